@@ -1,0 +1,39 @@
+"""Loads and launches the kernels of a generated package.
+
+aotc copies this folder into every package that it builds. It runs on Python 3.10 and later,
+imports the standard library only, and leaves the driver alone until a kernel is used.
+"""
+
+from .errors import (
+    DriverError,
+    Error,
+    ForkError,
+    NoDeviceError,
+    NoDriverError,
+    NoImageError,
+    PackageError,
+)
+from .gpus import Device, devices
+from .kernel import Kernel
+from .launch import BoundLaunch
+from .memory import Buffer, to_device
+from .package import preload
+from .variant import Variant
+
+__all__ = [
+    "BoundLaunch",
+    "Buffer",
+    "Device",
+    "DriverError",
+    "Error",
+    "ForkError",
+    "Kernel",
+    "NoDeviceError",
+    "NoDriverError",
+    "NoImageError",
+    "PackageError",
+    "Variant",
+    "devices",
+    "preload",
+    "to_device",
+]

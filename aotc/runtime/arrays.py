@@ -1,0 +1,201 @@
+"""One view of an array, whichever library owns it. No library is imported here."""
+
+from __future__ import annotations
+
+import sys
+
+from . import dtypes, gpus
+from .errors import Error
+from .gpus import ANY_GPU, HOST
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class ArrayView:
+    """What a launch needs to know of an array. Strides are in elements."""
+
+    __slots__ = ("address", "contiguous", "dtype", "itemsize", "owner", "writable")
+
+    # Whether a launch on another stream must be ordered against the array's own.
+    guards_its_stream = False
+
+    owner: Any
+    address: int
+    dtype: str
+    itemsize: int
+    contiguous: bool
+    writable: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return dense_strides(self.shape)
+
+    @property
+    def size(self) -> int:
+        size = 1
+        for extent in self.shape:
+            size *= extent
+        return size
+
+    def place(self) -> int:
+        """A GPU's ordinal, ANY_GPU or HOST."""
+        return gpus.place_of(self.address) if self.size else ANY_GPU
+
+    def stream(self, ordinal: int) -> int | None:
+        """The stream that the array's library would use on that GPU, if it has a preference."""
+        return None
+
+    def make_ready(self, stream: int) -> None:
+        """Have the array's library order its pending work before `stream`, if it offers to."""
+
+    def refresh(self) -> None:
+        """Before a bound launch: forget what may have changed, and refuse if the memory moved."""
+
+    def __str__(self) -> str:
+        return f"an array of shape {self.shape}"
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    strides, step = [], 1
+    for extent in reversed(shape):
+        strides.append(step)
+        step *= extent
+    return tuple(reversed(strides))
+
+
+def is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    rows = zip(shape, strides, dense_strides(shape), strict=True)
+    return 0 in shape or all(extent == 1 or stride == dense for extent, stride, dense in rows)
+
+
+def place_of_host_array(view: ArrayView) -> int:
+    """An array that its library calls a host array may yet lie in pinned or managed memory."""
+    try:
+        return ArrayView.place(view)
+    except Error:
+        return HOST
+
+
+def moved() -> ValueError:
+    return ValueError("the array's memory has moved or been freed since bind(). Bind it again")
+
+
+class InterfaceView(ArrayView):
+    """By `__cuda_array_interface__`: CuPy, Numba and many more."""
+
+    __slots__ = ("_interface",)
+
+    guards_its_stream = True
+
+    def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
+        self.owner = owner
+        self._interface = interface
+        try:
+            self.dtype, self.itemsize = dtypes.from_typestr(interface["typestr"])
+            address, read_only = interface["data"]
+            strides, shape = interface.get("strides"), self.shape
+        except KeyError as error:
+            raise TypeError(f"the array's interface has no {error}") from None
+        if self.itemsize <= 2:
+            self.dtype = dtypes.refine(self.dtype, getattr(owner, "dtype", None))
+        self.address = int(address or 0)
+        self.writable = not read_only
+        if interface.get("mask") is not None:
+            raise ValueError("the array has a mask, which the kernel would ignore")
+        if interface.get("stream") == 0:
+            raise ValueError("the array's interface gives stream 0, which the protocol forbids")
+        if strides and any(s % self.itemsize for s, n in zip(strides, shape, strict=True) if n > 1):
+            raise ValueError(f"the array's strides, {strides} bytes, are not whole elements")
+        self.contiguous = not strides or is_dense(shape, self.strides)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._interface["shape"])
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        strides = self._interface.get("strides")
+        return tuple(s // self.itemsize for s in strides) if strides else super().strides
+
+    def stream(self, ordinal: int) -> int | None:
+        return self._interface.get("stream")
+
+    def refresh(self) -> None:
+        # CuPy reports the stream that is current when it is asked.
+        self._interface = self.owner.__cuda_array_interface__
+        if int(self._interface["data"][0] or 0) != self.address:
+            raise moved()
+
+
+class HostView(InterfaceView):
+    """By `__array_interface__`: NumPy."""
+
+    __slots__ = ()
+
+    def place(self) -> int:
+        return place_of_host_array(self)
+
+    def refresh(self) -> None:
+        if self.owner.__array_interface__["data"][0] != self.address:
+            raise moved()
+
+
+_torch_dtypes: dict[object, tuple[str, int]] = {}
+
+
+class TorchView(ArrayView):
+    """By a tensor's own methods: its two protocols refuse `requires_grad` and hide the stream."""
+
+    __slots__ = ("_ordinal",)
+
+    def __init__(self, tensor: Any) -> None:
+        self.owner = tensor
+        self.writable = True
+        try:
+            self.address = tensor.data_ptr()
+            self.contiguous = tensor.is_contiguous()
+        except RuntimeError as error:
+            raise TypeError(f"expected a dense tensor that has memory ({error})") from None
+        if not self.address and tensor.numel():
+            raise TypeError(f"this {type(tensor).__name__} on {tensor.device} has no memory")
+        if tensor.is_conj() or tensor.is_neg():
+            raise ValueError(
+                "the tensor is a lazy conjugate or negation, so its memory holds other values. "
+                "Call .resolve_conj().resolve_neg()"
+            )
+        dtype = tensor.dtype
+        if dtype not in _torch_dtypes:
+            _torch_dtypes[dtype] = str(dtype).removeprefix("torch."), tensor.element_size()
+        self.dtype, self.itemsize = _torch_dtypes[dtype]
+        self._ordinal: int | None = tensor.device.index if tensor.is_cuda else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.owner.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(self.owner.stride())
+
+    def place(self) -> int:
+        return place_of_host_array(self) if self._ordinal is None else self._ordinal
+
+    def stream(self, ordinal: int) -> int | None:
+        torch = sys.modules["torch"]
+        if self._ordinal is None and not torch.cuda.is_initialized():
+            return None
+        # The private function, which Inductor's kernels call, builds no Stream object.
+        raw_stream = getattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream", None)
+        if raw_stream is not None:
+            return int(raw_stream(ordinal))
+        return int(torch.cuda.current_stream(ordinal).cuda_stream)
+
+    def refresh(self) -> None:
+        if self.owner.data_ptr() != self.address:
+            raise moved()

@@ -1,0 +1,157 @@
+"""Arrays that come by DLPack. Layouts and numbers follow dlpack.h 1.3."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+
+from . import streams
+from .arrays import ArrayView, dense_strides, is_dense, moved, place_of_host_array
+from .gpus import ANY_GPU
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+_READ_ONLY, _COPIED = 1, 2
+
+_SIZED_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_NAMED_TYPES = {
+    6: "bool",
+    7: "float8_e3m4",
+    8: "float8_e4m3",
+    9: "float8_e4m3b11fnuz",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("ndim", c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+class _VersionedTensor(ctypes.Structure):
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+class _ExchangeApi(ctypes.Structure):
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("previous", c_void_p),
+        ("conversions", c_void_p * 4),
+        ("current_work_stream", ctypes.PYFUNCTYPE(c_int, c_int32, c_int32, c_void_p)),
+    )
+
+
+# Prototypes of our own, since those on `ctypes.pythonapi` are shared with other libraries.
+_capsule_is = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class DLPackView(ArrayView):
+    """Holds the capsule without consuming it, so the capsule releases the export when it dies."""
+
+    __slots__ = ("_capsule", "_device", "_ready_for", "_shape", "_strides")
+
+    def __init__(self, owner: Any, stream: int | None, *, immutable: bool = False) -> None:
+        self.owner = owner
+        kind, ordinal = owner.__dlpack_device__()
+        self._device = int(kind), int(ordinal)
+        if kind not in (_CPU, _CUDA, _PINNED, _MANAGED):
+            raise TypeError(f"the array is on a device of DLPack type {int(kind)}, not on CUDA")
+        if stream is None and kind == _CUDA:
+            stream = self.stream(ordinal)
+        tensor, flags = self._export(stream or streams.LEGACY)
+        self.address = (tensor.data or 0) + tensor.byte_offset
+        self.writable = not immutable and not flags & _READ_ONLY
+        self.dtype = _NAMED_TYPES.get(tensor.code) or (
+            _SIZED_TYPES.get(tensor.code, f"DLPack type {tensor.code}, bits ") + str(tensor.bits)
+        )
+        self.itemsize = tensor.bits * tensor.lanes // 8
+        if tensor.lanes != 1:
+            self.dtype += f"x{tensor.lanes}"
+        self._shape = tuple(tensor.shape[: tensor.ndim])
+        has_strides = tensor.ndim and tensor.strides
+        self._strides = tuple(tensor.strides[: tensor.ndim]) if has_strides else None
+        self.contiguous = self._strides is None or is_dense(self._shape, self._strides)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._strides or dense_strides(self._shape)
+
+    def place(self) -> int:
+        kind, ordinal = self._device
+        return ordinal if kind == _CUDA else place_of_host_array(self) if kind == _CPU else ANY_GPU
+
+    def stream(self, ordinal: int) -> int | None:
+        capsule = getattr(type(self.owner), "__dlpack_c_exchange_api__", None)
+        if self._device[0] != _CUDA or not _capsule_is(capsule, b"dlpack_exchange_api"):
+            return None
+        api = _ExchangeApi.from_address(_capsule_pointer(capsule, b"dlpack_exchange_api"))
+        if api.major != 1:
+            return None
+        stream = c_void_p()
+        api.current_work_stream(_CUDA, ordinal, byref(stream))
+        return stream.value or 0
+
+    def make_ready(self, stream: int) -> None:
+        if self._ready_for is None or not streams.are_same(self._ready_for, stream):
+            tensor, _ = self._export(stream or streams.LEGACY)
+            if (tensor.data or 0) + tensor.byte_offset != self.address:
+                raise moved()
+
+    def refresh(self) -> None:
+        self._ready_for: int | None = None
+
+    def _export(self, stream: int) -> tuple[_Tensor, int]:
+        # The producer orders its work before this stream. Host memory takes no stream.
+        named = {"stream": stream} if self._device[0] in (_CUDA, _MANAGED) else {}
+        try:
+            try:
+                capsule = self.owner.__dlpack__(max_version=(1, 0), **named)
+            except TypeError:  # a producer from before DLPack 1.0
+                capsule = self.owner.__dlpack__(**named)
+        except (BufferError, RuntimeError) as error:
+            raise TypeError(f"the array cannot be shared by DLPack: {error}") from None
+        self._capsule, self._ready_for = capsule, stream
+        if _capsule_is(capsule, b"dltensor"):
+            return _Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), 0
+        if not _capsule_is(capsule, b"dltensor_versioned"):
+            raise TypeError(f"the array's __dlpack__ returned {capsule!r}, not a DLPack capsule")
+        managed = _VersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+        if managed.major != 1:
+            raise TypeError(f"the array speaks DLPack {managed.major}, and only 1 is known")
+        if managed.flags & _COPIED:
+            raise ValueError("the array's library exported a copy, not the array's own memory")
+        return managed.tensor, managed.flags

@@ -1,0 +1,63 @@
+"""The runtime's exceptions. All packages share them, so one `except` serves every package."""
+
+from __future__ import annotations
+
+from . import state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    ErrorClass = TypeVar("ErrorClass", bound=type)
+
+
+def _shared(cls: ErrorClass) -> ErrorClass:
+    cls.__module__ = state.MODULE_NAME  # where pickle will look for it
+    return state.slot(cls.__name__, cls)
+
+
+@_shared
+class Error(RuntimeError):
+    """A fault of the driver, the GPU or the package, as opposed to a wrong argument."""
+
+
+@_shared
+class NoDriverError(Error):
+    """There is no usable NVIDIA driver."""
+
+
+@_shared
+class NoDeviceError(Error):
+    """The driver sees no GPU."""
+
+
+@_shared
+class NoImageError(Error):
+    """The package holds no code that this GPU and driver can run."""
+
+
+@_shared
+class PackageError(Error):
+    """A file of the package is missing or damaged."""
+
+
+@_shared
+class ForkError(Error):
+    """CUDA was initialised before this process was forked."""
+
+
+@_shared
+class DriverError(Error):
+    """A driver call failed. `code` is its CUresult."""
+
+    code = 0
+
+
+def rephrase(error: Exception, subject: str) -> Exception:
+    """The same complaint about a value, with the name of the value in front."""
+    kind = next(k for k in (OverflowError, TypeError, ValueError) if isinstance(error, k))
+    return kind(f"{subject}: {error}")
+
+
+# What a wrong argument raises.
+ARGUMENT_ERRORS = (TypeError, ValueError, OverflowError)

@@ -1,0 +1,107 @@
+"""The machine's GPUs, and which of them a piece of memory is on."""
+
+from __future__ import annotations
+
+from ctypes import byref, c_int, create_string_buffer
+
+from . import driver
+from .errors import NoDeviceError
+
+# CUdevice_attribute
+_MULTIPROCESSOR_COUNT = 16
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
+_COOPERATIVE_LAUNCH = 95
+_MAX_SHARED_PER_BLOCK_OPTIN = 97
+
+# CUpointer_attribute, and the CUmemorytype of pinned memory
+_MEMORY_TYPE = 2
+_IS_MANAGED = 8
+_DEVICE_ORDINAL = 9
+_HOST_MEMORY = 1
+
+# Places that memory can be, besides the ordinal of a GPU.
+ANY_GPU = -1
+HOST = -2
+
+
+class Device:
+    """One GPU. `capability` is 86 for compute capability 8.6."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        self.handle = driver.get_int("cuDeviceGet", ordinal)
+        name = create_string_buffer(256)
+        driver.call("cuDeviceGetName", name, len(name), self.handle)
+        self.name = name.value.decode(errors="replace")
+        self.capability = 10 * self._get(_CAPABILITY_MAJOR) + self._get(_CAPABILITY_MINOR)
+
+    @property
+    def multiprocessors(self) -> int:
+        return self._get(_MULTIPROCESSOR_COUNT)
+
+    @property
+    def max_shared(self) -> int:
+        """The bytes of shared memory that a block can have, static and dynamic together."""
+        return self._get(_MAX_SHARED_PER_BLOCK_OPTIN)
+
+    @property
+    def supports_cooperative(self) -> bool:
+        return bool(self._get(_COOPERATIVE_LAUNCH))
+
+    def _get(self, attribute: int) -> int:
+        return driver.get_int("cuDeviceGetAttribute", attribute, self.handle)
+
+    def __str__(self) -> str:
+        return f"GPU {self.ordinal} ({self.name}, sm_{self.capability})"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+_devices: tuple[Device, ...] = ()
+
+
+def devices() -> tuple[Device, ...]:
+    """The GPUs that the driver sees, in its order."""
+    global _devices
+    if not _devices:
+        _devices = tuple(map(Device, range(driver.get_int("cuDeviceGetCount"))))
+        if not _devices:
+            raise NoDeviceError("the NVIDIA driver sees no GPU. Check that `nvidia-smi` lists one.")
+    return _devices
+
+
+def ordinal_of(device: object) -> int:
+    """The ordinal for a `device=`: 1, "cuda:1", a `Device` or a `torch.device`."""
+    ordinal = getattr(device, "ordinal", device)
+    if hasattr(ordinal, "__index__") and not isinstance(ordinal, bool):
+        number: int = ordinal.__index__()
+    else:
+        kind, _, digits = str(device).partition(":")
+        if kind != "cuda" or not digits.isdecimal():
+            raise ValueError(f'device: expected an ordinal or a name like "cuda:1", not {device!r}')
+        number = int(digits)
+    if not 0 <= number < len(devices()):
+        raise ValueError(
+            f"device: there is no GPU {number}; there are {', '.join(map(str, devices()))}"
+        )
+    return number
+
+
+def place_of(address: int) -> int:
+    """A GPU's ordinal; ANY_GPU for pinned and managed memory; HOST if CUDA does not know it."""
+    ordinal = _pointer_attribute(_DEVICE_ORDINAL, address)
+    if ordinal is None:
+        return HOST
+    if _pointer_attribute(_MEMORY_TYPE, address) == _HOST_MEMORY:
+        return ANY_GPU
+    return ANY_GPU if _pointer_attribute(_IS_MANAGED, address) else ordinal
+
+
+def _pointer_attribute(attribute: int, address: int) -> int | None:
+    value = c_int()
+    status = driver.attempt("cuPointerGetAttribute", byref(value), attribute, address)
+    if status > 1:  # 1, an invalid value, is the answer for ordinary host memory
+        raise driver.failure("cuPointerGetAttribute", status)
+    return None if status else value.value

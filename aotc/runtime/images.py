@@ -1,0 +1,154 @@
+"""Fatbins: checked, then loaded once into each context that needs them."""
+
+from __future__ import annotations
+
+import _thread
+import os
+from ctypes import byref, c_size_t, c_uint64
+
+from . import compatibility, driver, transfers
+from .errors import DriverError, NoImageError, PackageError
+from .function import Function
+from .package import REBUILT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .contexts import Context
+    from .gpus import Device
+    from .package import Package
+
+# Invalid image, no binary for GPU, invalid PTX, no JIT compiler, PTX too new, JIT disabled.
+_UNFIT = (200, 209, 218, 221, 222, 223)
+
+_lock = _thread.RLock()
+_images: dict[str, Image] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def image_for(package: Package, file: str, size: int, sha256: str, targets: str) -> Image:
+    """Kernels that were compiled together get the same image, and so share its variables."""
+    return _images.get(file) or _images.setdefault(
+        file, Image(package, file, size, sha256, targets)
+    )
+
+
+class _Module:
+    __slots__ = ("handle", "ordinal", "unwritten")
+
+    def __init__(self, handle: int, ordinal: int, unwritten: dict[str, bytes]) -> None:
+        self.handle = handle
+        self.ordinal = ordinal
+        self.unwritten = unwritten
+
+
+class Image:
+    """One fatbin. A method that takes a context needs it to be current."""
+
+    def __init__(self, package: Package, file: str, size: int, sha256: str, targets: str) -> None:
+        self.package = package
+        self.file = file
+        self.targets = tuple(targets.split())
+        self._size = size
+        self._sha256 = sha256
+        self._data: bytes | None = None  # kept, since the driver may read it after loading
+        self._modules: dict[int, _Module] = {}
+        self._functions: dict[tuple[int, str], Function] = {}
+        self._ready: dict[str, dict[int, Function]] = {}
+        self._written: dict[int, dict[str, bytes]] = {}
+
+    def ready_functions(self, symbol: str) -> dict[int, Function]:
+        """A live map from context id to the function, where it can be launched as it stands."""
+        return self._ready.setdefault(symbol, {})
+
+    def function(self, symbol: str, context: Context, owner: str) -> Function:
+        with _lock:
+            module = self._module(context, owner)
+            function = self._functions.get((context.id, symbol))
+            if function is None:
+                # With lazy loading, this is where the driver first looks at the code.
+                handle = self._load(context, owner, "cuModuleGetFunction", module, symbol.encode())
+                function = self._functions[context.id, symbol] = Function(handle, context.device)
+            self.ready_functions(symbol)[context.id] = function
+            return function
+
+    def is_loaded(self, context: Context) -> bool:
+        return context.id in self._modules
+
+    def read_variable(self, symbol: str, context: Context, owner: str) -> bytes:
+        with _lock:
+            return transfers.download(*_variable(self._module(context, owner), symbol))
+
+    def write_variable(self, symbol: str, data: bytes, context: Context, owner: str) -> None:
+        """Set a variable in every module on the context's GPU, including those loaded later."""
+        ordinal = context.device.ordinal
+        with _lock:
+            self._written.setdefault(ordinal, {})[symbol] = data
+            # Another context may have been destroyed, so its module waits until it is next used.
+            for identity, module in self._modules.items():
+                if module.ordinal == ordinal:
+                    module.unwritten[symbol] = data
+                    for ready in self._ready.values() if identity != context.id else ():
+                        ready.pop(identity, None)
+            if self.is_loaded(context):
+                self._module(context, owner)
+
+    def _module(self, context: Context, owner: str) -> int:
+        module = self._modules.get(context.id)
+        if module is None:
+            handle = self._load(context, owner, "cuModuleLoadData", self._verified())
+            ordinal = context.device.ordinal
+            module = _Module(handle, ordinal, dict(self._written.get(ordinal, {})))
+            self._modules[context.id] = module
+        for symbol, data in list(module.unwritten.items()):
+            transfers.upload(_variable(module.handle, symbol)[0], data)
+            del module.unwritten[symbol]
+        return module.handle
+
+    def _verified(self) -> bytes:
+        # cuModuleLoadData takes no length, so it would read past the end of a truncated file.
+        if self._data is None:
+            import hashlib
+
+            data, path = self.package.read(self.file), self.package.path(self.file)
+            if len(data) != self._size:
+                raise PackageError(f"{path} has {len(data)} bytes, not {self._size}. {REBUILT}")
+            if hashlib.sha256(data).hexdigest() != self._sha256:
+                raise PackageError(f"{path} is damaged: its SHA-256 hash is wrong. {REBUILT}")
+            self._data = data
+        return self._data
+
+    def _load(self, context: Context, owner: str, call: str, *arguments: object) -> int:
+        # The driver has the last word on what runs; our own rules only explain a refusal.
+        try:
+            return driver.get_handle(call, *arguments)
+        except DriverError as error:
+            if error.code not in _UNFIT:
+                raise
+            reason = self._why_unfit(context.device, error)
+            raise NoImageError(f"{owner} cannot run on {context.device}: {reason}") from None
+
+    def _why_unfit(self, device: Device, error: DriverError) -> str:
+        toolkit = self.package.toolkit
+        add = f'Add "sm_{device.capability}" to `targets` in kernels.toml and rebuild'
+        fitting = [t for t in self.targets if compatibility.runs_on(t, device.capability)]
+        if not fitting:
+            return f"it was built for {', '.join(self.targets)}. {add}."
+        best = min(fitting, key=compatibility.is_ptx)
+        needed, found = compatibility.oldest_driver(best, toolkit), driver.version()
+        if found >= needed:
+            return f"{best} should fit, but {error}." + f" {add}." * compatibility.is_ptx(best)
+        versions = "a driver for CUDA {}.{}, and this one supports {}.{}".format(*needed, *found)
+        if not compatibility.is_ptx(best):
+            return f"its {best} machine code needs {versions}. Upgrade the driver."
+        remedy = "Upgrade the driver"
+        if found[0] >= toolkit[0]:
+            remedy = f"{add} to get a cubin, which this driver can run; or upgrade the driver"
+        return f"only {best} fits, but PTX {self.package.ptx} needs {versions}. {remedy}."
+
+
+def _variable(module: int, symbol: str) -> tuple[int, int]:
+    address, size = c_uint64(), c_size_t()
+    driver.call("cuModuleGetGlobal_v2", byref(address), byref(size), module, symbol.encode())
+    return address.value, size.value

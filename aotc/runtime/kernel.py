@@ -1,0 +1,209 @@
+"""A kernel and its variants. A generated subclass types its `__call__`, `bind` and `variant`."""
+
+from __future__ import annotations
+
+from .arrays import ArrayView
+from .errors import ARGUMENT_ERRORS, rephrase
+from .images import image_for
+from .launch import LAUNCH_OPTIONS, BoundLaunch, Launch
+from .operands import Operands, is_array
+from .selection import Table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from .package import Package
+    from .scalars import CType
+    from .selection import Row
+    from .signature import Signature
+    from .variables import Variables
+    from .variant import Variant
+
+    # A fatbin's file, size, SHA-256, targets, and the number of its table of variables.
+    ImageRow = tuple[str, int, str, str, int]
+
+
+class Kernel:
+    """Call it to launch the variant that suits the call's params and arrays."""
+
+    def __init__(
+        self,
+        package: Package,
+        name: str,
+        *,
+        params: tuple[str, ...],
+        defaults: dict[str, Any],
+        tune: tuple[str, ...],
+        signatures: Sequence[tuple[type[Variant], Signature]],
+        variables: Sequence[dict[str, tuple[str, CType]]],
+        images: Sequence[ImageRow],
+        variants: Sequence[Row],
+    ) -> None:
+        self.name = name
+        self._package = package
+        self._classes = [cls for cls, _ in signatures]
+        self._table = Table(params, defaults, tune, [s for _, s in signatures], variants)
+        self._variable_tables = variables
+        self._images = images
+        self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._choices: dict[tuple[Any, ...], Variant] = {}
+        # Where all variants have their pointers in the same places, any one can resolve them.
+        places = {(len(s), *(at for at, _, _ in s.pointers)) for _, s in signatures}
+        self._resolver = signatures[0][1] if len(places) == 1 else None
+
+    @property
+    def params(self) -> dict[str, tuple[Any, ...]]:
+        """Each param, with the values that were built."""
+        rows = self._table.rows
+        return {
+            name: tuple(dict.fromkeys(row[0][at] for row in rows))
+            for at, name in enumerate(self._table.params)
+        }
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(map(self._variant_of, self._table.rows))
+
+    @property
+    def globals(self) -> Variables:
+        """The `__constant__` and `__device__` variables. A write reaches every variant."""
+        from .variables import Variables
+
+        return Variables(self.name, lambda: self.variants)
+
+    def preload(self, *, device: object = None) -> None:
+        """Load every variant now, so that no launch has to."""
+        for variant in self.variants:
+            variant.preload(device=device)
+
+    def variant(self, *arguments: Any, **params: Any) -> Variant:
+        raise NotImplementedError
+
+    # These two serve a kernel whose variants differ in their argument lists.
+    def __call__(self, /, *arguments: Any, **named: Any) -> None:
+        variant, arguments = self._arrange(arguments, named)
+        variant(*arguments, **named)
+
+    def bind(self, /, *arguments: Any, **named: Any) -> BoundLaunch:
+        variant, arguments = self._arrange(arguments, named)
+        return variant.bind(*arguments, **named)
+
+    def __repr__(self) -> str:
+        count = len(self._table.rows)
+        return f"<kernel {self.name}, {count} variant{'s' * (count != 1)}>"
+
+    def _variant(self, given: tuple[Any, ...]) -> Any:
+        try:
+            return self._choose(given, ())
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, self.name) from None
+
+    def _launch(
+        self,
+        given: tuple[Any, ...],
+        arguments: tuple[Any, ...],
+        grid: object,
+        block: object,
+        shared: object,
+        stream: object,
+        rare: tuple[Any, ...],
+    ) -> None:
+        variant, resolved, operands = self._dispatch(given, arguments, stream)
+        if operands is None:
+            variant._launch(arguments, grid, block, shared, stream, rare)
+            return
+        try:
+            Launch(variant, resolved, operands, grid, block, shared, rare).run()
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, variant.name) from None
+
+    def _bind(
+        self, given: tuple[Any, ...], arguments: tuple[Any, ...], *options: Any
+    ) -> BoundLaunch:
+        variant, resolved, _ = self._dispatch(given, arguments, options[3])
+        return variant._bind(resolved, *options)
+
+    def _dispatch(
+        self, given: tuple[Any, ...], arguments: tuple[Any, ...], stream: object
+    ) -> tuple[Variant, Sequence[Any], Operands | None]:
+        """The variant and the resolved arguments; no operands if the variant is to resolve them."""
+        try:
+            operands = Operands(stream)
+            if self._resolver is None:
+                return self._choose(given, _elements(_views(arguments, operands))), arguments, None
+            resolved = self._resolver.resolve(arguments, operands)
+            elements = _elements(resolved)
+            return self._choose(given, elements), resolved, operands if any(elements) else None
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, self.name) from None
+
+    def _choose(self, given: tuple[Any, ...], elements: tuple[str | None, ...]) -> Variant:
+        try:
+            return self._choices[given, elements]
+        except (KeyError, TypeError):  # TypeError: an unhashable value, which `matching` reports
+            pass
+        rows = self._table.taking(self._table.matching(given), elements)
+        variant = self._choices[given, elements] = self._variant_of(self._table.choose(rows, given))
+        return variant
+
+    def _arrange(
+        self, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Variant, tuple[Any, ...]]:
+        """Takes the params and arguments out of `named`, which leaves the launch options."""
+        table = self._table
+        given = tuple(named.pop(name, None) for name in table.params)
+        keywords = {name: named.pop(name) for name in list(named) if name not in LAUNCH_OPTIONS}
+        try:
+            rows = table.matching(given)
+            lists = {row[3]: table.signatures[row[3]].names for row in rows}
+            fitting = {
+                number: names[len(arguments) :]
+                for number, names in lists.items()
+                if len(names) == len(arguments) + len(keywords)
+                and keywords.keys() == set(names[len(arguments) :])
+            }
+            if len(set(fitting.values())) != 1:
+                known = " or ".join(
+                    f"({', '.join(names)})" for names in dict.fromkeys(lists.values())
+                )
+                raise TypeError(f"expected the arguments {known}")
+            arguments += tuple(keywords[name] for name in next(iter(fitting.values())))
+            elements = _elements(_views(arguments, Operands(named.get("stream"))))
+            rows = table.taking([row for row in rows if row[3] in fitting], elements)
+            return self._variant_of(table.choose(rows, given)), arguments
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, self.name) from None
+
+    def _variant_of(self, row: Row) -> Variant:
+        values, symbol, image, signature, required_block = row
+        variant = self._variants.get(values)
+        if variant is None:
+            file, size, sha256, targets, variables = self._images[image]
+            variant = self._classes[signature](
+                self,
+                dict(zip(self._table.params, values, strict=True)),
+                symbol,
+                image_for(self._package, file, size, sha256, targets),
+                self._table.signatures[signature],
+                self._variable_tables[variables],
+                required_block,
+            )
+            variant = self._variants.setdefault(values, variant)
+        return variant
+
+
+def _elements(resolved: Sequence[Any]) -> tuple[str | None, ...]:
+    return tuple([value.dtype if isinstance(value, ArrayView) else None for value in resolved])
+
+
+def _views(arguments: Sequence[Any], operands: Operands) -> list[Any]:
+    """For when it is not yet known which arguments are pointers: those that are device arrays."""
+    return [
+        operands.view(value)
+        if not hasattr(value, "__array_interface__")
+        and (is_array(value) or hasattr(value, "__cuda_array_interface__"))
+        else value
+        for value in arguments
+    ]

@@ -1,0 +1,201 @@
+"""Just enough device memory to run a kernel without a framework."""
+
+from __future__ import annotations
+
+import sys
+from ctypes import byref, c_int
+
+from . import contexts, driver, dtypes, gpus, transfers
+from .arrays import ArrayView, moved
+from .errors import Error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+_RELAXED_CAPTURE = 2
+
+# The struct module's codes, as a memoryview reports them.
+_KIND_OF_CODE = {
+    code: kind
+    for kind, codes in {"i": "bhilqn", "u": "BHILQN", "f": "efd", "b": "?"}.items()
+    for code in codes
+}
+
+
+class Buffer:
+    """A C-contiguous array on a GPU, whose contents start out undefined.
+
+    `dtype` is a name such as "float32" or "bfloat16", or a NumPy type. The memory is freed by
+    `close`, at the end of a `with` block, or when the buffer is collected.
+    """
+
+    _address: int | None = None
+
+    def __init__(
+        self, shape: int | Sequence[int], dtype: object = "uint8", *, device: object = None
+    ) -> None:
+        extents: Any = shape if hasattr(shape, "__iter__") else [shape]
+        if not all(hasattr(extent, "__index__") and extent >= 0 for extent in extents):
+            raise ValueError(f"shape: expected whole numbers that are not negative, not {shape!r}")
+        self.shape = tuple(map(int, extents))
+        self.dtype, self._typestr = _element_type(dtype)
+        self._numpy_dtype = dtype if hasattr(dtype, "itemsize") else None
+        self.itemsize = int(self._typestr[2:])
+        self.size = 1
+        for extent in self.shape:
+            self.size *= extent
+        self.nbytes = self.size * self.itemsize
+        if self.nbytes >> 63:
+            raise OverflowError(f"shape: {self.nbytes} bytes is more than can be addressed")
+        with contexts.Entered(None if device is None else gpus.ordinal_of(device)) as context:
+            self._context = context
+            self.device = context.device
+            self._address = driver.get_handle("cuMemAlloc_v2", self.nbytes) if self.nbytes else 0
+
+    @property
+    def address(self) -> int:
+        if self._address is None:
+            raise ValueError("the buffer is closed")
+        return self._address
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = self.address, False
+        return {"version": 3, "shape": self.shape, "typestr": self._typestr, "data": data}
+
+    def write(self, array: Any) -> None:
+        """Copy in a host array of the same shape and type."""
+        shape, dtype, data = _read_host_array(array)
+        given = _element_type(dtype)[0]
+        if (shape, given) != (self.shape, self.dtype):
+            raise ValueError(
+                f"array: expected {self.dtype} of shape {self.shape}, not {given} of shape {shape}"
+            )
+        self._upload(data)
+
+    def tobytes(self) -> bytes:
+        """Wait for the GPU, and copy the contents out."""
+        return bytes(self._download())
+
+    def to_numpy(self) -> Any:
+        """Wait for the GPU, and copy the contents into a new NumPy array."""
+        # The runtime depends on nothing, but whoever asks for an ndarray has NumPy.
+        numpy = __import__("numpy")
+        dtype = self.dtype if self._numpy_dtype is None else self._numpy_dtype
+        return numpy.frombuffer(self._download(), dtype).reshape(self.shape)
+
+    def close(self) -> None:
+        address, self._address = self._address, None
+        # The driver must not be called in a forked child, or while the process ends.
+        if not address or not driver.is_ready() or sys.is_finalizing():
+            return
+        context = self._context
+        # A caller's context may have been destroyed, and its memory with it.
+        if contexts.current() is context or contexts.is_primary(context):
+            with contexts.Entered(None, context.handle) as entered:
+                if entered is context:
+                    _free(address)
+
+    def _upload(self, data: bytes) -> None:
+        if self.address:
+            with contexts.Entered(self.device.ordinal):
+                transfers.upload(self.address, data)
+
+    def _download(self) -> bytearray:
+        data = bytearray(self.nbytes)
+        if self.address:
+            with contexts.Entered(self.device.ordinal):
+                transfers.download_into(data, self.address)
+        return data
+
+    def _launch_view(self) -> ArrayView:
+        return _BufferView(self)
+
+    def __enter__(self) -> Buffer:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        try:
+            self.close()
+        except Error:  # after a fatal fault every call fails, and the program has been told
+            pass
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Buffer cannot be copied or pickled; use to_numpy() and to_device()")
+
+    def __repr__(self) -> str:
+        return f"<Buffer {self.dtype}{list(self.shape)} on {self.device}>"
+
+
+def to_device(array: Any, *, device: object = None) -> Buffer:
+    """Copy a NumPy array, or anything else with the buffer protocol, to a GPU."""
+    shape, dtype, data = _read_host_array(array)
+    buffer = Buffer(shape, dtype, device=device)
+    buffer._upload(data)
+    return buffer
+
+
+class _BufferView(ArrayView):
+    __slots__ = ()
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.owner = buffer
+        self.address = buffer.address
+        self.dtype = buffer.dtype
+        self.itemsize = buffer.itemsize
+        self.contiguous = self.writable = True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self.owner.shape
+        return shape
+
+    def place(self) -> int:
+        return self.owner.device.ordinal if self.address else gpus.ANY_GPU
+
+    def refresh(self) -> None:
+        if self.owner._address is None:
+            raise moved()
+
+
+def _free(address: int) -> None:
+    # Collection can happen while a stream captures, and an unguarded free would end the capture.
+    mode = c_int(_RELAXED_CAPTURE)
+    driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))
+    try:
+        driver.call("cuMemFree_v2", address)
+    finally:
+        driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))
+
+
+def _element_type(dtype: Any) -> tuple[str, str]:
+    """The name and typestr for a name, a NumPy dtype or a NumPy scalar type."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    if name in dtypes.TYPESTRS:
+        return name, dtypes.TYPESTRS[name]
+    if name in dtypes.NARROW_FLOATS:
+        return name, f"<V{dtypes.NARROW_FLOATS[name]}"
+    if getattr(dtype, "names", None) and not dtype.hasobject:
+        return f"V{dtype.itemsize}", f"|V{dtype.itemsize}"
+    known = ", ".join([*dtypes.TYPESTRS, *dtypes.NARROW_FLOATS])
+    raise TypeError(f"dtype: expected a structured type or one of {known}; not {name}")
+
+
+def _read_host_array(array: Any) -> tuple[tuple[int, ...], object, bytes]:
+    """The shape, element type and bytes in C order."""
+    if hasattr(array, "__array_interface__") and hasattr(array, "tobytes"):
+        return tuple(array.shape), array.dtype, array.tobytes()
+    try:
+        view = memoryview(array)
+    except TypeError:
+        raise TypeError(
+            f"array: expected a NumPy array or another host buffer, not {type(array).__name__}"
+        ) from None
+    kind = _KIND_OF_CODE.get(view.format.lstrip("@=<"))
+    dtype = dtypes.from_typestr(f"<{kind}{view.itemsize}")[0] if kind else view.format
+    return tuple(view.shape or ()), dtype, view.tobytes()

@@ -1,0 +1,140 @@
+"""The arrays of one launch, and the GPU and stream that they imply together."""
+
+from __future__ import annotations
+
+from . import streams
+from .arrays import ArrayView, HostView, InterfaceView, TorchView
+from .errors import ARGUMENT_ERRORS, rephrase
+from .gpus import ANY_GPU, HOST
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Reader = Callable[[Any, "int | None"], ArrayView]
+
+
+class Operands:
+    """Collects arrays as a launch's arguments are converted, and keeps them alive."""
+
+    __slots__ = ("addresses", "arrays", "chosen_stream", "name", "stream_owner")
+
+    def __init__(self, stream: object = None) -> None:
+        self.stream_owner = stream
+        self.chosen_stream = None if stream is None else streams.handle_of(stream)
+        self.arrays: list[tuple[str, ArrayView]] = []
+        self.addresses: list[int] = []
+        self.name = ""  # of the argument that is being converted
+
+    def view(self, value: Any) -> ArrayView:
+        reader = _readers.get(type(value))
+        if reader is None:
+            reader = _readers[type(value)] = _reader_for(type(value))
+        return reader(value, self.chosen_stream)
+
+    def ordinal(self, demanded: int | None) -> int | None:
+        """The GPU that the arrays are on, or None if they would suit any."""
+        ordinal, witness = demanded, ""
+        for name, view in self.arrays:
+            place = view.place()
+            if place == HOST:
+                raise host_array_error(name, view)
+            if place in (ANY_GPU, ordinal):
+                continue
+            if ordinal is not None:
+                other = f"{witness} is on" if witness else "device= asks for"
+                raise ValueError(
+                    f"{name}: the array is on GPU {place}, but {other} GPU {ordinal}. "
+                    "Copy it there first"
+                )
+            ordinal, witness = place, name
+        return ordinal
+
+    def stream(self, ordinal: int) -> int:
+        if self.chosen_stream is not None:
+            return self.chosen_stream
+        stream, witness = None, ""
+        for name, view in self.arrays:
+            implied = view.stream(ordinal)
+            if stream is None:
+                stream, witness = implied, name
+            elif implied is not None and not streams.are_same(implied, stream):
+                raise ValueError(
+                    f"stream: {witness} is used on stream {stream:#x}, but {name} on "
+                    f"{implied:#x}. Pass stream= to choose"
+                )
+        return stream or 0
+
+    def streams_to_order(self, stream: int, ordinal: int) -> set[int]:
+        """The streams that a launch on `stream` must wait for, and then hold up."""
+        others = set()
+        for _, view in self.arrays:
+            view.make_ready(stream)
+            own = view.stream(ordinal) if view.guards_its_stream else None
+            if own is not None and not streams.are_same(own, stream):
+                others.add(own)
+        # A graph cannot depend on work outside it: ordering its replays is up to the caller.
+        if others and stream > streams.LEGACY and streams.is_capturing(stream):
+            return set()
+        return others
+
+    def refresh(self) -> None:
+        for name, view in self.arrays:
+            try:
+                view.refresh()
+            except ARGUMENT_ERRORS as error:
+                raise rephrase(error, name) from None
+
+
+def host_array_error(name: str, view: ArrayView) -> TypeError:
+    return TypeError(
+        f"{name}: this {type(view.owner).__name__} is a host array, in memory that a GPU cannot "
+        "reach. Copy it to the device first, as with runtime.to_device(array) or tensor.cuda()"
+    )
+
+
+def is_array(value: object) -> bool:
+    kind = type(value)
+    return hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+
+
+_readers: dict[type, Reader] = {}
+
+
+def _reader_for(kind: type) -> Reader:
+    if issubclass(kind, ArrayView):
+        return lambda view, stream: view
+    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if any(base.__module__ == "torch" and base.__name__ == "Tensor" for base in kind.__mro__):
+        return lambda tensor, stream: TorchView(tensor)
+    if "jax" in libraries or "jaxlib" in libraries:
+        # JAX flags nothing as read-only, yet writing to its arrays is undefined.
+        return lambda array, stream: _by_dlpack(array, stream, immutable=True)
+    if hasattr(kind, "_launch_view"):
+        return lambda buffer, stream: buffer._launch_view()
+    return _by_protocol
+
+
+def _by_protocol(value: Any, stream: int | None) -> ArrayView:
+    try:
+        interface = getattr(value, "__cuda_array_interface__", None)
+    except (KeyError, RuntimeError, TypeError) as error:  # as for a type that it cannot name
+        if not hasattr(value, "__dlpack__"):
+            raise TypeError(f"the array's __cuda_array_interface__ failed: {error}") from None
+        interface = None
+    if interface is not None:
+        return InterfaceView(value, interface)
+    if hasattr(value, "__array_interface__") and hasattr(value, "__len__"):
+        return HostView(value, value.__array_interface__)
+    if hasattr(value, "__dlpack__"):
+        return _by_dlpack(value, stream)
+    raise TypeError(f"expected a device array, an address or None, not {type(value).__name__}")
+
+
+def _by_dlpack(value: Any, stream: int | None, *, immutable: bool = False) -> ArrayView:
+    from .dlpack import DLPackView
+
+    if not hasattr(value, "__dlpack_device__"):
+        raise TypeError(f"this {type(value).__name__} has no __dlpack_device__, and so no memory")
+    return DLPackView(value, stream, immutable=immutable)

@@ -1,0 +1,100 @@
+"""The generated package that this copy of the runtime belongs to."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .errors import NoImageError, PackageError
+from .gpus import ordinal_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .kernel import Kernel
+
+REBUILT = (
+    "If the package was rebuilt while this program ran, restart the program; "
+    "otherwise rebuild or reinstall it."
+)
+
+
+class Package:
+    """Finds a package's files, and imports each kernel's module when it is first asked for."""
+
+    def __init__(
+        self, name: str, *, record: str, toolkit: tuple[int, int], ptx: str, kernels: dict[str, str]
+    ) -> None:
+        self.name = name
+        self.toolkit = toolkit
+        self.ptx = ptx
+        self.kernel_modules = kernels
+        self._module: Any = sys.modules[name]
+        self._record_file = record
+        self._metadata: dict[str, dict[str, Any]] | None = None
+
+    def kernel(self, name: str) -> Kernel:
+        if name not in self.kernel_modules:
+            raise AttributeError(
+                f"{self.name} has no kernel {name!r}; it has {', '.join(self.kernel_modules)}"
+            )
+        module = f"{self.name}.{self.kernel_modules[name]}"
+        try:
+            __import__(module)
+        except ModuleNotFoundError as error:
+            raise PackageError(f"the module {error.name} is missing. {REBUILT}") from None
+        kernel: Kernel = sys.modules[module].kernel
+        setattr(self._module, name, kernel)
+        return kernel
+
+    def names(self) -> list[str]:
+        return sorted({*vars(self._module), *self.kernel_modules})
+
+    def path(self, file: str) -> str:
+        return os.path.join(os.path.dirname(self._module.__file__), *file.split("/"))
+
+    def read(self, file: str) -> bytes:
+        try:
+            # The module's loader also reads from inside a zip file.
+            return bytes(self._module.__spec__.loader.get_data(self.path(file)))
+        except OSError as error:
+            reason = error.strerror or "it is missing"
+            raise PackageError(f"cannot read {self.path(file)}: {reason}. {REBUILT}") from None
+
+    def metadata(self, variant_name: str) -> dict[str, Any]:
+        if self._metadata is None:
+            import json
+
+            try:
+                record = json.loads(self.read(self._record_file))
+            except ValueError:
+                raise PackageError(
+                    f"{self.path(self._record_file)} is damaged. {REBUILT}"
+                ) from None
+            built_by = {key: record[key] for key in ("aotc", "compiler")}
+            self._metadata = {row["name"]: {**row, **built_by} for row in record["variants"]}
+        return self._metadata[variant_name]
+
+
+def preload(name: str | None = None, /, *, device: object = None) -> None:
+    """Load one kernel, or all that fit the GPU, so that no later launch has to.
+
+    Call it before capturing a CUDA graph. `device` defaults to the current GPU.
+    """
+    package: Package = sys.modules[__name__.rsplit(".", 2)[0]]._package
+    ordinal = None if device is None else ordinal_of(device)
+    if name is not None:
+        if name not in package.kernel_modules:
+            known = ", ".join(package.kernel_modules)
+            raise ValueError(f"{package.name} has no kernel {name!r}; it has {known}")
+        package.kernel(name).preload(device=ordinal)
+        return
+    unfit = []
+    for kernel in package.kernel_modules:
+        try:
+            package.kernel(kernel).preload(device=ordinal)
+        except NoImageError as error:
+            unfit.append(error)
+    if len(unfit) == len(package.kernel_modules):
+        raise unfit[0]

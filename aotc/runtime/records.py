@@ -1,0 +1,155 @@
+"""C's compound types: vectors, arrays, structs, and bytes for whatever has no better model."""
+
+from __future__ import annotations
+
+from .errors import ARGUMENT_ERRORS, rephrase
+from .scalars import CType, Float, is_complex, wrong_type
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .operands import Operands
+
+
+class Struct:
+    """The base of the class that is generated for each struct."""
+
+    __slots__: tuple[str, ...] = ()
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other._fields() == self._fields()
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self._fields().items())
+        return f"{type(self).__name__}({fields})"
+
+
+class Opaque(CType):
+    """A type that is passed as its bytes."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.format = f"{size}s"
+
+    def convert(self, value: Any, operands: Operands) -> Any:
+        return self._exact_bytes(value, f"{self.size} bytes")
+
+    def _exact_bytes(self, value: Any, expected: str) -> bytes:
+        try:
+            data = memoryview(value).tobytes()
+        except TypeError:
+            raise TypeError(f"expected {expected}, not {type(value).__name__}") from None
+        if len(data) != self.size:
+            raise ValueError(f"expected {self.size} bytes, not {len(data)}")
+        return data
+
+
+class Array(Opaque):
+    """`float[4]`, and vector types such as `float4`."""
+
+    def __init__(self, element: CType, count: int) -> None:
+        super().__init__(element.size * count)
+        self.element = element
+        self.count = count
+
+    def convert(self, value: Any, operands: Operands) -> Any:
+        expected = f"a sequence of {self.count} values"
+        if isinstance(value, (bytes, bytearray, memoryview)):
+            return self._exact_bytes(value, expected)
+        if self.count == 2 and isinstance(self.element, Float) and is_complex(value):
+            value = value.real, value.imag  # cuComplex is float2
+        is_host_array = hasattr(value, "__array_interface__") and bool(
+            getattr(value, "shape", None)
+        )
+        if not isinstance(value, (tuple, list, range)) and not is_host_array:
+            raise TypeError(f"expected {expected}, not {type(value).__name__}")
+        if len(value) != self.count:
+            raise ValueError(f"expected {self.count} values, not {len(value)}")
+        parts = []
+        for index, item in enumerate(value):
+            try:
+                parts.append(self.element.encode(item, operands))
+            except ARGUMENT_ERRORS as error:
+                raise rephrase(error, f"item {index}") from None
+        return b"".join(parts)
+
+    def decode(self, data: bytes) -> Any:
+        step = self.element.size
+        return tuple(self.element.decode(data[at : at + step]) for at in range(0, self.size, step))
+
+
+class Field:
+    """A struct's field. `name` is its Python name, which differs from `c_name` for a keyword."""
+
+    __slots__ = ("c_name", "name", "offset", "type")
+
+    def __init__(self, name: str, offset: int, type: CType, c_name: str = "") -> None:
+        self.name = name
+        self.offset = offset
+        self.type = type
+        self.c_name = c_name or name
+
+
+class Layout(Opaque):
+    """Where the compiler put each field of a struct. Padding is zero."""
+
+    def __init__(self, cls: type[Struct], size: int, *fields: Field) -> None:
+        super().__init__(size)
+        self.cls = cls
+        self.fields = fields
+        self._names = {key: field.name for field in fields for key in (field.c_name, field.name)}
+
+    def convert(self, value: Any, operands: Operands) -> Any:
+        name = self.cls.__name__
+        if isinstance(value, Struct):
+            # By name, because each kernel has its own class for a struct that several share.
+            if type(value).__name__ != name:
+                raise wrong_type(f"a {name}", value)
+            value = value._fields()
+        if not hasattr(value, "keys"):
+            self._refuse_other_layout(value)
+            return self._exact_bytes(value, f"a {name}, a dict of its fields or {self.size} bytes")
+        values = self._by_name(value)
+        data = bytearray(self.size)
+        for field in self.fields:
+            try:
+                part = field.type.encode(values[field.name], operands)
+            except ARGUMENT_ERRORS as error:
+                raise rephrase(error, f"field {field.name}") from None
+            data[field.offset : field.offset + len(part)] = part
+        return bytes(data)
+
+    def decode(self, data: bytes) -> Any:
+        return self.cls(
+            **{f.name: f.type.decode(data[f.offset :][: f.type.size]) for f in self.fields}
+        )
+
+    def _by_name(self, given: Any) -> dict[str, Any]:
+        values = {self._names.get(key, key): given[key] for key in given}
+        names = [field.name for field in self.fields]
+        problems = [f"has no field {key!r}" for key in values if key not in names]
+        problems += [f"needs a value for {name!r}" for name in names if name not in values]
+        if len(values) < len(given):
+            problems.append("was given a field under both its C and its Python name")
+        if problems:
+            raise TypeError(
+                f"{self.cls.__name__} {' and '.join(problems)}; its fields are {', '.join(names)}"
+            )
+        return values
+
+    def _refuse_other_layout(self, value: Any) -> None:
+        """A NumPy record can have the right size and yet hold its fields elsewhere."""
+        theirs = getattr(getattr(value, "dtype", None), "fields", None) or {}
+        if theirs and value.nbytes == self.size:
+            for field in self.fields:
+                if field.c_name in theirs:
+                    dtype, offset = theirs[field.c_name][:2]
+                    if (offset, dtype.itemsize) != (field.offset, field.type.size):
+                        raise ValueError(
+                            f"field {field.name} is {field.type.size} bytes at {field.offset}, "
+                            f"but the record has {dtype.itemsize} bytes at {offset}"
+                        )

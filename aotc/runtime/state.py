@@ -1,0 +1,47 @@
+"""What every copy of the runtime in a process must agree on.
+
+Each generated package carries its own copy, and a shipped copy never changes. So the shared
+object is append-only: a release may add a slot, but never drops one or changes its meaning.
+"""
+
+from __future__ import annotations
+
+import _thread
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
+
+MODULE_NAME = "_aotc_runtime"
+VERSION = 1
+
+shared: Any = sys.modules.setdefault(MODULE_NAME, type(sys)(MODULE_NAME))
+
+
+def slot(name: str, initial: T) -> T:
+    """The shared value of that name. The first copy to ask for it supplies it."""
+    value: T = vars(shared).setdefault(name, initial)
+    return value
+
+
+shared.version = max(slot("version", VERSION), VERSION)
+
+# The process that called cuInit, whatever came of it. It changes, so read it from `shared`.
+slot("cuda_pid", None)
+
+# One item for each open dry run. While there is one, launches are checked and then skipped...
+dry_runs: list[object] = slot("dry_runs", [])
+
+# ...except on a thread whose `depth` here is above zero.
+real_runs: _thread._local = slot("real_runs", _thread._local())
+
+# Each is called with a description of every launch, to which later releases may add keys.
+recorders: list[Callable[[dict[str, object]], None]] = slot("recorders", [])
+
+
+def launches_are_skipped() -> bool:
+    return bool(dry_runs) and not getattr(real_runs, "depth", 0)

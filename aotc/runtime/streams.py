@@ -1,0 +1,56 @@
+"""Stream handles, and making one stream wait for another."""
+
+from __future__ import annotations
+
+from ctypes import byref, c_int
+
+from . import driver
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Handle 0 is the legacy stream too. Handles above PER_THREAD belong to one context.
+LEGACY = 1
+PER_THREAD = 2
+
+_EVENT_DISABLE_TIMING = 2
+
+
+def handle_of(stream: Any) -> int:
+    """The handle for a `stream=`: an int, or an object with `__cuda_stream__`."""
+    protocol = getattr(stream, "__cuda_stream__", None)
+    if protocol is not None:
+        # An early draft of the protocol made it an attribute.
+        version, stream = protocol() if callable(protocol) else protocol
+        if version != 0:
+            raise ValueError(f"stream: __cuda_stream__ has version {version}, and only 0 is known")
+    if isinstance(stream, bool) or not hasattr(stream, "__index__"):
+        raise TypeError(
+            "stream: expected a handle or an object with __cuda_stream__, "
+            f"not {type(stream).__name__}"
+        )
+    handle: int = stream.__index__()
+    if not 0 <= handle < 1 << 64:
+        raise ValueError(f"stream: {handle} is not a stream handle")
+    return handle
+
+
+def are_same(first: int, second: int) -> bool:
+    return (first or LEGACY) == (second or LEGACY)
+
+
+def is_capturing(stream: int) -> bool:
+    status = c_int()
+    driver.call("cuStreamIsCapturing", stream, byref(status))
+    return bool(status.value)
+
+
+def order(*, first: int, then: int) -> None:
+    """Make later work on `then` wait for the work that is now on `first`."""
+    event = driver.get_handle("cuEventCreate", _EVENT_DISABLE_TIMING)
+    try:
+        driver.call("cuEventRecord", event, first)
+        driver.call("cuStreamWaitEvent", then, event, 0)
+    finally:
+        driver.call("cuEventDestroy_v2", event)

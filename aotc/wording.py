@@ -1,0 +1,24 @@
+"""Counts, sizes and paths, as messages give them."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024 or unit == "GiB":
+            break
+        size /= 1024
+    return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it from here."""
+    path = Path(os.path.abspath(path))
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
