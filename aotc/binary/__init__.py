@@ -1,0 +1,1 @@
+"""Fatbins, cubins and PTX: bytes in, records out. Needs no CUDA library."""

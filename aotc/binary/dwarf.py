@@ -1,0 +1,63 @@
+"""Kernels' parameters and a unit's variables, from the DWARF in PTX that was compiled with -G."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+
+from aotc.binary import ptx
+from aotc.binary.ctype import Argument, Variable
+from aotc.binary.dwarf_types import Die, convert, is_const, name_of, spell, target_of
+from aotc.binary.mangling import qualified_name
+
+# The toolkit's own variables are no part of a kernel's interface.
+_LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
+
+
+class DebugInfo:
+    def __init__(self, text: str) -> None:
+        self._definitions: dict[str, Die] = {}
+        for die in _top_level_entries(text):
+            linkage = die.attributes.get("DW_AT_MIPS_linkage_name")
+            if linkage is not None and "DW_AT_declaration" not in die.attributes:
+                self._definitions[linkage.value.decode()] = die
+
+    def arguments(self, symbol: str) -> tuple[Argument, ...] | None:
+        function = self._definitions.get(symbol)
+        if function is None:
+            return None
+        return tuple(
+            Argument(name_of(die), convert(target_of(die)), spell(target_of(die), outermost=True))
+            for die in function.iter_children()
+            if die.tag == "DW_TAG_formal_parameter"
+        )
+
+    def variables(self, symbols: Collection[str]) -> Iterator[Variable]:
+        """Those of `symbols` that the host might read or write by name."""
+        for symbol in symbols:
+            die, parts = self._definitions.get(symbol), qualified_name(symbol)
+            if die is None or parts is None or is_const(target_of(die)):
+                continue
+            in_library = len(parts) > 1 and parts[0] in _LIBRARY_NAMESPACES
+            if not in_library and not parts[0].startswith("__"):
+                yield Variable("::".join(parts), symbol, convert(target_of(die)))
+
+
+def _top_level_entries(text: str) -> Iterator[Die]:
+    def descriptor(name: str) -> Any:
+        data = ptx.section(text, name)
+        return DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
+
+    # pyelftools wants each of its many sections named, and adds to them from time to time.
+    code = DWARFInfo.__init__.__code__
+    sections: dict[str, Any] = {
+        name: None for name in code.co_varnames[: code.co_argcount] if name.endswith("_sec")
+    }
+    sections["debug_info_sec"] = descriptor(".debug_info")
+    sections["debug_abbrev_sec"] = descriptor(".debug_abbrev")
+    config = DwarfConfig(little_endian=True, machine_arch="CUDA", default_address_size=8)
+    for unit in DWARFInfo(config, **sections).iter_CUs():
+        yield from unit.get_top_DIE().iter_children()

@@ -1,0 +1,1 @@
+"""kernels.toml: read, checked, expanded into variants and rendered into CUDA source."""

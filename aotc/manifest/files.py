@@ -1,0 +1,39 @@
+"""Reading text as editors save it."""
+
+from __future__ import annotations
+
+import codecs
+from pathlib import Path
+
+from aotc.errors import InputError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path, shown_as: str) -> str:
+    """With `\\n` line ends. Bytes that are not UTF-8 are kept, as `encode` restores them."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(shown_as, f"cannot be read: {error.strerror}", "Check the path.") from None
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding, errors="surrogateescape")
+    except UnicodeDecodeError as error:
+        raise InputError(shown_as, f"is damaged {encoding}: {error}", "Save it as UTF-8.") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # NVRTC takes either byte for the end of the source, and reports success.
+    for character, name in (("\0", "a NUL byte"), ("\udcff", "the byte 0xFF")):
+        if character in text:
+            line = text.count("\n", 0, text.index(character)) + 1
+            raise InputError(f"{shown_as}:{line}", f"holds {name}", "Save the file as UTF-8.")
+    return text
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

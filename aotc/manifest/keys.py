@@ -1,0 +1,76 @@
+"""A place in the manifest, for errors to point at."""
+
+from __future__ import annotations
+
+import bisect
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomli
+
+from aotc.errors import InputError
+
+
+@dataclass(frozen=True)
+class Key:
+    file: str
+    text: str = field(repr=False)
+    path: tuple[str, ...] = ()
+
+    def __truediv__(self, name: str) -> Key:
+        return Key(self.file, self.text, (*self.path, name))
+
+    @property
+    def dotted(self) -> str:
+        return ".".join(
+            name if re.fullmatch(r"[\w-]+", name) else json.dumps(name, ensure_ascii=False)
+            for name in self.path
+        )
+
+    @property
+    def place(self) -> str:
+        line = self._line()
+        return self.file if line is None else f"{self.file}:{line}"
+
+    def exists(self) -> bool:
+        return _depth(tomli.loads(self.text), self.path) == len(self.path)
+
+    def error(self, cause: str, remedy: str) -> InputError:
+        return InputError(self.place, f"{self.dotted}: {cause}" if self.path else cause, remedy)
+
+    def _line(self) -> int | None:
+        """Where this key is set, or else the nearest table around it.
+
+        The parser keeps no positions, so this finds the shortest start of the file that holds the
+        key. That is exact whatever the syntax, and is paid for only by an error.
+        """
+        lines = self.text.split("\n")
+        depth = _depth(tomli.loads(self.text), self.path)
+        if depth == 0:
+            return None
+
+        def last_whole(count: int) -> tuple[int, dict[str, Any]]:
+            while True:
+                try:
+                    return count, tomli.loads("\n".join(lines[:count]))
+                except tomli.TOMLDecodeError:
+                    count -= 1
+
+        end = bisect.bisect_left(
+            range(len(lines) + 1), depth, key=lambda n: _depth(last_whole(n)[1], self.path)
+        )
+        start = last_whole(end - 1)[0]
+        # Within a value that spans lines, prefer the line that names the key.
+        name = re.compile(rf"""(^|[\s{{,."']){re.escape(self.path[depth - 1])}["']?\s*=""")
+        return next((n + 1 for n in range(start, end) if name.search(lines[n])), start + 1)
+
+
+def _depth(table: Any, path: tuple[str, ...]) -> int:
+    """How much of the path exists."""
+    for depth, name in enumerate(path):
+        if not isinstance(table, dict) or name not in table:
+            return depth
+        table = table[name]
+    return len(path)

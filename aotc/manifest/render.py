@@ -1,0 +1,172 @@
+"""A variant's CUDA source, entry and defines, through sandboxed Jinja."""
+
+from __future__ import annotations
+
+import posixpath
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import jinja2
+import jinja2.ext
+from jinja2.sandbox import SandboxedEnvironment
+
+from aotc.errors import InputError, suggest
+from aotc.manifest.files import read_text
+from aotc.manifest.keys import Key
+from aotc.manifest.line_marks import LineMarks, with_line_directives
+from aotc.manifest.model import Manifest, Options
+from aotc.manifest.variants import Variant
+from aotc.wording import shown
+
+TEMPLATE_SUFFIXES = (".j2", ".jinja")
+
+
+@dataclass(frozen=True)
+class Rendered:
+    text: str  # as the template wrote it
+    located_text: str  # the same, with #line directives
+    entry: str
+    options: Options
+
+
+class Renderer:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._loader = _Loader(manifest.root)
+        self._plain = _Environment(self._loader)
+        self._marking = _Environment(self._loader, LineMarks)
+        self._inline_templates: dict[str, jinja2.Template] = {}
+
+    def render(self, variant: Variant) -> Rendered:
+        kernel = variant.kernel
+        entry = " ".join(self._render_inline(kernel.entry, variant, "entry").split())
+        if not entry:
+            raise (kernel.key / "entry").error(f"is empty for {variant.name}", "Name a kernel.")
+        defines = tuple(
+            (name, self._render_inline(value, variant, "defines", name))
+            for name, value in kernel.options.defines
+        )
+        return Rendered(
+            *self._render_source(variant), entry, replace(kernel.options, defines=defines)
+        )
+
+    def _render_source(self, variant: Variant) -> tuple[str, str]:
+        source = variant.kernel.source
+        if not source.endswith(TEMPLATE_SUFFIXES):
+            return self._loader.read(source), self._loader.read(source)
+        try:
+            text = self._plain.get_template(source).render(variant.params)
+        except InputError:
+            raise
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise InputError(self._place_of(error, source), *_explain(error, variant)) from None
+        if "\0" in text:
+            raise InputError(self._shown(source), f"renders a NUL for {variant.name}", "Remove it.")
+        try:
+            marked = self._marking.get_template(source).render(variant.params)
+        except Exception:  # it computes with its own text, so its lines cannot be traced
+            return text, f'#line 1 "{source} (rendered)"\n{text}'
+        return text, with_line_directives(text, marked, source)
+
+    def _render_inline(self, template: str, variant: Variant, *path: str) -> str:
+        text = template
+        if "{{" in template or "{%" in template:
+            try:
+                if template not in self._inline_templates:
+                    self._inline_templates[template] = self._plain.from_string(template)
+                text = self._inline_templates[template].render(variant.params)
+            except Exception as error:
+                raise self._key(variant, path).error(*_explain(error, variant)) from None
+        if "\0" in text or "\n" in text.strip():
+            raise self._key(variant, path).error(
+                "holds a line break or a NUL", "Write it on one line."
+            )
+        return text.strip()
+
+    def _key(self, variant: Variant, path: tuple[str, ...]) -> Key:
+        """The kernel's own key, or the one in [options] that it inherits."""
+        own = replace(variant.kernel.key, path=(*variant.kernel.key.path, *path))
+        return own if own.exists() else replace(own, path=("options", *path))
+
+    def _place_of(self, error: Exception, source: str) -> str:
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            return f"{self._shown(error.filename or source)}:{error.lineno}"
+        # Jinja rewrites tracebacks, so that their frames name templates and their lines.
+        frames = [
+            f"{self._shown(frame.f_code.co_filename)}:{line}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_code.co_filename in self._loader.texts
+        ]
+        return frames[-1] if frames else self._shown(source)
+
+    def _shown(self, name: str) -> str:
+        return shown(self._manifest.root / name)
+
+
+class _Loader(jinja2.BaseLoader):
+    """Templates are named by their path from the manifest. Each file is read once."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.texts: dict[str, str] = {}
+
+    def read(self, name: str) -> str:
+        if name not in self.texts:
+            self.texts[name] = read_text(self.root / name, shown(self.root / name))
+        return self.texts[name]
+
+    def get_source(
+        self, environment: jinja2.Environment, template: str
+    ) -> tuple[str, str, Callable[[], bool]]:
+        if not (self.root / template).is_file():
+            raise jinja2.TemplateNotFound(template)
+        return self.read(template), template, lambda: True
+
+
+class _Environment(SandboxedEnvironment):
+    def __init__(self, loader: _Loader, *extensions: type[jinja2.ext.Extension]) -> None:
+        super().__init__(
+            loader=loader,
+            extensions=extensions,
+            undefined=_Undefined,
+            finalize=_in_cpp,
+            keep_trailing_newline=True,
+        )
+        self._root = loader.root
+        # The same manifest must always give the same source.
+        del self.globals["lipsum"], self.filters["random"]
+
+    def join_path(self, template: str, parent: str) -> str:
+        """Like `#include "..."`: beside the including template first, then from the manifest."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(parent), template))
+        return beside if (self._root / beside).is_file() else template
+
+
+class _Undefined(jinja2.StrictUndefined):
+    __slots__ = ()
+    __repr__ = jinja2.StrictUndefined._fail_with_undefined_error  # as when printed inside a list
+
+
+def _in_cpp(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _explain(error: Exception, variant: Variant) -> tuple[str, str]:
+    """The cause and the remedy."""
+    if isinstance(error, jinja2.TemplateSyntaxError):
+        return (
+            f"not valid Jinja: {error.message}",
+            "If the braces are C++, put a space between them, or use {% raw %}...{% endraw %}.",
+        )
+    if isinstance(error, jinja2.TemplateNotFound):
+        return (
+            f"there is no template {error.name!r}",
+            "Paths are relative to the including template, or to the manifest.",
+        )
+    if isinstance(error, jinja2.UndefinedError) and str(error).endswith("' is undefined"):
+        name = str(error).split("'")[1]
+        hint = suggest(name, variant.params, f"params of {variant.kernel.name}")
+        return f"`{name}` is undefined in {variant.name}", f"{hint} Or add it to `params`."
+    return f"cannot be rendered for {variant.name}: {error}", "Correct the template."

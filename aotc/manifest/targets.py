@@ -1,0 +1,83 @@
+"""Targets, from any of the spellings that nvcc, CMake and PyTorch have taught people."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from aotc.runtime.compatibility import TEGRA, architecture, capability_of, is_ptx
+
+_SPELLING = re.compile(
+    r"(?:(?P<prefix>sm|compute)_?)?(?P<number>[1-9]\d{1,2}|[1-9]\d?\.\d)(?P<suffix>[af]?)"
+    r"(?P<tail>\+ptx|-real|-virtual)?",
+    re.ASCII,
+)
+_FIRST_WITH_SUFFIX = {"a": 90, "f": 100}
+
+# Generations that share a major version with an older one, but gain from their own code.
+_LATER_GENERATIONS = (75, 86, 89)
+
+
+class TargetError(ValueError):
+    def __init__(self, cause: str, remedy: str) -> None:
+        self.cause = cause
+        self.remedy = remedy
+
+
+def parse_targets(spellings: Iterable[object]) -> tuple[str, ...]:
+    targets = [
+        target
+        for spelling in spellings
+        for word in re.findall(r"[^;,\s]+", str(spelling))
+        for target in _parse(word)
+    ]
+    if not targets:
+        raise TargetError("no target is given", "List some, or leave it out to cover every GPU.")
+    return in_order(targets)
+
+
+def in_order(targets: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(targets), key=lambda t: (is_ptx(t), capability_of(t), architecture(t))))
+
+
+def _parse(word: str) -> list[str]:
+    if word.lower() == "cpu":
+        raise TargetError("this version of aotc has no `cpu` target", "List only GPU targets.")
+    match = _SPELLING.fullmatch(word.lower())
+    if match is None or (match["prefix"], match["tail"]) in (
+        ("compute", "-real"),
+        ("sm", "-virtual"),
+    ):
+        raise TargetError(
+            f"{word!r} is not a target",
+            'Write machine code as "sm_90" or "9.0", PTX as "compute_90", and both as "9.0+PTX".',
+        )
+    number, suffix = match["number"].replace(".", ""), match["suffix"]
+    if suffix and int(number) < _FIRST_WITH_SUFFIX[suffix]:
+        raise TargetError(
+            f"there is no {word}: the `{suffix}` suffix starts at sm_{_FIRST_WITH_SUFFIX[suffix]}",
+            f"Write sm_{number}.",
+        )
+    if match["prefix"] == "compute" or match["tail"] == "-virtual":
+        return [f"compute_{number}{suffix}"]
+    kinds = ("sm", "compute") if match["tail"] == "+ptx" else ("sm",)
+    return [f"{kind}_{number}{suffix}" for kind in kinds]
+
+
+def default_targets(supported: Sequence[int]) -> tuple[str, ...]:
+    """Machine code for every generation, and PTX for those to come."""
+    firsts = {min(n for n in supported if n // 10 == number // 10) for number in supported}
+    chosen = firsts | set(supported) & {*_LATER_GENERATIONS, *TEGRA}
+    return in_order([*(f"sm_{number}" for number in chosen), f"compute_{max(firsts)}"])
+
+
+def check_supported(targets: Iterable[str], supported: Sequence[int], compiler: str) -> None:
+    for target in targets:
+        number = capability_of(target)
+        if number not in supported:
+            remedy = f"It supports {', '.join(f'sm_{n}' for n in supported)}."
+            if number < min(supported) and number >= 50:
+                remedy += ' For older GPUs, install the CUDA 12 extra: pip install "aotc[cu12]".'
+            elif number in (101, 110):
+                remedy += " CUDA 13 renamed sm_101 to sm_110."
+            raise TargetError(f"{compiler} cannot compile for {target}", remedy)

@@ -1,0 +1,104 @@
+"""A kernel's variants: the product of its params, filtered by `where`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from aotc.errors import InputError, suggest
+from aotc.manifest.model import Kernel, Value
+from aotc.runtime import shapes
+from aotc.runtime.errors import ARGUMENT_ERRORS
+from aotc.runtime.variant import variant_name
+
+MAX_COMBINATIONS = 1_000_000
+MAX_VARIANTS = 100_000
+
+_CHECKS = {
+    "grid": lambda value: shapes.checked_dimensions("grid", value, 1, shapes.MAX_GRID),
+    "block": shapes.checked_block,
+    "shared": lambda value: shapes.checked_shared(value[0]),
+    "cluster": shapes.checked_cluster,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    kernel: Kernel
+    params: Mapping[str, Value]
+
+    @property
+    def name(self) -> str:
+        return variant_name(self.kernel.name, self.params)
+
+    def fixed(self, option: str) -> Any:
+        """The launch option's checked value, or None if it is missing or depends on arguments."""
+        dimensions = self.kernel.shape.get(option, ())
+        if not dimensions or any(d.arrays or set(d.names) - set(self.params) for d in dimensions):
+            return None
+        try:
+            return _CHECKS[option]([dimension.evaluate(self.params) for dimension in dimensions])
+        except ARGUMENT_ERRORS as error:
+            cause = str(error).removeprefix(f"{option}: ")
+            raise dimensions[0].key.error(
+                f"{cause}, in {self.name}",
+                "Correct it, or leave the variant out with `where`."
+                if self.params
+                else "Correct it.",
+            ) from None
+
+
+def expand(kernel: Kernel) -> list[Variant]:
+    combinations = math.prod(map(len, kernel.params.values()))
+    limit = MAX_COMBINATIONS if kernel.where else MAX_VARIANTS
+    if combinations > limit:
+        raise _too_many(kernel, f"{combinations:,} combinations", limit)
+    variants = []
+    for values in itertools.product(*kernel.params.values()):
+        params = dict(zip(kernel.params, values, strict=True))
+        if kernel.where is None or kernel.where.evaluate(params):
+            variants.append(Variant(kernel, params))
+            if len(variants) > MAX_VARIANTS:
+                raise _too_many(kernel, "too many variants", MAX_VARIANTS)
+    if kernel.where and not variants:
+        raise kernel.where.error("leaves no variant", "Loosen it, or remove the kernel.")
+    for name, value in kernel.defaults.items():
+        if all(variant.params[name] != value for variant in variants):
+            raise (kernel.key / "defaults" / name).error(
+                f"`where` leaves no variant with {value!r}", "Choose another default."
+            )
+    for variant, option in itertools.product(variants, kernel.shape):
+        variant.fixed(option)
+    return variants
+
+
+def _too_many(kernel: Kernel, found: str, limit: int) -> Exception:
+    return (kernel.key / "params").error(
+        f"{found}; the limit is {limit:,}",
+        "List fewer values, or make some of the params run-time arguments.",
+    )
+
+
+def pick(variants: Sequence[Variant], wanted: Mapping[str, object]) -> Variant:
+    """The first that has the wanted values, which may be given as text, and the defaults."""
+    kernel = variants[0].kernel
+    for name, value in wanted.items():
+        if name not in kernel.params:
+            remedy = suggest(name, kernel.params, "params")
+            raise InputError(kernel.name, f"there is no param `{name}`", remedy)
+        matching = [v for v in variants if str(value) in _spellings(v.params[name])]
+        if not matching:
+            choices = dict.fromkeys(str(variant.params[name]) for variant in variants)
+            remedy = f"Choose from: {', '.join(choices)}."
+            raise InputError(kernel.name, f"no variant has {name}={value}", remedy)
+        variants = matching
+    for name, value in kernel.defaults.items():
+        variants = [variant for variant in variants if variant.params[name] == value] or variants
+    return variants[0]
+
+
+def _spellings(value: Value) -> tuple[str, ...]:
+    return (str(value), str(value).lower()) if isinstance(value, bool) else (str(value),)
