@@ -1,0 +1,1 @@
+"""Signatures in, the Python of a package out."""

@@ -1,0 +1,41 @@
+"""The manifest's launch expressions as lambdas. Only their checked syntax trees are written out."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Mapping, Sequence
+
+from aotc.codegen.text import call, literal
+from aotc.manifest.expressions import Expression
+
+
+def formula(option: str, dimensions: Sequence[Expression], positions: Mapping[str, int]) -> str:
+    """`positions` says where each argument comes; any other name is a param."""
+    parts = [ast.unparse(_Lookups(positions).visit(copy.deepcopy(d.tree))) for d in dimensions]
+    body = parts[0] if option == "shared" else f"({', '.join([*parts, '1', '1'][:3])})"
+    text = ", ".join(dimension.text for dimension in dimensions)
+    reads = {
+        name: positions[name]
+        for dimension in dimensions
+        for name in (*dimension.names, *dimension.arrays)
+        if name in positions
+    }
+    arguments = [literal(option), literal(text), f"lambda params, args: {body}"]
+    return call("rt.Formula", arguments + ([f"reads={literal(reads)}"] if reads else []), width=88)
+
+
+class _Lookups(ast.NodeTransformer):
+    """Values are looked up, so that an argument named `min` cannot hide the function."""
+
+    def __init__(self, positions: Mapping[str, int]) -> None:
+        self._positions = positions
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self._positions:
+            return ast.Name(f"args[{self._positions[node.id]}]")
+        return ast.Name(f"params[{literal(node.id)}]")
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        function = ast.Name("rt.cdiv") if ast.unparse(node.func) == "cdiv" else node.func
+        return ast.Call(function, [self.visit(argument) for argument in node.args], [])

@@ -1,0 +1,147 @@
+"""The module of one kernel: its typed launchers, and the table of its variants."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from aotc.binary.ctype import Argument, Variable
+from aotc.codegen import templates
+from aotc.codegen.formulas import formula
+from aotc.codegen.model import BuiltVariant, prototype
+from aotc.codegen.names import argument_names, argument_positions, camel_case, unused
+from aotc.codegen.text import call, literal
+from aotc.codegen.types import Types, union
+from aotc.manifest.model import Kernel
+
+T = TypeVar("T", bound=Hashable)
+
+_LAUNCH_OPTIONS = {
+    "grid": "hints.Dimensions",
+    "block": "hints.Dimensions",
+    "shared": "int",
+    "stream": "hints.Stream",
+    "cluster": "hints.Dimensions",
+    "cooperative": "bool",
+    "dependent": "bool",
+    "device": "hints.Device",
+    "backend": "str",
+    "options": "hints.Options",
+}
+_MOST_IN_DOCSTRING = 8
+
+
+@dataclass(frozen=True)
+class _Form:
+    """The variants whose arguments have the same names. They share a class."""
+
+    name: str
+    hints: dict[str, str]
+    formulas: list[str]
+
+
+def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
+    stem = camel_case(kernel.name)
+    types = Types(f"{stem}Kernel")
+    signatures: dict[tuple[tuple[Argument, ...], str], int] = {}
+    variables: dict[tuple[Variable, ...], int] = {}
+    images: dict[tuple[object, ...], int] = {}
+    rows = []
+    for built in variants:
+        fatbin = built.fatbin
+        image = (fatbin.file, len(fatbin.data), fatbin.sha256, " ".join(fatbin.targets))
+        rows.append(
+            (
+                tuple(built.variant.params.values()),
+                built.symbol,
+                _number(images, (*image, _number(variables, fatbin.variables))),
+                _number(signatures, (built.arguments, prototype(built.arguments))),
+                built.required_block,
+            )
+        )
+    lists = [arguments for arguments, _ in signatures]
+    forms = _forms(kernel, stem, lists, types)
+    # These fill in `types`, so they must come before the template reads it.
+    signature_code = [(forms[argument_names(a)].name, _signature(kernel, a, types)) for a in lists]
+    variable_code = [[(v.name, v.symbol, types.converter(v.type)) for v in t] for t in variables]
+    names = {name for form in forms for name in form} | set(kernel.params)
+    fields = {name for struct in types.structs.values() for name in struct.hints}
+    members = {name for enum in types.enums.values() for name, _ in enum.members}
+    return templates.render(
+        "kernel.py.j2",
+        kernel=kernel,
+        class_name=f"{stem}Kernel",
+        doc=_doc(kernel, variants, [text for _, text in signatures]),
+        receiver=unused("self", names),
+        has_ambiguous_names=bool((names | fields | members) & {"l", "I", "O"}),
+        forms=list(forms.values()),
+        result=next(iter(forms.values())).name if len(forms) == 1 else "rt.Variant",
+        params={
+            name: union(type(value).__name__ for value in values)
+            for name, values in kernel.params.items()
+        },
+        launch_options=_LAUNCH_OPTIONS,
+        types=types,
+        signatures=signature_code,
+        variables=variable_code,
+        images=list(images),
+        rows=rows,
+    )
+
+
+def _number(numbers: dict[T, int], item: T) -> int:
+    return numbers.setdefault(item, len(numbers))
+
+
+def _forms(
+    kernel: Kernel, stem: str, lists: Sequence[tuple[Argument, ...]], types: Types
+) -> dict[tuple[str, ...], _Form]:
+    by_names: dict[tuple[str, ...], list[tuple[Argument, ...]]] = {}
+    for arguments in lists:
+        by_names.setdefault(argument_names(arguments), []).append(arguments)
+    return {
+        names: _Form(
+            name=f"{stem}Variant{number if len(by_names) > 1 else ''}",
+            hints={
+                name: union(hint for arguments in alike for hint in types.hints(arguments[at].type))
+                for at, name in enumerate(names)
+            },
+            formulas=[
+                formula(option, dimensions, argument_positions(alike[0]))
+                for option, dimensions in kernel.shape.items()
+            ],
+        )
+        for number, (names, alike) in enumerate(by_names.items(), 1)
+    }
+
+
+def _signature(kernel: Kernel, arguments: tuple[Argument, ...], types: Types) -> str:
+    strided = set(map(argument_positions(arguments).get, kernel.strided))
+    parts = [
+        call(
+            "rt.Argument",
+            [literal(name), literal(a.spelling), types.converter(a.type, strided=at in strided)],
+            width=83,
+        )
+        for at, (name, a) in enumerate(zip(argument_names(arguments), arguments, strict=True))
+    ]
+    return call("rt.Signature", parts, width=0)
+
+
+def _doc(kernel: Kernel, variants: Sequence[BuiltVariant], prototypes: list[str]) -> str:
+    lines = [inspect.cleandoc(kernel.doc) or f"The kernel {kernel.name}.", ""]
+    lines += [f"    {kernel.name}{text}" for text in _some(list(dict.fromkeys(prototypes)))]
+    lines.append("")
+    for name in kernel.params:
+        values = list(dict.fromkeys(repr(built.variant.params[name]) for built in variants))
+        default = f" (by default {kernel.defaults[name]!r})" if name in kernel.defaults else ""
+        lines.append(f"{name}: {', '.join(_some(values))}{default}")
+    for option, dimensions in kernel.shape.items():
+        lines.append(f"{option} = {', '.join(dimension.text for dimension in dimensions)}")
+    return "\n".join(lines)
+
+
+def _some(items: list[str]) -> list[str]:
+    return items if len(items) <= _MOST_IN_DOCSTRING else [*items[:_MOST_IN_DOCSTRING], "..."]

@@ -1,0 +1,37 @@
+"""The Jinja templates beside this file, which give generated modules their shape."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+
+import jinja2
+
+from aotc.codegen.model import BANNER
+from aotc.codegen.names import unused
+from aotc.codegen.text import docstring, literal
+from aotc.codegen.types import union
+
+
+def render(template: str, **values: object) -> bytes:
+    return _environment().get_template(template).render(banner=BANNER, **values).encode()
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("aotc.codegen", ""),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        as_tuple=_as_tuple, docstring=docstring, literal=literal, union=union
+    )
+    environment.globals.update(merged=lambda first, second: first | second, unused=unused)
+    return environment
+
+
+def _as_tuple(names: Iterable[str]) -> str:
+    names = list(names)
+    return f"({', '.join(names)}{',' * (len(names) == 1)})"

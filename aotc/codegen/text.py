@@ -1,0 +1,37 @@
+"""Values as Python source. Text from a manifest or a kernel stays text, whatever it holds."""
+
+from __future__ import annotations
+
+import textwrap
+
+
+def literal(value: object) -> str:
+    if isinstance(value, str):
+        text = ascii(value)
+        return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in value else text
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    return repr(value)
+
+
+def docstring(text: str) -> str:
+    escaped = "".join(
+        c if c == "\n" or (c.isprintable() and c not in '\\"') else _escape(c) for c in text.strip()
+    )
+    lines = [line.rstrip() for line in escaped.split("\n")]
+    return '"""' + "\n".join(lines) + ("\n" if len(lines) > 1 else "") + '"""'
+
+
+def _escape(character: str) -> str:
+    return '\\"' if character == '"' else ascii(character)[1:-1]
+
+
+def call(function: str, arguments: list[str], width: int = 72) -> str:
+    """On one line if it is short, and otherwise with a line for each argument."""
+    flat = f"{function}({', '.join(arguments)})"
+    if len(flat) <= width and "\n" not in flat:
+        return flat
+    body = textwrap.indent("".join(f"{argument},\n" for argument in arguments), "    ")
+    return f"{function}(\n{body})"

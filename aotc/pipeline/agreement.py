@@ -1,0 +1,75 @@
+"""One launcher serves every target, so the targets must agree on what a kernel takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from aotc.binary.ctype import Argument, Array, CType, Enum, Struct
+from aotc.toolchain.job import Compiled, Job
+from aotc.toolchain.log import Diagnostic
+
+_REMEDY = "Make it the same for every target, or give each group of targets a kernel of its own."
+
+
+def disagreements(
+    job: Job, first: Compiled, other: Compiled, first_target: str
+) -> Iterator[Diagnostic]:
+    """`other` is the result of `job`. Details need it to have an interface."""
+    assert first.interface is not None
+    for index, (ours, theirs) in enumerate(zip(first.entries, other.entries, strict=True)):
+        expected = first.interface.signatures[index]
+        found = other.interface.signatures[index] if other.interface else expected
+        differences = [
+            f"  {a.name or 'an argument'} is {_describe(a)} on {first_target}, "
+            f"but {_describe(b)} here"
+            for a, b in zip(expected, found, strict=False)
+            if a.type != b.type or (a.spelling != b.spelling and ours.prototype != theirs.prototype)
+        ]
+        if len(expected) != len(found):
+            differences.append(f"  it has {len(expected)} on {first_target}, but {len(found)} here")
+        if (
+            differences
+            or ours.prototype != theirs.prototype
+            or ours.function.symbol != theirs.function.symbol
+        ):
+            message = (
+                f"the parameters of `{job.unit.entries[index]}` differ from those on {first_target}"
+            )
+            yield Diagnostic(
+                "error", message, detail=tuple(differences), remedy=_REMEDY, entries=(index,)
+            )
+    theirs_by_symbol = {v.symbol: v for v in other.interface.variables} if other.interface else {}
+    for variable in first.interface.variables:
+        size = other.variable_sizes.get(variable.symbol, variable.type.size)
+        if (
+            size != variable.type.size
+            or theirs_by_symbol.get(variable.symbol, variable) != variable
+        ):
+            message = (
+                f"the type of the variable `{variable.name}` differs from that on {first_target}"
+            )
+            yield Diagnostic("error", message, remedy=_REMEDY)
+
+
+def _describe(argument: Argument) -> str:
+    layout = _layout(argument.type)
+    return (
+        f"{argument.spelling} {layout}"
+        if isinstance(argument.type, Struct | Enum)
+        else argument.spelling
+    )
+
+
+def _layout(kind: CType) -> str:
+    match kind:
+        case Struct():
+            return (
+                "{"
+                + ", ".join(f"{f.name}: {_layout(f.type)} at {f.offset}" for f in kind.fields)
+                + "}"
+            )
+        case Enum():
+            return "{" + ", ".join(f"{name} = {value}" for name, value in kind.members) + "}"
+        case Array():
+            return f"{_layout(kind.element)}[{kind.count}]"
+    return getattr(kind, "dtype", None) or f"{kind.size} bytes"

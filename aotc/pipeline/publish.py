@@ -1,0 +1,142 @@
+"""Writing a package so that, whenever the build stops, it imports as wholly old or wholly new.
+
+All that differs between two builds is named after its contents, except `__init__.py`, so replacing
+that one file switches from one build to the other. Only a new version of aotc also changes
+`runtime/`; then, and for the first build, a whole folder is prepared and swapped in.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import filelock
+
+from aotc.codegen.model import CONTENT_FOLDER
+from aotc.errors import BuildError, InputError
+from aotc.report.record import is_package
+from aotc.wording import shown
+
+_SWITCH = "__init__.py"
+_UNFINISHED = ".aotc-unfinished"
+_OURS = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)|runtime/\w+\.py")
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def check_destination(package: Path) -> None:
+    try:
+        is_free = not os.path.lexists(package) or (package.is_dir() and not any(package.iterdir()))
+    except OSError as error:
+        raise InputError(shown(package), error.strerror or "", "Choose another `out`.") from None
+    if not is_free and not is_package(package):
+        raise InputError(
+            shown(package),
+            "exists, and aotc did not write it",
+            "Move it away, or choose another `name` or `out`.",
+        )
+
+
+def publish(package: Path, files: Mapping[str, bytes]) -> None:
+    package = Path(os.path.realpath(package))
+    staging = package.with_name(f".{package.name}{_UNFINISHED}")
+    try:
+        package.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(package.with_name(f".{package.name}.lock")):
+            check_destination(package)
+            shutil.rmtree(staging, ignore_errors=True)  # from a build that was killed
+            fixed = [name for name in files if name != _SWITCH and not _is_content_named(name)]
+            if is_package(package) and all(_holds(package / n, files[n]) for n in fixed):
+                _update(package, files)
+                return
+            try:
+                if package.exists():  # links keep the user's files, and the times of ours
+                    shutil.copytree(package, staging, symlinks=True, copy_function=_link)
+                _update(staging, files)
+                _swap(staging, package)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    except OSError as error:
+        raise BuildError(
+            shown(package),
+            f"cannot be written: {error.strerror or error}",
+            "Check the free space and the permissions. Any earlier package there is intact.",
+        ) from None
+
+
+def _is_content_named(name: str) -> bool:
+    return name.startswith(CONTENT_FOLDER) and bool(_OURS.fullmatch(name))
+
+
+def _update(package: Path, files: Mapping[str, bytes]) -> None:
+    for name in sorted(files, key=lambda name: name == _SWITCH):
+        if not _holds(package / name, files[name]):
+            _replace(package / name, files[name])
+    for folder in (package, package / CONTENT_FOLDER, package / "runtime"):
+        for path in folder.iterdir():
+            name = path.relative_to(package).as_posix()
+            if name.endswith(_UNFINISHED) or (_OURS.fullmatch(name) and name not in files):
+                path.unlink()
+                _drop_bytecode(path)
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    try:
+        return path.stat().st_size == len(data) and path.read_bytes() == data
+    except OSError:
+        return False
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(path.name + _UNFINISHED)
+    try:
+        unfinished.unlink(missing_ok=True)
+        unfinished.write_bytes(data)
+        if path.suffix == ".py" and path.exists():
+            # Python trusts bytecode whose source has the same size and time, to the second.
+            later = max(time.time(), path.stat().st_mtime + 1)
+            os.utime(unfinished, (later, later))
+            _drop_bytecode(path)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _drop_bytecode(source: Path) -> None:
+    for bytecode in (source.parent / "__pycache__").glob(f"{source.stem}.*.pyc"):
+        with contextlib.suppress(OSError):  # another user's; its source's new time outdates it
+            bytecode.unlink()
+
+
+def _link(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)
+
+
+def _swap(staging: Path, package: Path) -> None:
+    if not package.exists():
+        staging.rename(package)
+    elif not _exchange(staging, package):
+        # Between these two renames there is no package, but never a mixed one.
+        retired = package.with_name(f".{package.name}.aotc-retired")
+        shutil.rmtree(retired, ignore_errors=True)
+        package.rename(retired)
+        staging.rename(package)
+        shutil.rmtree(retired, ignore_errors=True)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    arguments = _AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE
+    return renameat2 is not None and renameat2(*arguments) == 0

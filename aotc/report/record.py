@@ -1,0 +1,141 @@
+"""The build record: the JSON file in which a package says how it was built."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from aotc.codegen.model import BANNER, BuiltVariant, prototype
+from aotc.errors import InputError
+from aotc.manifest.model import Value
+from aotc.runtime.compatibility import is_ptx
+from aotc.runtime.variant import variant_id
+from aotc.toolchain.flags import flags_for
+from aotc.toolchain.job import Entry
+from aotc.version import __version__
+from aotc.wording import shown
+
+SCHEMA = 1
+
+_RECORD_FILE = re.compile(r'^    record="([\w./]+)",$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    shared: int
+    stack: int | None
+    spill_stores: int
+    spill_loads: int
+
+
+@dataclass(frozen=True)
+class VariantRecord:
+    kernel: str
+    name: str
+    id: str
+    params: Mapping[str, Value]
+    source: str
+    entry: str
+    signature: str
+    flags: Sequence[str]
+    symbol: str
+    file: str
+    targets: Sequence[str]
+    resources: Mapping[str, Resources]  # by machine-code target
+
+
+@dataclass(frozen=True)
+class Record:
+    schema: int
+    aotc: str
+    compiler: str
+    name: str
+    partial: bool  # built with --kernel or --target
+    sha256: Mapping[str, str]  # by fatbin
+    variants: Sequence[VariantRecord]
+
+    def to_json(self) -> bytes:
+        return json.dumps(self, default=vars, indent=1).encode() + b"\n"
+
+
+def record_of(name: str, compiler: str, partial: bool, variants: Sequence[BuiltVariant]) -> Record:
+    return Record(
+        schema=SCHEMA,
+        aotc=__version__,
+        compiler=compiler,
+        name=name,
+        partial=partial,
+        sha256={built.fatbin.file: built.fatbin.sha256 for built in variants},
+        variants=[_variant_record(built) for built in variants],
+    )
+
+
+def _variant_record(built: BuiltVariant) -> VariantRecord:
+    kernel, params = built.variant.kernel, built.variant.params
+    return VariantRecord(
+        kernel=kernel.name,
+        name=built.variant.name,
+        id=variant_id(kernel.name, params),
+        params=params,
+        source=kernel.source,
+        entry=built.entry,
+        signature=prototype(built.arguments),
+        flags=flags_for(built.options),
+        symbol=built.symbol,
+        file=built.fatbin.file,
+        targets=built.fatbin.targets,
+        resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
+    )
+
+
+def _resources(entry: Entry) -> Resources:
+    function, spills = entry.function, entry.spills
+    return Resources(
+        function.registers, function.shared, function.stack, spills.stores, spills.loads
+    )
+
+
+def is_package(folder: Path) -> bool:
+    try:
+        with (folder / "__init__.py").open("rb") as file:
+            return file.readline(200).rstrip() == BANNER.encode()
+    except OSError:
+        return False
+
+
+def read_record(package: Path) -> Record:
+    """Runs none of the package's code."""
+    path = package / "__init__.py"
+    try:
+        named = _RECORD_FILE.search(path.read_text(encoding="utf-8"))
+        if named is None:
+            raise ValueError("it names no build record")
+        path = package / named[1]
+        fields = json.loads(path.read_bytes())
+        if fields["schema"] > SCHEMA:
+            raise InputError(
+                shown(package), f"was built by the newer aotc {fields['aotc']}", "Upgrade aotc."
+            )
+        variants = [
+            _known_fields(
+                VariantRecord,
+                variant,
+                resources={t: _known_fields(Resources, r) for t, r in variant["resources"].items()},
+            )
+            for variant in fields["variants"]
+        ]
+        record: Record = _known_fields(Record, fields, variants=variants)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else repr(error)
+        raise InputError(shown(path), f"cannot be read: {reason}", "Rebuild the package.") from None
+    return record
+
+
+def _known_fields(cls: Any, fields: Mapping[str, object], **converted: object) -> Any:
+    """A later release may add fields without changing the schema."""
+    return cls(**{name: fields[name] for name in cls.__dataclass_fields__} | converted)

@@ -1,0 +1,1 @@
+"""NVIDIA's compiler libraries, and the jobs that run them."""

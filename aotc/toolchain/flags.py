@@ -1,0 +1,27 @@
+"""A manifest's options as NVRTC's flags."""
+
+from __future__ import annotations
+
+from aotc.manifest.model import Options
+
+
+def flags_for(options: Options) -> list[str]:
+    """Only what the manifest asks for, so nothing in them depends on the machine."""
+    switches = {
+        "--use_fast_math": options.fast_math,
+        "--device-debug": options.debug,
+        "--generate-line-info": options.lineinfo and not options.debug,
+    }
+    settings = {
+        "--maxrregcount=": options.max_registers,
+        "--ptxas-options=--maxntid=": options.threads_per_block,
+        "--ptxas-options=--opt-level=": options.opt_level,
+    }
+    return [
+        f"--std={options.std}",
+        *(f"--include-path={folder}" for folder in options.include_dirs),
+        *(f"--define-macro={name}={value}" for name, value in options.defines),
+        *(flag for flag, is_on in switches.items() if is_on),
+        *(f"{flag}{value}" for flag, value in settings.items() if value is not None),
+        *options.flags,
+    ]

@@ -1,0 +1,53 @@
+"""A kernel's prototype, learned from the compile that makes its code. See probe.h."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass, replace
+from importlib import resources
+
+from aotc.binary.ctype import Argument, Enum, Pointer
+
+HEADER = "__aotc_probe.h"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What DWARF does not say of a parameter."""
+
+    has_members: bool
+    is_signed_enum: bool
+    item_size: int
+    item_alignment: int
+
+
+@functools.cache
+def header_text() -> str:
+    return resources.files(__package__).joinpath("probe.h").read_text(encoding="utf-8")
+
+
+def expression_for(entry: str) -> str:
+    return f"__aotc_probe<decltype(__aotc_prototype_of({entry}))>"
+
+
+def facts_in(prototype: str) -> list[Facts]:
+    """`prototype` is the lowered name of `expression_for`."""
+    listed = re.search(r"__aotc_factsIJ((?:Ly\d+E)*)E", prototype)
+    assert listed, prototype
+    numbers = [int(number) for number in re.findall(r"\d+", listed[1])]
+    return [
+        Facts(bool(numbers[at]), bool(numbers[at + 1]), numbers[at + 2], numbers[at + 3])
+        for at in range(0, len(numbers), 4)
+    ]
+
+
+def complete(argument: Argument, facts: Facts) -> Argument:
+    kind = argument.type
+    if isinstance(kind, Enum):
+        modulus = 1 << 8 * kind.size
+        members = tuple((n, v if facts.is_signed_enum else v % modulus) for n, v in kind.members)
+        return replace(argument, type=replace(kind, members=members, signed=facts.is_signed_enum))
+    if isinstance(kind, Pointer) and kind.is_record and facts.item_alignment > kind.alignment:
+        return replace(argument, type=replace(kind, alignment=facts.item_alignment))
+    return argument

@@ -1,0 +1,65 @@
+"""What to do about the errors that people meet most under NVRTC."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from aotc.errors import suggest
+from aotc.toolchain.declarations import DeclaredKernel, declared_kernels
+from aotc.toolchain.job import Unit
+from aotc.toolchain.log import Diagnostic
+
+_STANDARD_HEADER = re.compile(
+    r'cannot open source file "(\w+|(std\w+|math|assert|limits|float|string|inttypes)\.h)"'
+)
+
+
+def with_remedy(diagnostic: Diagnostic) -> Diagnostic:
+    if diagnostic.remedy or diagnostic.severity != "error":
+        return diagnostic
+    return replace(diagnostic, remedy=_remedy(diagnostic.message))
+
+
+def _remedy(message: str) -> str:
+    if _STANDARD_HEADER.match(message):
+        return "NVRTC has no standard headers. Use libcu++'s, such as <cuda/std/cstdint>."
+    if message.startswith("cannot open source file"):
+        return "Add its folder to `include_dirs`, as a path from the manifest."
+    if "not allowed in JIT mode" in message:
+        return "Mark it __device__; or, if it is host code, put it inside #ifndef __CUDACC_RTC__."
+    if re.search(r"not supported on \.target|requires \.target", message):
+        return "Give the kernel its own `targets`, or guard the code with __CUDA_ARCH__."
+    if message.startswith("Unresolved extern function"):
+        return "Define the function in this source, or in a header that it includes."
+    if re.search(r"unrecognized option|[Uu]nknown option|invalid (value|option)", message):
+        return "Check `flags` and `std` in the manifest. NVRTC's flags are not all nvcc's."
+    return ""
+
+
+def missing_kernel(entry: str, reason: str, unit: Unit) -> Diagnostic:
+    """`reason` is NVRTC's complaint about the entry's name expression."""
+    kernels = {kernel.name: kernel for kernel in declared_kernels(unit.text)}
+    name = entry.partition("<")[0].rpartition("::")[2].strip("& ")
+    if "instance of function template" in reason:
+        cause = f"`{entry}` is a template, and its arguments are not all given"
+        template = kernels.get(name) or DeclaredKernel(name, entry.partition("<")[0], "class T")
+        remedy = "In the manifest, write {} and {}.".format(*template.instantiation())
+    elif "overloaded function" in reason:
+        cause = f"`{entry}` is overloaded"
+        remedy = f'Choose one by its parameters, as in: entry = "(void(*)(float*, int)){entry}"'
+    elif "__global__" in reason or "constant value" in reason:
+        cause, remedy = f"`{entry}` is not a kernel", "Declare it `__global__ void`."
+    elif name in kernels and kernels[name].qualified_name != entry.partition("<")[0]:
+        cause = f"there is no kernel `{entry}`"
+        remedy = f"Did you mean `{kernels[name].qualified_name}`? Name it with `entry`."
+    elif name in kernels or (f'"{name}"' not in reason and "Error in parsing" not in reason):
+        cause = f"there is no kernel `{entry}`: {reason}"
+        remedy = (
+            "Give its full C++ name as `entry`, with its namespace and template arguments, "
+            "and check that no #if leaves it out for this target."
+        )
+    else:
+        cause = f"there is no kernel `{entry}`"
+        remedy = f"{suggest(name, kernels, 'kernels in the file')} Name it with `entry`."
+    return Diagnostic("error", cause, unit.source, remedy=remedy)
