@@ -37,5 +37,9 @@ class _Lookups(ast.NodeTransformer):
         return ast.Name(f"params[{literal(node.id)}]")
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        function = ast.Name("rt.cdiv") if ast.unparse(node.func) == "cdiv" else node.func
-        return ast.Call(function, [self.visit(argument) for argument in node.args], [])
+        arguments = [self.visit(argument) for argument in node.args]
+        if ast.unparse(node.func) != "cdiv":
+            return ast.Call(node.func, arguments, [])
+        # -(-a // b) rounds up, and costs no call.
+        quotient = ast.BinOp(ast.UnaryOp(ast.USub(), arguments[0]), ast.FloorDiv(), arguments[1])
+        return ast.UnaryOp(ast.USub(), quotient)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,23 +13,11 @@ from aotc.codegen.formulas import formula
 from aotc.codegen.model import BuiltVariant, prototype
 from aotc.codegen.names import argument_names, argument_positions, camel_case, unused
 from aotc.codegen.text import call, literal
-from aotc.codegen.types import Types, union
+from aotc.codegen.types import Types, plain_class, union
 from aotc.manifest.model import Kernel
 
 T = TypeVar("T", bound=Hashable)
 
-_LAUNCH_OPTIONS = {
-    "grid": "hints.Dimensions",
-    "block": "hints.Dimensions",
-    "shared": "int",
-    "stream": "hints.Stream",
-    "cluster": "hints.Dimensions",
-    "cooperative": "bool",
-    "dependent": "bool",
-    "device": "hints.Device",
-    "backend": "str",
-    "options": "hints.Options",
-}
 _MOST_IN_DOCSTRING = 8
 
 
@@ -40,6 +28,8 @@ class _Form:
     name: str
     hints: dict[str, str]
     formulas: list[str]
+    inputs: str  # the arguments that the formulas read
+    plain: str | None  # the test for arguments that need no converting, if any can pass it
 
 
 def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
@@ -82,7 +72,8 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
             name: union(type(value).__name__ for value in values)
             for name, values in kernel.params.items()
         },
-        launch_options=_LAUNCH_OPTIONS,
+        launch=unused("launch", names),
+        hints=next(iter(forms.values())).hints if len(forms) == 1 else None,
         types=types,
         signatures=signature_code,
         variables=variable_code,
@@ -101,6 +92,7 @@ def _forms(
     by_names: dict[tuple[str, ...], list[tuple[Argument, ...]]] = {}
     for arguments in lists:
         by_names.setdefault(argument_names(arguments), []).append(arguments)
+    taken = {*kernel.params, *(name for names in by_names for name in names)}
     return {
         names: _Form(
             name=f"{stem}Variant{number if len(by_names) > 1 else ''}",
@@ -112,9 +104,37 @@ def _forms(
                 formula(option, dimensions, argument_positions(alike[0]))
                 for option, dimensions in kernel.shape.items()
             ],
+            inputs=_inputs(kernel, names, alike[0]),
+            plain=_plain_test(names, alike, taken),
         )
         for number, (names, alike) in enumerate(by_names.items(), 1)
     }
+
+
+def _inputs(kernel: Kernel, names: tuple[str, ...], arguments: tuple[Argument, ...]) -> str:
+    positions = argument_positions(arguments)
+    expressions = [expression for some in kernel.shape.values() for expression in some]
+    read = sorted({positions[name] for e in expressions for name in e.names if name in positions})
+    return names[read[0]] if len(read) == 1 else f"({', '.join(names[at] for at in read)})"
+
+
+def _plain_test(
+    names: tuple[str, ...], alike: Sequence[tuple[Argument, ...]], taken: Collection[str]
+) -> str | None:
+    # An argument named `type` would hide the function.
+    if {"type", "int", "float", "bool"} & set(names):
+        return None
+    tests, receiver = [], unused("self", taken)
+    for at, name in enumerate(names):
+        classes = {plain_class(arguments[at].type) for arguments in alike}
+        if classes == {None}:
+            return None
+        is_uniform = len(classes) == 1
+        tests.append(
+            f"type({name}) is {classes.pop() if is_uniform else f'{receiver}._plain[{at}]'}"
+        )
+    flat = " and ".join(tests)
+    return flat if len(flat) <= 88 else "(\n    " + "\n    and ".join(tests) + "\n)"
 
 
 def _signature(kernel: Kernel, arguments: tuple[Argument, ...], types: Types) -> str:

@@ -45,4 +45,6 @@ def package_files(
 
 def runtime_files() -> dict[str, bytes]:
     sources = sorted(resources.files("aotc.runtime").iterdir(), key=lambda source: source.name)
-    return {f"runtime/{s.name}": s.read_bytes() for s in sources if s.name.endswith(".py")}
+    return {
+        f"runtime/{s.name}": s.read_bytes() for s in sources if s.name.endswith((".py", ".pyi"))
+    }

@@ -28,7 +28,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         as_tuple=_as_tuple, docstring=docstring, literal=literal, union=union
     )
-    environment.globals.update(merged=lambda first, second: first | second, unused=unused)
+    environment.globals.update(unused=unused)
     return environment
 
 

@@ -109,6 +109,18 @@ class Types:
         return unused(name, [cls.name for cls in classes])
 
 
+def plain_class(kind: CType) -> str | None:
+    """The class of value that the runtime packs as it is. See `CType.plain`."""
+    if isinstance(kind, Pointer):
+        return "int" if kind.alignment == 1 else None
+    plain = (
+        getattr(getattr(parts, kind.dtype.upper(), None), "plain", None)
+        if isinstance(kind, Scalar)
+        else None
+    )
+    return plain and plain.__name__
+
+
 def union(hints: Iterable[str]) -> str:
     return " | ".join(dict.fromkeys(hints))
 

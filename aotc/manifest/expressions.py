@@ -11,13 +11,16 @@ from typing import Any, TypeGuard
 
 from aotc.errors import InputError, suggest
 from aotc.manifest.keys import Key
-from aotc.runtime.shapes import cdiv
 
 _MOST_CHARACTERS = 2000
 _MOST_DEPTH = 50
 _MOST_BITS = 4096
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {"cdiv": cdiv, "min": min, "max": max}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "cdiv": lambda numerator, denominator: -(-numerator // denominator),
+    "min": min,
+    "max": max,
+}
 _INDEXED = ("shape", "strides")
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {

@@ -14,10 +14,8 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-
-import filelock
 
 from aotc.codegen.model import CONTENT_FOLDER
 from aotc.errors import BuildError, InputError
@@ -26,7 +24,7 @@ from aotc.wording import shown
 
 _SWITCH = "__init__.py"
 _UNFINISHED = ".aotc-unfinished"
-_OURS = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)|runtime/\w+\.py")
+_OURS = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)|runtime/\w+\.pyi?")
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -49,7 +47,7 @@ def publish(package: Path, files: Mapping[str, bytes]) -> None:
     staging = package.with_name(f".{package.name}{_UNFINISHED}")
     try:
         package.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(package.with_name(f".{package.name}.lock")):
+        with _locked(package.parent):
             check_destination(package)
             shutil.rmtree(staging, ignore_errors=True)  # from a build that was killed
             fixed = [name for name in files if name != _SWITCH and not _is_content_named(name)]
@@ -69,6 +67,23 @@ def publish(package: Path, files: Mapping[str, bytes]) -> None:
             f"cannot be written: {error.strerror or error}",
             "Check the free space and the permissions. Any earlier package there is intact.",
         ) from None
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock the folder itself where that works, so as to leave no file in the user's tree."""
+    with contextlib.ExitStack() as stack:
+        try:
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except (ImportError, OSError):  # Windows, or NFS
+            import filelock
+
+            stack.enter_context(filelock.FileLock(folder / ".aotc.lock"))
+        yield
 
 
 def _is_content_named(name: str) -> bool:

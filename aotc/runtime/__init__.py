@@ -15,13 +15,11 @@ from .errors import (
 )
 from .gpus import Device, devices
 from .kernel import Kernel
-from .launch import BoundLaunch
 from .memory import Buffer, to_device
 from .package import preload
 from .variant import Variant
 
 __all__ = [
-    "BoundLaunch",
     "Buffer",
     "Device",
     "DriverError",

@@ -45,7 +45,10 @@ class ArrayView:
 
     def place(self) -> int:
         """A GPU's ordinal, ANY_GPU or HOST."""
-        return gpus.place_of(self.address) if self.size else ANY_GPU
+        return ANY_GPU if 0 in self.shape else gpus.place_of(self.address)
+
+    def is_portable(self) -> bool:
+        return gpus.is_portable(self.address)
 
     def stream(self, ordinal: int) -> int | None:
         """The stream that the array's library would use on that GPU, if it has a preference."""
@@ -77,9 +80,16 @@ def is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 def place_of_host_array(view: ArrayView) -> int:
     """An array that its library calls a host array may yet lie in pinned or managed memory."""
     try:
-        return ArrayView.place(view)
+        return HOST if ArrayView.place(view) == HOST else ANY_GPU
     except Error:
         return HOST
+
+
+def host_array_error(view: ArrayView) -> TypeError:
+    return TypeError(
+        f"this {type(view.owner).__name__} is a host array, in memory that a GPU cannot reach. "
+        "Copy it to the device first, as with runtime.to_device(array) or tensor.cuda()"
+    )
 
 
 def moved() -> ValueError:
@@ -138,8 +148,10 @@ class HostView(InterfaceView):
 
     __slots__ = ()
 
-    def place(self) -> int:
-        return place_of_host_array(self)
+    def __init__(self, owner: Any) -> None:
+        super().__init__(owner, owner.__array_interface__)
+        if place_of_host_array(self) == HOST:  # the first thing to say, whatever else is wrong
+            raise host_array_error(self)
 
     def refresh(self) -> None:
         if self.owner.__array_interface__["data"][0] != self.address:

@@ -30,6 +30,8 @@ class Function:
         self.handle = handle
         self.argument = c_void_p.from_param(handle)  # ready for `driver.quick_launch`
         self.device = device
+        # The id of its context, or None while its module has variables yet to be written.
+        self.ready_in: int | None = None
         self.max_threads = self._get(_MAX_THREADS)
         self.static_shared = self._get(_STATIC_SHARED)
         self.granted_shared = max(0, _DEFAULT_SHARED - self.static_shared)

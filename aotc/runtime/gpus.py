@@ -90,13 +90,15 @@ def ordinal_of(device: object) -> int:
 
 
 def place_of(address: int) -> int:
-    """A GPU's ordinal; ANY_GPU for pinned and managed memory; HOST if CUDA does not know it."""
+    """The ordinal of the GPU that the memory was allocated for; HOST if CUDA does not know it."""
     ordinal = _pointer_attribute(_DEVICE_ORDINAL, address)
-    if ordinal is None:
-        return HOST
-    if _pointer_attribute(_MEMORY_TYPE, address) == _HOST_MEMORY:
-        return ANY_GPU
-    return ANY_GPU if _pointer_attribute(_IS_MANAGED, address) else ordinal
+    return HOST if ordinal is None else ordinal
+
+
+def is_portable(address: int) -> bool:
+    """Pinned and managed memory suit any GPU, whichever they were allocated for."""
+    is_pinned = _pointer_attribute(_MEMORY_TYPE, address) == _HOST_MEMORY
+    return is_pinned or bool(_pointer_attribute(_IS_MANAGED, address))
 
 
 def _pointer_attribute(attribute: int, address: int) -> int | None:

@@ -35,12 +35,13 @@ def image_for(package: Package, file: str, size: int, sha256: str, targets: str)
 
 
 class _Module:
-    __slots__ = ("handle", "ordinal", "unwritten")
+    __slots__ = ("functions", "handle", "ordinal", "unwritten")
 
     def __init__(self, handle: int, ordinal: int, unwritten: dict[str, bytes]) -> None:
         self.handle = handle
         self.ordinal = ordinal
         self.unwritten = unwritten
+        self.functions: dict[str, Function] = {}
 
 
 class Image:
@@ -54,23 +55,19 @@ class Image:
         self._sha256 = sha256
         self._data: bytes | None = None  # kept, since the driver may read it after loading
         self._modules: dict[int, _Module] = {}
-        self._functions: dict[tuple[int, str], Function] = {}
-        self._ready: dict[str, dict[int, Function]] = {}
         self._written: dict[int, dict[str, bytes]] = {}
-
-    def ready_functions(self, symbol: str) -> dict[int, Function]:
-        """A live map from context id to the function, where it can be launched as it stands."""
-        return self._ready.setdefault(symbol, {})
 
     def function(self, symbol: str, context: Context, owner: str) -> Function:
         with _lock:
             module = self._module(context, owner)
-            function = self._functions.get((context.id, symbol))
+            function = module.functions.get(symbol)
             if function is None:
                 # With lazy loading, this is where the driver first looks at the code.
-                handle = self._load(context, owner, "cuModuleGetFunction", module, symbol.encode())
-                function = self._functions[context.id, symbol] = Function(handle, context.device)
-            self.ready_functions(symbol)[context.id] = function
+                handle = self._load(
+                    context, owner, "cuModuleGetFunction", module.handle, symbol.encode()
+                )
+                function = module.functions[symbol] = Function(handle, context.device)
+            function.ready_in = context.id
             return function
 
     def is_loaded(self, context: Context) -> bool:
@@ -78,7 +75,7 @@ class Image:
 
     def read_variable(self, symbol: str, context: Context, owner: str) -> bytes:
         with _lock:
-            return transfers.download(*_variable(self._module(context, owner), symbol))
+            return transfers.download(*_variable(self._module(context, owner).handle, symbol))
 
     def write_variable(self, symbol: str, data: bytes, context: Context, owner: str) -> None:
         """Set a variable in every module on the context's GPU, including those loaded later."""
@@ -86,15 +83,15 @@ class Image:
         with _lock:
             self._written.setdefault(ordinal, {})[symbol] = data
             # Another context may have been destroyed, so its module waits until it is next used.
-            for identity, module in self._modules.items():
+            for module in self._modules.values():
                 if module.ordinal == ordinal:
                     module.unwritten[symbol] = data
-                    for ready in self._ready.values() if identity != context.id else ():
-                        ready.pop(identity, None)
+                    for function in module.functions.values():
+                        function.ready_in = None
             if self.is_loaded(context):
                 self._module(context, owner)
 
-    def _module(self, context: Context, owner: str) -> int:
+    def _module(self, context: Context, owner: str) -> _Module:
         module = self._modules.get(context.id)
         if module is None:
             handle = self._load(context, owner, "cuModuleLoadData", self._verified())
@@ -104,7 +101,7 @@ class Image:
         for symbol, data in list(module.unwritten.items()):
             transfers.upload(_variable(module.handle, symbol)[0], data)
             del module.unwritten[symbol]
-        return module.handle
+        return module
 
     def _verified(self) -> bytes:
         # cuModuleLoadData takes no length, so it would read past the end of a truncated file.

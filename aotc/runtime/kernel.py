@@ -5,13 +5,13 @@ from __future__ import annotations
 from .arrays import ArrayView
 from .errors import ARGUMENT_ERRORS, rephrase
 from .images import image_for
-from .launch import LAUNCH_OPTIONS, BoundLaunch, Launch
 from .operands import Operands, is_array
+from .options import LAUNCH_OPTIONS, spelled_out
 from .selection import Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from .package import Package
@@ -50,7 +50,7 @@ class Kernel:
         self._variants: dict[tuple[Any, ...], Variant] = {}
         self._choices: dict[tuple[Any, ...], Variant] = {}
         # Where all variants have their pointers in the same places, any one can resolve them.
-        places = {(len(s), *(at for at, _, _ in s.pointers)) for _, s in signatures}
+        places = {(len(s), *s.pointers) for _, s in signatures}
         self._resolver = signatures[0][1] if len(places) == 1 else None
 
     @property
@@ -73,6 +73,10 @@ class Kernel:
 
         return Variables(self.name, lambda: self.variants)
 
+    @property
+    def __signature__(self) -> Any:
+        return spelled_out(self.__call__)
+
     def preload(self, *, device: object = None) -> None:
         """Load every variant now, so that no launch has to."""
         for variant in self.variants:
@@ -86,7 +90,7 @@ class Kernel:
         variant, arguments = self._arrange(arguments, named)
         variant(*arguments, **named)
 
-    def bind(self, /, *arguments: Any, **named: Any) -> BoundLaunch:
+    def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], None]:
         variant, arguments = self._arrange(arguments, named)
         return variant.bind(*arguments, **named)
 
@@ -101,36 +105,26 @@ class Kernel:
             raise rephrase(error, self.name) from None
 
     def _launch(
-        self,
-        given: tuple[Any, ...],
-        arguments: tuple[Any, ...],
-        grid: object,
-        block: object,
-        shared: object,
-        stream: object,
-        rare: tuple[Any, ...],
+        self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
     ) -> None:
-        variant, resolved, operands = self._dispatch(given, arguments, stream)
+        variant, resolved, operands = self._dispatch(given, arguments, options)
         if operands is None:
-            variant._launch(arguments, grid, block, shared, stream, rare)
-            return
-        try:
-            Launch(variant, resolved, operands, grid, block, shared, rare).run()
-        except ARGUMENT_ERRORS as error:
-            raise rephrase(error, variant.name) from None
+            variant(*arguments, **options)
+        else:
+            variant._launch(resolved, options, operands)
 
     def _bind(
-        self, given: tuple[Any, ...], arguments: tuple[Any, ...], *options: Any
-    ) -> BoundLaunch:
-        variant, resolved, _ = self._dispatch(given, arguments, options[3])
-        return variant._bind(resolved, *options)
+        self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
+    ) -> Callable[[], None]:
+        variant, resolved, operands = self._dispatch(given, arguments, options)
+        return variant._bind(resolved, options, operands)
 
     def _dispatch(
-        self, given: tuple[Any, ...], arguments: tuple[Any, ...], stream: object
+        self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
     ) -> tuple[Variant, Sequence[Any], Operands | None]:
-        """The variant and the resolved arguments; no operands if the variant is to resolve them."""
+        """The variant; and the resolved arguments and their operands, if there are arrays."""
         try:
-            operands = Operands(stream)
+            operands = Operands(options.get("stream"))
             if self._resolver is None:
                 return self._choose(given, _elements(_views(arguments, operands))), arguments, None
             resolved = self._resolver.resolve(arguments, operands)
@@ -201,7 +195,7 @@ def _elements(resolved: Sequence[Any]) -> tuple[str | None, ...]:
 def _views(arguments: Sequence[Any], operands: Operands) -> list[Any]:
     """For when it is not yet known which arguments are pointers: those that are device arrays."""
     return [
-        operands.view(value)
+        operands.resolve(value)
         if not hasattr(value, "__array_interface__")
         and (is_array(value) or hasattr(value, "__cuda_array_interface__"))
         else value

@@ -113,7 +113,7 @@ class Buffer:
     def _launch_view(self) -> ArrayView:
         return _BufferView(self)
 
-    def __enter__(self) -> Buffer:
+    def __enter__(self) -> Buffer:  # noqa: PYI034 (typing.Self needs Python 3.11)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -157,6 +157,9 @@ class _BufferView(ArrayView):
 
     def place(self) -> int:
         return self.owner.device.ordinal if self.address else gpus.ANY_GPU
+
+    def is_portable(self) -> bool:
+        return False
 
     def refresh(self) -> None:
         if self.owner._address is None:

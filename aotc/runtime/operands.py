@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import streams
-from .arrays import ArrayView, HostView, InterfaceView, TorchView
+from .arrays import ArrayView, HostView, InterfaceView, TorchView, host_array_error
 from .errors import ARGUMENT_ERRORS, rephrase
 from .gpus import ANY_GPU, HOST
 
@@ -12,35 +12,42 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Reader = Callable[[Any, "int | None"], ArrayView]
+    Reader = Callable[[Any, "int | None"], "ArrayView | int"]
 
 
 class Operands:
     """Collects arrays as a launch's arguments are converted, and keeps them alive."""
 
-    __slots__ = ("addresses", "arrays", "chosen_stream", "name", "stream_owner")
+    __slots__ = ("arrays", "chosen_stream", "name", "stream_owner")
 
     def __init__(self, stream: object = None) -> None:
         self.stream_owner = stream
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []
-        self.addresses: list[int] = []
         self.name = ""  # of the argument that is being converted
 
-    def view(self, value: Any) -> ArrayView:
+    def resolve(self, value: Any) -> ArrayView | int:
+        """A pointer's argument as a view or as an address, neither of them checked yet."""
         reader = _readers.get(type(value))
         if reader is None:
             reader = _readers[type(value)] = _reader_for(type(value))
         return reader(value, self.chosen_stream)
 
-    def ordinal(self, demanded: int | None) -> int | None:
-        """The GPU that the arrays are on, or None if they would suit any."""
+    def ordinal(self, demanded: int | None, current: int | None) -> int | None:
+        """The GPU that the arrays must be used on, or None if they would suit any."""
+        expected = current if demanded is None else demanded
+        for _, view in self.arrays:
+            if view.place() != expected:
+                return self._settle_ordinal(demanded)
+        return expected if self.arrays else demanded
+
+    def _settle_ordinal(self, demanded: int | None) -> int | None:
         ordinal, witness = demanded, ""
         for name, view in self.arrays:
             place = view.place()
             if place == HOST:
-                raise host_array_error(name, view)
-            if place in (ANY_GPU, ordinal):
+                raise rephrase(host_array_error(view), name)
+            if place in (ANY_GPU, ordinal) or view.is_portable():
                 continue
             if ordinal is not None:
                 other = f"{witness} is on" if witness else "device= asks for"
@@ -87,15 +94,11 @@ class Operands:
                 raise rephrase(error, name) from None
 
 
-def host_array_error(name: str, view: ArrayView) -> TypeError:
-    return TypeError(
-        f"{name}: this {type(view.owner).__name__} is a host array, in memory that a GPU cannot "
-        "reach. Copy it to the device first, as with runtime.to_device(array) or tensor.cuda()"
-    )
-
-
 def is_array(value: object) -> bool:
-    kind = type(value)
+    return _is_array_class(type(value))
+
+
+def _is_array_class(kind: type) -> bool:
     return hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
 
 
@@ -103,8 +106,10 @@ _readers: dict[type, Reader] = {}
 
 
 def _reader_for(kind: type) -> Reader:
-    if issubclass(kind, ArrayView):
-        return lambda view, stream: view
+    if kind is type(None):
+        return lambda none, stream: 0
+    if hasattr(kind, "__index__") and kind is not bool and not _is_array_class(kind):
+        return lambda address, stream: int(address.__index__())
     libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if any(base.__module__ == "torch" and base.__name__ == "Tensor" for base in kind.__mro__):
         return lambda tensor, stream: TorchView(tensor)
@@ -126,7 +131,7 @@ def _by_protocol(value: Any, stream: int | None) -> ArrayView:
     if interface is not None:
         return InterfaceView(value, interface)
     if hasattr(value, "__array_interface__") and hasattr(value, "__len__"):
-        return HostView(value, value.__array_interface__)
+        return HostView(value)
     if hasattr(value, "__dlpack__"):
         return _by_dlpack(value, stream)
     raise TypeError(f"expected a device array, an address or None, not {type(value).__name__}")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from . import dtypes
-from .arrays import ArrayView, HostView
-from .gpus import HOST
-from .operands import host_array_error, is_array
+from .arrays import ArrayView
 from .scalars import CType
 
 TYPE_CHECKING = False
@@ -13,6 +11,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .operands import Operands
+
+# What allocators give, and more than any type needs.
+_USUAL_ALIGNMENT = 256
 
 
 class Pointer(CType):
@@ -42,31 +43,20 @@ class Pointer(CType):
     def takes(self, dtype: str) -> bool:
         return dtype in self.elements or not self.elements
 
-    def resolve(self, value: Any, operands: Operands) -> ArrayView | int:
-        """An argument as a view or as an address, neither of them checked yet."""
-        if value is None:
-            return 0
-        if type(value) is int or isinstance(value, ArrayView):
-            return value
-        if hasattr(value, "__index__") and not isinstance(value, bool) and not is_array(value):
-            return int(value.__index__())
-        return operands.view(value)
-
     def convert(self, value: Any, operands: Operands) -> Any:
-        target = self.resolve(value, operands)
+        target = value if isinstance(value, ArrayView) else operands.resolve(value)
         if isinstance(target, int):
             if not 0 <= target < 1 << 64:
                 raise OverflowError(f"{target} is not a 64-bit address")
             if target % self.alignment:
                 raise _misaligned(target, self.alignment)
-            operands.addresses.append(target)
             return target
         self._check(target)
         operands.arrays.append((operands.name, target))
         return target.address
 
     def _check(self, view: ArrayView) -> None:
-        if not self.takes(view.dtype):
+        if view.dtype not in self.elements and self.elements:
             expected = dtypes.describe(self.elements[0])
             raise TypeError(f"expected an array of {expected}, not {dtypes.describe(view.dtype)}")
         if not view.writable and not self.const:
@@ -80,8 +70,12 @@ class Pointer(CType):
                 f"{view.strides}. Pass a contiguous copy; or, if the kernel takes strides, list "
                 "the argument under `strided` in kernels.toml"
             )
-        if self.elements and view.address % (alignment := self._alignment_for(view)):
-            raise _misaligned(view.address, alignment)
+        if (
+            view.address % _USUAL_ALIGNMENT
+            and self.elements
+            and view.address % self._alignment_for(view)
+        ):
+            raise _misaligned(view.address, self._alignment_for(view))
         if self.item_size > view.itemsize and view.size * view.itemsize % self.item_size:
             raise ValueError(
                 f"the array's {view.size * view.itemsize} bytes are not a whole number of "
@@ -92,12 +86,6 @@ class Pointer(CType):
         if view.dtype[0] == "V":
             return self.alignment
         return max(self.alignment, view.itemsize // 2 if view.dtype[0] == "c" else view.itemsize)
-
-
-def refuse_host_array(name: str, target: ArrayView | int) -> None:
-    """Being on the host is the first thing to say of a NumPy array, whatever else is wrong."""
-    if isinstance(target, HostView) and target.place() == HOST:
-        raise host_array_error(name, target)
 
 
 def _misaligned(address: int, alignment: int) -> ValueError:

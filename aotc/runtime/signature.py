@@ -1,12 +1,11 @@
-"""A kernel's parameters as the compiler saw them, and the memory that a launch is packed into."""
+"""A kernel's parameters, as the compiler saw them."""
 
 from __future__ import annotations
 
 import struct
-from ctypes import addressof, byref, c_uint64, c_void_p, create_string_buffer
 
 from .errors import ARGUMENT_ERRORS, rephrase
-from .pointers import Pointer, refuse_host_array
+from .pointers import Pointer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,14 +14,6 @@ if TYPE_CHECKING:
 
     from .operands import Operands
     from .scalars import CType
-    from .shapes import Shape
-
-# CUlaunchConfig: grid, block and shared bytes; the stream; the attributes and their number.
-_CONFIG = "<7I4xQQI4x"
-
-# CUlaunchAttribute: an id, then a union whose members of interest are up to three integers.
-_ATTRIBUTE = struct.Struct("<I4x3I52x")
-_COOPERATIVE, _CLUSTER_DIMENSION, _PROGRAMMATIC_SERIALIZATION = 2, 4, 6
 
 
 class Argument:
@@ -48,46 +39,51 @@ class Signature:
     def __init__(self, *arguments: Argument) -> None:
         self.arguments = arguments
         self.names = tuple(argument.name for argument in arguments)
-        self.plain_types = [argument.type.plain for argument in arguments]
-        self.pointers = tuple(
-            (at, argument.name, argument.type)
-            for at, argument in enumerate(arguments)
-            if isinstance(argument.type, Pointer)
-        )
+        self.pointers = {
+            at: a.name for at, a in enumerate(arguments) if isinstance(a.type, Pointer)
+        }
+        self._plain = tuple((at, a.type.plain) for at, a in enumerate(arguments))
         # The driver takes each value through its own pointer and knows the offsets that the GPU
         # wants, which vary by architecture. So here, values need only be aligned for the host.
-        layout, self.offsets = _CONFIG, []
-        size = struct.calcsize(_CONFIG)
+        layout, self.offsets, self.size = "<", [], 0
         for argument in arguments:
             padding = -argument.type.size % 8
             layout += f"{argument.type.format}{padding}x"
-            self.offsets.append(size)
-            size += argument.type.size + padding
-        self.size = size
-        self.pack_into = struct.Struct(layout).pack_into
-        # Frames that no thread is using. `pop` and `append` are atomic.
-        self.spare_frames: list[Frame] = []
+            self.offsets.append(self.size)
+            self.size += argument.type.size + padding
+        self.layout = struct.Struct(layout)
 
     def resolve(self, arguments: Sequence[Any], operands: Operands) -> list[Any]:
         """The arguments, with each pointer's as an array view or an address."""
         resolved = list(arguments)
-        for at, name, pointer in self.pointers:
-            try:
-                resolved[at] = pointer.resolve(resolved[at], operands)
-            except ARGUMENT_ERRORS as error:
-                raise rephrase(error, name) from None
-            refuse_host_array(name, resolved[at])
+        for at, name in self.pointers.items():
+            if type(resolved[at]) is not int:
+                try:
+                    resolved[at] = operands.resolve(resolved[at])
+                except ARGUMENT_ERRORS as error:
+                    raise rephrase(error, name) from None
         return resolved
 
-    def convert(self, arguments: Sequence[Any], operands: Operands) -> list[Any]:
-        values = []
-        for argument, value in zip(self.arguments, arguments, strict=True):
-            operands.name = argument.name
-            try:
-                values.append(argument.type.convert(value, operands))
-            except ARGUMENT_ERRORS as error:
-                raise rephrase(error, f"{argument.name} ({argument.c_type})") from None
-        return values
+    def pack(self, arguments: Sequence[Any], operands: Operands) -> tuple[list[Any], bytes]:
+        """The converted values, and their bytes."""
+        values = list(arguments)
+        for at, plain in self._plain:
+            if type(values[at]) is not plain:
+                values[at] = self._convert(at, values[at], operands)
+        try:
+            return values, self.layout.pack(*values)
+        except (struct.error, OverflowError):
+            for at, value in enumerate(arguments):  # to name the one that is out of range
+                self._convert(at, value, operands)
+            raise
+
+    def _convert(self, at: int, value: Any, operands: Operands) -> Any:
+        argument = self.arguments[at]
+        operands.name = argument.name
+        try:
+            return argument.type.convert(value, operands)
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, f"{argument.name} ({argument.c_type})") from None
 
     def __len__(self) -> int:
         return len(self.arguments)
@@ -103,41 +99,3 @@ class Signature:
 
     def __repr__(self) -> str:
         return f"<Signature {self}>"
-
-
-class Frame:
-    """The memory that cuLaunchKernelEx reads. One thread at a time may use it."""
-
-    __slots__ = (
-        "_attributes",
-        "_pack_into",
-        "buffer",
-        "config",
-        "context_id",
-        "context_id_out",
-        "parameters",
-    )
-
-    def __init__(self, signature: Signature) -> None:
-        self.buffer = (c_uint64 * (signature.size // 8))()
-        self.config = byref(self.buffer)
-        addresses = [addressof(self.buffer) + offset for offset in signature.offsets]
-        self.parameters = byref((c_void_p * len(addresses))(*addresses)) if addresses else None
-        self.context_id = c_uint64()
-        self.context_id_out = byref(self.context_id)
-        self._attributes = create_string_buffer(3 * _ATTRIBUTE.size)
-        self._pack_into = signature.pack_into
-
-    def fill(self, shape: Shape, stream: int, values: Sequence[Any]) -> None:
-        attributes = []
-        if shape.cooperative:
-            attributes.append((_COOPERATIVE, 1, 0, 0))
-        if shape.cluster:
-            attributes.append((_CLUSTER_DIMENSION, *shape.cluster))
-        if shape.dependent:
-            attributes.append((_PROGRAMMATIC_SERIALIZATION, 1, 0, 0))
-        for index, attribute in enumerate(attributes):
-            _ATTRIBUTE.pack_into(self._attributes, index * _ATTRIBUTE.size, *attribute)
-        address = addressof(self._attributes) if attributes else 0
-        config = (*shape.grid, *shape.block, shape.shared, stream, address, len(attributes))
-        self._pack_into(self.buffer, 0, *config, *values)

@@ -19,6 +19,8 @@ _EVENT_DISABLE_TIMING = 2
 
 def handle_of(stream: Any) -> int:
     """The handle for a `stream=`: an int, or an object with `__cuda_stream__`."""
+    if type(stream) is int and 0 <= stream < 1 << 64:
+        return stream
     protocol = getattr(stream, "__cuda_stream__", None)
     if protocol is not None:
         # An early draft of the protocol made it an attribute.

@@ -73,7 +73,7 @@ class Variables:
             raise rephrase(error, f"{self._owner}: {name}") from None
         with contexts.Entered(self._ordinal) as context:
             ordinal = context.device.ordinal
-            operands.ordinal(ordinal)
+            operands.ordinal(ordinal, ordinal)
             for image, symbol, kind in copies:
                 image.write_variable(symbol, encoded[kind], context, self._owner)
                 _pointed_to[image.file, symbol, ordinal] = operands

@@ -1,33 +1,38 @@
-"""One compiled version of a kernel. Generated subclasses give it a typed `__call__` and `bind`."""
+"""One compiled version of a kernel. A generated subclass types its `__call__` and `bind`."""
 
 from __future__ import annotations
 
 import struct
 
-from . import contexts, driver, gpus
+from . import contexts, driver, gpus, streams
+from .binding import bind
 from .errors import ARGUMENT_ERRORS, rephrase
-from .launch import NO_RARE_OPTIONS, BoundLaunch, Launch, launch_failure
+from .formulas import Shapes
+from .frame import UNKNOWN, Frame
+from .launch import Launch, launch_failure
 from .operands import Operands
+from .options import spelled_out
 from .shapes import dim3
-from .signature import Frame
 from .state import dry_runs, recorders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from .contexts import Context
+    from .formulas import Formula
     from .function import Function
     from .images import Image
     from .kernel import Kernel
     from .scalars import CType
-    from .shapes import Dim3, Formula
+    from .shapes import Dim3
     from .signature import Signature
     from .variables import Variables
 
 _ReadOnlyDict = type(type.__dict__)
-_PACKING_ERRORS = (struct.error, ArithmeticError, AttributeError, TypeError, ValueError)
+_DOUBTS = (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_IMMUTABLE = (int, bool, str, tuple, type(None))
 
 
 def variant_name(kernel: str, params: Mapping[str, object]) -> str:
@@ -69,23 +74,12 @@ class Variant:
         self._params = params
         self._image = image
         self._variables = variables
-        self._required_block = required_block
-        self._ready = image.ready_functions(symbol)
-        self._frames = signature.spare_frames
-        self._pack_into = signature.pack_into
-
-        # What the manifest fixes for this variant, whatever the arguments.
-        self._formula_for = formulas = {formula.option: formula for formula in self._formulas}
-        self._fixed: dict[str, Any] = {"shared": 0, "cluster": None}
-        for option, formula in formulas.items():
-            self._fixed.pop(option, None)
-            if not formula.reads:
-                self._fixed[option] = formula.evaluate(params, ())
-        self._grid = formulas["grid"].evaluate if "grid" in formulas else _unknown
-        self._block: Dim3 | None = self._fixed.get("block")
-        self._shared: int | None = self._fixed.get("shared")
-        is_ordinary = not (self._cooperative or required_block or "cluster" in formulas)
-        self._plain_types = signature.plain_types if is_ordinary else None
+        self._shapes = Shapes(self._formulas, params, self._cooperative, required_block)
+        self._functions: dict[int, Function] = {}  # by context id
+        self._frames: list[Frame] = []  # those that no thread is using; pop and append are atomic
+        self._plain = [argument.type.plain for argument in signature]
+        self._grid = next((f.evaluate for f in self._formulas if f.option == "grid"), _no_grid)
+        self._varying = [f for f in self._shapes.varying.values() if f.option != "grid"]
 
     @property
     def id(self) -> str:
@@ -104,6 +98,10 @@ class Variant:
 
         return Variables(self.name, lambda: [self])
 
+    @property
+    def __signature__(self) -> Any:
+        return spelled_out(self.__call__)
+
     def handle(self, *, device: object = None) -> int:
         """The CUfunction, in the context that a launch on `device` would use."""
         with contexts.Entered(None if device is None else gpus.ordinal_of(device)) as context:
@@ -116,104 +114,118 @@ class Variant:
     def __call__(self, *arguments: Any, **named: Any) -> None:
         raise NotImplementedError
 
-    def bind(self, *arguments: Any, **named: Any) -> BoundLaunch:
+    def bind(self, *arguments: Any, **named: Any) -> Callable[[], None]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<variant {self.name}{self.signature}>"
 
+    def _launch_plain(
+        self, arguments: tuple[Any, ...], inputs: object, options: Mapping[str, Any]
+    ) -> None:
+        """For arguments of their C types' `plain` classes. `inputs` are those that formulas read.
+
+        If a launch differs from the last only in its values and its grid, only those are checked
+        again. On any doubt it goes the long way, which does the explaining.
+        """
+        try:
+            frame = self._frames.pop()
+        except IndexError:
+            frame = Frame(self.signature)
+        key: Any = UNKNOWN
+        try:
+            frame.pack(*arguments)
+            if inputs != frame.inputs or options != frame.options:
+                frame.inputs = UNKNOWN
+                if options or self._varying:
+                    grid, key = self._grid_and_key(arguments, options)
+                else:
+                    grid, key = self._grid(self._params, arguments), options
+                if key != frame.key or not frame.change_grid(grid):
+                    raise ValueError("the frame is configured for another launch")
+                if key.get("stream") is options.get("stream"):  # not an object, which could change
+                    frame.inputs, frame.options = inputs, options
+        except _DOUBTS:
+            pass
+        else:
+            if (
+                not dry_runs
+                and not recorders
+                and not driver.quick_context_id(*frame.context_query)
+                and frame.context_id.value == frame.function.ready_in
+            ):
+                status = driver.quick_launch(*frame.launch)
+                self._frames.append(frame)
+                if status:
+                    raise launch_failure(self, status)
+                return
+            key = frame.key
+        self._launch(arguments, options, frame=frame, key=key)
+
+    def _grid_and_key(
+        self, arguments: Sequence[Any], options: Mapping[str, Any]
+    ) -> tuple[Any, Any]:
+        """The key stands for all of a launch's configuration except its grid."""
+        key = dict(options)
+        if key.get("stream") is not None:
+            key["stream"] = streams.handle_of(key["stream"])
+        for value in key.values():
+            if type(value) not in _IMMUTABLE:
+                raise TypeError("it could change without our seeing it")
+        for formula in self._varying:
+            if key.get(formula.option) is None:
+                key[formula.option] = formula.evaluate(self._params, arguments)
+        grid = key.pop("grid", None)
+        return self._grid(self._params, arguments) if grid is None else dim3(grid), key
+
     def _launch(
         self,
-        arguments: tuple[Any, ...],
-        grid: Any,
-        block: Any,
-        shared: Any,
-        stream: Any,
-        rare: tuple[Any, ...],
+        arguments: Sequence[Any],
+        options: Mapping[str, Any],
+        operands: Operands | None = None,
+        *,
+        frame: Frame | None = None,
+        key: object = UNKNOWN,
     ) -> None:
-        # The short way, for numbers and addresses. It only ever accepts: whatever it is unsure
-        # of goes the long way, which does the explaining. It is flat because calls cost time.
-        if (
-            [*map(type, arguments)] == self._plain_types
-            and rare == NO_RARE_OPTIONS
-            and (stream is None or type(stream) is int)
-            and not dry_runs
-            and not recorders
-        ):
-            try:
-                frame = self._frames.pop()
-            except IndexError:
-                frame = Frame(self.signature)
-            try:
-                gx, gy, gz = self._grid(self._params, arguments) if grid is None else dim3(grid)
-                if block is not None:
-                    bx, by, bz = dim3(block)
-                else:
-                    bx, by, bz = self._block or self._from_manifest("block", arguments)
-                size = self._shared if shared is None else shared
-                if size is None:
-                    size = self._from_manifest("shared", arguments)
-                self._pack_into(
-                    frame.buffer, 0, gx, gy, gz, bx, by, bz, size, stream or 0, 0, 0, *arguments
-                )
-            except _PACKING_ERRORS:
-                pass
-            else:
-                if (
-                    not driver.quick_context_id(None, frame.context_id_out)
-                    and (function := self._ready.get(frame.context_id.value))
-                    and 0 < gx <= 0x7FFF_FFFF
-                    and 0 < gy <= 0xFFFF
-                    and 0 < gz <= 0xFFFF
-                    and 0 < bx * by * bz <= function.max_threads
-                    and bz <= 64
-                    and size <= function.granted_shared
-                    and not function.needs_cluster
-                ):
-                    status = driver.quick_launch(
-                        frame.config, function.argument, frame.parameters, None
-                    )
-                    # A stream of another context is refused; the long way enters that context.
-                    if not (stream and status in (driver.INVALID_CONTEXT, driver.INVALID_HANDLE)):
-                        self._frames.append(frame)
-                        if status:
-                            raise launch_failure(self, status)
-                        return
-            self._frames.append(frame)
+        """With `operands`, the arguments' pointers are resolved already."""
         try:
-            self._prepare(arguments, grid, block, shared, stream, rare).run()
+            frame = frame or self._frames.pop()
+        except IndexError:
+            frame = Frame(self.signature)
+        try:
+            launch = self._prepare(arguments, options, operands)
+            ran = launch.run(frame)
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
+        # Which grids are legal for these depends on more than `change_grid` knows.
+        shape = launch.shape
+        if ran and not (shape.cluster or shape.cooperative or frame.function.needs_cluster):
+            frame.key = key
+        self._frames.append(frame)
 
-    def _bind(self, arguments: Sequence[Any], *options: Any) -> BoundLaunch:
+    def _bind(
+        self, arguments: Sequence[Any], options: Mapping[str, Any], operands: Operands | None = None
+    ) -> Callable[[], None]:
         try:
-            return BoundLaunch(self._prepare(arguments, *options))
+            return bind(self._prepare(arguments, options, operands))
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
 
     def _prepare(
-        self,
-        arguments: Sequence[Any],
-        grid: object,
-        block: object,
-        shared: object,
-        stream: object,
-        rare: tuple[Any, ...],
+        self, arguments: Sequence[Any], options: Mapping[str, Any], operands: Operands | None
     ) -> Launch:
-        operands = Operands(stream)
-        resolved = self.signature.resolve(arguments, operands)
-        return Launch(self, resolved, operands, grid, block, shared, rare)
-
-    def _from_manifest(self, option: str, arguments: Sequence[Any]) -> Any:
-        if option in self._fixed:
-            return self._fixed[option]
-        if option not in self._formula_for:
-            raise TypeError(f"{option}: kernels.toml gives none, so pass {option}=")
-        return self._formula_for[option].value(self._params, arguments)
+        if operands is None:
+            operands = Operands(options.get("stream"))
+            arguments = self.signature.resolve(arguments, operands)
+        return Launch(self, arguments, operands, options)
 
     def _function(self, context: Context) -> Function:
-        return self._ready.get(context.id) or self._image.function(self.symbol, context, self.name)
+        function = self._functions.get(context.id)
+        if function is None or function.ready_in is None:
+            function = self._image.function(self.symbol, context, self.name)
+            self._functions[context.id] = function
+        return function
 
 
-def _unknown(params: object, arguments: object) -> Any:
-    raise TypeError("the manifest gives no formula")
+def _no_grid(params: object, arguments: object) -> Any:
+    raise TypeError("the manifest gives no grid")

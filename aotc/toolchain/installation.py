@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib.metadata
 import os
+import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from aotc.errors import InputError
 
@@ -47,21 +48,24 @@ def find_toolkit() -> Toolkit:
 
 @functools.cache
 def load_library(name: str) -> None:
-    """Load the wheel's library for cuda.bindings, which would settle for a system one."""
+    """Load the wheel's library before cuda.bindings looks, since it would settle for any."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    wheels = os.path.realpath(str(_library_wheel(name).locate_file("nvidia")))
+    pattern = re.compile(rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll")
+    files = [file for file in _library_wheel(name).files or () if pattern.fullmatch(file.name)]
+    if not files:
+        raise InputError(name, "the library is missing from its wheel", _REINSTALL)
+    own = os.path.abspath(files[0].locate())
     try:
-        path = load_nvidia_dynamic_lib(name).abs_path
-    except RuntimeError as error:
-        raise InputError(name, f"cannot be loaded: {error}", _REINSTALL) from None
-    if path and not any(
-        Path(os.path.realpath(p)).is_relative_to(wheels) for p in (path, Path(path).parent)
-    ):
+        ctypes.CDLL(own)
+        used = load_nvidia_dynamic_lib(name).abs_path or own
+    except (OSError, RuntimeError) as error:
+        raise InputError(own, f"cannot be loaded: {error}", _REINSTALL) from None
+    if not os.path.samefile(used, own):
         raise InputError(
-            path,
-            f"this {name} is not the one in {wheels}, so it may not match the headers there",
-            f"Build in a process that has not loaded another CUDA. {_REINSTALL}",
+            used,
+            f"is already loaded, and may not match the headers that come with {own}",
+            "Build in a process that has not loaded another CUDA.",
         )
 
 

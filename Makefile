@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: all build lint test test-full gpu-packages test-gpu clean
+
+all: build
+	$(BIN)/aotc inspect
+
+build: $(VENV)/installed
+	$(BIN)/aotc build
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -n auto
+
+# The tests with a heavy set-up.
+test-full: $(VENV)/installed-full
+	$(BIN)/pytest tests/full
+
+# All that the GPU tests need. Copy build/ and tests/gpu/ to run them on another machine.
+gpu-packages: build
+	$(BIN)/aotc build -m tests/gpu/kernels -o build
+
+test-gpu: gpu-packages
+	$(BIN)/pytest tests/gpu
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/installed-full: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[dev,frameworks]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Each module is a benchmark, run from the repository's root: `python -m benchmarks.launch`."""

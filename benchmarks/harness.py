@@ -1,0 +1,28 @@
+"""Timing rivals side by side."""
+
+import platform
+import statistics
+import subprocess
+import time
+
+from aotc.toolchain.installation import find_toolkit
+
+
+def take_turns(rivals, rounds, summary=statistics.median):
+    """A summary of what each rival returns. They run in turns, so that noise hits all alike."""
+    samples = {name: [] for name in rivals}
+    for _ in range(rounds):
+        for name, measure in rivals.items():
+            samples[name].append(measure())
+    return {name: summary(values) for name, values in samples.items()}
+
+
+def seconds_to_run(command, **options):
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, **options)
+    return time.perf_counter() - start
+
+
+def print_setting():
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    print(f"{python}, {find_toolkit().compiler}, {platform.system()} {platform.machine()}\n")

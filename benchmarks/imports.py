@@ -1,0 +1,59 @@
+"""Time to import a package and fetch one variant, beside starting Python and importing ctypes."""
+
+import compileall
+import sys
+import tempfile
+import venv
+from functools import partial
+from pathlib import Path
+
+import aotc
+from benchmarks.harness import print_setting, seconds_to_run, take_turns
+
+ROUNDS = 41
+
+# The worst case: one kernel holds all the variants, and each has a fatbin of its own.
+MANY = f"""
+[package]
+name = "many"
+targets = ["sm_90"]
+
+[kernels.add]
+source = "add.cu.j2"
+params = {{ A = {list(range(60))}, B = {list(range(50))} }}
+"""
+ADD = 'extern "C" __global__ void add(int* x) { x[{{ A }}] += {{ B }} + 1; }\n'
+
+PROGRAMS = {
+    "import ctypes": "import ctypes",
+    "36 variants": "import refkernels; refkernels.axpy.variant(T='float', BLOCK=256)",
+    "3,000 variants": "import many; many.add.variant(A=59, B=49)",
+}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "kernels.toml").write_text(MANY)
+        (folder / "add.cu.j2").write_text(ADD)
+        print("Building 3,036 variants...", file=sys.stderr)
+        aotc.build(folder, out=folder / "site")
+        aotc.build(Path(__file__).parent / "workload", out=folder / "site")
+        compileall.compile_dir(folder / "site", quiet=1)  # as pip does
+        # An empty environment, since packages that slow Python's start would flatter the ratio.
+        venv.create(folder / "bare", symlinks=True)
+        rivals = {
+            name: partial(
+                seconds_to_run, [folder / "bare/bin/python", "-c", code], cwd=folder / "site"
+            )
+            for name, code in PROGRAMS.items()
+        }
+        seconds = take_turns(rivals, ROUNDS)
+    print_setting()
+    print(f"{'':16}{'ms':>6}{'ratio':>8}")
+    for name, taken in seconds.items():
+        print(f"{name:16}{taken * 1e3:6.1f}{taken / seconds['import ctypes']:8.2f}")
+
+
+if __name__ == "__main__":
+    main()

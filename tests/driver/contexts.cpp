@@ -1,0 +1,113 @@
+// Contexts: a stack for each thread, and a primary one for each device.
+#include "driver.h"
+
+namespace {
+
+thread_local std::vector<CUcontext> stack;
+std::set<CUcontext> contexts;
+std::vector<CUcontext> destroyed;
+std::map<CUdevice, CUcontext> primaries;
+unsigned long long next_id = 1;
+
+// A destroyed context's handle is given out again, as an allocator would. Its id never is.
+CUcontext create(CUdevice device) {
+  capability(device);
+  CUcontext context = destroyed.empty() ? new CUctx_st : destroyed.back();
+  if (!destroyed.empty()) destroyed.pop_back();
+  *context = CUctx_st{device, next_id++};
+  return *contexts.insert(context).first;
+}
+
+CUcontext usable(CUcontext context) {
+  require(contexts.count(context), CUDA_ERROR_INVALID_CONTEXT, "no context, or not a context");
+  require(context->alive, CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context was destroyed");
+  return context;
+}
+
+CUcontext or_current(CUcontext context) {
+  return usable(context || stack.empty() ? context : stack.back());
+}
+
+}  // namespace
+
+CUcontext current_context() { return or_current(nullptr); }
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  API({
+    if (!primaries.count(device)) primaries.emplace(device, create(device));
+    *context = primaries[device];
+    if (!(*context)->alive) (*context)->id = next_id++;
+    (*context)->alive = true;
+    ++(*context)->retained;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  API({
+    require(primaries.count(device) && primaries[device]->retained, CUDA_ERROR_INVALID_CONTEXT,
+            "not retained");
+    if (--primaries[device]->retained == 0) primaries[device]->alive = false;
+  });
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  API({
+    if (primaries.count(device)) primaries[device]->alive = false;
+  });
+}
+
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice device) {
+  API({ stack.push_back(*context = create(device)); });
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+  API({
+    usable(context)->alive = false;
+    destroyed.push_back(context);
+    if (!stack.empty() && stack.back() == context) stack.pop_back();
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) { API({ *context = stack.empty() ? nullptr : stack.back(); }); }
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  API({
+    if (context) usable(context);
+    if (!stack.empty()) stack.pop_back();
+    if (context) stack.push_back(context);
+  });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) { API({ stack.push_back(usable(context)); }); }
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  API({
+    require(!stack.empty(), CUDA_ERROR_INVALID_CONTEXT, "no context to pop");
+    if (context) *context = stack.back();
+    stack.pop_back();
+  });
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  if (idle && !stack.empty()) return *id = stack.back()->id, CUDA_SUCCESS;
+  // Asking whether there is a context breaks no rule, so it is kept out of the record.
+  if (!context && stack.empty()) {
+    CUresult status = api(__func__, [] {});
+    return status ? status : CUDA_ERROR_INVALID_CONTEXT;
+  }
+  API({ *id = or_current(context)->id; });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) { API({ *device = current_context()->device; }); }
+
+CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
+  API({ *device = or_current(context)->device; });
+}
+
+CUresult cuCtxSynchronize() {
+  API({
+    CUcontext context = current_context();
+    forbid_during_capture(false);
+    Event("synchronize").add("context", context->id);
+  });
+}

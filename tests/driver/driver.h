@@ -1,0 +1,131 @@
+// A strict stand-in for libcuda.so.1. It runs no kernel. It checks every call against cuda.h's
+// rules, and records what arrived. The environment sets the machine that it plays:
+//
+//   TEST_DRIVER_GPUS        capabilities, such as "80,90"; empty for none
+//   TEST_DRIVER_VERSION     what cuDriverGetVersion answers
+//   TEST_DRIVER_INIT_ERROR  makes cuInit fail with this code
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+using Bytes = std::vector<unsigned char>;
+using Dim3 = std::array<unsigned, 3>;
+
+struct KernelCode {
+  std::vector<size_t> parameter_sizes;
+  unsigned registers = 0, static_shared = 0, max_threads = 1024;
+  Dim3 required_block{}, required_cluster{};
+  bool explicit_cluster = false;
+};
+
+struct Code {
+  std::string target;
+  std::map<std::string, KernelCode> kernels;
+  std::map<std::string, Bytes> variables;
+};
+
+struct CUctx_st {
+  int device;
+  unsigned long long id;
+  bool alive = true;
+  int retained = 0;
+};
+
+struct CUfunc_st {
+  CUmodule module;
+  std::string name;
+  KernelCode code;
+  unsigned max_dynamic_shared;
+  bool large_clusters = false;
+};
+
+struct CUmod_st {
+  CUcontext context;
+  unsigned long long context_id;
+  Code code;
+  std::map<std::string, CUfunc_st> functions;
+  std::map<std::string, CUdeviceptr> variables;
+};
+
+struct CUstream_st {
+  CUcontext context;
+  bool blocking, capturing = false;
+};
+
+// A call that breaks a rule throws this, and `api` turns it into the CUresult.
+struct Refusal {
+  CUresult code;
+  std::string why;
+};
+
+inline void require(bool holds, CUresult code, const char* why) {
+  if (!holds) throw Refusal{code, why};
+}
+
+// One line of the record, as JSON.
+class Event {
+ public:
+  explicit Event(const char* call);
+  Event& add(const char* key, unsigned long long number);
+  Event& add(const char* key, const std::string& text);
+  Event& add(const char* key, Dim3 dimensions);
+  Event& add_json(const char* key, const std::string& json);
+  ~Event();
+
+ private:
+  std::string json_;
+};
+
+std::string hex(const void* data, size_t size);
+
+// machine.cpp
+extern std::recursive_mutex lock;
+extern std::atomic<bool> idle;
+void begin_call(const char* name);
+int driver_version();
+int capability(CUdevice device);
+int device_attribute(CUdevice_attribute attribute, CUdevice device);
+
+// contexts.cpp
+CUcontext current_context();
+
+// streams.cpp
+void check_stream(CUstream stream, CUcontext context);
+bool is_capturing(CUstream stream);
+void forbid_during_capture(bool relaxed_mode_allows);
+
+// memory.cpp
+CUdeviceptr allocate(const Bytes& contents, CUcontext context);
+const Bytes& contents_at(CUdeviceptr address);
+
+// images.cpp
+Bytes copy_image(const void* image);
+Code load_code(const Bytes& image, int capability);
+
+// modules.cpp
+CUfunction resolve_function(CUfunction handle);
+
+template <class Body>
+CUresult api(const char* name, Body body) {
+  std::lock_guard guard(lock);
+  try {
+    begin_call(name);
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Refusal& refusal) {
+    if (!idle) Event("refused").add("function", name).add("code", refusal.code).add("why", refusal.why);
+    return refusal.code;
+  }
+}
+
+#define API(...) return api(__func__, [&] __VA_ARGS__)

@@ -1,0 +1,189 @@
+// Initialisation, the GPUs, symbol lookup, and the controls that tests use.
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <cstdlib>
+#include <sstream>
+
+#include "driver.h"
+
+std::recursive_mutex lock;
+std::atomic<bool> idle;
+
+namespace {
+
+enum { NOT_CALLED, FAILED, READY } init_state;
+bool forked_after_init;
+std::vector<int> gpus;
+std::string record;
+std::map<std::string, CUresult> planned_failures;
+
+int from_environment(const char* name, int otherwise) {
+  return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
+CUresult not_played() { API({ throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the test driver lacks it"}; }); }
+
+#define NAMED(code) {code, #code}
+const std::map<CUresult, const char*> error_names = {
+    NAMED(CUDA_SUCCESS),
+    NAMED(CUDA_ERROR_INVALID_VALUE),
+    NAMED(CUDA_ERROR_OUT_OF_MEMORY),
+    NAMED(CUDA_ERROR_NOT_INITIALIZED),
+    NAMED(CUDA_ERROR_NO_DEVICE),
+    NAMED(CUDA_ERROR_INVALID_DEVICE),
+    NAMED(CUDA_ERROR_INVALID_IMAGE),
+    NAMED(CUDA_ERROR_INVALID_CONTEXT),
+    NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU),
+    NAMED(CUDA_ERROR_INVALID_PTX),
+    NAMED(CUDA_ERROR_JIT_COMPILER_NOT_FOUND),
+    NAMED(CUDA_ERROR_UNSUPPORTED_PTX_VERSION),
+    NAMED(CUDA_ERROR_INVALID_HANDLE),
+    NAMED(CUDA_ERROR_NOT_FOUND),
+    NAMED(CUDA_ERROR_ILLEGAL_ADDRESS),
+    NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED),
+    NAMED(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE),
+    NAMED(CUDA_ERROR_NOT_SUPPORTED),
+    NAMED(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_ISOLATION),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT),
+    NAMED(CUDA_ERROR_INVALID_CLUSTER_SIZE),
+};
+
+}  // namespace
+
+Event::Event(const char* call) : json_(std::string("{\"call\": \"") + call + '"') {}
+Event::~Event() { record += json_ + "}\n"; }
+
+Event& Event::add_json(const char* key, const std::string& json) {
+  json_ += std::string(", \"") + key + "\": " + json;
+  return *this;
+}
+Event& Event::add(const char* key, unsigned long long number) {
+  return add_json(key, std::to_string(number));
+}
+Event& Event::add(const char* key, const std::string& text) { return add_json(key, '"' + text + '"'); }
+Event& Event::add(const char* key, Dim3 d) {
+  using std::to_string;
+  return add_json(key, "[" + to_string(d[0]) + "," + to_string(d[1]) + "," + to_string(d[2]) + "]");
+}
+
+std::string hex(const void* data, size_t size) {
+  std::string text;
+  for (size_t at = 0; at < size; ++at)
+    for (int shift : {4, 0}) text += "0123456789abcdef"[((const unsigned char*)data)[at] >> shift & 15];
+  return text;
+}
+
+void begin_call(const char* name) {
+  require(!forked_after_init, CUDA_ERROR_NOT_INITIALIZED, "called in a forked child");
+  require(init_state == READY, CUDA_ERROR_NOT_INITIALIZED, "called before cuInit");
+  if (planned_failures.empty()) return;
+  if (auto planned = planned_failures.extract(name)) throw Refusal{planned.mapped(), "as planned"};
+}
+
+int driver_version() { return from_environment("TEST_DRIVER_VERSION", CUDA_VERSION); }
+
+int capability(CUdevice device) {
+  require(0 <= device && device < (int)gpus.size(), CUDA_ERROR_INVALID_DEVICE, "no such device");
+  return gpus[device];
+}
+
+int device_attribute(CUdevice_attribute attribute, CUdevice device) {
+  int sm = capability(device);
+  int opt_in_kib = sm < 80 ? 64 : sm == 80 || sm == 87 ? 163 : 90 <= sm && sm < 120 ? 227 : 99;
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return sm / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return sm % 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return opt_in_kib * 1024;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return sm < 80 ? 1024 : 2048;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 10;
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: return 1;
+    default: throw Refusal{CUDA_ERROR_INVALID_VALUE, "attribute " + std::to_string(attribute)};
+  }
+}
+
+CUresult cuInit(unsigned flags) {
+  std::lock_guard guard(lock);
+  // What real drivers do in a forked child.
+  if (forked_after_init && init_state == FAILED) abort();
+  if (forked_after_init) return CUDA_ERROR_NOT_INITIALIZED;
+  if (flags) return CUDA_ERROR_INVALID_VALUE;
+  if (init_state == READY) return CUDA_SUCCESS;
+  pthread_atfork(nullptr, nullptr, [] { forked_after_init = true; });
+  init_state = FAILED;
+  if (int code = from_environment("TEST_DRIVER_INIT_ERROR", 0)) return CUresult(code);
+  std::istringstream listed(getenv("TEST_DRIVER_GPUS") ? getenv("TEST_DRIVER_GPUS") : "90");
+  for (std::string sm; std::getline(listed, sm, ',');) gpus.push_back(std::stoi(sm));
+  if (gpus.empty()) return CUDA_ERROR_NO_DEVICE;
+  init_state = READY;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = driver_version();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult code, const char** name) {
+  *name = error_names.count(code) ? error_names.at(code) : nullptr;
+  return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult code, const char** meaning) {
+  *meaning = error_names.count(code) ? "the test driver refused" : nullptr;
+  return *meaning ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int* count) { API({ *count = gpus.size(); }); }
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  API({
+    capability(ordinal);
+    *device = ordinal;
+  });
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  API({ snprintf(name, length, "Test GPU %d", capability(device)); });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  API({ *value = device_attribute(attribute, device); });
+}
+
+// cuda.h makes this cuGetProcAddress_v2. It takes base names. cuda.core wants every function of
+// the driver to exist, so one that is not played here resolves, and then refuses to be called.
+CUresult cuGetProcAddress(const char* base, void** function, int version, cuuint64_t,
+                          CUdriverProcAddressQueryResult* status) {
+  static const std::map<std::string, int> v2_since = {
+      {"cuCtxGetDevice", 13000}, {"cuCtxSynchronize", 13000}, {"cuStreamGetCtx", 12050}};
+  static void* self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  bool has_two = v2_since.count(base), wants_v2 = !has_two || version >= v2_since.at(base);
+  *function = wants_v2 ? dlsym(self, (std::string(base) + "_v2").c_str()) : nullptr;
+  if (!*function && !(has_two && wants_v2)) *function = dlsym(self, base);
+  if (!*function) *function = (void*)not_played;
+  if (status) *status = CU_GET_PROC_ADDRESS_SUCCESS;
+  return CUDA_SUCCESS;
+}
+
+extern "C" {
+
+// The events since the last call, as lines of JSON.
+const char* testDriverTakeRecord() {
+  static std::string taken;
+  std::lock_guard guard(lock);
+  taken = std::move(record);
+  record.clear();
+  return taken.c_str();
+}
+
+void testDriverFailNext(const char* function, int code) {
+  std::lock_guard guard(lock);
+  planned_failures[function] = CUresult(code);
+}
+
+// For benchmarks: the calls that a launch makes return at once, unchecked and unrecorded.
+void testDriverSetIdle(int value) { idle = value; }
+}

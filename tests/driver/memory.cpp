@@ -1,0 +1,113 @@
+// Memory. A device address is not mapped, so a client that reads one on the host crashes.
+#include "driver.h"
+
+namespace {
+
+enum Kind { DEVICE, PINNED, MANAGED };
+
+struct Allocation {
+  Kind kind;
+  CUcontext context;
+  size_t size;
+  Bytes contents;  // of device memory; the other kinds are the host's own
+};
+
+constexpr size_t CAPACITY = size_t(1) << 32;
+std::map<CUdeviceptr, Allocation> allocations;
+CUdeviceptr next_address = 0x7000'0000'0000'0000;
+
+std::pair<const CUdeviceptr, Allocation>& containing(CUdeviceptr address, size_t size) {
+  auto after = allocations.upper_bound(address);
+  require(after != allocations.begin(), CUDA_ERROR_INVALID_VALUE, "not CUDA memory");
+  auto& found = *std::prev(after);
+  require(address + size <= found.first + found.second.size, CUDA_ERROR_INVALID_VALUE, "not CUDA memory");
+  return found;
+}
+
+void* copyable(CUdeviceptr address, size_t size) {
+  current_context();
+  forbid_during_capture(false);
+  auto& [start, allocation] = containing(address, size);
+  return allocation.kind == DEVICE ? &allocation.contents[address - start] : (void*)address;
+}
+
+}  // namespace
+
+CUdeviceptr allocate(const Bytes& contents, CUcontext context) {
+  CUdeviceptr address = next_address;
+  next_address += (contents.size() / 256 + 2) * 256;
+  allocations[address] = {DEVICE, context, contents.size(), contents};
+  return address;
+}
+
+const Bytes& contents_at(CUdeviceptr address) { return allocations.at(address).contents; }
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  API({
+    forbid_during_capture(true);
+    require(size, CUDA_ERROR_INVALID_VALUE, "zero bytes");
+    require(size < CAPACITY, CUDA_ERROR_OUT_OF_MEMORY, "more than the device has");
+    *address = allocate(Bytes(size, 0xCD), current_context());
+  });
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
+  API({
+    *address = (CUdeviceptr)calloc(size, 1);
+    allocations[*address] = {MANAGED, current_context(), size, {}};
+  });
+}
+
+CUresult cuMemHostRegister(void* memory, size_t size, unsigned) {
+  API({ allocations[(CUdeviceptr)memory] = {PINNED, current_context(), size, {}}; });
+}
+
+CUresult cuMemHostUnregister(void* memory) {
+  API({ require(allocations.erase((CUdeviceptr)memory), CUDA_ERROR_INVALID_VALUE, "not registered"); });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  API({
+    current_context();
+    forbid_during_capture(true);
+    require(allocations.erase(address), CUDA_ERROR_INVALID_VALUE, "not an allocation");
+    Event("free").add("address", address);
+  });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
+  API({
+    memcpy(copyable(to, size), from, size);
+    Event("upload").add("address", to).add("size", size);
+  });
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
+  API({
+    memcpy(to, copyable(from, size), size);
+    Event("download").add("address", from).add("size", size);
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (idle) return *(int*)value = 0, CUDA_SUCCESS;
+  // Asking about host memory breaks no rule, so the answer is kept out of the record.
+  CUresult answer = CUDA_SUCCESS, status = api(__func__, [&] {
+    const Allocation* found;
+    try {
+      found = &containing(address, 1).second;
+    } catch (const Refusal& refusal) {
+      answer = refusal.code;
+      return;
+    }
+    if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+      *(int*)value = found->context->device;
+    else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+      *(unsigned*)value = found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)
+      *(unsigned*)value = found->kind == MANAGED;
+    else
+      throw Refusal{CUDA_ERROR_INVALID_VALUE, "attribute " + std::to_string(attribute)};
+  });
+  return status ? status : answer;
+}

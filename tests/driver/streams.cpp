@@ -1,0 +1,117 @@
+// Streams, events and graph capture.
+#include "driver.h"
+
+struct CUevent_st {
+  CUcontext context;
+  bool recorded = false;
+  CUstream stream = nullptr;
+};
+
+namespace {
+
+std::set<CUstream> streams;
+std::set<CUevent> events;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+bool is_legacy(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY; }
+bool is_default(CUstream stream) { return is_legacy(stream) || stream == CU_STREAM_PER_THREAD; }
+
+CUstream created(CUstream stream) {
+  require(streams.count(stream), CUDA_ERROR_INVALID_HANDLE, "not a stream");
+  return stream;
+}
+
+CUevent created(CUevent event) {
+  require(events.count(event), CUDA_ERROR_INVALID_HANDLE, "not an event");
+  return event;
+}
+
+CUcontext context_of(CUstream stream) {
+  return is_default(stream) ? current_context() : created(stream)->context;
+}
+
+}  // namespace
+
+bool is_capturing(CUstream stream) { return !is_default(stream) && created(stream)->capturing; }
+
+void check_stream(CUstream stream, CUcontext context) {
+  require(context_of(stream) == context, CUDA_ERROR_INVALID_HANDLE, "a stream of another context");
+  for (CUstream other : streams)
+    require(!(is_legacy(stream) && other->capturing && other->blocking && other->context == context),
+            CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream, while a blocking one captures");
+}
+
+void forbid_during_capture(bool relaxed_mode_allows) {
+  if (relaxed_mode_allows && capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  for (CUstream stream : streams)
+    require(!stream->capturing, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a stream is capturing");
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  API({ streams.insert(*stream = new CUstream_st{current_context(), !(flags & CU_STREAM_NON_BLOCKING)}); });
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
+  return cuStreamCreate(stream, flags);
+}
+
+CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) { API({ *least = *greatest = 0; }); }
+
+CUresult cuStreamDestroy(CUstream stream) { API({ streams.erase(created(stream)); }); }
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) { API({ *context = context_of(stream); }); }
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  API({ require(!is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "it is capturing"); });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  API({ created(stream)->capturing = true; });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  API({
+    created(stream)->capturing = false;
+    *graph = nullptr;
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  API({
+    check_stream(stream, context_of(stream));
+    *status = is_capturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  API({ std::swap(*mode, capture_mode); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  API({ events.insert(*event = new CUevent_st{current_context()}); });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  API({
+    events.erase(created(event));
+    delete event;
+  });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  API({
+    check_stream(stream, created(event)->context);
+    event->recorded = true;
+    event->stream = stream;
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  API({
+    check_stream(stream, context_of(stream));
+    require(created(event)->recorded, CUDA_ERROR_INVALID_VALUE, "the event was never recorded");
+    require(is_capturing(stream) == is_capturing(event->stream), CUDA_ERROR_STREAM_CAPTURE_ISOLATION,
+            "the wait crosses the edge of a capture");
+    Event("wait").add("stream", (uintptr_t)stream).add("on", (uintptr_t)event->stream);
+  });
+}
