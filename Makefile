@@ -20,8 +20,8 @@ test: lint
 	$(BIN)/pytest -n auto
 
 # The tests with a heavy set-up.
-test-full: $(VENV)/installed-full
-	$(BIN)/pytest tests/full
+test-full: $(VENV)-full/installed
+	$(VENV)-full/bin/pytest tests/full
 
 # All that the GPU tests need. Copy build/ and tests/gpu/ to run them on another machine.
 gpu-packages: build
@@ -31,13 +31,13 @@ test-gpu: gpu-packages
 	$(BIN)/pytest tests/gpu
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) $(VENV)-full build
 
-$(VENV)/installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
+# PyTorch may pin CUDA wheels of its own, so it gets an environment apart.
+$(VENV)/installed: EXTRAS := dev
+$(VENV)-full/installed: EXTRAS := dev,frameworks
 
-$(VENV)/installed-full: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[dev,frameworks]"
+%/installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import byref, c_char_p, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 
 from . import streams
 from .arrays import ArrayView, dense_strides, is_dense, moved, place_of_host_array
@@ -67,12 +67,25 @@ class _ExchangeApi(ctypes.Structure):
 
 
 # Prototypes of our own, since those on `ctypes.pythonapi` are shared with other libraries.
-_capsule_is = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, c_char_p)(
+_capsule_is = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+def work_stream(array_class: type, device_type: int, ordinal: int) -> int | None:
+    """The producer's current stream, if it offers the C exchange API."""
+    capsule = getattr(array_class, "__dlpack_c_exchange_api__", None)
+    if not _capsule_is(capsule, b"dlpack_exchange_api"):
+        return None
+    api = _ExchangeApi.from_address(_capsule_pointer(capsule, b"dlpack_exchange_api"))
+    if api.major != 1:
+        return None
+    stream = c_void_p()
+    api.current_work_stream(device_type, ordinal, byref(stream))
+    return stream.value or 0
 
 
 class DLPackView(ArrayView):
@@ -115,15 +128,7 @@ class DLPackView(ArrayView):
         return ordinal if kind == _CUDA else place_of_host_array(self) if kind == _CPU else ANY_GPU
 
     def stream(self, ordinal: int) -> int | None:
-        capsule = getattr(type(self.owner), "__dlpack_c_exchange_api__", None)
-        if self._device[0] != _CUDA or not _capsule_is(capsule, b"dlpack_exchange_api"):
-            return None
-        api = _ExchangeApi.from_address(_capsule_pointer(capsule, b"dlpack_exchange_api"))
-        if api.major != 1:
-            return None
-        stream = c_void_p()
-        api.current_work_stream(_CUDA, ordinal, byref(stream))
-        return stream.value or 0
+        return work_stream(type(self.owner), _CUDA, ordinal) if self._device[0] == _CUDA else None
 
     def make_ready(self, stream: int) -> None:
         if self._ready_for is None or not streams.are_same(self._ready_for, stream):

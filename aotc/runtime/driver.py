@@ -24,6 +24,7 @@ INVALID_CONTEXT = 201
 INVALID_HANDLE = 400
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
+_NOT_DURING_CAPTURE = 900
 
 # After one of these, every later call in the process fails.
 _FATAL = (700, 710, 714, 715, 716, 717, 718, 719)
@@ -170,6 +171,8 @@ def failure(action: str, status: int, library: ctypes.CDLL | None = None) -> Dri
             ". A kernel launched earlier may be the cause, and CUDA stays unusable until the "
             "process restarts. Run under compute-sanitizer to find the kernel."
         )
+    if status == _NOT_DURING_CAPTURE:
+        message += ". Call runtime.preload() before the capture, and copy no memory during it."
     error = DriverError(message)
     error.code = status
     return error

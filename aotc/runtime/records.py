@@ -18,7 +18,7 @@ class Struct:
     __slots__: tuple[str, ...] = ()
 
     def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in getattr(self, "__match_args__", ())}
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other._fields() == self._fields()

@@ -115,3 +115,10 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
     Event("wait").add("stream", (uintptr_t)stream).add("on", (uintptr_t)event->stream);
   });
 }
+
+// A graph holds nothing here, since its launches were recorded when they were captured.
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* runnable, CUgraph, unsigned long long) {
+  API({ *runnable = nullptr; });
+}
+
+CUresult cuGraphLaunch(CUgraphExec, CUstream stream) { API({ check_stream(stream, current_context()); }); }

@@ -1,0 +1,82 @@
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import aotc
+from tests.driver import Driver, build_driver
+from tests.project import Project
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+# GPU 0 and GPU 1 have machine code in tests/kernels, and GPU 2 has only PTX.
+GPUS = "90,80,100"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def driver_folder(pytestconfig):
+    return build_driver(pytestconfig.cache.mkdir("driver"))
+
+
+@pytest.fixture(scope="session")
+def loaded_driver(driver_folder):
+    # Once it is loaded, the system gives it to whoever asks for libcuda.so.1.
+    os.environ["TEST_DRIVER_GPUS"] = GPUS
+    driver = Driver(driver_folder / "libcuda.so.1")
+    driver.call("cuInit", 0)
+    return driver
+
+
+@pytest.fixture
+def driver(loaded_driver):
+    """Fails the test if the driver had to refuse a call, or a context was left current."""
+    loaded_driver.take_refusals()
+    yield loaded_driver
+    assert loaded_driver.take_refusals() == []
+    assert loaded_driver.current_context() is None
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A folder with the package of tests/kernels."""
+    folder = tmp_path_factory.mktemp("site")
+    aotc.build(ROOT / "tests" / "kernels", out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory):
+    """The package of the repository's own kernels.toml."""
+    return aotc.build(ROOT, out=tmp_path_factory.mktemp("examples")).package
+
+
+@pytest.fixture
+def fresh_import(monkeypatch):
+    """Imports a package anew, so that it has loaded nothing yet."""
+    names = []
+
+    def load(folder, name):
+        names.append(name)
+        monkeypatch.syspath_prepend(folder)
+        return importlib.import_module(name)
+
+    yield load
+    for module in [m for m in sys.modules if m.partition(".")[0] in names]:
+        del sys.modules[module]
+
+
+@pytest.fixture
+def k(site, driver, fresh_import):
+    return fresh_import(site, "samples")

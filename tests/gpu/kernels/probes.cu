@@ -1,0 +1,43 @@
+#include <cooperative_groups.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+struct alignas(64) Ray { int id; float4 dir; const float* weight; };
+
+__constant__ int step = 1;
+
+extern "C" __global__ void values(double* out, signed char c, float f, Ray ray, unsigned long long u,
+                                  __half h, __nv_bfloat16 b, bool flag) {
+  double all[] = {double(c), f, double(ray.id), ray.dir.w, *ray.weight,
+                  double(u), __half2float(h), __bfloat162float(b), double(flag)};
+  for (double value : all) *out++ = value;
+}
+
+extern "C" __global__ void shape(unsigned* out) {
+  unsigned cluster = 1;
+#if __CUDA_ARCH__ >= 900
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(cluster));
+#endif
+  unsigned all[] = {gridDim.x, gridDim.y, gridDim.z, blockDim.x, blockDim.y, blockDim.z, cluster};
+  for (unsigned value : all) *out++ = value;
+}
+
+extern "C" __global__ void count(int* total) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;");
+#endif
+  atomicAdd(total, step);
+}
+
+extern "C" __global__ void reverse(int* x, int n) {
+  extern __shared__ int copy[];
+  for (int i = threadIdx.x; i < n; i += blockDim.x) copy[i] = x[i];
+  __syncthreads();
+  for (int i = threadIdx.x; i < n; i += blockDim.x) x[i] = copy[n - 1 - i];
+}
+
+extern "C" __global__ void rotate(int* x, int n) {
+  int next = x[(blockIdx.x + 1) % n];
+  cooperative_groups::this_grid().sync();
+  x[blockIdx.x] = next;
+}

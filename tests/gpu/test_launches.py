@@ -1,0 +1,120 @@
+"""What the loader sends is what a kernel sees."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def total(probes):
+    return probes.runtime.to_device(np.zeros(1, "i4"))
+
+
+@pytest.fixture
+def hopper(probes):
+    if probes.runtime.devices()[0].capability < 90:
+        pytest.skip("needs sm_90")
+
+
+@pytest.fixture
+def cuda(probes):
+    """The driver's functions, with GPU 0's primary context current."""
+    library = ctypes.CDLL("libcuda.so.1")
+
+    def cuda(name, *arguments):
+        if status := library[name](*arguments):
+            raise RuntimeError(f"{name} returned {status}")
+
+    context = ctypes.c_void_p()
+    cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+    cuda("cuCtxPushCurrent_v2", context)
+    yield cuda
+    cuda("cuCtxPopCurrent_v2", ctypes.byref(context))
+
+
+def test_values(probes):
+    out, weight = probes.runtime.Buffer(9, "float64"), probes.runtime.to_device(np.float32([0.25]))
+    ray = probes.values.Ray(id=7, dir=(1, 2, 3, 4), weight=weight)
+    probes.values(out, -3, 0.5, ray, 2**63, 1.5, -2.5, True)
+    assert out.to_numpy().tolist() == [-3, 0.5, 7, 4, 0.25, 2**63, 1.5, -2.5, 1]
+
+
+def test_shape(probes):
+    out = probes.runtime.Buffer(7, "uint32")
+    probes.shape(out, grid=(2, 3, 4), block=(5, 6, 7))
+    assert out.to_numpy().tolist() == [2, 3, 4, 5, 6, 7, 1]
+
+
+def test_ptx(probes, total):
+    probes.count_from_ptx(total)
+    assert total.to_numpy() == 1
+
+
+def test_repeated_and_bound_launches(probes, cuda, total):
+    step = probes.count.bind(total.address)
+    for _ in range(100):
+        probes.count(total.address)
+        step()
+    assert total.to_numpy() == 200
+
+
+def test_threads_without_a_context(probes, total):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(probes.count, [total] * 200))
+    assert total.to_numpy() == 200
+
+
+def test_every_gpu(probes):
+    totals = [
+        probes.runtime.to_device(np.zeros(1, "i4"), device=d) for d in probes.runtime.devices()
+    ]
+    for total in totals:
+        probes.count(total)
+    assert [total.to_numpy() for total in totals] == [1] * len(totals)
+
+
+def test_a_constant(probes, total):
+    probes.count.globals["step"] = 5
+    probes.count(total)
+    probes.count.globals["step"] = 1
+    assert total.to_numpy() == 5
+
+
+def test_all_the_shared_memory_there_is(probes):
+    values = np.arange(probes.runtime.devices()[0].max_shared // 4, dtype="i4")
+    x = probes.runtime.to_device(values)
+    probes.reverse(x, len(values))
+    np.testing.assert_array_equal(x.to_numpy(), values[::-1])
+
+
+def test_a_cooperative_launch(probes):
+    x = probes.runtime.to_device(np.arange(4, dtype="i4"))
+    probes.rotate(x, 4)
+    assert x.to_numpy().tolist() == [1, 2, 3, 0]
+
+
+def test_a_cluster(probes, hopper):
+    out = probes.runtime.Buffer(7, "uint32")
+    probes.shape(out, grid=(4, 2), block=1, cluster=(2, 2))
+    assert out.to_numpy().tolist() == [4, 2, 1, 1, 1, 1, 4]
+
+
+def test_a_dependent_launch(probes, hopper, total):
+    probes.count(total)
+    probes.count(total, dependent=True)
+    assert total.to_numpy() == 2
+
+
+def test_graph_capture(probes, cuda, total):
+    stream, graph, runnable = (ctypes.c_void_p() for _ in range(3))
+    cuda("cuStreamCreate", ctypes.byref(stream), 1)
+    probes.runtime.preload()
+    cuda("cuStreamBeginCapture_v2", stream, 0)
+    probes.count(total, stream=stream.value)
+    cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
+    cuda("cuGraphInstantiateWithFlags", ctypes.byref(runnable), graph, ctypes.c_uint64(0))
+    for _ in range(3):
+        cuda("cuGraphLaunch", runnable, stream)
+    assert total.to_numpy() == 3

@@ -1,0 +1,1 @@
+// cuda.h includes this, but needs nothing from it on the device.

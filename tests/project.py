@@ -1,0 +1,74 @@
+"""A user's folder, and the ways in which they run things there."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+
+from click.testing import CliRunner
+
+from aotc.cli import main
+
+HEADER = '[package]\nname = "pkg"\ntargets = ["sm_90"]\n'
+KERNEL = 'extern "C" __global__ void k(float* x, int n) { x[0] = n; }\n'
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        self.package = root / "build" / "pkg"
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
+        return path
+
+    def kernel(self, source=KERNEL, settings="", *, file="k.cu", targets=("sm_90",)):
+        """A manifest of one kernel, `k`. Its settings start on line 6."""
+        header = HEADER.replace('["sm_90"]', json.dumps(list(targets)))
+        self.write(file, source)
+        self.write("kernels.toml", f'{header}[kernels.k]\nsource = "{file}"\n{dedent(settings)}')
+        return self
+
+    def run(self, *arguments, status=0):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    def build(self, *arguments):
+        return json.loads(self.run("build", "--json", *arguments).stdout)
+
+    def inspect(self, *arguments):
+        return json.loads(self.run("inspect", "--json", *arguments).stdout)
+
+    def failure(self, *arguments, status=1):
+        """What a failed build says, without its progress lines."""
+        lines = self.run("build", *arguments, status=status).stderr.splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith("["))
+
+    def files(self, folder=None):
+        folder = folder or self.package
+        paths = [p for p in folder.rglob("*") if p.is_file() and p.suffix != ".pyc"]
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def dedent(text):
+    return textwrap.dedent(text).removeprefix("\n")
+
+
+def run_bare(script, path, *, driver=None, python=sys.executable, **environment):
+    """The output of a Python that has no site-packages. It finds a driver by the library path."""
+    environment |= {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    if driver:
+        environment["LD_LIBRARY_PATH"] = str(driver)
+    result = subprocess.run(
+        [python, "-S", "-W", "error", "-c", dedent(script)],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
+    return result.stdout

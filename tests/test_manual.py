@@ -1,0 +1,54 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def test_the_readmes_first_screen(project, driver, fresh_import):
+    (session,) = blocks("README.md", "console")
+    for command in re.findall(r"^\$ aotc (.*)", session, re.M):
+        output = project.run(*shlex.split(command, comments=True)).stdout
+    shown = session.partition("$ aotc inspect\n")[2]
+    # The figures change with the compiler.
+    assert re.sub(r"[\d.─]+", "", output).split() == re.sub(r"[\d.─]+", "", shown).split()
+
+    fresh_import("build", "mykernels")
+    exec(blocks("README.md", "python")[0], {})
+    launch = driver.launch()
+    assert launch.arguments[::3] == [struct.pack("f", 2), struct.pack("i", 4)]
+
+
+def test_the_manifest_page_and_the_python_api(project):
+    shutil.copytree(ROOT / "templates", project.root / "templates")
+    project.write("kernels.toml", blocks("docs/manifest.md", "toml")[0])
+    assert project.build("--target", "90")["variants"] == 5
+    shutil.copy(ROOT / "kernels.toml", project.root)
+    names = {}
+    exec(blocks("docs/cli.md", "python")[0], names)
+    assert "double* y" in names["source"]
+
+
+def test_the_calling_page(examples, driver, fresh_import):
+    x = fresh_import(examples.parent, "mykernels").runtime.Buffer(1000, "float32")
+    exec(blocks("docs/calling.md", "python")[0], {"x": x, "y": x, "n": 1000, "s": driver.stream()})
+    assert [launch.grid[0] for launch in driver.events("launch")] == [4, 8, 64, 4]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
