@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aotc.errors import InputError
+from aotc.pipeline.request import DEFAULT_TIMEOUT, Limits, Request, package_folder
 from aotc.wording import shown
 
 if TYPE_CHECKING:
-    from aotc.manifest.model import Manifest
     from aotc.pipeline.events import BuildResult, Progress
     from aotc.report.inspection import Report
 
@@ -30,22 +30,37 @@ def build(
     jobs: int | None = None,
     kernels: Sequence[str] = (),
     targets: Sequence[str] = (),
+    plan: bool = False,
+    check: bool = False,
+    keep_going: bool = False,
+    cache: bool = True,
+    cache_dir: StrPath | None = None,
+    cache_size: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory_limit: int | None = None,
     progress: Progress | None = None,
 ) -> BuildResult:
-    """Build a manifest's package into `out`, with up to `jobs` compilers at once."""
-    from aotc.manifest.load import load_manifest
-    from aotc.pipeline.build import run_build
+    """Build a manifest's package. The keywords are the options of `aotc build`, sizes in bytes."""
+    from aotc.cache.settings import open_store
+    from aotc.cache.store import Store
     from aotc.pipeline.events import Progress
-    from aotc.pipeline.plan import make_plan
-    from aotc.pipeline.workers import default_worker_count
-    from aotc.toolchain.installation import find_toolkit
-    from aotc.toolchain.nvrtc import supported_capabilities
+    from aotc.pipeline.receipt import redeem_receipt
 
-    loaded = load_manifest(Path(manifest))
-    supported, compiler = supported_capabilities(), find_toolkit().compiler
-    plan = make_plan(loaded, supported, compiler, kernels=kernels, targets=targets)
-    package = _package_folder(loaded, out)
-    return run_build(plan, package, jobs or default_worker_count(), progress or Progress())
+    request = Request(
+        manifest=_manifest_file(manifest),
+        out=None if out is None else Path(out),
+        kernels=_several(kernels),
+        targets=_several(targets),
+        mode="plan" if plan else "check" if check else "build",
+        keep_going=keep_going,
+        limits=Limits(jobs, timeout, memory_limit),
+    )
+    store = open_store(cache_dir, cache_size) if cache else Store(None)
+    if result := redeem_receipt(store, request):
+        return result
+    from aotc.pipeline.build import run_build
+
+    return run_build(request, store, progress or Progress())
 
 
 def inspect(path: StrPath = DEFAULT_MANIFEST) -> Report:
@@ -73,9 +88,12 @@ def render(
     return variant.name, Renderer(loaded).render(variant).text
 
 
-def _package_folder(manifest: Manifest, out: StrPath | None) -> Path:
-    folder = manifest.out if out is None else out
-    return Path(os.path.abspath(folder)).joinpath(*manifest.name.split("."))
+def _manifest_file(path: StrPath) -> Path:
+    return Path(path, DEFAULT_MANIFEST) if os.path.isdir(path) else Path(path)
+
+
+def _several(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _find_package(path: Path) -> Path:
@@ -85,7 +103,8 @@ def _find_package(path: Path) -> Path:
     if is_package(path):
         return path
     if path.suffix == ".toml" or (path / DEFAULT_MANIFEST).is_file():
-        package = _package_folder(load_manifest(path), None)
+        manifest = load_manifest(path)
+        package = package_folder(manifest.root / manifest.out, manifest.name)
         if not is_package(package):
             raise InputError(shown(package), "has not been built", "Run `aotc build`.")
         return package

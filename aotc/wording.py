@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 
@@ -22,3 +23,11 @@ def shown(path: Path) -> str:
     """A path as the user would type it from here."""
     path = Path(os.path.abspath(path))
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def parse_size(text: str) -> int:
+    """`512M`, `1.5GiB` or a number of bytes. The units are powers of 1,024."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
+    if match is None:
+        raise ValueError(f"{text!r} is not a size, such as 512M or 2G")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))

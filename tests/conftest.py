@@ -19,9 +19,16 @@ settings.load_profile("seeded")
 GPUS = "90,80,100"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_users_cache(tmp_path_factory):
+    os.environ["AOTC_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, tmp_path_factory, monkeypatch):
+    """The working directory, with an empty cache of its own."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AOTC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     return Project(tmp_path)
 
 

@@ -22,7 +22,7 @@ _IS_KERNEL = 0x10
 
 _RECORD = struct.Struct("<BBH")
 _HAS_DATA = 4
-_MAX_THREADS, _REQUIRED_THREADS = 0x05, 0x10
+_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER = 0x05, 0x10, 0x3D
 _STACK, _REGISTERS = 0x12, 0x2F
 _PARAMETER, _LARGE_PARAMETER = 0x17, 0x45
 _UNKNOWN_STACK = 0xFFFF_FFFF
@@ -41,6 +41,7 @@ class Function:
     parameter_sizes: tuple[int, ...]
     max_threads: int | None  # from __launch_bounds__
     required_block: Dim3 | None  # from __block_size__
+    required_cluster: Dim3 | None  # from __cluster_dims__
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class _Reader:
             if attribute in (_PARAMETER, _LARGE_PARAMETER):
                 ordinal, word = struct.unpack_from("<4xH2xI", data)
                 sizes[ordinal] = word >> 18 if attribute == _PARAMETER else word & 0xFFFF
-            elif attribute in (_MAX_THREADS, _REQUIRED_THREADS):
+            elif attribute in (_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER):
                 threads[attribute] = struct.unpack_from("<3I", data)
         bounds = threads.get(_MAX_THREADS)
         return Function(
@@ -110,6 +111,7 @@ class _Reader:
             parameter_sizes=tuple(sizes[ordinal] for ordinal in range(len(sizes))),
             max_threads=bounds[0] * bounds[1] * bounds[2] if bounds else None,
             required_block=threads.get(_REQUIRED_THREADS),
+            required_cluster=threads.get(_REQUIRED_CLUSTER),
         )
 
     def _reserved_shared(self) -> int:

@@ -1,10 +1,20 @@
-"""The names of variables and enumerators, which NVRTC's DWARF gives in mangled form."""
+"""From mangled symbols to the names that people wrote."""
 
 from __future__ import annotations
 
 import re
 
+import pycxxfilt
+
 _LENGTH = re.compile(r"L?(\d+)")
+
+
+def demangle(symbol: str) -> str:
+    """`void ops::fill<float>(float*)`, or the symbol itself if it is not a mangled name."""
+    try:
+        return (symbol.startswith("_Z") and pycxxfilt.demangle(symbol)) or symbol
+    except ValueError:
+        return symbol
 
 
 def qualified_name(symbol: str) -> list[str] | None:

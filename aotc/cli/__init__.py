@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from aotc.cli.build import build
+from aotc.cli.cache import cache
 from aotc.cli.init import init
 from aotc.cli.inspect import inspect
-from aotc.cli.messages import print_error
+from aotc.cli.messages import print_json_error, print_message
 from aotc.cli.render import render
-from aotc.errors import Error
+from aotc.errors import Error, InputError
 from aotc.version import __version__
 
 _INTERRUPTED = 130
@@ -19,10 +20,19 @@ _INTERRUPTED = 130
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Not from the parsed options, since parsing them may be what fails.
+        as_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                print_json_error(InputError("aotc", error.format_message(), "See --help."))
+            raise
         except Error as error:
-            print_error(error, as_json=ctx.meta.get("json", False))
+            for message in error.messages():
+                print_message(*message)
+            if as_json:
+                print_json_error(error)
             ctx.exit(error.exit_status)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
@@ -31,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, build, inspect, render],
+    commands=[init, build, inspect, render, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="aotc")

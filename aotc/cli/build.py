@@ -2,14 +2,17 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
 from aotc import api
 from aotc.cli.messages import print_json, print_message
-from aotc.cli.options import json_option, manifest_option
-from aotc.cli.progress import shown_progress
-from aotc.wording import counted, shown
+from aotc.cli.options import cache_dir_option, cache_size_option, json_option, manifest_option
+from aotc.cli.progress import describe, shown_progress
+from aotc.pipeline.events import BuildResult
+from aotc.pipeline.request import DEFAULT_TIMEOUT
+from aotc.wording import counted, parse_size, shown
 
 
 @click.command()
@@ -24,35 +27,71 @@ from aotc.wording import counted, shown
     "-j",
     "--jobs",
     type=click.IntRange(min=1),
-    help="Compilers to run at once. [default: all cores]",
+    help="Compilers to run at once. [default: what the cores and the memory allow]",
 )
 @click.option(
     "--target", "targets", multiple=True, help="Build for this target, not the manifest's. Repeats."
 )
 @click.option("--kernel", "kernels", multiple=True, help="Build only this kernel. Repeats.")
+@click.option("--plan", is_flag=True, help="Say what would be compiled, and stop.")
+@click.option("--explain", is_flag=True, help="Say why each job is compiled.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing, and fail if the package is out of date."
+)
+@click.option("-k", "--keep-going", is_flag=True, help="Run every job, even after one has failed.")
+@cache_dir_option
+@cache_size_option
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    metavar="SECONDS",
+    help=f"Fail a job that takes longer. [default: {DEFAULT_TIMEOUT:g}]",
+)
+@click.option(
+    "--memory-limit",
+    type=parse_size,
+    metavar="SIZE",
+    help="Fail a job that uses more. [default: 3/4 of the memory]",
+)
 @json_option
-def build(
-    manifest: Path,
-    out: Path | None,
-    jobs: int | None,
-    targets: tuple[str, ...],
-    kernels: tuple[str, ...],
-    as_json: bool,
-) -> None:
+def build(as_json: bool, explain: bool, no_cache: bool, **options: Any) -> None:
     """Compile the manifest's kernels into a Python package."""
+    if options["plan"] and options["check"]:
+        raise click.UsageError("Pass --plan or --check, not both.")
     start = time.monotonic()
-    with shown_progress() as progress:
-        result = api.build(
-            manifest, out=out, jobs=jobs, kernels=kernels, targets=targets, progress=progress
-        )
+    with shown_progress(explain=explain) as progress:
+        result = api.build(**options, cache=not no_cache, progress=progress)
     for warning in result.warnings:
-        print_message(warning.severity, warning.place, warning.body)
+        print_message(*warning.located(result.root))
+    if options["plan"]:
+        for compile in () if as_json else result.compiles:
+            click.echo(describe(compile, explain=explain))
+        click.echo(
+            f"{counted(result.compiled, 'job')} to compile, {result.cached:,} cached", err=True
+        )
+    else:
+        _summarise(result, time.monotonic() - start)
+    if as_json:
+        fields = ("variants", "compiled", "cached", "partial", "changed")
+        print_json(
+            {
+                "package": str(result.package),
+                **{name: getattr(result, name) for name in fields},
+                "compiles": [vars(compile) for compile in result.compiles],
+            }
+        )
+
+
+def _summarise(result: BuildResult, seconds: float) -> None:
+    package = shown(result.package) + (" (partial)" if result.partial else "")
     click.echo(
-        f"Built {shown(result.package)}{' (partial)' if result.partial else ''}: "
-        f"{counted(result.variants, 'variant')} from {counted(result.compiled, 'job')} "
-        f"in {time.monotonic() - start:.1f}s",
+        f"{f'Built {package}' if result.changed else f'{package} is up to date'}: "
+        f"{counted(result.variants, 'variant')}, {counted(result.compiled, 'job')} compiled and "
+        f"{result.cached:,} cached, in {seconds:.1f}s",
         err=True,
     )
-    if as_json:
-        fields = ("variants", "compiled", "cached", "partial")
-        print_json({"package": str(result.package), **{f: getattr(result, f) for f in fields}})
+    if result.slowest:
+        slowest = ", ".join(f"{unit} {taken:.1f}s" for unit, taken in result.slowest)
+        click.echo(f"Slowest: {slowest}", err=True)

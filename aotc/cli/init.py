@@ -46,12 +46,12 @@ def init(files: tuple[Path, ...], name: str) -> None:
 
 def _tables_for(files: tuple[Path, ...]) -> str:
     from aotc.codegen.names import identifier, unused
-    from aotc.manifest.files import read_text
+    from aotc.manifest.files import decode, read_bytes
     from aotc.toolchain.declarations import declared_kernels
 
     tables, taken = [], {"runtime"}
     for file in dict.fromkeys(files):
-        kernels = declared_kernels(read_text(file, str(file)))
+        kernels = declared_kernels(decode(read_bytes(file, str(file)), str(file)))
         if not kernels:
             raise InputError(str(file), "has no __global__ function", "Leave the file out.")
         for kernel in kernels:

@@ -18,11 +18,8 @@ def print_message(severity: str, place: str, body: str) -> None:
     click.echo(f"{click.style(f'{place}:', bold=True)} {label} {body}", err=True)
 
 
-def print_error(error: Error, *, as_json: bool) -> None:
-    for severity, place, body in error.messages():
-        print_message(severity, place, body)
-    if as_json:
-        print_json({"error": {"place": error.place, "cause": error.cause, "remedy": error.remedy}})
+def print_json_error(error: Error) -> None:
+    print_json({"error": {"place": error.place, "cause": error.cause, "remedy": error.remedy}})
 
 
 def print_json(fields: dict[str, object]) -> None:

@@ -7,12 +7,7 @@ from pathlib import Path
 import click
 
 from aotc.api import DEFAULT_MANIFEST
-
-
-def _remember_json(context: click.Context, option: click.Parameter, value: bool) -> bool:
-    context.meta["json"] = value  # so that a failure is reported as JSON too
-    return value
-
+from aotc.wording import parse_size
 
 manifest_option = click.option(
     "-m",
@@ -22,6 +17,15 @@ manifest_option = click.option(
     show_default=True,
     help="The manifest, or its folder.",
 )
-json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print one JSON document."
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+cache_dir_option = click.option(
+    "--cache-dir",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="The cache's folder. [default: AOTC_CACHE_DIR, or the user's cache folder]",
+)
+cache_size_option = click.option(
+    "--cache-size",
+    type=parse_size,
+    metavar="SIZE",
+    help="The most that the cache may hold. [default: AOTC_CACHE_SIZE, or 5G]",
 )

@@ -3,40 +3,50 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import click
 
-from aotc.pipeline.events import Progress
+from aotc.pipeline.events import Compile, Progress
+
+
+def describe(compile: Compile, *, explain: bool = False) -> str:
+    return f"{compile.unit} for {', '.join(compile.targets)}" + f": {compile.reason}" * explain
 
 
 @contextmanager
-def shown_progress() -> Iterator[Progress]:
-    progress = _Bar() if sys.stderr.isatty() else _Lines()
-    try:
-        yield progress
-    finally:
-        if isinstance(progress, _Bar):
-            progress.stop()
+def shown_progress(*, explain: bool) -> Iterator[Progress]:
+    with ExitStack() as stack:
+        yield _Bar(explain, stack) if sys.stderr.isatty() else _Lines(explain)
 
 
 class _Lines(Progress):
-    def started(self, jobs: int) -> None:
-        self._total, self._done = jobs, 0
+    def __init__(self, explain: bool) -> None:
+        self._explain = explain
 
-    def finished(self, label: str, targets: Sequence[str], seconds: float, failed: bool) -> None:
+    def started(self, compiles: Sequence[Compile]) -> None:
+        self._total, self._done = len(compiles), 0
+        for compile in compiles if self._explain else ():
+            click.echo(describe(compile, explain=True), err=True)
+
+    def finished(self, compile: Compile, seconds: float, failed: bool) -> None:
         self._done += 1
-        count = f"[{self._done:>{len(str(self._total))}}/{max(self._total, self._done)}]"
-        result = "failed" if failed else f"{seconds:.1f}s"
-        click.echo(f"{count} {label} for {', '.join(targets)}: {result}", err=True)
+        count = f"[{self._done:>{len(str(self._total))}}/{self._total}]"
+        click.echo(
+            f"{count} {describe(compile)}: {'failed' if failed else f'{seconds:.1f}s'}", err=True
+        )
 
 
-class _Bar(Progress):
-    def __init__(self) -> None:
-        self.stop: Callable[[], None] = lambda: None
+class _Bar(_Lines):
+    def __init__(self, explain: bool, stack: ExitStack) -> None:
+        super().__init__(explain)
+        self._stack = stack
 
-    def started(self, jobs: int) -> None:
+    def started(self, compiles: Sequence[Compile]) -> None:
+        super().started(compiles)
+        if not compiles:
+            return
         from rich import console, progress, table
 
         label = table.Column(no_wrap=True, overflow="ellipsis", ratio=1)
@@ -50,9 +60,8 @@ class _Bar(Progress):
             transient=True,
             expand=True,
         )
-        self._task = self._bar.add_task("compiling", total=jobs)
-        self._bar.start()
-        self.stop = self._bar.stop
+        self._task = self._bar.add_task("compiling", total=len(compiles))
+        self._stack.enter_context(self._bar)
 
-    def finished(self, label: str, targets: Sequence[str], seconds: float, failed: bool) -> None:
-        self._bar.update(self._task, advance=1, description=f"{label} for {', '.join(targets)}")
+    def finished(self, compile: Compile, seconds: float, failed: bool) -> None:
+        self._bar.update(self._task, advance=1, description=describe(compile))

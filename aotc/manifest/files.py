@@ -15,12 +15,15 @@ _MARKS = (
 )
 
 
-def read_text(path: Path, shown_as: str) -> str:
-    """With `\\n` line ends. Bytes that are not UTF-8 are kept, as `encode` restores them."""
+def read_bytes(path: Path, shown_as: str) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise InputError(shown_as, f"cannot be read: {error.strerror}", "Check the path.") from None
+
+
+def decode(data: bytes, shown_as: str) -> str:
+    """With `\\n` line ends. Bytes that are not UTF-8 are kept, as `encode` restores them."""
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding, errors="surrogateescape")

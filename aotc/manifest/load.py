@@ -12,7 +12,7 @@ import tomli
 from aotc.errors import InputError, suggest
 from aotc.manifest import names
 from aotc.manifest.expressions import Expression, parse_expression
-from aotc.manifest.files import read_text
+from aotc.manifest.files import decode, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.model import Kernel, Manifest, Options, Targets, Value
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_options
@@ -46,7 +46,11 @@ _ELSEWHERE = {
 def load_manifest(path: Path) -> Manifest:
     if path.is_dir():
         path /= FILE_NAME
-    top = _parse(path)
+    if not path.exists():
+        remedy = "Write one with `aotc init`, or pass -m."
+        raise InputError(shown(path), "there is no such manifest", remedy)
+    data = read_bytes(path, shown(path))
+    top = _parse(data, shown(path))
     schema = top.get("schema", int, str(SCHEMA))
     if schema not in (None, SCHEMA):
         raise (top.key / "schema").error(
@@ -74,22 +78,19 @@ def load_manifest(path: Path) -> Manifest:
         raise top.key.error("there are no kernels", "Add a [kernels.NAME] table with a `source`.")
     return Manifest(
         root=root,
+        file=path.name,
+        data=data,
         key=top.key,
         name=name,
-        out=root / out.replace("\\", "/"),
+        out=out.replace("\\", "/"),
         compress=package.choice("compress", ("size", "speed", "none")),
         targets=_targets(package),
         kernels={name: _kernel(kernels, name, options, root) for name in kernels},
     )
 
 
-def _parse(path: Path) -> Table:
-    file = shown(path)
-    if not path.exists():
-        raise InputError(
-            file, "there is no such manifest", "Write one with `aotc init`, or pass -m."
-        )
-    text = read_text(path, file)
+def _parse(data: bytes, file: str) -> Table:
+    text = decode(data, file)
     try:
         return Table(Key(file, text), tomli.loads(text))
     except tomli.TOMLDecodeError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aotc.manifest.expressions import Expression
@@ -57,9 +57,11 @@ class Kernel:
 @dataclass(frozen=True)
 class Manifest:
     root: Path
+    file: str
+    data: bytes = field(repr=False)
     key: Key
     name: str
-    out: Path
+    out: str
     compress: str | None
     targets: Targets | None
     kernels: Mapping[str, Kernel]

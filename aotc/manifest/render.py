@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import posixpath
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jinja2
 import jinja2.ext
-from jinja2.sandbox import SandboxedEnvironment
 
 from aotc.errors import InputError, suggest
-from aotc.manifest.files import read_text
+from aotc.manifest.files import decode, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.line_marks import LineMarks, with_line_directives
 from aotc.manifest.model import Manifest, Options
+from aotc.manifest.sandbox import LimitedEnvironment, RunawayError
 from aotc.manifest.variants import Variant
 from aotc.wording import shown
 
@@ -39,6 +39,11 @@ class Renderer:
         self._marking = _Environment(self._loader, LineMarks)
         self._inline_templates: dict[str, jinja2.Template] = {}
 
+    @property
+    def files_read(self) -> Mapping[str, bytes | None]:
+        """With None for each that was looked for in vain."""
+        return self._loader.contents
+
     def render(self, variant: Variant) -> Rendered:
         kernel = variant.kernel
         entry = " ".join(self._render_inline(kernel.entry, variant, "entry").split())
@@ -57,7 +62,7 @@ class Renderer:
         if not source.endswith(TEMPLATE_SUFFIXES):
             return self._loader.read(source), self._loader.read(source)
         try:
-            text = self._plain.get_template(source).render(variant.params)
+            text = self._plain.run(self._plain.get_template(source), variant.params)
         except InputError:
             raise
         except Exception as error:  # a template is a program, and may fail in any way
@@ -65,7 +70,7 @@ class Renderer:
         if "\0" in text:
             raise InputError(self._shown(source), f"renders a NUL for {variant.name}", "Remove it.")
         try:
-            marked = self._marking.get_template(source).render(variant.params)
+            marked = self._marking.run(self._marking.get_template(source), variant.params)
         except Exception:  # it computes with its own text, so its lines cannot be traced
             return text, f'#line 1 "{source} (rendered)"\n{text}'
         return text, with_line_directives(text, marked, source)
@@ -76,7 +81,7 @@ class Renderer:
             try:
                 if template not in self._inline_templates:
                     self._inline_templates[template] = self._plain.from_string(template)
-                text = self._inline_templates[template].render(variant.params)
+                text = self._plain.run(self._inline_templates[template], variant.params)
             except Exception as error:
                 raise self._key(variant, path).error(*_explain(error, variant)) from None
         if "\0" in text or "\n" in text.strip():
@@ -111,21 +116,29 @@ class _Loader(jinja2.BaseLoader):
     def __init__(self, root: Path) -> None:
         self.root = root
         self.texts: dict[str, str] = {}
+        self.contents: dict[str, bytes | None] = {}
 
     def read(self, name: str) -> str:
         if name not in self.texts:
-            self.texts[name] = read_text(self.root / name, shown(self.root / name))
+            path = self.root / name
+            self.contents[name] = data = read_bytes(path, shown(path))
+            self.texts[name] = decode(data, shown(path))
         return self.texts[name]
+
+    def has(self, name: str) -> bool:
+        if name not in self.contents and not (self.root / name).is_file():
+            self.contents[name] = None
+        return self.contents.get(name, b"") is not None
 
     def get_source(
         self, environment: jinja2.Environment, template: str
     ) -> tuple[str, str, Callable[[], bool]]:
-        if not (self.root / template).is_file():
+        if not self.has(template):
             raise jinja2.TemplateNotFound(template)
         return self.read(template), template, lambda: True
 
 
-class _Environment(SandboxedEnvironment):
+class _Environment(LimitedEnvironment):
     def __init__(self, loader: _Loader, *extensions: type[jinja2.ext.Extension]) -> None:
         super().__init__(
             loader=loader,
@@ -134,14 +147,15 @@ class _Environment(SandboxedEnvironment):
             finalize=_in_cpp,
             keep_trailing_newline=True,
         )
-        self._root = loader.root
+        self._has = loader.has
         # The same manifest must always give the same source.
         del self.globals["lipsum"], self.filters["random"]
 
     def join_path(self, template: str, parent: str) -> str:
         """Like `#include "..."`: beside the including template first, then from the manifest."""
+        self.spend(10)
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(parent), template))
-        return beside if (self._root / beside).is_file() else template
+        return beside if self._has(beside) else template
 
 
 class _Undefined(jinja2.StrictUndefined):
@@ -160,6 +174,9 @@ def _explain(error: Exception, variant: Variant) -> tuple[str, str]:
             f"not valid Jinja: {error.message}",
             "If the braces are C++, put a space between them, or use {% raw %}...{% endraw %}.",
         )
+    if isinstance(error, RunawayError | RecursionError):
+        reason = error if isinstance(error, RunawayError) else "it recurses without end"
+        return f"cannot be rendered for {variant.name}: {reason}", "Look for a runaway loop."
     if isinstance(error, jinja2.TemplateNotFound):
         return (
             f"there is no template {error.name!r}",

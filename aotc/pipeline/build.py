@@ -1,107 +1,138 @@
-"""A whole build: run a plan's jobs, and publish what they made."""
+"""A whole build. `--plan`, `--check` and the build itself all follow the same steps."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from aotc.binary.ptx import isa_version
-from aotc.codegen.model import BuiltVariant
+from aotc.cache.store import Store, key_of
 from aotc.codegen.package import package_files
-from aotc.manifest.variants import Variant
-from aotc.pipeline.agreement import disagreements
-from aotc.pipeline.assemble import assemble
+from aotc.errors import BuildError
+from aotc.manifest.load import load_manifest
 from aotc.pipeline.checks import check_kernel
-from aotc.pipeline.events import BuildResult, Progress
+from aotc.pipeline.events import BuildResult, Message, Progress
 from aotc.pipeline.findings import CompileError, merge
-from aotc.pipeline.plan import Plan, PlannedUnit
-from aotc.pipeline.publish import check_destination, publish
-from aotc.pipeline.workers import Finished, Workers
-from aotc.report.record import record_of
+from aotc.pipeline.lookup import History, look_up
+from aotc.pipeline.plan import Plan, make_plan
+from aotc.pipeline.publish import check_destination, differences, publish
+from aotc.pipeline.receipt import Receipt, file_receipt
+from aotc.pipeline.request import Request
+from aotc.pipeline.run import Run
+from aotc.report.record import is_package, read_record, record_of
+from aotc.toolchain.inputs import digest, file_of
 from aotc.toolchain.installation import find_toolkit
-from aotc.toolchain.job import Compiled, Job
-from aotc.toolchain.log import Diagnostic
 from aotc.toolchain.nvfatbin import default_compression
+from aotc.toolchain.nvrtc import supported_capabilities
+from aotc.wording import shown
+
+_SLOWEST = 3
+_MOST_DIFFERENCES = 5
 
 
-def run_build(plan: Plan, package: Path, worker_count: int, progress: Progress) -> BuildResult:
+def run_build(request: Request, store: Store, progress: Progress) -> BuildResult:
+    manifest, toolkit = load_manifest(request.manifest), find_toolkit()
+    package = request.package(manifest.out, manifest.name)
     check_destination(package)
-    toolkit, manifest = find_toolkit(), plan.manifest
-    run = _Run(plan, manifest.compress or default_compression(toolkit), progress)
-    with Workers(manifest.root, worker_count) as workers:
-        for finished in workers.run(run.next_job):
-            run.take(finished)
-    findings = merge(manifest.root, run.reports())
-    if run.has_failed:
-        raise CompileError(findings)
+    if request.mode == "check":
+        _check_kind(package, request)
+    plan = make_plan(
+        manifest, _supported(store), toolkit.compiler, request.kernels, request.targets
+    )
+    history = History(store, manifest.name)
+    steps = look_up(plan, store, history)
+    compiles = [step.compile for step in steps if step.entry is None]
+    result = BuildResult(
+        package=package,
+        root=manifest.root,
+        variants=len(plan.variants),
+        compiled=len(compiles),
+        cached=len(steps) - len(compiles),
+        partial=request.is_partial,
+        compiles=compiles,
+    )
+    if request.mode == "plan":
+        return result
+
+    progress.started(compiles)
+    run = Run(request, manifest.compress or default_compression(toolkit), store, history, progress)
+    try:
+        run.run(steps)
+        messages = merge((step, run.diagnostics.get(step, ())) for step in steps)
+        if run.has_failed:
+            raise CompileError(manifest.root, messages)
+        files = _files(plan, run, request)
+        changes = differences(package, files)
+        if request.mode == "build":
+            publish(package, files)
+        elif changes:
+            raise _out_of_date(package, changes)
+        run.add_inputs(plan.inputs)
+        if not run.unsettled:
+            outputs = {name: digest(data) for name, data in files.items()}
+            receipt = Receipt(
+                manifest.name, manifest.out, outputs, result.variants, len(steps), messages
+            )
+            file_receipt(store, request, run.inputs, receipt)
+    finally:
+        if compiles:
+            history.save(forget_others=not request.is_partial)
+        if store.has_grown:
+            store.prune(store.max_size)
+    return replace(
+        result,
+        warnings=[*messages, *_mishaps(run, store)],
+        slowest=[(planned.label, time) for planned, time in run.slowest(_SLOWEST)],
+        changed=bool(changes),
+    )
+
+
+def _supported(store: Store) -> Sequence[int]:
+    """Kept in the cache, so that a build which compiles nothing need not load NVRTC."""
+    key = key_of("capabilities", find_toolkit().identity)
+    for entry in store.entries(key):
+        return tuple(json.loads(entry.payload))
+    supported = supported_capabilities()
+    store.put(key, {}, json.dumps(supported).encode())
+    return supported
+
+
+def _files(plan: Plan, run: Run, request: Request) -> Mapping[str, bytes]:
     variants = [run.built[variant] for variant in plan.variants]
-    for kernel in manifest.kernels.values():
+    for kernel in plan.manifest.kernels.values():
         if own := [built for built in variants if built.variant.kernel is kernel]:
             check_kernel(kernel, own)
-    record = record_of(manifest.name, toolkit.compiler, plan.partial, variants)
-    publish(package, package_files(variants, record.to_json(), toolkit.version, run.ptx_version))
-    return BuildResult(package, len(variants), run.compiled, 0, plan.partial, findings)
+    toolkit = find_toolkit()
+    record = record_of(plan.manifest.name, toolkit.compiler, request.is_partial, variants)
+    return package_files(variants, record.to_json(), toolkit.version, run.ptx_version)
 
 
-class _Run:
-    """Hands out jobs, and packs each unit as soon as its last job is in, to free the memory."""
+def _check_kind(package: Path, request: Request) -> None:
+    """What `--check` can tell without compiling."""
+    if not is_package(package):
+        raise BuildError(shown(package), "has not been built", "Run `aotc build`.")
+    if not request.is_partial and read_record(package).partial:
+        cause = "is partial: it was built with --kernel or --target"
+        raise BuildError(shown(package), cause, "Run `aotc build` without them.")
 
-    def __init__(self, plan: Plan, compress: str, progress: Progress) -> None:
-        self._plan = plan
-        self._compress = compress
-        self._progress = progress
-        self._waiting = deque(job for planned in plan.units for job in planned.jobs)
-        self._planned = {id(planned.unit): planned for planned in plan.units}
-        self._results: dict[PlannedUnit, dict[str, Compiled]] = {p: {} for p in plan.units}
-        self._diagnostics: dict[tuple[PlannedUnit, str], Sequence[Diagnostic]] = {}
-        self.built: dict[Variant, BuiltVariant] = {}
-        self.compiled = 0
-        self.has_failed = False
-        self.ptx_version = ""
-        progress.started(len(self._waiting))
 
-    def next_job(self) -> Job | None:
-        return self._waiting.popleft() if self._waiting and not self.has_failed else None
+def _out_of_date(package: Path, changes: Sequence[str]) -> BuildError:
+    rest = len(changes) - _MOST_DIFFERENCES
+    listed = ", ".join(changes[:_MOST_DIFFERENCES]) + (f" and {rest} more" if rest > 0 else "")
+    return BuildError(
+        shown(package), f"is out of date: a build would change {listed}", "Run `aotc build`."
+    )
 
-    def take(self, finished: Finished) -> None:
-        job, outcome = finished.job, finished.outcome
-        planned = self._planned[id(job.unit)]
-        failed = not isinstance(outcome, Compiled)
-        self.compiled += 1
-        self.has_failed |= failed
-        self._progress.finished(planned.label, planned.targets_of(job), finished.seconds, failed)
-        self._diagnostics[planned, job.architecture] = outcome.diagnostics
-        if isinstance(outcome, Compiled):
-            self.ptx_version = isa_version(outcome.ptx)
-            self._results[planned][job.architecture] = outcome
-            if len(self._results[planned]) == len(planned.jobs):
-                self._complete(planned)
 
-    def reports(self) -> list[tuple[PlannedUnit, Job, Sequence[Diagnostic]]]:
-        """In the plan's order, whichever order the jobs finished in."""
-        return [
-            (planned, job, self._diagnostics.get((planned, job.architecture), ()))
-            for planned in self._plan.units
-            for job in planned.jobs
-        ]
-
-    def _complete(self, planned: PlannedUnit) -> None:
-        results = self._results[planned]
-        first, *others = planned.jobs
-        for job in others:
-            other = results[job.architecture]
-            faults = list(
-                disagreements(job, results[first.architecture], other, planned.targets[0])
-            )
-            if faults and other.interface is None:  # to name the argument, learn its side too
-                del results[job.architecture]
-                self._waiting.appendleft(replace(job, wants_interface=True))
-                return
-            if faults:
-                self._diagnostics[planned, job.architecture] = faults
-                self.has_failed = True
-                return
-        self.built.update((b.variant, b) for b in assemble(planned, results, self._compress))
-        results.clear()
+def _mishaps(run: Run, store: Store) -> list[Message]:
+    remedy = "Build again, to be sure of having its latest contents."
+    mishaps = [
+        Message("warning", file_of(name), None, "changed during the build", remedy)
+        for name in sorted(run.unsettled)
+    ]
+    if store.fault:
+        text = f"the cache cannot be written: {store.fault.strerror}"
+        remedy = "Free some space, or pass another --cache-dir."
+        mishaps.append(Message("warning", str(store.folder), None, text, remedy))
+    return mishaps

@@ -5,27 +5,57 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from aotc.pipeline.findings import Finding
+from aotc.toolchain.inputs import with_real_paths
+from aotc.wording import shown
+
+
+@dataclass(frozen=True)
+class Message:
+    """An error or a warning. Its paths are named as inputs are, so it can be kept and replayed."""
+
+    severity: str
+    file: str
+    line: int | None
+    text: str
+    remedy: str = ""
+
+    def located(self, root: Path) -> tuple[str, str, str]:
+        """The severity, the place as the user would type it, and the text."""
+        place = shown(root / with_real_paths(self.file)) + (f":{self.line}" if self.line else "")
+        remedy = f"\n  {self.remedy}" if self.remedy else ""
+        return self.severity, place, with_real_paths(self.text + remedy)
+
+
+@dataclass(frozen=True)
+class Compile:
+    """A job that the cache could not serve."""
+
+    unit: str
+    source: str
+    targets: Sequence[str]
+    reason: str
 
 
 @dataclass(frozen=True)
 class BuildResult:
     package: Path
+    root: Path
     variants: int
-    compiled: int  # jobs
+    compiled: int  # jobs; for a plan, those that would be
     cached: int
     partial: bool
-    warnings: Sequence[Finding]
+    warnings: Sequence[Message] = ()
+    compiles: Sequence[Compile] = ()
+    slowest: Sequence[tuple[str, float]] = ()  # units, with their seconds on all targets
+    changed: bool = False  # whether the package's files did
 
 
 class Progress:
     """Does nothing; a subclass shows it."""
 
-    def started(self, jobs: int) -> None:
+    def started(self, compiles: Sequence[Compile]) -> None:
         pass
 
-    def finished(self, label: str, targets: Sequence[str], seconds: float, failed: bool) -> None:
+    def finished(self, compile: Compile, seconds: float, failed: bool) -> None:
         pass

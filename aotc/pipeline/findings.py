@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from aotc.errors import BuildError
 from aotc.manifest.targets import in_order
-from aotc.pipeline.plan import PlannedUnit
-from aotc.toolchain.job import Job
-from aotc.toolchain.log import Diagnostic, Severity
-from aotc.wording import shown
+from aotc.pipeline.events import Message
+from aotc.pipeline.lookup import Step
+from aotc.toolchain.log import Diagnostic
 
 _MOST_NAMED = 3
 
@@ -21,61 +20,51 @@ _PARTICULARS = re.compile(r"""\"[^"]*"|'[^']*'|`[^`]*`|0x[\da-f]+""")
 
 
 @dataclass
-class Finding:
-    severity: Severity
-    place: str
+class _Finding:
     first: Diagnostic
     messages: dict[str, None] = field(default_factory=dict)
     variants: dict[str, None] = field(default_factory=dict)
     targets: set[str] = field(default_factory=set)
 
-    @property
-    def body(self) -> str:
-        """All that follows the place and the severity."""
+    def as_message(self) -> Message:
         message, *others = self.messages
         lines = [message, *self.first.detail]
         lines += [f"  also: {other}" for other in _some(others)]
         lines.append(f"  in {', '.join(_some(list(self.variants)))}")
         lines.append(f"  for {', '.join(in_order(self.targets))}")
-        if self.first.remedy:
-            lines.append(f"  {self.first.remedy}")
-        return "\n".join(lines)
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.severity}: {self.body}"
+        first = self.first
+        return Message(first.severity, first.file, first.line, "\n".join(lines), first.remedy)
 
 
 class CompileError(BuildError):
-    def __init__(self, findings: Sequence[Finding]) -> None:
-        first = next(finding for finding in findings if finding.severity == "error")
-        super().__init__(first.place, first.first.message, first.first.remedy)
-        self.findings = findings
+    def __init__(self, root: Path, messages: Sequence[Message]) -> None:
+        self._located = [message.located(root) for message in messages]
+        _, place, text = next(located for located in self._located if located[0] == "error")
+        remedy = next(message.remedy for message in messages if message.severity == "error")
+        super().__init__(place, text.partition("\n")[0], remedy)
 
     def messages(self) -> list[tuple[str, str, str]]:
-        return [(finding.severity, finding.place, finding.body) for finding in self.findings]
+        return self._located
 
 
-def merge(
-    root: Path, reports: Iterable[tuple[PlannedUnit, Job, Sequence[Diagnostic]]]
-) -> list[Finding]:
+def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]:
     """Warnings first, since the errors should be nearest the prompt."""
-    findings: dict[tuple[object, ...], Finding] = {}
-    for planned, job, diagnostics in reports:
-        for diagnostic in diagnostics:
-            gist = _PARTICULARS.sub("", diagnostic.message)
+    findings: dict[tuple[object, ...], _Finding] = {}
+    for step, diagnostics in reports:
+        served = step.planned.variants
+        for found in diagnostics:
+            found = replace(found, file=found.file or step.job.unit.source)
+            gist = _PARTICULARS.sub("", found.message)
             # Without a line, only the remedy and the detail tell two faults apart.
-            rest = () if diagnostic.line else (diagnostic.remedy, diagnostic.detail)
-            key = diagnostic.severity, diagnostic.file, diagnostic.line, gist, rest
-            if key not in findings:
-                place = shown(root / (diagnostic.file or job.unit.source))
-                place += f":{diagnostic.line}" if diagnostic.line else ""
-                findings[key] = Finding(diagnostic.severity, place, diagnostic)
-            finding = findings[key]
-            finding.messages[diagnostic.message] = None
-            finding.targets.update(planned.targets_of(job))
-            for entry in diagnostic.entries or range(len(planned.variants)):
-                finding.variants.update(dict.fromkeys(v.name for v in planned.variants[entry]))
-    return sorted(findings.values(), key=lambda finding: finding.severity == "error")
+            rest = () if found.line else (found.remedy, found.detail)
+            key = found.severity, found.file, found.line, gist, rest
+            finding = findings.setdefault(key, _Finding(found))
+            finding.messages[found.message] = None
+            finding.targets.update(step.planned.targets_of(step.job))
+            for entry in found.entries or range(len(served)):
+                finding.variants.update(dict.fromkeys(variant.name for variant in served[entry]))
+    messages = [finding.as_message() for finding in findings.values()]
+    return sorted(messages, key=lambda message: message.severity == "error")
 
 
 def _some(items: list[str]) -> list[str]:

@@ -11,10 +11,13 @@ from aotc.manifest.render import Renderer
 from aotc.manifest.targets import TargetError, check_supported, default_targets, parse_targets
 from aotc.manifest.variants import Variant, expand
 from aotc.runtime.compatibility import architecture
+from aotc.toolchain.inputs import Inputs, digest
 from aotc.toolchain.job import Job, Unit
 
 # A source with more instantiations is split, so that it can keep several cores busy.
 MAX_ENTRIES_PER_UNIT = 64
+
+MAX_TOTAL_SIZE = 512 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,29 +46,35 @@ class PlannedUnit:
 @dataclass(frozen=True)
 class Plan:
     manifest: Manifest
-    partial: bool
     variants: tuple[Variant, ...]
     units: tuple[PlannedUnit, ...]
+    inputs: Inputs  # the manifest, the sources and the templates, as they were read
 
 
 def make_plan(
     manifest: Manifest,
     supported: Sequence[int],
     compiler: str,
-    *,
-    kernels: Sequence[str] = (),
-    targets: Sequence[str] = (),
+    kernels: Sequence[str],
+    targets: Sequence[str],
 ) -> Plan:
     """`supported` has the capabilities that the compiler can build for."""
     renderer = Renderer(manifest)
     chosen = _chosen_targets(targets, supported, compiler)
     variants: list[Variant] = []
+    size = 0
     shared: dict[tuple[str, str, Options, tuple[str, ...]], dict[str, list[Variant]]] = {}
     for kernel in select_kernels(manifest, kernels):
         own_targets = chosen or _manifest_targets(manifest, kernel, supported, compiler)
         for variant in expand(kernel):
             rendered = renderer.render(variant)
             key = kernel.source, rendered.located_text, rendered.options, own_targets
+            size += 0 if key in shared else len(rendered.located_text)
+            if size > MAX_TOTAL_SIZE:
+                raise (kernel.key / "params").error(
+                    f"the variants' sources come to more than {MAX_TOTAL_SIZE >> 20} MiB",
+                    "Move the code that they share into a header, or list fewer values.",
+                )
             shared.setdefault(key, {}).setdefault(rendered.entry, []).append(variant)
             variants.append(variant)
     units = []
@@ -75,7 +84,9 @@ def make_plan(
             some = tuple(entries[start : start + MAX_ENTRIES_PER_UNIT])
             served = tuple(tuple(by_entry[entry]) for entry in some)
             units.append(PlannedUnit(Unit(source, text, options, some), own_targets, served))
-    return Plan(manifest, bool(kernels or targets), tuple(variants), tuple(units))
+    read = {**renderer.files_read, manifest.file: manifest.data}
+    inputs = {name: None if data is None else digest(data) for name, data in read.items()}
+    return Plan(manifest, tuple(variants), tuple(units), inputs)
 
 
 def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:

@@ -42,6 +42,12 @@ def check_destination(package: Path) -> None:
         )
 
 
+def differences(package: Path, files: Mapping[str, bytes]) -> list[str]:
+    """The files that `publish` would write or remove."""
+    written = [name for name, data in files.items() if not _holds(package / name, data)]
+    return written + sorted(path.relative_to(package).as_posix() for path in _stale(package, files))
+
+
 def publish(package: Path, files: Mapping[str, bytes]) -> None:
     package = Path(os.path.realpath(package))
     staging = package.with_name(f".{package.name}{_UNFINISHED}")
@@ -50,6 +56,7 @@ def publish(package: Path, files: Mapping[str, bytes]) -> None:
         with _locked(package.parent):
             check_destination(package)
             shutil.rmtree(staging, ignore_errors=True)  # from a build that was killed
+            _settle_retired(package)
             fixed = [name for name in files if name != _SWITCH and not _is_content_named(name)]
             if is_package(package) and all(_holds(package / n, files[n]) for n in fixed):
                 _update(package, files)
@@ -94,12 +101,22 @@ def _update(package: Path, files: Mapping[str, bytes]) -> None:
     for name in sorted(files, key=lambda name: name == _SWITCH):
         if not _holds(package / name, files[name]):
             _replace(package / name, files[name])
-    for folder in (package, package / CONTENT_FOLDER, package / "runtime"):
-        for path in folder.iterdir():
-            name = path.relative_to(package).as_posix()
-            if name.endswith(_UNFINISHED) or (_OURS.fullmatch(name) and name not in files):
-                path.unlink()
-                _drop_bytecode(path)
+    for path in _stale(package, files):
+        path.unlink()
+        _drop_bytecode(path)
+
+
+def _stale(package: Path, files: Mapping[str, bytes]) -> list[Path]:
+    names = {
+        path: path.relative_to(package).as_posix()
+        for pattern in ("*", f"{CONTENT_FOLDER}/*", "runtime/*")
+        for path in package.glob(pattern)
+    }
+    return [
+        path
+        for path, name in names.items()
+        if name.endswith(_UNFINISHED) or (_OURS.fullmatch(name) and name not in files)
+    ]
 
 
 def _holds(path: Path, data: bytes) -> bool:
@@ -143,11 +160,22 @@ def _swap(staging: Path, package: Path) -> None:
         staging.rename(package)
     elif not _exchange(staging, package):
         # Between these two renames there is no package, but never a mixed one.
-        retired = package.with_name(f".{package.name}.aotc-retired")
-        shutil.rmtree(retired, ignore_errors=True)
-        package.rename(retired)
-        staging.rename(package)
-        shutil.rmtree(retired, ignore_errors=True)
+        package.rename(_retired(package))
+        try:
+            staging.rename(package)
+        finally:
+            _settle_retired(package)
+
+
+def _retired(package: Path) -> Path:
+    return package.with_name(f".{package.name}.aotc-retired")
+
+
+def _settle_retired(package: Path) -> None:
+    """Bring the old package back if no new one took its place, and otherwise remove it."""
+    if _retired(package).exists() and not package.exists():
+        _retired(package).rename(package)
+    shutil.rmtree(_retired(package), ignore_errors=True)
 
 
 def _exchange(first: Path, second: Path) -> bool:

@@ -11,8 +11,8 @@ import re
 from dataclasses import replace
 
 from aotc.binary import ptx
-from aotc.toolchain.installation import find_toolkit
-from aotc.toolchain.invoke import invoke
+from aotc.toolchain.inputs import is_nvidias
+from aotc.toolchain.invoke import invoke, portable
 from aotc.toolchain.job import Job, Unit
 from aotc.toolchain.log import PTX_FILE, Diagnostic, read_diagnostics
 from aotc.toolchain.nvrtc import Output
@@ -109,7 +109,7 @@ def _blame_ptxas(job: Job) -> list[Diagnostic]:
     for diagnostic in read_diagnostics(output.log):
         if diagnostic.file == PTX_FILE and diagnostic.line:
             origin = ptx.origin(output.ptx, diagnostic.line)
-            own = [position for position in origin.positions if not _is_nvidias(position[0])]
+            own = [(portable(f), n) for f, n in origin.positions if not _is_nvidias(portable(f))]
             file, line = own[0] if own else (PTX_FILE, None)
             file = file.removeprefix(os.getcwd() + os.sep)  # line info makes paths absolute
             entries = tuple(at for at, symbol in enumerate(symbols) if symbol == origin.entry)
@@ -138,4 +138,4 @@ def _placed(diagnostic: Diagnostic, unit: Unit) -> Diagnostic:
 
 
 def _is_nvidias(file: str) -> bool:
-    return file.startswith(find_toolkit().include_dirs) or "__nv_nvrtc_builtin" in file
+    return is_nvidias(file) or "__nv_nvrtc_builtin" in file

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import os
+import time
 from dataclasses import replace
+from pathlib import Path
 
 from aotc.binary.ctype import Argument, Interface
 from aotc.binary.cubin import read_cubin
 from aotc.binary.dwarf import DebugInfo
 from aotc.toolchain import probe
 from aotc.toolchain.blame import explain_failure, place_warnings
+from aotc.toolchain.includes import Unsettled, find_inputs
+from aotc.toolchain.inputs import LOCATION, Files
+from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.invoke import invoke
-from aotc.toolchain.job import Compiled, Entry, Failed, Job
+from aotc.toolchain.job import Compiled, Entry, Failed, Finished, Job
 from aotc.toolchain.log import Diagnostic, read_diagnostics, read_spills
 
 
@@ -19,17 +25,35 @@ class _Refusal(Exception):
         self.diagnostics = diagnostics
 
 
-def run_job(job: Job) -> Compiled | Failed:
+def run_job(job: Job) -> Finished:
     """The working directory must be the manifest's folder."""
+    started_ns, start = time.time_ns(), time.monotonic()
+    listings: list[str] = []
     try:
-        return _compile(job)
+        compiled = _compile(job, listings)
+        inputs = find_inputs(job.unit, listings, started_ns)
     except _Refusal as refusal:
-        return Failed(refusal.diagnostics)
+        return Finished(Failed(refusal.diagnostics), time.monotonic() - start)
+    except Unsettled as unsettled:
+        return Finished(compiled, time.monotonic() - start, unsettled=str(unsettled))
+    if _holds_location(compiled):
+        inputs[LOCATION] = Files(Path.cwd()).state(LOCATION)
+    return Finished(compiled, time.monotonic() - start, inputs)
 
 
-def _compile(job: Job) -> Compiled:
+def _holds_location(compiled: Compiled) -> bool:
+    """As a debug build does. Such a result must serve only the folder that it was made in."""
+    folders = [os.getcwd(), *find_toolkit().include_dirs]
+    return ".debug_info" in compiled.ptx or any(
+        os.fsencode(folder) in compiled.cubin for folder in folders if len(folder) > 3
+    )
+
+
+def _compile(job: Job, listings: list[str]) -> Compiled:
+    """Adds to `listings` the headers that each run of the compiler read."""
     unit = job.unit
     output = invoke(unit, f"sm_{job.architecture}")
+    listings.append(output.headers)
     if not output.succeeded:
         raise _Refusal(*explain_failure(job, output))
     if not output.cubin:
@@ -56,14 +80,14 @@ def _compile(job: Job) -> Compiled:
     has_members = any(f.has_members for prototype in prototypes for f in probe.facts_in(prototype))
     interface = None
     if job.wants_interface or has_members:
-        interface = _interface(job, entries, cubin.variables, output.ptx)
+        interface = _interface(job, entries, cubin.variables, output.ptx, listings)
     return Compiled(
         output.cubin, output.ptx, entries, cubin.variables, interface, tuple(diagnostics)
     )
 
 
 def _interface(
-    job: Job, entries: tuple[Entry, ...], variables: dict[str, int], ptx: str
+    job: Job, entries: tuple[Entry, ...], variables: dict[str, int], ptx: str, listings: list[str]
 ) -> Interface:
     """Names and layouts come from DWARF, which costs a second compile unless the first had -G."""
     symbols = [entry.function.symbol for entry in entries]
@@ -75,6 +99,7 @@ def _interface(
             remedy = "This came from the -G pass that reads the signatures."
             errors = [d for d in read_diagnostics(output.log) if d.severity == "error"]
             raise _Refusal(*(replace(error, remedy=remedy) for error in errors))
+        listings.append(output.headers)
         ptx, symbols = output.ptx, list(output.lowered_names[: len(entries)])
     debug_info = DebugInfo(ptx)
     signatures = [

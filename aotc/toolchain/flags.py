@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from aotc.manifest.model import Options
 
 
@@ -25,3 +27,12 @@ def flags_for(options: Options) -> list[str]:
         *(f"{flag}{value}" for flag, value in settings.items() if value is not None),
         *options.flags,
     ]
+
+
+def include_dirs_of(options: Options) -> list[str]:
+    """The user's folders in the order that they are searched, with any that `flags` adds."""
+    folders = list(options.include_dirs)
+    for flag, following in zip(options.flags, [*options.flags[1:], ""], strict=False):
+        if match := re.fullmatch(r"\s*(?:-I|--include-path)[=\s]*(.*)", flag):
+            folders.append(match[1].strip() or following)
+    return folders

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import importlib.metadata
-import os
 import re
 from dataclasses import dataclass
 
 from aotc.errors import InputError
 
-_REINSTALL = "Reinstall aotc with pip, in an environment of its own if another package interferes."
+REINSTALL = "Reinstall aotc with pip, in an environment of its own if another package interferes."
 
 # For each component, its wheel and the header folder inside that.
 _CUDA_12_HEADERS = {
@@ -32,44 +30,26 @@ class Toolkit:
     version: tuple[int, int]
     compiler: str  # "NVRTC 13.5.79"
     include_dirs: tuple[str, ...]
+    identity: str  # tells any two builds of the libraries apart, wherever they are installed
 
 
 @functools.cache
 def find_toolkit() -> Toolkit:
     """Loads no library."""
-    version = _library_wheel("nvrtc").version
+    version = library_wheel("nvrtc").version
     major, minor = map(int, version.split(".")[:2])
     folders = [
         str(_wheel(name).locate_file(folder.format(major=major)))
         for name, folder in (_CUDA_12_HEADERS if major == 12 else _LATER_HEADERS).items()
     ]
-    return Toolkit((major, minor), f"NVRTC {version}", tuple(dict.fromkeys(folders)))
+    # A wheel's RECORD has the hash of each of its libraries.
+    records = "".join(library_wheel(name).read_text("RECORD") or "" for name in _LIBRARY_WHEELS)
+    identity = " ".join([version, *sorted(re.findall(r"\.(?:so[.\d]*|dll),(\S+)", records))])
+    return Toolkit((major, minor), f"NVRTC {version}", tuple(dict.fromkeys(folders)), identity)
 
 
 @functools.cache
-def load_library(name: str) -> None:
-    """Load the wheel's library before cuda.bindings looks, since it would settle for any."""
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    pattern = re.compile(rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll")
-    files = [file for file in _library_wheel(name).files or () if pattern.fullmatch(file.name)]
-    if not files:
-        raise InputError(name, "the library is missing from its wheel", _REINSTALL)
-    own = os.path.abspath(files[0].locate())
-    try:
-        ctypes.CDLL(own)
-        used = load_nvidia_dynamic_lib(name).abs_path or own
-    except (OSError, RuntimeError) as error:
-        raise InputError(own, f"cannot be loaded: {error}", _REINSTALL) from None
-    if not os.path.samefile(used, own):
-        raise InputError(
-            used,
-            f"is already loaded, and may not match the headers that come with {own}",
-            "Build in a process that has not loaded another CUDA.",
-        )
-
-
-def _library_wheel(library: str) -> importlib.metadata.Distribution:
+def library_wheel(library: str) -> importlib.metadata.Distribution:
     # Wheels for CUDA 12 and 13 can lie side by side. The bindings serve only one of the two.
     is_cuda_12 = _wheel("cuda-bindings").version.startswith("12.")
     return _wheel(_LIBRARY_WHEELS[library] + ("-cu12" if is_cuda_12 else ""))
@@ -79,4 +59,4 @@ def _wheel(name: str) -> importlib.metadata.Distribution:
     try:
         return importlib.metadata.distribution(name)
     except importlib.metadata.PackageNotFoundError:
-        raise InputError(name, "this wheel is not installed", _REINSTALL) from None
+        raise InputError(name, "this wheel is not installed", REINSTALL) from None

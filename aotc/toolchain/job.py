@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from aotc.binary.ctype import Interface
 from aotc.binary.cubin import Function
 from aotc.manifest.model import Options
+from aotc.toolchain.inputs import Inputs
 from aotc.toolchain.log import Diagnostic, Spills
 
 
@@ -49,3 +50,11 @@ class Compiled:
 @dataclass(frozen=True)
 class Failed:
     diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class Finished:
+    outcome: Compiled | Failed
+    seconds: float
+    inputs: Inputs = field(default_factory=dict)
+    unsettled: str = ""  # an input that changed while the compiler ran; then `inputs` is empty

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from aotc.runtime.compatibility import architecture, is_ptx
-from aotc.toolchain.installation import Toolkit, load_library
+from aotc.toolchain.installation import Toolkit
+from aotc.toolchain.libraries import load_library
 
 
 def default_compression(toolkit: Toolkit) -> str:

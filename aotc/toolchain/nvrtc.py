@@ -8,7 +8,7 @@ from typing import Any
 
 from aotc.errors import BuildError
 from aotc.manifest.files import encode
-from aotc.toolchain.installation import load_library
+from aotc.toolchain.libraries import load_library
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Output:
     ptx: str  # present even if ptxas then failed
     cubin: bytes
     lowered_names: tuple[str, ...]
+    headers: str = ""  # NVRTC's list of those that it read
 
 
 def supported_capabilities() -> tuple[int, ...]:

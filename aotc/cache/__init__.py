@@ -1,0 +1,1 @@
+"""Compiled jobs, kept by what they were made from."""

@@ -1,0 +1,56 @@
+"""All that is known of a job before it runs. Its key and a miss's reason both come from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aotc.cache.identity import code_identity
+from aotc.cache.store import key_of
+from aotc.manifest.files import encode
+from aotc.toolchain.flags import flags_for
+from aotc.toolchain.inputs import digest
+from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.job import Job
+
+
+@dataclass(frozen=True)
+class Recipe:
+    aotc: str
+    compiler: str
+    source: str
+    text: str
+    flags: list[str]
+    entries: str
+    architecture: str
+
+    @classmethod
+    def of(cls, job: Job) -> Recipe:
+        unit = job.unit
+        return cls(
+            aotc=code_identity("binary", "toolchain", "cache"),
+            compiler=find_toolkit().identity,
+            source=unit.source,
+            text=digest(encode(unit.text)),
+            flags=flags_for(unit.options) + ["verbose"] * unit.options.verbose,
+            entries=key_of(unit.entries),
+            architecture=job.architecture,
+        )
+
+    @property
+    def key(self) -> str:
+        return key_of("job", vars(self))
+
+    def changes_since(self, old: Recipe) -> Iterator[str]:
+        if self.text != old.text:
+            yield f"{self.source} changed"
+        if self.flags != old.flags:
+            changes = [f"now {flag}" for flag in self.flags if flag not in old.flags]
+            changes += [f"no longer {flag}" for flag in old.flags if flag not in self.flags]
+            yield f"the options changed: {', '.join(changes) or 'their order'}"
+        if self.entries != old.entries:
+            yield "the variants that share this compile changed"
+        if self.compiler != old.compiler:
+            yield "the compiler changed"
+        if self.aotc != old.aotc:
+            yield "aotc changed"

@@ -1,0 +1,47 @@
+"""A worker process. It reads jobs from its standard input, and writes back their results."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from typing import Any
+
+from aotc.toolchain.compile import run_job
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+    jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
+    with open(os.dup(1), "wb") as results:
+        os.dup2(2, 1)  # so that nothing a compiler prints is taken for a result
+        result: object = None  # the first says that we are ready
+        while True:
+            pickle.dump(result, results)
+            results.flush()
+            try:
+                # On the main thread, since NVRTC overflows the stack of any other.
+                result = run_job(jobs.get())
+            except Exception as error:
+                import traceback
+
+                error.add_note(traceback.format_exc())
+                result = error
+
+
+def _receive(jobs: queue.SimpleQueue[Any]) -> None:
+    """The input ends when the parent dies, in whatever way."""
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            jobs.put(pickle.load(sys.stdin.buffer))
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            child.kill()
+    os._exit(1)
