@@ -28,7 +28,9 @@ _NUMBERS = {
     "__nv_bfloat16": Scalar("bfloat16", 2),
     "__nv_fp8_e4m3": Scalar("float8_e4m3fn", 1),
     "__nv_fp8_e5m2": Scalar("float8_e5m2", 1),
+    "__nv_fp8_e8m0": Scalar("float8_e8m0fnu", 1),
 }
+_PACKED_FP8 = re.compile(r"(__nv_fp8)x([24])(_\w+)")
 _VECTOR = re.compile(
     r"(u?(char|short|int|long|longlong)|float|double)[1-4](_(?P<alignment>16|32)a)?"
     r"|dim3|__half2|__nv_bfloat162"
@@ -174,6 +176,9 @@ def _recognise(struct: Struct) -> CType:
     number = _NUMBERS.get(struct.name)
     if number and number.size == struct.size:
         return number
+    packed = _PACKED_FP8.fullmatch(struct.name)
+    if packed and (number := _NUMBERS.get(packed[1] + packed[3])) and struct.size == int(packed[2]):
+        return Array(number, struct.size, struct.size)
     kinds = {field.type for field in struct.fields}
     element = kinds.pop() if len(kinds) == 1 else None
     count = len(struct.fields)

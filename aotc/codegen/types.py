@@ -82,7 +82,8 @@ class Types:
         return ["hints.Bytes"]
 
     def _enum(self, kind: Enum) -> EnumClass:
-        key = kind.name, kind.members
+        # The sign is known only for a parameter, and a field must get the same class.
+        key = kind.name, tuple((name, value % (1 << 8 * kind.size)) for name, value in kind.members)
         if key not in self.enums:
             # To the enum module, some names that start with an underscore are not members.
             in_c = [re.sub(r"^_+(?=[A-Za-z]|.*_$)", "", name) for name, _ in kind.members]
@@ -122,7 +123,10 @@ def plain_class(kind: CType) -> str | None:
 
 
 def union(hints: Iterable[str]) -> str:
-    return " | ".join(dict.fromkeys(hints))
+    members = dict.fromkeys(hints)
+    if "float" in members:  # which, to a type checker, includes int
+        members.pop("int", None)
+    return " | ".join(members)
 
 
 def _pointer(kind: Pointer, strided: bool) -> str:

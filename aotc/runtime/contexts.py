@@ -40,10 +40,6 @@ def current() -> Context | None:
     return context
 
 
-def is_primary(context: Context) -> bool:
-    return _primaries.get(context.device.ordinal) == context.handle
-
-
 def owner_of_stream(stream: int) -> int | None:
     handle = c_void_p()
     return None if driver.attempt("cuStreamGetCtx", stream, byref(handle)) else handle.value

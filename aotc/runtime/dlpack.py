@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
+_NO_ORDERING = -1
 
 _SIZED_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _NAMED_TYPES = {
@@ -91,10 +92,11 @@ def work_stream(array_class: type, device_type: int, ordinal: int) -> int | None
 class DLPackView(ArrayView):
     """Holds the capsule without consuming it, so the capsule releases the export when it dies."""
 
-    __slots__ = ("_capsule", "_device", "_ready_for", "_shape", "_strides")
+    __slots__ = ("_capsule", "_device", "_is_jax", "_ready_for", "_shape", "_strides")
 
-    def __init__(self, owner: Any, stream: int | None, *, immutable: bool = False) -> None:
+    def __init__(self, owner: Any, stream: int | None, *, is_jax: bool = False) -> None:
         self.owner = owner
+        self._is_jax = is_jax
         kind, ordinal = owner.__dlpack_device__()
         self._device = int(kind), int(ordinal)
         if kind not in (_CPU, _CUDA, _PINNED, _MANAGED):
@@ -103,7 +105,8 @@ class DLPackView(ArrayView):
             stream = self.stream(ordinal)
         tensor, flags = self._export(stream or streams.LEGACY)
         self.address = (tensor.data or 0) + tensor.byte_offset
-        self.writable = not immutable and not flags & _READ_ONLY
+        # JAX flags nothing as read-only, yet writing to its arrays is undefined.
+        self.writable = not is_jax and not flags & _READ_ONLY
         self.dtype = _NAMED_TYPES.get(tensor.code) or (
             _SIZED_TYPES.get(tensor.code, f"DLPack type {tensor.code}, bits ") + str(tensor.bits)
         )
@@ -141,7 +144,12 @@ class DLPackView(ArrayView):
 
     def _export(self, stream: int) -> tuple[_Tensor, int]:
         # The producer orders its work before this stream. Host memory takes no stream.
-        named = {"stream": stream} if self._device[0] in (_CUDA, _MANAGED) else {}
+        named: dict[str, int | None] = {}
+        if self._device[0] in (_CUDA, _MANAGED):
+            named["stream"] = stream
+            # A graph cannot wait for work outside it. Given None, JAX waits on the host.
+            if stream > streams.PER_THREAD and streams.is_capturing(stream):
+                named["stream"] = None if self._is_jax else _NO_ORDERING
         try:
             try:
                 capsule = self.owner.__dlpack__(max_version=(1, 0), **named)

@@ -62,6 +62,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuModuleGetGlobal_v2": (_out, _out, _handle, c_char_p),
     "cuModuleLoadData": (_out, c_void_p),
     "cuOccupancyMaxActiveBlocksPerMultiprocessor": (_out, _handle, c_int, c_size_t),
+    "cuOccupancyMaxPotentialClusterSize": (_out, _handle, c_void_p),
     "cuPointerGetAttribute": (_out, c_int, _address),
     "cuStreamGetCtx": (_handle, _out),
     "cuStreamIsCapturing": (_handle, _out),

@@ -5,7 +5,7 @@ from __future__ import annotations
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 # Types that the array interface cannot name. It passes them as records.
-NARROW_FLOATS = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
+NARROW_FLOATS = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1, "float8_e8m0fnu": 1}
 
 TYPESTRS = {
     "bool": "|b1",

@@ -77,6 +77,10 @@ class Shapes:
     def shape(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Shape:
         shape = Shape()
         shape.grid = self._get("grid", shapes.checked_grid, arguments, options)
+        if 0 in shape.grid:  # then `min(n, 256)` gives no block either, and none is needed
+            idle = {"block": self._required_block or 1, "cluster": 1, "shared": 0}
+            given = {name: value for name, value in options.items() if value is not None}
+            options = {name: idle[name] for name in self.varying if name in idle} | given
         shape.block = self._get("block", shapes.checked_block, arguments, options)
         shape.shared = self._get("shared", shapes.checked_shared, arguments, options)
         shape.cluster = self._get("cluster", shapes.checked_cluster, arguments, options)

@@ -20,7 +20,7 @@ else:
         from functools import partial
 
 # CUlaunchConfig: grid, block and shared bytes; the stream; the attributes and their number.
-_CONFIG = struct.Struct("<7I4xQQI4x")
+CONFIG = struct.Struct("<7I4xQQI4x")
 
 # CUlaunchAttribute: an id, then a union whose members of interest are up to three integers.
 _ATTRIBUTE = struct.Struct("<I4x3I52x")
@@ -44,7 +44,7 @@ class Frame:
     launch: tuple[object, ...]  # the arguments of cuLaunchKernelEx
 
     def __init__(self, signature: Signature) -> None:
-        config = (c_uint64 * (_CONFIG.size // 8))()
+        config = (c_uint64 * (CONFIG.size // 8))()
         values = (c_uint64 * (signature.size // 8))()
         addresses = [addressof(values) + offset for offset in signature.offsets]
         self._config = memoryview(config).cast("B").cast("I")
@@ -65,7 +65,7 @@ class Frame:
         if shape.cooperative or shape.cluster or shape.dependent:
             address, count = addressof(self._attributes), self._write_attributes(shape)
         config = (*shape.grid, *shape.block, shape.shared, stream, address, count)
-        _CONFIG.pack_into(self._config, 0, *config)
+        CONFIG.pack_into(self._config, 0, *config)
         self.function = function
         self.launch = self._config_pointer, function.argument, self._parameters, None
         self.key = self.inputs = UNKNOWN

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import _thread
-from ctypes import c_void_p
+from ctypes import byref, c_int, c_void_p
 
 from . import driver
+from .frame import CONFIG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,6 +89,17 @@ class Function:
         if x * y * z > _PORTABLE_CLUSTER and not self._allows_large_clusters:
             driver.call("cuFuncSetAttribute", self.handle, _NON_PORTABLE_CLUSTER_ALLOWED, 1)
             self._allows_large_clusters = True
+        if self.cluster is None and x * y * z > (limit := self._largest_cluster(shape)) > 0:
+            raise ValueError(
+                f"cluster: {x * y * z} blocks is more than the {limit} that this kernel can have "
+                f"on {self.device}, given its __launch_bounds__, block and shared memory"
+            )
+
+    def _largest_cluster(self, shape: Shape) -> int:
+        """0 if the driver will not say."""
+        config, limit = CONFIG.pack(*shape.grid, *shape.block, shape.shared, 0, 0, 0), c_int()
+        driver.attempt("cuOccupancyMaxPotentialClusterSize", byref(limit), self.handle, config)
+        return limit.value
 
     def _admit_cooperative(self, shape: Shape) -> None:
         if not self.device.supports_cooperative:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctypes import byref, c_int, create_string_buffer
+from ctypes import byref, c_int, c_uint64, create_string_buffer
 
 from . import driver
 from .errors import NoDeviceError
@@ -16,6 +16,7 @@ _MAX_SHARED_PER_BLOCK_OPTIN = 97
 
 # CUpointer_attribute, and the CUmemorytype of pinned memory
 _MEMORY_TYPE = 2
+_BUFFER_ID = 7
 _IS_MANAGED = 8
 _DEVICE_ORDINAL = 9
 _HOST_MEMORY = 1
@@ -72,8 +73,10 @@ def devices() -> tuple[Device, ...]:
     return _devices
 
 
-def ordinal_of(device: object) -> int:
-    """The ordinal for a `device=`: 1, "cuda:1", a `Device` or a `torch.device`."""
+def ordinal_of(device: object) -> int | None:
+    """For a `device=`: 1, "cuda:1", a `Device` or a `torch.device`. None means the current GPU."""
+    if device is None or str(device) == "cuda":
+        return None
     ordinal = getattr(device, "ordinal", device)
     if hasattr(ordinal, "__index__") and not isinstance(ordinal, bool):
         number: int = ordinal.__index__()
@@ -101,8 +104,15 @@ def is_portable(address: int) -> bool:
     return is_pinned or bool(_pointer_attribute(_IS_MANAGED, address))
 
 
-def _pointer_attribute(attribute: int, address: int) -> int | None:
-    value = c_int()
+def allocation_id(address: int) -> int | None:
+    """Unique for the life of the process. None if the memory is gone."""
+    return _pointer_attribute(_BUFFER_ID, address, c_uint64)
+
+
+def _pointer_attribute(
+    attribute: int, address: int, kind: type[c_int | c_uint64] = c_int
+) -> int | None:
+    value = kind()
     status = driver.attempt("cuPointerGetAttribute", byref(value), attribute, address)
     if status > 1:  # 1, an invalid value, is the answer for ordinary host memory
         raise driver.failure("cuPointerGetAttribute", status)

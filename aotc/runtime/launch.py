@@ -40,8 +40,7 @@ class Launch:
         self._values = values
         if options:
             check_options(options)
-            if options.get("device") is not None:
-                self.ordinal = gpus.ordinal_of(options["device"])
+            self.ordinal = gpus.ordinal_of(options.get("device"))
         self.shape = variant._shapes.shape(values, options)
 
     def run(self, frame: Frame, *, check_only: bool = False) -> bool:
@@ -51,15 +50,17 @@ class Launch:
         ordinal = self.operands.ordinal(self.ordinal, here)
         if 0 in self.shape.grid:
             return False
-        stream, handle = self.operands.chosen_stream, None
-        if not self.operands.arrays and stream and stream > streams.PER_THREAD:
-            handle = contexts.owner_of_stream(stream)
+        stream = self.operands.chosen_stream or 0
+        handle = contexts.owner_of_stream(stream) if stream > streams.PER_THREAD else None
         if context and ordinal in (None, here) and handle in (None, context.handle):
             self._run_in(context, frame, check_only)
             return True
         if ordinal is None and handle is None and not contexts.current():
             ordinal = self._ordinal_of_addresses()
         with contexts.Entered(ordinal, handle) as context:
+            if ordinal not in (None, context.device.ordinal):
+                # Managed, pinned and empty arrays go where the stream is.
+                ordinal = self.operands.ordinal(self.ordinal, context.device.ordinal)
             if ordinal not in (None, context.device.ordinal):
                 raise ValueError(f"stream: it is on {context.device}, not on GPU {ordinal}")
             self._run_in(context, frame, check_only)
@@ -68,8 +69,8 @@ class Launch:
     def _ordinal_of_addresses(self) -> int | None:
         """An address may be a peer's, so it only decides where the thread has no context."""
         if len(gpus.devices()) > 1:
-            for at in self.variant.signature.pointers:
-                address = self._values[at]
+            direct = [self._values[at] for at in self.variant.signature.pointers]
+            for address in (*direct, *self.operands.addresses):
                 if type(address) is int and address and (place := gpus.place_of(address)) >= 0:
                     return place
         return None

@@ -32,6 +32,7 @@ class Buffer:
     """
 
     _address: int | None = None
+    _allocation: int | None = None
 
     def __init__(
         self, shape: int | Sequence[int], dtype: object = "uint8", *, device: object = None
@@ -41,7 +42,7 @@ class Buffer:
             raise ValueError(f"shape: expected whole numbers that are not negative, not {shape!r}")
         self.shape = tuple(map(int, extents))
         self.dtype, self._typestr = _element_type(dtype)
-        self._numpy_dtype = dtype if hasattr(dtype, "itemsize") else None
+        self._numpy_dtype = dtype if hasattr(dtype, "byteswap") or hasattr(dtype, "kind") else None
         self.itemsize = int(self._typestr[2:])
         self.size = 1
         for extent in self.shape:
@@ -49,10 +50,11 @@ class Buffer:
         self.nbytes = self.size * self.itemsize
         if self.nbytes >> 63:
             raise OverflowError(f"shape: {self.nbytes} bytes is more than can be addressed")
-        with contexts.Entered(None if device is None else gpus.ordinal_of(device)) as context:
+        with contexts.Entered(gpus.ordinal_of(device)) as context:
             self._context = context
             self.device = context.device
             self._address = driver.get_handle("cuMemAlloc_v2", self.nbytes) if self.nbytes else 0
+            self._allocation = self._address and gpus.allocation_id(self._address)
 
     @property
     def address(self) -> int:
@@ -91,12 +93,10 @@ class Buffer:
         # The driver must not be called in a forked child, or while the process ends.
         if not address or not driver.is_ready() or sys.is_finalizing():
             return
-        context = self._context
-        # A caller's context may have been destroyed, and its memory with it.
-        if contexts.current() is context or contexts.is_primary(context):
-            with contexts.Entered(None, context.handle) as entered:
-                if entered is context:
-                    _free(address)
+        # Its context may have been destroyed, and the memory with it.
+        if gpus.allocation_id(address) == self._allocation:
+            with contexts.Entered(None, self._context.handle):
+                _free(address)
 
     def _upload(self, data: bytes) -> None:
         if self.address:

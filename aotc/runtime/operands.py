@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 class Operands:
     """Collects arrays as a launch's arguments are converted, and keeps them alive."""
 
-    __slots__ = ("arrays", "chosen_stream", "name", "stream_owner")
+    __slots__ = ("addresses", "arrays", "chosen_stream", "name", "stream_owner")
 
     def __init__(self, stream: object = None) -> None:
         self.stream_owner = stream
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []
+        self.addresses: tuple[int, ...] = ()  # those that needed converting, as inside a struct
         self.name = ""  # of the argument that is being converted
 
     def resolve(self, value: Any) -> ArrayView | int:
@@ -114,8 +115,7 @@ def _reader_for(kind: type) -> Reader:
     if any(base.__module__ == "torch" and base.__name__ == "Tensor" for base in kind.__mro__):
         return lambda tensor, stream: TorchView(tensor)
     if "jax" in libraries or "jaxlib" in libraries:
-        # JAX flags nothing as read-only, yet writing to its arrays is undefined.
-        return lambda array, stream: _by_dlpack(array, stream, immutable=True)
+        return lambda array, stream: _by_dlpack(array, stream, is_jax=True)
     if hasattr(kind, "_launch_view"):
         return lambda buffer, stream: buffer._launch_view()
     return _by_protocol
@@ -137,9 +137,9 @@ def _by_protocol(value: Any, stream: int | None) -> ArrayView:
     raise TypeError(f"expected a device array, an address or None, not {type(value).__name__}")
 
 
-def _by_dlpack(value: Any, stream: int | None, *, immutable: bool = False) -> ArrayView:
+def _by_dlpack(value: Any, stream: int | None, *, is_jax: bool = False) -> ArrayView:
     from .dlpack import DLPackView
 
     if not hasattr(value, "__dlpack_device__"):
         raise TypeError(f"this {type(value).__name__} has no __dlpack_device__, and so no memory")
-    return DLPackView(value, stream, immutable=immutable)
+    return DLPackView(value, stream, is_jax=is_jax)

@@ -83,7 +83,7 @@ def preload(name: str | None = None, /, *, device: object = None) -> None:
     Call it before capturing a CUDA graph. `device` defaults to the current GPU.
     """
     package: Package = sys.modules[__name__.rsplit(".", 2)[0]]._package
-    ordinal = None if device is None else ordinal_of(device)
+    ordinal = ordinal_of(device)
     if name is not None:
         if name not in package.kernel_modules:
             known = ", ".join(package.kernel_modules)

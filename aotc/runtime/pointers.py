@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from . import dtypes
-from .arrays import ArrayView
+from .arrays import ArrayView, host_array_error
+from .errors import ARGUMENT_ERRORS
+from .gpus import HOST
 from .scalars import CType
 
 TYPE_CHECKING = False
@@ -43,6 +45,9 @@ class Pointer(CType):
     def takes(self, dtype: str) -> bool:
         return dtype in self.elements or not self.elements
 
+    def holds(self, dtype: Any) -> bool:
+        return dtype.kind in "iu"
+
     def convert(self, value: Any, operands: Operands) -> Any:
         target = value if isinstance(value, ArrayView) else operands.resolve(value)
         if isinstance(target, int):
@@ -50,8 +55,14 @@ class Pointer(CType):
                 raise OverflowError(f"{target} is not a 64-bit address")
             if target % self.alignment:
                 raise _misaligned(target, self.alignment)
+            operands.addresses += (target,)
             return target
-        self._check(target)
+        try:
+            self._check(target)
+        except ARGUMENT_ERRORS:
+            if target.place() == HOST:  # the first thing to say, whatever else is wrong
+                raise host_array_error(target) from None
+            raise
         operands.arrays.append((operands.name, target))
         return target.address
 

@@ -38,6 +38,9 @@ class Opaque(CType):
     def convert(self, value: Any, operands: Operands) -> Any:
         return self._exact_bytes(value, f"{self.size} bytes")
 
+    def holds(self, dtype: Any) -> bool:
+        return True
+
     def _exact_bytes(self, value: Any, expected: str) -> bytes:
         try:
             data = memoryview(value).tobytes()
@@ -77,6 +80,16 @@ class Array(Opaque):
                 raise rephrase(error, f"item {index}") from None
         return b"".join(parts)
 
+    def holds(self, dtype: Any) -> bool:
+        if dtype.kind in "SV" and not dtype.shape:
+            return True
+        element = self.element
+        while isinstance(element, Array):
+            element = element.element
+        if dtype.base.kind == "c":  # cuComplex is float2
+            return element.name == f"float{4 * dtype.base.itemsize}"
+        return dtype.base.itemsize == element.size and element.holds(dtype.base)
+
     def decode(self, data: bytes) -> Any:
         step = self.element.size
         return tuple(self.element.decode(data[at : at + step]) for at in range(0, self.size, step))
@@ -101,6 +114,8 @@ class Layout(Opaque):
         super().__init__(size)
         self.cls = cls
         self.fields = fields
+        # A field may lie in another's padding, or under an empty one, so those are written first.
+        self._in_writing_order = sorted(fields, key=lambda f: (not _is_empty(f.type), f.offset))
         self._names = {key: field.name for field in fields for key in (field.c_name, field.name)}
 
     def convert(self, value: Any, operands: Operands) -> Any:
@@ -110,18 +125,21 @@ class Layout(Opaque):
             if type(value).__name__ != name:
                 raise wrong_type(f"a {name}", value)
             value = value._fields()
+        elif isinstance(value, (tuple, list)) and self._wraps_an_array():
+            value = {self.fields[0].name: value}
         if not hasattr(value, "keys"):
-            self._refuse_other_layout(value)
-            return self._exact_bytes(value, f"a {name}, a dict of its fields or {self.size} bytes")
+            data = self._exact_bytes(value, f"a {name}, a dict of its fields or {self.size} bytes")
+            self._refuse_other_meaning(value)
+            return data
         values = self._by_name(value)
-        data = bytearray(self.size)
-        for field in self.fields:
+        packed = bytearray(self.size)
+        for field in self._in_writing_order:
             try:
                 part = field.type.encode(values[field.name], operands)
             except ARGUMENT_ERRORS as error:
                 raise rephrase(error, f"field {field.name}") from None
-            data[field.offset : field.offset + len(part)] = part
-        return bytes(data)
+            packed[field.offset : field.offset + len(part)] = part
+        return bytes(packed)
 
     def decode(self, data: bytes) -> Any:
         return self.cls(
@@ -141,15 +159,37 @@ class Layout(Opaque):
             )
         return values
 
-    def _refuse_other_layout(self, value: Any) -> None:
-        """A NumPy record can have the right size and yet hold its fields elsewhere."""
-        theirs = getattr(getattr(value, "dtype", None), "fields", None) or {}
-        if theirs and value.nbytes == self.size:
-            for field in self.fields:
-                if field.c_name in theirs:
-                    dtype, offset = theirs[field.c_name][:2]
-                    if (offset, dtype.itemsize) != (field.offset, field.type.size):
-                        raise ValueError(
-                            f"field {field.name} is {field.type.size} bytes at {field.offset}, "
-                            f"but the record has {dtype.itemsize} bytes at {offset}"
-                        )
+    def holds(self, dtype: Any) -> bool:
+        return self._mismatch(dtype) is None
+
+    def _wraps_an_array(self) -> bool:
+        """As `std::array` does."""
+        return len(self.fields) == 1 and isinstance(self.fields[0].type, Array)
+
+    def _refuse_other_meaning(self, value: Any) -> None:
+        """A NumPy value can have the right size, and yet be something else."""
+        if mismatch := hasattr(value, "dtype") and self._mismatch(value.dtype):
+            raise ValueError(f"{mismatch}. If its bytes are right, pass its .tobytes()")
+
+    def _mismatch(self, dtype: Any) -> str | None:
+        if not dtype.fields:
+            is_untyped = dtype.name == "uint8" or dtype.name.startswith(("void", "bytes"))
+            return None if is_untyped else f"expected a record, not {dtype.name}"
+        for field in self.fields:
+            if _is_empty(field.type):
+                continue
+            if field.c_name not in dtype.fields:
+                return f"the record has no field {field.c_name}"
+            theirs, offset = dtype.fields[field.c_name][:2]
+            if (offset, theirs.itemsize) != (field.offset, field.type.size):
+                return (
+                    f"field {field.name} is {field.type.size} bytes at {field.offset}, "
+                    f"but the record has {theirs.itemsize} bytes at {offset}"
+                )
+            if not theirs.base.isnative or not field.type.holds(theirs):
+                return f"field {field.name} is not of the type {theirs} that the record gives it"
+        return None
+
+
+def _is_empty(kind: CType) -> bool:
+    return isinstance(kind, Layout) and all(_is_empty(field.type) for field in kind.fields)

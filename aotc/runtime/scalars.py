@@ -20,6 +20,7 @@ class CType:
     `plain` needs no converting, because packing it checks all there is to check.
     """
 
+    name = ""  # NumPy's
     size: int
     format: str
     plain: type | None = None
@@ -32,6 +33,10 @@ class CType:
 
     def decode(self, data: bytes) -> Any:
         return struct.unpack("<" + self.format, data)[0]
+
+    def holds(self, dtype: Any) -> bool:
+        """Whether a NumPy type of the same size has the same meaning."""
+        return bool(dtype.name == self.name)
 
 
 def wrong_type(expected: str, value: object) -> TypeError:
@@ -78,11 +83,25 @@ class Enumeration(Integer):
 
     def convert(self, value: Any, operands: Operands) -> Any:
         kind = type(value)
-        # By name, because each kernel has its own class for an enum that several share.
-        if hasattr(kind, "__members__") and kind.__name__ != self.members.__name__:
-            raise wrong_type(f"a {self.members.__name__} or an integer", value)
+        if kind is not self.members and hasattr(kind, "__members__") and not self._is_like(kind):
+            namesake = " of other members" * (kind.__name__ == self.members.__name__)
+            expected = f"a {self.members.__name__} or an integer"
+            raise TypeError(f"expected {expected}, not {kind.__name__}{namesake}")
         number = super().convert(value, operands)
         return number if self.format.islower() else number % (self.most + 1)
+
+    def _is_like(self, kind: Any) -> bool:
+        """Each kernel has its own class for an enum that several share."""
+        if kind.__name__ != self.members.__name__ or not issubclass(kind, int):
+            return False
+        ours, theirs = (
+            {name: value % (1 << 8 * self.size) for name, value in cls.__members__.items()}
+            for cls in (self.members, kind)
+        )
+        return ours == theirs
+
+    def holds(self, dtype: Any) -> bool:
+        return dtype.kind in "iu"
 
     def decode(self, data: bytes) -> Any:
         number = CType.decode(self, data)
@@ -90,7 +109,7 @@ class Enumeration(Integer):
 
 
 class Boolean(CType):
-    size, format, plain = 1, "?", bool
+    name, size, format, plain = "bool", 1, "?", bool
 
     def convert(self, value: Any, operands: Operands) -> Any:
         is_whole = hasattr(value, "__index__") or getattr(value, "dtype", None) == "bool"
@@ -122,6 +141,7 @@ class Float(CType):
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self.name = f"float{8 * size}"
         self.format = {2: "e", 4: "f", 8: "d"}[size]
         self._pack = struct.Struct("<" + self.format).pack
 
@@ -130,7 +150,7 @@ class Float(CType):
         try:
             self._pack(number)
         except OverflowError:
-            raise OverflowError(f"{number} is too large for float{8 * self.size}") from None
+            raise OverflowError(f"{number} is too large for {self.name}") from None
         return number
 
 
@@ -182,6 +202,7 @@ class Complex(CType):
     def __init__(self, part: Float) -> None:
         self.part = part
         self.size = 2 * part.size
+        self.name = f"complex{8 * self.size}"
         self.format = f"{self.size}s"
 
     def convert(self, value: Any, operands: Operands) -> Any:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _ReadOnlyDict = type(type.__dict__)
 _DOUBTS = (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-_IMMUTABLE = (int, bool, str, tuple, type(None))
+_IMMUTABLE = (int, bool, str, type(None))
 
 
 def variant_name(kernel: str, params: Mapping[str, object]) -> str:
@@ -104,7 +104,7 @@ class Variant:
 
     def handle(self, *, device: object = None) -> int:
         """The CUfunction, in the context that a launch on `device` would use."""
-        with contexts.Entered(None if device is None else gpus.ordinal_of(device)) as context:
+        with contexts.Entered(gpus.ordinal_of(device)) as context:
             return self._function(context).handle
 
     def preload(self, *, device: object = None) -> None:
@@ -170,8 +170,9 @@ class Variant:
         if key.get("stream") is not None:
             key["stream"] = streams.handle_of(key["stream"])
         for value in key.values():
-            if type(value) not in _IMMUTABLE:
-                raise TypeError("it could change without our seeing it")
+            for item in value if type(value) is tuple else (value,):
+                if type(item) not in _IMMUTABLE:
+                    raise TypeError("it could change without our seeing it")
         for formula in self._varying:
             if key.get(formula.option) is None:
                 key[formula.option] = formula.evaluate(self._params, arguments)

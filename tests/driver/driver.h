@@ -23,7 +23,7 @@ using Dim3 = std::array<unsigned, 3>;
 
 struct KernelCode {
   std::vector<size_t> parameter_sizes;
-  unsigned registers = 0, static_shared = 0, max_threads = 1024;
+  unsigned registers = 0, static_shared = 0, max_threads = 1024, max_cluster = 16;
   Dim3 required_block{}, required_cluster{};
   bool explicit_cluster = false;
 };

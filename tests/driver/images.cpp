@@ -149,6 +149,7 @@ class Elf {
       }
       if (attribute == 0x10) kernel.required_block = read<Dim3>(data_, at);
       if (attribute == 0x3d) kernel.required_cluster = read<Dim3>(data_, at);
+      if (attribute == 0x3f) kernel.max_cluster = read<uint32_t>(data_, at);
       if (attribute == 0x3e) kernel.explicit_cluster = true;
     });
     size_t shared = named_[".nv.shared." + name].sh_size;

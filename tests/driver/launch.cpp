@@ -41,14 +41,17 @@ void check_shape(CUfunction function, Dim3 grid, Dim3 block, unsigned shared) {
   require(shared <= function->max_dynamic_shared, CUDA_ERROR_INVALID_VALUE, "too much shared memory");
 }
 
+unsigned largest_cluster(CUfunction function) {
+  return std::min(function->large_clusters ? 16u : 8u, function->code.max_cluster);
+}
+
 void check_cluster(CUfunction function, Dim3 grid, Dim3 asked, int sm) {
   Dim3 required = function->code.required_cluster, cluster = asked[0] ? asked : required;
   require(cluster[0] || !function->code.explicit_cluster, CUDA_ERROR_INVALID_CLUSTER_SIZE, "no cluster");
   if (!cluster[0]) return;
   require(sm >= 90, CUDA_ERROR_NOT_SUPPORTED, "clusters need sm_90");
   require(!required[0] || cluster == required, CUDA_ERROR_INVALID_CLUSTER_SIZE, "not the required cluster");
-  require(volume(cluster) <= (function->large_clusters ? 16u : 8u), CUDA_ERROR_INVALID_CLUSTER_SIZE,
-          "too large a cluster");
+  require(volume(cluster) <= largest_cluster(function), CUDA_ERROR_INVALID_CLUSTER_SIZE, "too large a cluster");
   for (int axis : {0, 1, 2})
     require(grid[axis] % cluster[axis] == 0, CUDA_ERROR_INVALID_CLUSTER_SIZE, "it does not divide the grid");
 }
@@ -79,6 +82,15 @@ std::string variables_json(CUmodule module) {
 }
 
 }  // namespace
+
+CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction handle, const CUlaunchConfig* config) {
+  API({
+    CUfunction function = resolve_function(handle);
+    check_shape(function, {config->gridDimX, config->gridDimY, config->gridDimZ},
+                {config->blockDimX, config->blockDimY, config->blockDimZ}, config->sharedMemBytes);
+    *size = largest_cluster(function);
+  });
+}
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void** extra) {
   if (idle) return CUDA_SUCCESS;

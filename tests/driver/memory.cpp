@@ -5,11 +5,14 @@ namespace {
 
 enum Kind { DEVICE, PINNED, MANAGED };
 
+unsigned long long next_id = 1;
+
 struct Allocation {
   Kind kind;
   CUcontext context;
   size_t size;
   Bytes contents;  // of device memory; the other kinds are the host's own
+  unsigned long long context_id = context->id, id = next_id++;
 };
 
 constexpr size_t CAPACITY = size_t(1) << 32;
@@ -21,6 +24,8 @@ std::pair<const CUdeviceptr, Allocation>& containing(CUdeviceptr address, size_t
   require(after != allocations.begin(), CUDA_ERROR_INVALID_VALUE, "not CUDA memory");
   auto& found = *std::prev(after);
   require(address + size <= found.first + found.second.size, CUDA_ERROR_INVALID_VALUE, "not CUDA memory");
+  CUcontext context = found.second.context;
+  require(context->alive && context->id == found.second.context_id, CUDA_ERROR_INVALID_VALUE, "gone with its context");
   return found;
 }
 
@@ -36,7 +41,7 @@ void* copyable(CUdeviceptr address, size_t size) {
 CUdeviceptr allocate(const Bytes& contents, CUcontext context) {
   CUdeviceptr address = next_address;
   next_address += (contents.size() / 256 + 2) * 256;
-  allocations[address] = {DEVICE, context, contents.size(), contents};
+  allocations.insert_or_assign(address, Allocation{DEVICE, context, contents.size(), contents});
   return address;
 }
 
@@ -54,12 +59,12 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
   API({
     *address = (CUdeviceptr)calloc(size, 1);
-    allocations[*address] = {MANAGED, current_context(), size, {}};
+    allocations.insert_or_assign(*address, Allocation{MANAGED, current_context(), size, {}});
   });
 }
 
 CUresult cuMemHostRegister(void* memory, size_t size, unsigned) {
-  API({ allocations[(CUdeviceptr)memory] = {PINNED, current_context(), size, {}}; });
+  API({ allocations.insert_or_assign((CUdeviceptr)memory, Allocation{PINNED, current_context(), size, {}}); });
 }
 
 CUresult cuMemHostUnregister(void* memory) {
@@ -104,6 +109,8 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
       *(int*)value = found->context->device;
     else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
       *(unsigned*)value = found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
+      *(unsigned long long*)value = found->id;
     else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)
       *(unsigned*)value = found->kind == MANAGED;
     else

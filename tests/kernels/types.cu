@@ -31,6 +31,17 @@ struct Scene : Base {
 };
 KERNEL nested(char before, Scene scene) {}
 
+struct Empty {};
+struct Padded { __device__ Padded() {} int wide; char narrow; };
+struct Overlaps { [[no_unique_address]] Padded padded; char inside; [[no_unique_address]] Empty empty; };
+struct Triple { float items[3]; };
+KERNEL overlaps(Overlaps value, Triple triple) {}
+
+KERNEL fp8_vectors(__nv_fp8x2_e4m3 pair, const __nv_fp8x4_e5m2* quads) {}
+
+namespace other { enum Sign { Plus = 7 }; }
+KERNEL namesake(other::Sign sign) {}
+
 union Either { int i; float f; };
 struct Bits { unsigned low : 3, high : 9; };
 KERNEL opaque(Either either, Bits bits) {}

@@ -208,6 +208,14 @@ def test_a_dlpack_producer_is_told_the_launchs_stream(k, driver):
     assert x.streams[-1] == driver.events("launch")[-1].stream == stream
 
 
+def test_a_dlpack_producer_does_not_make_a_capturing_stream_wait(k, driver):
+    array, stream = DLPackArray(np.zeros(4, "f4")), driver.stream()
+    k.gain.preload()
+    with driver.capturing(stream):
+        k.gain(array, 1.0, 0, 0, stream=stream)
+    assert array.streams == [-1]
+
+
 def test_a_dlpack_producers_own_work_stream_is_used(k, driver):
     stream = driver.stream()
 

@@ -69,9 +69,15 @@ def test_a_stream_chooses_the_gpu_for_addresses(k, driver):
 
 
 def test_a_stream_on_another_gpu_than_the_arrays(k, driver):
-    with pytest.raises(k.runtime.DriverError, match="on the arrays' GPU"):
-        k.gain(InterfaceArray(driver), 1.0, 0, 0, stream=driver.stream(device=1))
-    assert len(driver.take_refusals()) == 1
+    with pytest.raises(ValueError, match=r"stream: it is on GPU 1 .*not on GPU 0"):
+        k.gain(InterfaceArray(driver), 1.0, 0, 0, stream=driver.stream(1))
+
+
+def test_managed_and_empty_arrays_follow_the_stream_to_its_gpu(k, driver):
+    for array in (InterfaceArray(driver, managed=True), InterfaceArray(driver, (0,))):
+        with driver.primary(0):
+            k.gain(array, 1.0, 0, 0, stream=driver.stream(1))
+        assert driver.launch().device == 1
 
 
 def test_a_stream_object_is_asked_each_time(k, driver):

@@ -74,6 +74,13 @@ def test_a_buffer_that_outlives_its_context_leaves_the_driver_alone(k, driver):
     assert driver.events("free") == []
 
 
+def test_a_buffer_is_freed_when_its_context_is_no_longer_current(k, driver):
+    with driver.primary(1):
+        buffer = k.runtime.Buffer(4)
+    buffer.close()
+    assert len(driver.events("free")) == 1
+
+
 def test_what_a_buffer_cannot_be(k, driver):
     for call, error, text in [
         (lambda: k.runtime.Buffer(-1), ValueError, "shape"),

@@ -5,6 +5,8 @@ import struct
 import numpy as np
 import pytest
 
+from tests.arrays import InterfaceArray
+
 
 @pytest.fixture(params=["first launch", "repeated launch"])
 def warmed(request, driver):
@@ -89,6 +91,7 @@ def test_an_empty_grid_launches_nothing(k, driver, warmed):
     k.axpy(1.0, 256, 256, 0, T="float")
     k.axpy.bind(1.0, 256, 256, 0, T="float")()
     k.bare(grid=(4, 0), block=1)
+    k.rows(InterfaceArray(driver, (0, 0)), 1)  # whose block comes to 0 too
     assert driver.events("launch") == []
     with pytest.raises(OverflowError, match="x "):
         k.axpy(1.0, -1, 256, 0, T="float")
@@ -135,6 +138,21 @@ def test_clusters(k, driver, warmed):
     assert driver.launch().cluster == (16, 1, 1)
     with pytest.raises(ValueError, match="not a multiple"):
         k.clustered(6)
+
+
+def test_a_cluster_beyond_the_kernels_own_limit(k, warmed):
+    warmed(k.bounded, cluster=2)
+    with pytest.raises(ValueError, match="cluster: 4 blocks is more than the 2"):
+        k.bounded(cluster=4)
+
+
+def test_a_dimension_that_is_changed_in_place(k, driver):
+    block = (np.array(1),)
+    with driver.primary():
+        for threads in range(1, 5):
+            block[0][...] = threads
+            k.bare(grid=1, block=block, device="cuda")
+            assert driver.launch().block == (threads, 1, 1)
 
 
 def test_a_cluster_that_is_compiled_in(k, driver, warmed):

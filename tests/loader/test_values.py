@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aotc.runtime import scalars
-from tests.arrays import InterfaceArray
+from tests.arrays import DLPackArray, InterfaceArray
 
 INTEGERS = {
     "i8": (1, True), "u8": (1, False), "i16": (2, True), "u16": (2, False), "i32": (4, True),
@@ -183,6 +183,8 @@ def test_enums(k, driver):
     assert driver.launch().arguments == [b"\3", b"\1\0\0\0"]
     with pytest.raises(TypeError, match=r"mode .*expected a Mode or an integer, not Sign"):
         k.enums(sign.Plus, 0)
+    with pytest.raises(TypeError, match="not Sign of other members"):
+        k.enums(0, k.namesake.Sign.Plus)
     with pytest.raises(OverflowError, match="mode"):
         k.enums(-1, 0)
 
@@ -217,6 +219,11 @@ def test_a_struct_has_the_compilers_layout(k, driver):
             ValueError,
             "dir is 16 bytes at 16",
         ),
+        (np.zeros(8, "f4"), ValueError, "expected a record, not float32"),
+        (np.zeros((), [("id", "f4"), ("", "V12"), ("dir", "4f4")]), ValueError, "id is not of"),
+        (np.zeros((), [("id", "i4"), ("", "V12"), ("dir", "2f8")]), ValueError, "dir is not of"),
+        (np.zeros((), [("id", ">i4"), ("", "V12"), ("dir", "4f4")]), ValueError, "id is not of"),
+        (np.zeros((), [("a", "4i4"), ("dir", "4f4")]), ValueError, "has no field id"),
         ({"id": 7}, TypeError, "needs a value for 'dir'"),
         ({"id": 7, "dir": (0,) * 4, "idd": 1}, TypeError, "has no field 'idd'"),
         ({"id": 2**31, "dir": (0,) * 4}, OverflowError, "field id: 2147483648"),
@@ -245,6 +252,28 @@ def test_nested_structs_with_arrays_and_pointers(k, driver):
         k.nested(1, scene | {"grid": np.eye(2), "weights": InterfaceArray(driver, dtype="i4")})
     with pytest.raises(TypeError, match="expected a Ray, not Scene"):
         k.trace(k.nested.Scene(*[0] * 7))
+
+
+def test_an_address_in_a_struct_chooses_the_gpu(k, driver):
+    scene = k.nested.Scene(0, [RAY] * 2, driver.allocate(4, device=1), 1, np.eye(2), 0, None)
+    k.nested(0, scene)
+    assert driver.launch().device == 1
+
+
+def test_fields_that_overlap_and_a_struct_that_wraps_an_array(k, driver):
+    k.overlaps({"padded": {"wide": -1, "narrow": 2}, "inside": 3, "empty": {}}, (1, 2, 3))
+    value, triple = driver.launch().arguments
+    assert (value.replace(b"\0", b""), triple) == (
+        b"\xff" * 4 + b"\2\3",
+        struct.pack("3f", 1, 2, 3),
+    )
+
+
+def test_packed_fp8_vectors_are_numbers(k, driver):
+    k.fp8_vectors((1, -2), DLPackArray(np.zeros(8, "u4").view("u1"), code=12))
+    assert driver.launch().arguments[0] == np.array([1, -2], ml_dtypes.float8_e4m3fn).tobytes()
+    with pytest.raises(TypeError, match="expected an array of float8_e5m2 .*not uint32"):
+        k.fp8_vectors((1, -2), InterfaceArray(driver, dtype="u4"))
 
 
 def test_what_cannot_be_modelled_takes_its_bytes(k, driver):
