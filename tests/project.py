@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
+import psutil
 from click.testing import CliRunner
 
+from aotc.binary.fatbin import read_images
 from aotc.cli import main
 
 HEADER = '[package]\nname = "pkg"\ntargets = ["sm_90"]\n'
@@ -43,6 +46,20 @@ class Project:
     def inspect(self, *arguments):
         return json.loads(self.run("inspect", "--json", *arguments).stdout)
 
+    def compiles(self, *arguments):
+        """The reason for each job that a build has to run."""
+        return [job["reason"] for job in self.build(*arguments)["compiles"]]
+
+    def start(self, *arguments, **options):
+        """`aotc build` as a process of its own."""
+        command = [sys.executable, "-m", "aotc", "build", *map(str, arguments)]
+        return psutil.Popen(command, cwd=self.root, stderr=subprocess.PIPE, text=True, **options)
+
+    def code(self):
+        """The PTX in the package's one fatbin."""
+        (fatbin,) = self.package.rglob("*.fatbin")
+        return list(read_images(fatbin.read_bytes()))[-1].unpack().decode()
+
     def failure(self, *arguments, status=1):
         """What a failed build says, without its progress lines."""
         lines = self.run("build", *arguments, status=status).stderr.splitlines(keepends=True)
@@ -52,6 +69,14 @@ class Project:
         folder = folder or self.package
         paths = [p for p in folder.rglob("*") if p.is_file() and p.suffix != ".pyc"]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
 
 
 def dedent(text):

@@ -79,6 +79,16 @@ class Expression:
                 "Correct the expression, or the values that it sees.",
             ) from None
 
+    def operands(self) -> list[str]:
+        """The names that arithmetic is done on, which must be numbers."""
+        return [
+            child.id
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.BinOp | ast.Call)
+            for child in (node.args if isinstance(node, ast.Call) else (node.left, node.right))
+            if isinstance(child, ast.Name)
+        ]
+
     def error(self, cause: str, remedy: str) -> InputError:
         return self.key.error(f"`{self.text}` {cause}", remedy)
 

@@ -31,7 +31,7 @@ class Key:
 
     @property
     def place(self) -> str:
-        line = self._line()
+        line = self.line()
         return self.file if line is None else f"{self.file}:{line}"
 
     def exists(self) -> bool:
@@ -40,7 +40,7 @@ class Key:
     def error(self, cause: str, remedy: str) -> InputError:
         return InputError(self.place, f"{self.dotted}: {cause}" if self.path else cause, remedy)
 
-    def _line(self) -> int | None:
+    def line(self) -> int | None:
         """Where this key is set, or else the nearest table around it.
 
         The parser keeps no positions, so this finds the shortest start of the file that holds the

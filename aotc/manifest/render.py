@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import jinja2.ext
@@ -150,6 +151,7 @@ class _Environment(LimitedEnvironment):
         self._has = loader.has
         # The same manifest must always give the same source.
         del self.globals["lipsum"], self.filters["random"]
+        self.filters["join"] = _join
 
     def join_path(self, template: str, parent: str) -> str:
         """Like `#include "..."`: beside the including template first, then from the manifest."""
@@ -165,6 +167,11 @@ class _Undefined(jinja2.StrictUndefined):
 
 def _in_cpp(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def _join(items: Iterable[Any], d: str = "", attribute: str | int | None = None) -> str:
+    """Jinja's filter, but with booleans as C++ spells them."""
+    return d.join(str(_in_cpp(item if attribute is None else item[attribute])) for item in items)
 
 
 def _explain(error: Exception, variant: Variant) -> tuple[str, str]:

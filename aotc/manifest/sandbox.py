@@ -33,8 +33,10 @@ class _Generator(CodeGenerator):
         super().visit_For(node, frame)
 
     def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
-        self.write("environment.sized(")
-        super().visit_Concat(node, frame)
+        self.write("environment.concatenated(")
+        for operand in node.nodes:
+            self.visit(operand, frame)
+            self.write(", ")
         self.write(")")
 
 
@@ -77,6 +79,9 @@ class LimitedEnvironment(SandboxedEnvironment):
             if isinstance(items, str | list | tuple) and isinstance(count, int):
                 _require_size(len(items) * count)
         return self.sized(super().call_binop(context, operator, left, right))
+
+    def concatenated(self, *operands: object) -> str:
+        return self._joined(map(str, map(self.finalize or str, operands)))
 
     def counted(self, items: Iterable[Any]) -> list[Any]:
         items = list(items)

@@ -25,7 +25,7 @@ from aotc.toolchain.inputs import digest, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.nvfatbin import default_compression
 from aotc.toolchain.nvrtc import supported_capabilities
-from aotc.wording import shown
+from aotc.wording import counted, shown
 
 _SLOWEST = 3
 _MOST_DIFFERENCES = 5
@@ -59,7 +59,10 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
     run = Run(request, manifest.compress or default_compression(toolkit), store, history, progress)
     try:
         run.run(steps)
-        messages = merge((step, run.diagnostics.get(step, ())) for step in steps)
+        messages = [*plan.warnings, *merge((step, run.diagnostics.get(step, ())) for step in steps)]
+        if run.untried:
+            text = f"stopped with {counted(run.untried, 'job')} untried; --keep-going runs them all"
+            messages.append(Message("remark", manifest.file, None, text))
         if run.has_failed:
             raise CompileError(manifest.root, messages)
         files = _files(plan, run, request)

@@ -10,7 +10,10 @@ from aotc.codegen.names import argument_positions
 from aotc.errors import BuildError, suggest
 from aotc.manifest.expressions import Expression
 from aotc.manifest.model import Kernel
+from aotc.runtime.compatibility import capability_of, is_ptx
 from aotc.runtime.dtypes import TYPESTRS
+
+_HOPPER = 90
 
 
 def check_kernel(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
@@ -35,6 +38,7 @@ def check_kernel(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
     _check_tuning(kernel, variants)
     for built in variants:
         _check_block(built)
+        _check_cluster(built)
 
 
 def _check_names(
@@ -46,6 +50,12 @@ def _check_names(
             raise expression.error(
                 f"uses `{name}`, which is neither a param nor an argument of {built.variant.name}",
                 suggest(name, [*params, *arguments], "names"),
+            )
+    for name in expression.operands():
+        if isinstance(params.get(name), str):
+            raise expression.error(
+                f"computes with {name}, which is the string {params[name]!r}",
+                "List its values without quotes.",
             )
     for name in expression.arrays:
         if name in params or not isinstance(arguments[name].type, Pointer):
@@ -86,7 +96,9 @@ def _check_block(built: BuiltVariant) -> None:
         if required not in (None, block):
             limit = f"is not the {required} of its __block_size__"
         elif most is not None and threads > most:
-            limit = f"has {threads} threads, but its __launch_bounds__ allow {most}"
+            limit = (
+                f"has {threads} threads, but __launch_bounds__ or threads_per_block allow {most}"
+            )
         else:
             continue
         raise BuildError(
@@ -94,3 +106,17 @@ def _check_block(built: BuiltVariant) -> None:
             f"the block of {built.variant.name} {limit} on {target}",
             "Change `block` or the kernel, so that they agree.",
         )
+
+
+def _check_cluster(built: BuiltVariant) -> None:
+    kernel, cluster = built.variant.kernel, built.variant.fixed("cluster")
+    for target, entry in built.by_target.items() if "cluster" in kernel.shape else ():
+        required = entry.function.required_cluster
+        if capability_of(target) < _HOPPER and not is_ptx(target):
+            cause, remedy = f"{target} has no clusters", "Give the kernel `targets` from sm_90."
+        elif cluster and required not in (None, cluster):
+            cause, remedy = f"its __cluster_dims__ are {required}", "Leave `cluster` out."
+        else:
+            continue
+        place = (kernel.key / "cluster").place
+        raise BuildError(place, f"{built.variant.name} has a `cluster`, but {cause}", remedy)

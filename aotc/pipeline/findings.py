@@ -25,12 +25,14 @@ class _Finding:
     messages: dict[str, None] = field(default_factory=dict)
     variants: dict[str, None] = field(default_factory=dict)
     targets: set[str] = field(default_factory=set)
+    is_exact: bool = True
 
     def as_message(self) -> Message:
         message, *others = self.messages
         lines = [message, *self.first.detail]
         lines += [f"  also: {other}" for other in _some(others)]
-        lines.append(f"  in {', '.join(_some(list(self.variants)))}")
+        where = "in" if self.is_exact else "while compiling"
+        lines.append(f"  {where} {', '.join(_some(list(self.variants)))}")
         lines.append(f"  for {', '.join(in_order(self.targets))}")
         first = self.first
         return Message(first.severity, first.file, first.line, "\n".join(lines), first.remedy)
@@ -60,6 +62,7 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
             key = found.severity, found.file, found.line, gist, rest
             finding = findings.setdefault(key, _Finding(found))
             finding.messages[found.message] = None
+            finding.is_exact &= found.is_exact
             finding.targets.update(step.planned.targets_of(step.job))
             for entry in found.entries or range(len(served)):
                 finding.variants.update(dict.fromkeys(variant.name for variant in served[entry]))

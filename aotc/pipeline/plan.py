@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aotc.errors import InputError, suggest
+from aotc.manifest.doubts import doubts
 from aotc.manifest.model import Kernel, Manifest, Options
 from aotc.manifest.render import Renderer
 from aotc.manifest.targets import TargetError, check_supported, default_targets, parse_targets
 from aotc.manifest.variants import Variant, expand
+from aotc.pipeline.events import Message
 from aotc.runtime.compatibility import architecture
 from aotc.toolchain.inputs import Inputs, digest
 from aotc.toolchain.job import Job, Unit
@@ -49,6 +51,7 @@ class Plan:
     variants: tuple[Variant, ...]
     units: tuple[PlannedUnit, ...]
     inputs: Inputs  # the manifest, the sources and the templates, as they were read
+    warnings: tuple[Message, ...]
 
 
 def make_plan(
@@ -62,10 +65,12 @@ def make_plan(
     renderer = Renderer(manifest)
     chosen = _chosen_targets(targets, supported, compiler)
     variants: list[Variant] = []
+    warnings: list[Message] = []
     size = 0
     shared: dict[tuple[str, str, Options, tuple[str, ...]], dict[str, list[Variant]]] = {}
     for kernel in select_kernels(manifest, kernels):
         own_targets = chosen or _manifest_targets(manifest, kernel, supported, compiler)
+        code: dict[Variant, object] = {}
         for variant in expand(kernel):
             rendered = renderer.render(variant)
             key = kernel.source, rendered.located_text, rendered.options, own_targets
@@ -75,8 +80,14 @@ def make_plan(
                     f"the variants' sources come to more than {MAX_TOTAL_SIZE >> 20} MiB",
                     "Move the code that they share into a header, or list fewer values.",
                 )
-            shared.setdefault(key, {}).setdefault(rendered.entry, []).append(variant)
-            variants.append(variant)
+            alike = shared.setdefault(key, {}).setdefault(rendered.entry, [])
+            alike.append(variant)
+            code[variant] = alike[0]
+        variants += code
+        warnings += [
+            Message("warning", manifest.file, place.line(), f"{place.dotted}: {cause}", remedy)
+            for place, cause, remedy in doubts(kernel, code)
+        ]
     units = []
     for (source, text, options, own_targets), by_entry in shared.items():
         entries = list(by_entry)
@@ -86,7 +97,7 @@ def make_plan(
             units.append(PlannedUnit(Unit(source, text, options, some), own_targets, served))
     read = {**renderer.files_read, manifest.file: manifest.data}
     inputs = {name: None if data is None else digest(data) for name, data in read.items()}
-    return Plan(manifest, tuple(variants), tuple(units), inputs)
+    return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings))
 
 
 def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:

@@ -60,6 +60,11 @@ class Run:
                 for job, finished in workers.run(self._next_job):
                     self._take(self._running.pop(id(job)), job, finished)
 
+    @property
+    def untried(self) -> int:
+        """The jobs that were left, because another had failed."""
+        return len(self._waiting)
+
     def slowest(self, count: int) -> list[tuple[PlannedUnit, float]]:
         return sorted(self._seconds.items(), key=lambda pair: -pair[1])[:count]
 

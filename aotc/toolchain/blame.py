@@ -6,13 +6,18 @@ a failure, further compiles find that out.
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from aotc.binary import ptx
+from aotc.binary.calls import CallGraph
+from aotc.binary.mangling import demangle
+from aotc.toolchain.includes import include_chain
 from aotc.toolchain.inputs import is_nvidias
-from aotc.toolchain.invoke import invoke, portable
+from aotc.toolchain.invoke import DEFINES, invoke, portable
 from aotc.toolchain.job import Job, Unit
 from aotc.toolchain.log import PTX_FILE, Diagnostic, read_diagnostics
 from aotc.toolchain.nvrtc import Output
@@ -25,6 +30,8 @@ _NAME_MAP = "__nv_name_map"
 # A file of ours, whose line N instantiates entry N.
 _ENTRIES = "__aotc_entries"
 _INSTANTIATED_BY = re.compile(rf"\s*at line (\d+) of {_ENTRIES}")
+_NAMED_BY = re.compile(rf"\s*at line \d+ of {_NAME_MAP}")
+_INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.*?)[>"]')
 _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
 
@@ -36,7 +43,9 @@ def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
         diagnostics = _blame_front_end(job, diagnostics)
     if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
         diagnostics.append(Diagnostic("error", "the compiler failed, and gave no reason"))
-    return [with_remedy(_placed(diagnostic, job.unit)) for diagnostic in diagnostics]
+    return [
+        with_remedy(_placed(_at_first_include(d, output, job.unit), job.unit)) for d in diagnostics
+    ]
 
 
 def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
@@ -96,7 +105,10 @@ def _with_instantiating_entry(diagnostic: Diagnostic) -> Diagnostic:
     detail = [
         _INSTANTIATED_BY.sub("", line) for line in diagnostic.detail if "__aotc_use" not in line
     ]
-    return replace(diagnostic, detail=tuple(detail), entries=tuple(int(n) - 1 for n in lines))
+    # A template that several kernels use is reported only for the first of them.
+    is_in_kernel = sum("instantiation of" in line for line in detail) <= 1
+    entries = tuple(int(number) - 1 for number in lines)
+    return replace(diagnostic, detail=tuple(detail), entries=entries, is_exact=is_in_kernel)
 
 
 def _blame_ptxas(job: Job) -> list[Diagnostic]:
@@ -105,15 +117,22 @@ def _blame_ptxas(job: Job) -> list[Diagnostic]:
     if output.succeeded:
         return []
     symbols = invoke(unit, f"compute_{job.architecture}", names=unit.entries).lowered_names
-    diagnostics = []
+    diagnostics, calls = [], CallGraph(output.ptx)
     for diagnostic in read_diagnostics(output.log):
         if diagnostic.file == PTX_FILE and diagnostic.line:
             origin = ptx.origin(output.ptx, diagnostic.line)
             own = [(portable(f), n) for f, n in origin.positions if not _is_nvidias(portable(f))]
             file, line = own[0] if own else (PTX_FILE, None)
             file = file.removeprefix(os.getcwd() + os.sep)  # line info makes paths absolute
-            entries = tuple(at for at, symbol in enumerate(symbols) if symbol == origin.entry)
+            kernels = calls.kernels_that_reach(diagnostic.line)
+            entries = tuple(at for at, symbol in enumerate(symbols) if symbol in kernels)
             diagnostic = replace(diagnostic, file=file, line=line, entries=entries)
+            if kernels and not entries:
+                remedy = (
+                    f"It is in `{demangle(kernels[0])}`, which is compiled with the rest of its "
+                    "file. Guard it with __CUDA_ARCH__, or move it to a file of its own."
+                )
+                diagnostic = replace(diagnostic, remedy=remedy)
         diagnostics.append(_with_named_entries(diagnostic, symbols))
     return diagnostics
 
@@ -124,7 +143,42 @@ def _with_named_entries(diagnostic: Diagnostic, symbols: tuple[str, ...]) -> Dia
     return replace(diagnostic, entries=diagnostic.entries or named)
 
 
+def _at_first_include(diagnostic: Diagnostic, output: Output, unit: Unit) -> Diagnostic:
+    """An error in reading one of NVIDIA's headers goes to the user's line that led there."""
+    if not is_nvidias(diagnostic.file) or any(map(_CONTEXT.search, diagnostic.detail)):
+        return diagnostic
+    chain = include_chain(output.headers, unit.source, diagnostic.file)
+    for includer, header in reversed(list(itertools.pairwise(chain))):
+        if not is_nvidias(includer):
+            text = unit.text if includer == unit.source else _read(includer)
+            file, line = _line_that_includes(header, text, includer)
+            detail = (f"  in {diagnostic.file}:{diagnostic.line}", *diagnostic.detail)
+            return replace(diagnostic, file=file, line=line, detail=detail)
+    return diagnostic
+
+
+def _line_that_includes(header: str, text: str, file: str) -> tuple[str, int | None]:
+    number = 0
+    for line in text.split("\n"):
+        number += 1
+        if moved := re.fullmatch(r'#line (\d+) "(.*)"', line):
+            file, number = moved[2], int(moved[1]) - 1
+        elif (named := _INCLUDE.match(line)) and header.endswith(f"/{named[1]}"):
+            return file, number
+    return file, None
+
+
+def _read(file: str) -> str:
+    return Path(file).read_text(errors="replace") if os.path.isfile(file) else ""
+
+
 def _placed(diagnostic: Diagnostic, unit: Unit) -> Diagnostic:
+    detail = tuple(_NAMED_BY.sub("", line) for line in diagnostic.detail)
+    diagnostic = replace(diagnostic, detail=detail)
+    if diagnostic.severity != "error" and not diagnostic.entries and len(unit.entries) > 1:
+        diagnostic = replace(diagnostic, is_exact=False)
+    if diagnostic.file == DEFINES:
+        return replace(diagnostic, file=unit.source, line=None, remedy="Check `defines`.")
     if diagnostic.file in ("", PTX_FILE):
         return replace(diagnostic, file=unit.source, line=None)
     if _is_nvidias(diagnostic.file):

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from aotc.binary.ctype import Argument, Interface
+from aotc.binary.ctype import Argument, Interface, Scalar
 from aotc.binary.cubin import read_cubin
 from aotc.binary.dwarf import DebugInfo
 from aotc.toolchain import probe
@@ -59,7 +59,8 @@ def _compile(job: Job, listings: list[str]) -> Compiled:
     if not output.cubin:
         message = "the compiler made no machine code"
         raise _Refusal(Diagnostic("error", message, unit.source, remedy="Check the `flags`."))
-    cubin, spills = read_cubin(output.cubin), read_spills(output.log)
+    cubin = read_cubin(output.cubin)
+    spills = read_spills(output.log, output.ptx if unit.options.debug else "")
     count = len(unit.entries)
     symbols, prototypes = output.lowered_names[:count], output.lowered_names[count:]
     for index, symbol in enumerate(symbols):
@@ -115,6 +116,8 @@ def _checked(
     """Hold the debug information to the machine code's own table of parameters."""
     expected = entry.function.parameter_sizes
     found = None if arguments is None else tuple(argument.type.size for argument in arguments)
+    if found != expected and any(a.type == Scalar("float128", 16) for a in arguments or ()):
+        raise _refusal(job, index, "takes a long double, which GPUs lack", "Use double.")
     if arguments is None or found != expected:
         raise _refusal(
             job,

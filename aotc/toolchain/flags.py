@@ -3,8 +3,26 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from aotc.manifest.model import Options
+
+# Macros that NVRTC's own header may test.
+_CONFIGURES_CUDA = re.compile(r"_|NDEBUG$|CUDA_|NV")
+
+
+def split_defines(options: Options) -> tuple[Options, str]:
+    """The options without ordinary defines, and a header that has those.
+
+    Flags take effect before NVRTC's own header, which a macro named `T` or `size` would break.
+    """
+    early = tuple(pair for pair in options.defines if _CONFIGURES_CUDA.match(pair[0]))
+    late = [
+        f"#define {name} {value}\n\n"
+        for name, value in options.defines
+        if (name, value) not in early
+    ]
+    return replace(options, defines=early), "".join(late)
 
 
 def flags_for(options: Options) -> list[str]:

@@ -70,18 +70,26 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
     return dict(sorted(inputs.items()))
 
 
+def include_chain(listing: str, source: str, header: str) -> list[str]:
+    """The files from the source down to the header's first inclusion. Empty if it has none."""
+    return next((stack for stack in _stacks(listing, source) if stack[-1] == header), [])
+
+
 def _pairs(listing: str, source: str) -> Iterator[tuple[str, str]]:
     """Each header, after the file that included it."""
-    lines = listing.splitlines()
-    if lines[-1:] != ["__nv_name_map"]:
+    if listing.splitlines()[-1:] != ["__nv_name_map"]:
         raise Unsettled("the list of headers")
-    stack = [source]
-    for line in lines:
-        header = line.lstrip(" ")
-        del stack[len(line) - len(header) + 1 :]
+    for *_, includer, header in _stacks(listing, source):
         if not header.startswith(("__nv_", "__aotc_")):
-            yield stack[-1], header
-        stack.append(header)
+            yield includer, header
+
+
+def _stacks(listing: str, source: str) -> Iterator[list[str]]:
+    stack = [source]
+    for line in listing.splitlines():
+        header = line.lstrip(" ")
+        stack = [*stack[: len(line) - len(header) + 1], header]
+        yield stack
 
 
 def _passed_over(header: str, search_path: Sequence[str]) -> Iterator[str]:

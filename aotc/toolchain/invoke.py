@@ -17,11 +17,13 @@ from dataclasses import replace
 from typing import IO
 
 from aotc.toolchain import probe
-from aotc.toolchain.flags import flags_for
+from aotc.toolchain.flags import flags_for, split_defines
 from aotc.toolchain.inputs import toolkit_name
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Unit
 from aotc.toolchain.nvrtc import Output, compile_program
+
+DEFINES = "__aotc_defines.h"
 
 _HERE = "/proc/self/cwd/"
 _FIRST_DESCRIPTOR = 200
@@ -30,14 +32,15 @@ _RELATIVE_LINE_DIRECTIVE = re.compile(r'^(#line \d+ ")(?!/)', re.MULTILINE)
 
 def invoke(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
     """By default, the lowered names are each entry's symbol and then each entry's prototype."""
-    options, source, text = unit.options, unit.source, unit.text
+    (options, defines), source, text = split_defines(unit.options), unit.source, unit.text
+    headers = {probe.HEADER: probe.header_text(), DEFINES: defines}
     if options.lineinfo and not options.debug and os.path.isdir(_HERE):
         folders = tuple(os.path.join(_HERE, folder) for folder in options.include_dirs)
         options, source = replace(options, include_dirs=folders), os.path.join(_HERE, source)
         text = _RELATIVE_LINE_DIRECTIVE.sub(rf"\1{_HERE}", text)
     flags = [
         f"--gpu-architecture={target}",
-        f"--pre-include={probe.HEADER}",
+        *(f"--pre-include={header}" for header in headers),
         "--ptxas-options=--verbose",  # the only source of spill counts
         "--frandom-seed=aotc",  # or names in unnamed namespaces hold the time
         "--no-cache",  # the driver's cache would start CUDA, and a hit there has no ptxas log
@@ -50,10 +53,10 @@ def invoke(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = N
     if names is None:
         names = [*unit.entries, *map(probe.expression_for, unit.entries)]
     with _captured_stderr() as captured:
-        output = compile_program(source, text, flags, names, {probe.HEADER: probe.header_text()})
+        output = compile_program(source, text, flags, names, headers)
         captured.seek(0)
-        headers = os.fsdecode(captured.read())
-    return replace(output, log=portable(output.log), headers=portable(headers))
+        listing = os.fsdecode(captured.read())
+    return replace(output, log=portable(output.log), headers=portable(listing))
 
 
 def portable(text: str) -> str:

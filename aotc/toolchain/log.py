@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from aotc.binary.calls import CallGraph
+
 Severity = Literal["error", "warning", "remark"]
 
 PTX_FILE = "<ptx>"
@@ -19,7 +21,7 @@ _HEADINGS = [
     for pattern in (
         rf"ptxas .*, line (?P<ptx_line>\d+); {_LEVEL}\s*: (?P<message>.*)",
         rf"(?P<file>\S.*?)\((?P<line>\d+)\): {_LEVEL}: (?P<message>.*)",
-        rf"(?:ptxas|nvrtc:|command-line|(?P<at_end>at end of source):)? ?"
+        rf"(?: ?ptxas|nvrtc:|command-line|(?P<at_end>at end of source):)? ?"
         rf"{_LEVEL}\s*: (?P<message>.*)",
     )
 ]
@@ -30,7 +32,8 @@ _NOISE = re.compile(
 )
 _SPILLS = re.compile(
     r"Compiling entry function '(?P<entry>[^']+)'"
-    r"|(?P<stores>\d+) bytes spill stores, (?P<loads>\d+) bytes spill loads"
+    r"|Function properties for (?P<function>\S+)\s.*?"
+    r"(?P<stores>\d+) bytes spill stores, (?P<loads>\d+) bytes spill loads"
 )
 
 
@@ -43,6 +46,7 @@ class Diagnostic:
     detail: tuple[str, ...] = ()  # the compiler's own lines: source, caret, instantiations
     remedy: str = ""
     entries: tuple[int, ...] = ()  # which of the unit's entries it concerns; all, if empty
+    is_exact: bool = True  # false if it may concern fewer or more than those
 
 
 @dataclass(frozen=True)
@@ -83,17 +87,25 @@ def _diagnostic(parts: dict[str, str]) -> Diagnostic:
     return Diagnostic(severity, message, parts.get("file") or "", int(line) if line else None)
 
 
-def read_spills(log: str) -> dict[str, Spills]:
-    """By kernel. ptxas lists the functions that a kernel calls after it, and they count too."""
-    spills: dict[str, Spills] = {}
-    entry = None
+def read_spills(log: str, ptx: str) -> dict[str, Spills]:
+    """By kernel, with those of the functions that it calls.
+
+    ptxas compiles a function anew for each kernel, and lists it after that kernel. For debug and
+    relocatable code it compiles each function once; only then should the PTX be given.
+    """
+    listed: dict[str, Spills] = {}
+    by_kernel: dict[str, list[Spills]] = {}
+    kernel = ""
     for match in _SPILLS.finditer(log):
         if match["entry"]:
-            entry = match["entry"]
-            spills[entry] = Spills()
-        elif entry is not None:
-            so_far = spills[entry]
-            spills[entry] = Spills(
-                so_far.stores + int(match["stores"]), so_far.loads + int(match["loads"])
-            )
-    return spills
+            kernel = match["entry"]
+        else:
+            listed[match["function"]] = Spills(int(match["stores"]), int(match["loads"]))
+            by_kernel.setdefault(kernel, []).append(listed[match["function"]])
+    calls = CallGraph(ptx)
+    for kernel in calls.kernels:
+        by_kernel[kernel] = [listed[name] for name in calls.reached_from(kernel) if name in listed]
+    return {
+        kernel: Spills(sum(part.stores for part in parts), sum(part.loads for part in parts))
+        for kernel, parts in by_kernel.items()
+    }

@@ -15,6 +15,13 @@ _STANDARD_HEADER = re.compile(
 )
 
 
+_HEADERS = {
+    **dict.fromkeys(("half", "__half"), "cuda_fp16.h"),
+    **dict.fromkeys(("nv_bfloat16", "__nv_bfloat16"), "cuda_bf16.h"),
+    "__nv_fp8": "cuda_fp8.h",
+}
+
+
 def with_remedy(diagnostic: Diagnostic) -> Diagnostic:
     if diagnostic.remedy or diagnostic.severity != "error":
         return diagnostic
@@ -30,6 +37,8 @@ def _remedy(message: str) -> str:
         return "Mark it __device__; or, if it is host code, put it inside #ifndef __CUDACC_RTC__."
     if re.search(r"not supported on \.target|requires \.target", message):
         return "Give the kernel its own `targets`, or guard the code with __CUDA_ARCH__."
+    if message.startswith("Optimized debugging"):
+        return "Leave `opt_level` out where `debug` is set."
     if message.startswith("Unresolved extern function"):
         return "Define the function in this source, or in a header that it includes."
     if re.search(r"unrecognized option|[Uu]nknown option|invalid (value|option)", message):
@@ -48,6 +57,12 @@ def missing_kernel(entry: str, reason: str, unit: Unit) -> Diagnostic:
     elif "overloaded function" in reason:
         cause = f"`{entry}` is overloaded"
         remedy = f'Choose one by its parameters, as in: entry = "(void(*)(float*, int)){entry}"'
+    elif (undefined := re.match(r'identifier "(\w+)" is undefined', reason)) and undefined[1] in (
+        re.findall(r"\w+", entry.partition("<")[2])
+    ):
+        cause = f"{reason}, in `entry`"
+        header = _HEADERS.get(undefined[1].partition("_e")[0].rstrip("2"))
+        remedy = f"Add #include <{header}> to the source." if header else "Check its spelling."
     elif "__global__" in reason or "constant value" in reason:
         cause, remedy = f"`{entry}` is not a kernel", "Declare it `__global__ void`."
     elif name in kernels and kernels[name].qualified_name != entry.partition("<")[0]:

@@ -52,6 +52,7 @@ IN_A_KERNEL = [
     (PARAMS + "tune = ['M']", 7, "`M` is not a param", "params are"),
     (PARAMS + "tune = 'N'", 7, "expected a list", '["BLOCK"]'),
     (PARAMS + "block = 'N * 1000'", 7, "x is 2000", "k[T=float, N=2]", "`where`"),
+    (PARAMS + "grid = 'cdiv(n, T)'", 7, "the string 'float'", "without quotes"),
     ("block = [1, 1, 1, 1]", 6, "a list of up to three", "For example"),
     ("block = 1.5", 6, "expected an integer or an expression", "For example"),
     ("block = true", 6, "expected an integer or an expression", "For example"),
@@ -106,6 +107,21 @@ def test_a_wrong_manifest(project, case):
     assert message.startswith(f"kernels.toml{f':{line}' if line else ''}: error: ")
     assert [part for part in expected if part not in message] == [], message
     assert not project.package.exists()
+
+
+def test_what_is_legal_but_unlikely_to_be_meant(project):
+    settings = """
+        params = { T = ["float", "double"], N = [1, 2], IDLE = [1, 2] }
+        where = "T != 'duoble' and T in ['float', 'double']"
+        defines = { T = "{{ T }}", size = 1 }
+        grid = "N"
+    """
+    message = project.kernel(settings=settings).run("build").stderr
+    assert message.count("kernels.k.") == 2
+    assert (
+        "toml:7: warning: kernels.k.where: T is never 'duoble'\n  Did you mean `double`?" in message
+    )
+    assert "toml:6: warning: kernels.k.params.IDLE: its values all give the same code" in message
 
 
 def test_no_manifest(project):

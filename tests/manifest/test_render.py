@@ -164,3 +164,10 @@ def test_init_finds_the_kernels_in_files(project):
     project.build("--target", "90")
     assert [row["kernel"] for row in project.inspect()["functions"]] == ["runtime_", "k"]
     assert '# entry = "fill<{{ T }}, {{ N }}>"' in (project.root / "kernels.toml").read_text()
+
+
+def test_booleans_are_cpp_wherever_they_become_text(project):
+    project.kernel(
+        "{{ B }} {{ [B, 1] | join(',') }} {{ 'is_' ~ B }}", "params.B = true", file="k.j2"
+    )
+    assert project.run("render", "k").stdout == "true true,1 is_true"

@@ -10,7 +10,6 @@ import sys
 import pytest
 
 import aotc
-from aotc.binary.fatbin import read_images
 from aotc.toolchain.installation import find_toolkit
 from tests.project import HEADER, KERNEL
 
@@ -33,12 +32,6 @@ def two_kernels(project):
     )
     project.write("kernels.toml", HEADER.replace('"sm_90"', '"8.0", "9.0+PTX"') + TWO_KERNELS)
     return project
-
-
-def code_of(project):
-    """The PTX in the package's one fatbin."""
-    (fatbin,) = project.package.rglob("*.fatbin")
-    return list(read_images(fatbin.read_bytes()))[-1].unpack().decode()
 
 
 def test_variants_that_share_a_source_share_a_compile(two_kernels):
@@ -64,6 +57,27 @@ def test_kernel_and_target_make_a_partial_package(two_kernels, fresh_import):
 def test_a_failure_under_json_is_one_document_too(project):
     result = project.kernel("bad").run("build", "--json", status=1)
     assert json.loads(result.stdout)["error"]["place"] == "k.cu:1"
+
+
+def test_a_wrong_option_under_json_is_one_document_too(project):
+    assert "--jobs" in project.run("build", "--json", "-j0", status=2).stdout
+    with pytest.raises(aotc.InputError, match="jobs"):
+        aotc.build(jobs=-1)
+
+
+@pytest.mark.parametrize("setting", ["debug = true", "debug = false"])
+def test_a_called_functions_spills_count_for_its_callers_only(project, setting):
+    values = [f"v{n}" for n in range(40)]
+    source = f"""
+        __device__ __noinline__ float f(volatile float* x) {{
+          float {", ".join(f"{v} = *x" for v in values)};
+          return {" + ".join(f"{v} * *x" for v in reversed(values))};
+        }}
+        template <bool CALLS> __global__ void k(float* x) {{ if constexpr (CALLS) *x = f(x); }}
+    """
+    settings = "params.B = [true, false]\nentry = 'k<{{ B }}>'\nmax_registers = 24\n"
+    project.kernel(source, settings + setting).build()
+    assert [row["spills"] > 0 for row in project.inspect()["functions"]] == [True, False]
 
 
 def test_options_merge_and_reach_the_compiler(project):
@@ -95,8 +109,8 @@ def test_options_merge_and_reach_the_compiler(project):
     """
     project.write("kernels.toml", HEADER.replace("sm_90", "compute_90") + options)
     project.build()
-    assert "54322" in code_of(project)
-    assert "div.approx" in code_of(project)
+    assert "54322" in project.code()
+    assert "div.approx" in project.code()
 
 
 @pytest.mark.parametrize(
@@ -104,9 +118,9 @@ def test_options_merge_and_reach_the_compiler(project):
 )
 def test_line_info_and_debug(project, setting, sign):
     project.kernel(targets=["compute_90"]).build()
-    assert sign not in code_of(project)
+    assert sign not in project.code()
     project.kernel(settings=setting, targets=["compute_90"]).build()
-    assert sign in code_of(project)
+    assert sign in project.code()
 
 
 def test_assembler_options(project):

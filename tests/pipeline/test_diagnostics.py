@@ -87,6 +87,30 @@ def test_an_assembler_error_is_traced_through_inlining_to_its_variant(project):
     assert "\n  in k[T=double]\n" in message
 
 
+def test_an_assembler_error_in_a_function_goes_to_the_variants_that_call_it(project):
+    source = """
+        __device__ __noinline__ void fence() { asm volatile("nonsense;"); }
+        template <class T> __global__ void k() { if (sizeof(T) == 8) fence(); }
+    """
+    assert "\n  in k[T=double]\n" in project.kernel(source, TEMPLATE).failure()
+
+
+def test_variants_are_not_said_to_be_exact_where_the_compiler_does_not_tell(project):
+    source = """
+        template <int N> __device__ void check() { static_assert(N == 8); }
+        template <class T> __global__ void k() { check<sizeof(T)>(); }
+    """
+    assert "\n  while compiling k[T=int]\n" in project.kernel(source, TEMPLATE).failure()
+
+
+def test_a_failure_says_what_was_left_untried(project):
+    project.kernel("bad", targets=["sm_80", "sm_90", "sm_120"])
+    assert "stopped with 2 jobs untried; --keep-going" in project.failure("-j1")
+    message = project.failure("-j1", "--keep-going")
+    assert "for sm_80, sm_90, sm_120" in message
+    assert "untried" not in message
+
+
 @pytest.mark.parametrize(
     ("source", "settings", "expected"),
     [
@@ -117,6 +141,14 @@ def test_an_assembler_error_is_traced_through_inlining_to_its_variant(project):
             "block = 128",
             ["toml:6", "allow 64 on sm_90"],
         ),
+        ("__global__ void k(long double x) {}", "", ["long double", "Use double"]),
+        ("template <class T> __global__ void k() {}", 'entry = "k<half2>"', ["<cuda_fp16.h>"]),
+        ("\n\n#include <cuda_gl_interop.h>", "", ["k.cu:2: error: ", "cuda_gl_interop.h:"]),
+        (KERNEL, "debug = true\nopt_level = 3", ["Leave `opt_level` out"]),
+        (KERNEL, "defines = { 'F(a, a)' = 1 }", ["Check `defines`"]),
+        (KERNEL, "targets = ['sm_80']\ncluster = 2", ["toml:7", "sm_80 has no clusters"]),
+        ("__global__ void __cluster_dims__(2) k() {}", "cluster = 4", ["dims__ are (2, 1, 1)"]),
+        (KERNEL + WGMMA.replace("void k", "void other"), "", ["It is in `other`"]),
         ("struct S { char c[40000]; };\n__global__ void k(S s) {}", "", ["32764"]),
     ],
 )
@@ -161,6 +193,7 @@ def test_a_warning_appears_once_and_does_not_fail(project):
     project.kernel(source, TEMPLATE, targets=["sm_80", "sm_90"])
     message = project.run("build").stderr
     assert message.count("warning:") == 1
+    assert "while compiling k[T=int]" in message
     assert 'k.cu:2: warning: variable "unused" was declared but never referenced' in message
 
 

@@ -1,0 +1,37 @@
+"""Which functions each kernel of a PTX file can reach."""
+
+from __future__ import annotations
+
+import re
+
+_DEFINITION = re.compile(
+    r"^[.\w \t]*\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)[^;{]*\{(.*?)^\}",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+class CallGraph:
+    def __init__(self, ptx: str) -> None:
+        self._ptx = ptx
+        self._definitions = list(_DEFINITION.finditer(ptx))
+        functions = {match[2] for match in self._definitions if match[1] == "func"}
+        # Taking a function's address counts as calling it.
+        self._callees = {
+            match[2]: functions.intersection(re.findall(r"[\w$]+", match[3]) if functions else ())
+            for match in self._definitions
+        }
+        self.kernels = [match[2] for match in self._definitions if match[1] == "entry"]
+
+    def reached_from(self, kernel: str) -> set[str]:
+        """With the kernel itself."""
+        reached, waiting = set(), [kernel]
+        while waiting:
+            if (function := waiting.pop()) not in reached:
+                reached.add(function)
+                waiting += self._callees.get(function, ())
+        return reached
+
+    def kernels_that_reach(self, line: int) -> list[str]:
+        offset = sum(map(len, self._ptx.splitlines(keepends=True)[: line - 1]))
+        around = {match[2] for match in self._definitions if match.start() <= offset < match.end()}
+        return [kernel for kernel in self.kernels if around & self.reached_from(kernel)]
