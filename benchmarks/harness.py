@@ -3,6 +3,7 @@
 import platform
 import statistics
 import subprocess
+import sys
 import time
 
 from aotc.toolchain.installation import find_toolkit
@@ -21,6 +22,12 @@ def seconds_to_run(command, **options):
     start = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True, **options)
     return time.perf_counter() - start
+
+
+def aotc_build(project, jobs):
+    """The command, with a cache of the project's own."""
+    options = ["-m", project, "--cache-dir", project / "cache", f"-j{jobs}"]
+    return [sys.executable, "-m", "aotc", "build", *options]
 
 
 def print_setting():

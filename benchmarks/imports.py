@@ -37,8 +37,8 @@ def main():
         (folder / "kernels.toml").write_text(MANY)
         (folder / "add.cu.j2").write_text(ADD)
         print("Building 3,036 variants...", file=sys.stderr)
-        aotc.build(folder, out=folder / "site")
-        aotc.build(Path(__file__).parent / "workload", out=folder / "site")
+        aotc.build(folder, out=folder / "site", cache=False)
+        aotc.build(Path(__file__).parent / "workload", out=folder / "site", cache=False)
         compileall.compile_dir(folder / "site", quiet=1)  # as pip does
         # An empty environment, since packages that slow Python's start would flatter the ratio.
         venv.create(folder / "bare", symlinks=True)

@@ -128,7 +128,7 @@ def main():
         headers = wheel_file("nvidia-cuda-runtime", "cuda.h").parent
         compile_floor = ["cc", "-O2", "-shared", "-fPIC", f"-I{headers}", KERNELS / "floor.c"]
         subprocess.run([*compile_floor, library, "-o", f"{folder}/floor.so"], check=True)
-        aotc.build(KERNELS, out=folder)
+        aotc.build(KERNELS, out=folder, cache=False)
         driver, floor = Driver(library), ctypes.CDLL(f"{folder}/floor.so")
         sys.path.insert(0, folder)
         package = importlib.import_module("launch_kernels")

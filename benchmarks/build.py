@@ -1,0 +1,131 @@
+"""Time to build the workload, beside nvcc and a plain NVRTC loop. All get the same job count.
+
+The rivals get their sources ready-rendered, and make neither signatures nor a package.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from aotc.manifest.load import load_manifest
+from aotc.manifest.render import Renderer
+from aotc.manifest.variants import expand
+from aotc.pipeline.machine import default_worker_count
+from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.nvrtc import compile_program
+from benchmarks.harness import aotc_build, print_setting, seconds_to_run, take_turns
+
+WORKLOAD = Path(__file__).parent / "workload"
+JOBS = default_worker_count()
+ROUNDS = 3
+ARCHITECTURES = ("80", "90", "120")
+GENCODES = [
+    "-gencode=arch=compute_80,code=sm_80",
+    "-gencode=arch=compute_90,code=sm_90",
+    "-gencode=arch=compute_120,code=[sm_120,compute_120]",
+]
+
+
+def rendered_variants():
+    """The text and the entry of each."""
+    manifest = load_manifest(WORKLOAD)
+    renderer = Renderer(manifest)
+    variants = [variant for kernel in manifest.kernels.values() for variant in expand(kernel)]
+    return [(rendered.text, rendered.entry) for rendered in map(renderer.render, variants)]
+
+
+def write_sources(folder, groups):
+    """A file for each text, which instantiates that text's entries."""
+    folder.mkdir()
+    for number, (text, entries) in enumerate(groups):
+        uses = "".join(f"(void*){entry}, " for entry in entries)
+        (folder / f"{number}.cu").write_text(f"{text}\nvoid* instantiations[] = {{{uses}}};\n")
+    # Largest first, as a kindness to nvcc.
+    return sorted(folder.glob("*.cu"), key=lambda path: "cub/" not in path.read_text())
+
+
+def with_nvcc(sources):
+    def compile_one(source):
+        command = ["nvcc", "-std=c++17", "--fatbin", f"-I{WORKLOAD}/include", *GENCODES, source]
+        subprocess.run(command, cwd=source.parent, check=True, capture_output=True)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(JOBS) as pool:
+        list(pool.map(compile_one, sources))
+    return time.perf_counter() - start
+
+
+def compile_with_nvrtc(text, entry, architecture):
+    folders = [WORKLOAD / "include", *find_toolkit().include_dirs]
+    flags = ["-std=c++17", f"-arch=sm_{architecture}", *(f"-I{folder}" for folder in folders)]
+    output = compile_program("variant.cu", text, flags, [entry], {})
+    assert output.cubin, output.log
+
+
+def with_nvrtc(variants):
+    jobs = [(*variant, architecture) for variant in variants for architecture in ARCHITECTURES]
+    start = time.perf_counter()
+    with ProcessPoolExecutor(JOBS) as pool:
+        list(pool.map(compile_with_nvrtc, *zip(*jobs, strict=True)))
+    return time.perf_counter() - start
+
+
+def cold(project):
+    for name in ("build", "cache"):
+        shutil.rmtree(project / name, ignore_errors=True)
+    return seconds_to_run(aotc_build(project, JOBS))
+
+
+def after_an_edit(project):
+    with (project / "templates/softmax.cu").open("a") as source:
+        source.write("// edited\n")
+    return seconds_to_run(aotc_build(project, JOBS))
+
+
+def without_its_package(project):
+    shutil.rmtree(project / "build")
+    return seconds_to_run(aotc_build(project, JOBS))
+
+
+def print_table(title, seconds):
+    print(f"{title:44}{'s':>8}{'ratio':>8}")
+    for name, taken in seconds.items():
+        print(f"  {name:42}{taken:8.2f}{taken / next(iter(seconds.values())):8.1f}")
+    print()
+
+
+def main():
+    variants = rendered_variants()
+    by_text = {text: [e for t, e in variants if t == text] for text, _ in variants}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        project = shutil.copytree(WORKLOAD, folder / "workload")
+        rivals = {"aotc": partial(cold, project)}
+        if shutil.which("nvcc"):
+            print(subprocess.check_output(["nvcc", "--version"], text=True).splitlines()[-2])
+            apart = write_sources(folder / "apart", [(text, [entry]) for text, entry in variants])
+            together = write_sources(folder / "together", by_text.items())
+            rivals["nvcc, a file per source"] = partial(with_nvcc, together)
+            rivals["nvcc, a file per variant"] = partial(with_nvcc, apart)
+        else:
+            print("There is no nvcc on PATH, so it is left out.")
+        rivals["NVRTC, a program per variant"] = partial(with_nvrtc, variants)
+        print_setting()
+        print_table(f"Cold, {JOBS} jobs on {os.cpu_count()} cores", take_turns(rivals, ROUNDS))
+        warm = {
+            "starting Python": partial(seconds_to_run, [sys.executable, "-c", ""]),
+            "nothing to do": partial(seconds_to_run, aotc_build(project, JOBS)),
+            "every job cached, no package": partial(without_its_package, project),
+            "one source edited": partial(after_an_edit, project),
+        }
+        print_table("Warm", take_turns(warm, 5 * ROUNDS))
+
+
+if __name__ == "__main__":
+    main()

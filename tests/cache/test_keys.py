@@ -1,0 +1,166 @@
+"""What makes a job run again, and what does not. Each test counts compiles, and reads the code."""
+
+import os
+import shutil
+
+import pytest
+
+from aotc.cache import recipe
+from tests.project import HEADER, KERNEL, wait_until
+
+PTX = ["compute_90"]
+USES_VALUE = 'extern "C" __global__ void k(int* x) { *x = VALUE; }\n'
+FOLDERS = 'include_dirs = ["first", "second"]'
+
+
+@pytest.fixture
+def folders(project):
+    for name in ("first", "second"):
+        (project.root / name).mkdir()
+    return project
+
+
+def test_a_second_build_compiles_nothing_even_without_its_package(project):
+    project.kernel(targets=["sm_80", "sm_90"])
+    assert project.compiles() == ["it was never built"] * 2
+    files = project.files()
+    assert project.build().items() >= {"compiled": 0, "cached": 2, "changed": False}.items()
+    shutil.rmtree(project.package)
+    assert project.build().items() >= {"compiled": 0, "cached": 2, "changed": True}.items()
+    assert project.files() == files
+    assert project.compiles("--no-cache") == ["the cache is off"] * 2
+
+
+@pytest.mark.parametrize(
+    "include",
+    [
+        '#include "outer.h"',
+        "#define NAME <inner.h>\n#include NAME",
+        '#if __CUDA_ARCH__ >= 900\n#include "second/inner.h"\n#endif',
+        '#include "first/../second/inner.h"',
+    ],
+    ids=["transitive", "computed", "by architecture", "roundabout"],
+)
+def test_every_header_that_is_read_counts(folders, include):
+    folders.write("first/outer.h", '#include "inner.h"')
+    header = folders.write("second/inner.h", "#define VALUE 1111")
+    folders.kernel(f"{include}\n{USES_VALUE}", FOLDERS, targets=PTX).build()
+    times = header.stat().st_atime_ns, header.stat().st_mtime_ns
+    header.write_text("#define VALUE 2222")
+    os.utime(header, ns=times)  # so that neither its size nor its time tells
+    assert folders.compiles() == ["second/inner.h changed"]
+    assert "2222" in folders.code()
+    header.write_text("#define VALUE 1111")
+    assert folders.compiles() == []
+    assert "1111" in folders.code()
+
+
+def test_a_header_counts_only_for_the_targets_that_read_it(project):
+    project.write("hopper.h", "")
+    source = f'#if __CUDA_ARCH__ >= 900\n#include "hopper.h"\n#endif\n{KERNEL}'
+    project.kernel(source, targets=["sm_80", "sm_90"]).build()
+    project.write("hopper.h", "// edited")
+    project.write("unrelated.h", "")
+    assert [job["targets"] for job in project.build()["compiles"]] == [["sm_90"]]
+
+
+def test_a_header_that_a_flag_includes(project):
+    project.write("pre.h", "#define VALUE 1111")
+    project.kernel(USES_VALUE, 'flags = ["-I.", "--pre-include=pre.h"]', targets=PTX).build()
+    project.write("pre.h", "#define VALUE 2222")
+    assert project.compiles() == ["pre.h changed"]
+
+
+@pytest.mark.parametrize("shadow", ["value.h", "first/value.h"])
+def test_a_new_header_that_shadows_the_old_one(folders, shadow):
+    folders.write("second/value.h", "#define VALUE 1111")
+    folders.kernel(f'#include "value.h"\n{USES_VALUE}', FOLDERS, targets=PTX).build()
+    folders.write(shadow, "#define VALUE 2222")
+    assert folders.compiles() == [f"{shadow} appeared"]
+    assert "2222" in folders.code()
+
+
+def test_a_new_header_that_shadows_one_of_nvidias(folders):
+    source = f"#include <cuda_fp16.h>\n#ifndef VALUE\n#define VALUE 1111\n#endif\n{USES_VALUE}"
+    folders.kernel(source, FOLDERS, targets=PTX).build()
+    folders.write("second/cuda_fp16.h", "#define VALUE 2222")
+    assert folders.compiles() == ["second/cuda_fp16.h appeared"]
+    assert "2222" in folders.code()
+
+
+@pytest.mark.parametrize("probe", ["<extra/flag.h>", '"extra/flag.h"', "NAME"])
+def test_a_file_that_is_only_probed(folders, probe):
+    source = f"""
+        #define NAME <extra/flag.h>
+        #if __has_include({probe})
+        #define VALUE 2222
+        #else
+        #define VALUE 1111
+        #endif
+        {USES_VALUE}
+    """
+    folders.kernel(source, FOLDERS, targets=PTX).build()
+    flag = folders.write("second/extra/flag.h", "")
+    assert len(folders.compiles()) == 1
+    assert "2222" in folders.code()
+    flag.unlink()
+    folders.build()
+    assert "1111" in folders.code()
+
+
+def test_editing_a_template_recompiles_only_its_units(project):
+    project.write("a.cu.j2", '{% include "part.j2" %}' + KERNEL.replace("= n", "= {{ N }}"))
+    project.write("part.j2", "")
+    project.write("b.cu", KERNEL)
+    tables = '[kernels.a]\nsource = "a.cu.j2"\nentry = "k"\nparams.N = [1, 2]\n'
+    project.write("kernels.toml", f'{HEADER}{tables}[kernels.k]\nsource = "b.cu"')
+    assert project.build()["compiled"] == 3
+    project.write("part.j2", "struct Unused;")
+    assert [job["unit"] for job in project.build()["compiles"]] == ["a[N=1]", "a[N=2]"]
+
+
+def test_options_targets_and_the_compiler_count_but_launch_shapes_do_not(project, monkeypatch):
+    project.kernel().build()
+    assert project.kernel(settings="block = 64").compiles() == []
+    changed = project.kernel(settings="fast_math = true").compiles()
+    assert changed == ["the options changed: now --use_fast_math"]
+    assert project.compiles("--target", "90+PTX") == []
+    assert project.compiles("--target", "90a") == ["it was never built"]
+    toolkit = recipe.find_toolkit()
+    other = type(toolkit)(**vars(toolkit) | {"identity": "another build of the same version"})
+    monkeypatch.setattr(recipe, "find_toolkit", lambda: other)
+    shutil.rmtree(project.package)
+    assert project.compiles() == ["the compiler changed"]
+
+
+def test_a_fresh_clone_elsewhere_hits(project, tmp_path_factory):
+    project.write("include/value.h", "#include <cuda_fp16.h>\n#define VALUE 1")
+    project.kernel(f"#include <value.h>\n{USES_VALUE}", 'include_dirs = ["include"]').build()
+    clone = tmp_path_factory.mktemp("clone") / "elsewhere"
+    shutil.copytree(
+        project.root, clone, ignore=shutil.ignore_patterns("build"), copy_function=shutil.copy
+    )
+    assert project.compiles("-m", clone) == []
+    assert project.files(clone / "build/pkg") == project.files()
+
+
+def test_an_edit_during_a_compile_does_not_poison_the_cache(project):
+    header = project.write("value.h", "#define VALUE 1111")
+    slow = "enum { SEEN = VALUE };\n#undef VALUE\n#include <cuda/std/utility>\n#define VALUE SEEN"
+    project.kernel(f'#include "value.h"\n{slow}\n{USES_VALUE}', targets=PTX)
+    with project.start() as build:
+        worker = wait_until(build.children)[0]
+        wait_until(lambda: any("/cccl/" in file.path for file in worker.open_files()))
+        header.write_text("#define VALUE 2222")
+        assert "value.h: warning: changed during the build" in build.stderr.read()
+    assert len(project.compiles()) == 1
+    assert "2222" in project.code()
+
+
+def test_warnings_are_replayed(project):
+    project.kernel("__global__ void k() { int unused; }").build()
+    assert "k.cu:1: warning: variable" in project.run("build").stderr
+    shutil.rmtree(project.package)
+    again = project.run("build").stderr
+    assert "k.cu:1: warning: variable" in again
+    assert "0 jobs compiled" in again
