@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aotc.cache.identity import code_identity
 from aotc.cache.store import key_of
-from aotc.manifest.files import encode
+from aotc.manifest.files import TEMPLATE_SUFFIXES, encode
 from aotc.toolchain.flags import flags_for
 from aotc.toolchain.inputs import digest
 from aotc.toolchain.installation import find_toolkit
@@ -43,7 +43,9 @@ class Recipe:
 
     def changes_since(self, old: Recipe) -> Iterator[str]:
         if self.text != old.text:
-            yield f"{self.source} changed"
+            # A template's text also follows from its params, and from what it includes.
+            is_template = self.source.endswith(TEMPLATE_SUFFIXES)
+            yield f"{self.source} {'renders differently' if is_template else 'changed'}"
         if self.flags != old.flags:
             changes = [f"now {flag}" for flag in self.flags if flag not in old.flags]
             changes += [f"no longer {flag}" for flag in old.flags if flag not in self.flags]

@@ -46,5 +46,7 @@ def package_files(
 def runtime_files() -> dict[str, bytes]:
     sources = sorted(resources.files("aotc.runtime").iterdir(), key=lambda source: source.name)
     return {
-        f"runtime/{s.name}": s.read_bytes() for s in sources if s.name.endswith((".py", ".pyi"))
+        f"runtime/{source.name}": f"{BANNER}\n".encode() + source.read_bytes()
+        for source in sources
+        if source.name.endswith((".py", ".pyi"))
     }

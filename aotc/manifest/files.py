@@ -7,6 +7,8 @@ from pathlib import Path
 
 from aotc.errors import InputError
 
+TEMPLATE_SUFFIXES = (".j2", ".jinja")
+
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),

@@ -13,15 +13,13 @@ import jinja2
 import jinja2.ext
 
 from aotc.errors import InputError, suggest
-from aotc.manifest.files import decode, read_bytes
+from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.line_marks import LineMarks, with_line_directives
 from aotc.manifest.model import Manifest, Options
-from aotc.manifest.sandbox import LimitedEnvironment, RunawayError
+from aotc.manifest.sandbox import LimitedEnvironment, PrintedObjectError, RunawayError
 from aotc.manifest.variants import Variant
 from aotc.wording import shown
-
-TEMPLATE_SUFFIXES = (".j2", ".jinja")
 
 
 @dataclass(frozen=True)
@@ -151,7 +149,7 @@ class _Environment(LimitedEnvironment):
         self._has = loader.has
         # The same manifest must always give the same source.
         del self.globals["lipsum"], self.filters["random"]
-        self.filters["join"] = _join
+        self.add_filter("join", _join)
 
     def join_path(self, template: str, parent: str) -> str:
         """Like `#include "..."`: beside the including template first, then from the manifest."""
@@ -184,6 +182,11 @@ def _explain(error: Exception, variant: Variant) -> tuple[str, str]:
     if isinstance(error, RunawayError | RecursionError):
         reason = error if isinstance(error, RunawayError) else "it recurses without end"
         return f"cannot be rendered for {variant.name}: {reason}", "Look for a runaway loop."
+    if isinstance(error, PrintedObjectError):
+        return (
+            f"prints a Python object for {variant.name}: {error}",
+            "Add `|join` after a filter such as `map`, or `()` after a method.",
+        )
     if isinstance(error, jinja2.TemplateNotFound):
         return (
             f"there is no template {error.name!r}",
@@ -193,4 +196,5 @@ def _explain(error: Exception, variant: Variant) -> tuple[str, str]:
         name = str(error).split("'")[1]
         hint = suggest(name, variant.params, f"params of {variant.kernel.name}")
         return f"`{name}` is undefined in {variant.name}", f"{hint} Or add it to `params`."
-    return f"cannot be rendered for {variant.name}: {error}", "Correct the template."
+    cause = "it runs out of memory" if isinstance(error, MemoryError) else error
+    return f"cannot be rendered for {variant.name}: {cause}", "Correct the template."

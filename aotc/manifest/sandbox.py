@@ -1,11 +1,13 @@
-"""Jinja's sandbox, with limits, so that a template which runs away is refused at once.
+"""Jinja's sandbox, with limits: a template that runs away, or that varies by run, is refused.
 
 The limits catch mistakes. They are not a defence against a hostile manifest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from jinja2 import Template, nodes
@@ -17,11 +19,20 @@ MAX_STEPS = 2_000_000
 MAX_SIZE = 16 << 20
 
 _STEPS_PER_CALL = 5
+_ITEMS_PER_STEP = 32  # for a filter, which goes through them faster than a loop
 _MOST_BITS = 1 << 16
+
+_INSTANT_FILTERS = frozenset(("count", "d", "default", "first", "last", "length"))
+_PADDERS = frozenset(("batch", "center", "expandtabs", "indent", "ljust", "rjust", "zfill"))
+_PYTHON_OBJECT = re.compile(r"<(?:[\w.]+ object|function|[\w-]+ method)\b.{0,200}? at 0x\w+>")
 
 
 class RunawayError(Exception):
     pass
+
+
+class PrintedObjectError(Exception):
+    """Its text holds an address, which differs on each run."""
 
 
 class _Generator(CodeGenerator):
@@ -42,16 +53,31 @@ class _Generator(CodeGenerator):
 
 class LimitedEnvironment(SandboxedEnvironment):
     code_generator_class = _Generator
-    intercepted_binops = frozenset(("+", "*", "**"))
+    intercepted_binops = frozenset(("+", "-", "*", "**"))
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.concat = self._joined  # type: ignore[method-assign]
         self._steps = 0
+        for name in self.filters.keys() - _INSTANT_FILTERS:
+            self.add_filter(name, self.filters[name])
+
+    def add_filter(self, name: str, function: Callable[..., Any]) -> None:
+        @functools.wraps(function)
+        def limited(*arguments: Any, **named: Any) -> Any:
+            _check_padding(name, *arguments, *named.values())
+            self.spend(sum(len(a) for a in arguments if _has_items(a)) // _ITEMS_PER_STEP)
+            result = function(*arguments, **named)
+            return self._metered(result) if isinstance(result, Iterator) else self.sized(result)
+
+        self.filters[name] = limited
 
     def run(self, template: Template, variables: Mapping[str, object]) -> str:
         self._steps = 0
-        return template.render(variables)
+        text = template.render(variables)
+        if " at 0x" in text and (printed := _PYTHON_OBJECT.search(text)):
+            raise PrintedObjectError(printed[0])
+        return text
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -67,6 +93,8 @@ class LimitedEnvironment(SandboxedEnvironment):
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
         self.spend(_STEPS_PER_CALL)
+        if isinstance(getattr(function, "__self__", None), str):
+            _check_padding(function.__name__, *arguments)
         return self.sized(super().call(context, function, *arguments, **named))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -78,7 +106,10 @@ class LimitedEnvironment(SandboxedEnvironment):
         for items, count in ((left, right), (right, left)) if operator == "*" else ():
             if isinstance(items, str | list | tuple) and isinstance(count, int):
                 _require_size(len(items) * count)
-        return self.sized(super().call_binop(context, operator, left, right))
+        result = super().call_binop(context, operator, left, right)
+        if isinstance(result, set):  # from `table.keys() - names`, in an order that varies by run
+            return [item for item in left if item in result]
+        return self.sized(result)
 
     def concatenated(self, *operands: object) -> str:
         return self._joined(map(str, map(self.finalize or str, operands)))
@@ -88,6 +119,11 @@ class LimitedEnvironment(SandboxedEnvironment):
         self.spend(len(items))
         return items
 
+    def _metered(self, items: Iterator[Any]) -> Iterator[Any]:
+        for item in items:
+            self.spend(1)
+            yield item
+
     def _joined(self, pieces: Iterable[str]) -> str:
         kept, size = [], 0
         for piece in pieces:
@@ -95,6 +131,17 @@ class LimitedEnvironment(SandboxedEnvironment):
             _require_size(size)
             kept.append(piece)
         return "".join(kept)
+
+
+def _has_items(value: object) -> bool:
+    return isinstance(value, str | list | tuple | dict | range)
+
+
+def _check_padding(name: str, *arguments: object) -> None:
+    """Beforehand, since the result might never come."""
+    for argument in arguments if name in _PADDERS else ():
+        if isinstance(argument, int):
+            _require_size(argument)
 
 
 def _require_size(size: int) -> None:

@@ -40,7 +40,7 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
     plan = make_plan(
         manifest, _supported(store), toolkit.compiler, request.kernels, request.targets
     )
-    history = History(store, manifest.name)
+    history = History(store, manifest)
     steps = look_up(plan, store, history)
     compiles = [step.compile for step in steps if step.entry is None]
     result = BuildResult(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from aotc.cache import codec
 from aotc.cache.recipe import Recipe
 from aotc.cache.store import Entry, Store, key_of
+from aotc.manifest.model import Manifest
 from aotc.pipeline.events import Compile
 from aotc.pipeline.plan import Plan, PlannedUnit
 from aotc.toolchain.inputs import Files
@@ -45,10 +46,14 @@ class Step:
 class History:
     """Each job's last recipe and time. It explains and orders a build, and decides nothing."""
 
-    def __init__(self, store: Store, package_name: str) -> None:
+    def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store = store
-        self._key = key_of("history", package_name, list(Recipe.__dataclass_fields__))
-        entry = next(store.entries(self._key), None)
+        # This checkout's own, or else that of the latest build under the package's name.
+        self._keys = [
+            key_of("history", manifest.name, place, list(Recipe.__dataclass_fields__))
+            for place in (str(manifest.root / manifest.file), None)
+        ]
+        entry = next((entry for key in self._keys for entry in store.entries(key)), None)
         self._slots = json.loads(entry.payload) if entry else {}
         self._present: set[str] = set()
 
@@ -62,7 +67,8 @@ class History:
 
     def save(self, *, forget_others: bool) -> None:
         slots = {s: v for s, v in self._slots.items() if s in self._present or not forget_others}
-        self._store.put(self._key, {}, json.dumps(slots).encode())
+        for key in self._keys:
+            self._store.put(key, {}, json.dumps(slots).encode())
 
 
 def look_up(plan: Plan, store: Store, history: History) -> list[Step]:

@@ -13,7 +13,7 @@ from aotc.manifest.targets import TargetError, check_supported, default_targets,
 from aotc.manifest.variants import Variant, expand
 from aotc.pipeline.events import Message
 from aotc.runtime.compatibility import architecture
-from aotc.toolchain.inputs import Inputs, digest
+from aotc.toolchain.inputs import FOLDER, THERE, Inputs, digest
 from aotc.toolchain.job import Job, Unit
 
 # A source with more instantiations is split, so that it can keep several cores busy.
@@ -50,7 +50,7 @@ class Plan:
     manifest: Manifest
     variants: tuple[Variant, ...]
     units: tuple[PlannedUnit, ...]
-    inputs: Inputs  # the manifest, the sources and the templates, as they were read
+    inputs: Inputs  # the manifest and all that it names, as they were read
     warnings: tuple[Message, ...]
 
 
@@ -97,6 +97,8 @@ def make_plan(
             units.append(PlannedUnit(Unit(source, text, options, some), own_targets, served))
     read = {**renderer.files_read, manifest.file: manifest.data}
     inputs = {name: None if data is None else digest(data) for name, data in read.items()}
+    for kernel in manifest.kernels.values():
+        inputs |= {FOLDER + folder: THERE for folder in kernel.options.include_dirs}
     return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings))
 
 

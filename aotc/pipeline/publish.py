@@ -19,12 +19,12 @@ from pathlib import Path
 
 from aotc.codegen.model import CONTENT_FOLDER
 from aotc.errors import BuildError, InputError
-from aotc.report.record import is_package
+from aotc.report.record import is_generated, is_package
 from aotc.wording import shown
 
 _SWITCH = "__init__.py"
 _UNFINISHED = ".aotc-unfinished"
-_OURS = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)|runtime/\w+\.pyi?")
+_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)")
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -94,7 +94,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _is_content_named(name: str) -> bool:
-    return name.startswith(CONTENT_FOLDER) and bool(_OURS.fullmatch(name))
+    return bool(_CONTENT_NAMED.fullmatch(name))
 
 
 def _update(package: Path, files: Mapping[str, bytes]) -> None:
@@ -112,11 +112,12 @@ def _stale(package: Path, files: Mapping[str, bytes]) -> list[Path]:
         for pattern in ("*", f"{CONTENT_FOLDER}/*", "runtime/*")
         for path in package.glob(pattern)
     }
-    return [
-        path
-        for path, name in names.items()
-        if name.endswith(_UNFINISHED) or (_OURS.fullmatch(name) and name not in files)
-    ]
+    return [path for path, name in names.items() if name not in files and _is_ours(path, name)]
+
+
+def _is_ours(path: Path, name: str) -> bool:
+    is_runtime = name.startswith("runtime/") and is_generated(path)
+    return is_runtime or name.endswith(_UNFINISHED) or _is_content_named(name)
 
 
 def _holds(path: Path, data: bytes) -> bool:

@@ -101,8 +101,12 @@ def _resources(entry: Entry) -> Resources:
 
 
 def is_package(folder: Path) -> bool:
+    return is_generated(folder / "__init__.py")
+
+
+def is_generated(module: Path) -> bool:
     try:
-        with (folder / "__init__.py").open("rb") as file:
+        with module.open("rb") as file:
             return file.readline(200).rstrip() == BANNER.encode()
     except OSError:
         return False

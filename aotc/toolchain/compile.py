@@ -12,12 +12,13 @@ from aotc.binary.cubin import read_cubin
 from aotc.binary.dwarf import DebugInfo
 from aotc.toolchain import probe
 from aotc.toolchain.blame import explain_failure, place_warnings
-from aotc.toolchain.includes import Unsettled, find_inputs
+from aotc.toolchain.includes import find_inputs
 from aotc.toolchain.inputs import LOCATION, Files
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Compiled, Entry, Failed, Finished, Job
 from aotc.toolchain.log import Diagnostic, read_diagnostics, read_spills
+from aotc.toolchain.settled import Unsettled
 
 
 class _Refusal(Exception):

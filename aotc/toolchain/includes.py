@@ -9,25 +9,23 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from aotc.toolchain.flags import include_dirs_of
 from aotc.toolchain.inputs import EXISTS, LISTING, Files, digest, is_nvidias, toolkit_name
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Unit
+from aotc.toolchain.settled import Unsettled, require_settled, settled_contents
 
-# Also matches the wrappers that libraries define, such as _CCCL_HAS_INCLUDE.
+# These also match the wrappers that libraries define, such as _CCCL_HAS_INCLUDE.
 _PROBE = re.compile(r'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*(?:<([^>\n]+)>|"([^"\n]+)")')
-_COMPUTED_PROBE = re.compile(r'(defined\s*\(?\s*|def\s+)?__has_include\w*+(?!\s*\(\s*[<"])')
-
-# File times lag the clock by up to a timer tick, or are kept only to the second or two.
-_TICK_NS, _COARSE_NS = 20_000_000, 2_000_000_000
-
-
-class Unsettled(Exception):
-    """A file changed while the compiler ran, so nobody knows which version it saw."""
+_COMPUTED_PROBE = re.compile(
+    r'(defined\s*\(?\s*|def\s+)?(?:__has_include\w*+|HAS_INCLUDE\w*+(?=\s*\())(?!\s*\(\s*[<"])'
+)
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define\b(?:.*\\\r?\n)*.*", re.MULTILINE)
+_FILE_NAME = re.compile(r'[<"]([\w./+-]*\.\w+)[>"]')
+_PRE_INCLUDE = re.compile(r"\s*(?:-include|--pre-include)(?![\w-])")
 
 
 def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[str, str | None]:
@@ -36,38 +34,55 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
     own_dirs = include_dirs_of(unit.options)
     search_path = [*own_dirs, *map(toolkit_name, range(len(find_toolkit().include_dirs)))]
     inputs: dict[str, str | None] = {}
-    texts = {
-        unit.source: "\n".join([unit.text, *map(str, (unit.options.defines, unit.options.flags))])
-    }
+    defines = [f"#define {name} {value}" for name, value in unit.options.defines]
+    defines += (f"#define {flag}" for flag in unit.options.flags)  # any of them may be a -D
+    texts = {unit.source: "\n".join([unit.text, *defines])}
+    # The search for a header that a flag includes starts in the working folder.
+    first = [""] if any(map(_PRE_INCLUDE.match, unit.options.flags)) else []
     elsewhere: set[str] = set()
     for includer, header in {pair for listing in listings for pair in _pairs(listing, unit.source)}:
         if header not in inputs:
-            data = _settled_contents(files.path(header), header, started_ns)
+            data = settled_contents(header, started_ns)
             inputs[header], texts[header] = digest(data), data.decode(errors="replace")
-        elsewhere.update(_passed_over(header, [posixpath.dirname(includer), *search_path]))
+        elsewhere.update(_passed_over(header, [*first, posixpath.dirname(includer), *search_path]))
 
-    # A probe inside a macro searches from wherever the macro is used.
-    beside = {posixpath.dirname(name) for name in texts if not is_nvidias(name)}
-    probed: set[str] = set()
-    for name, text in texts.items():
-        folders = own_dirs if is_nvidias(name) else [*beside, *own_dirs]
-        if "has_include" in text or "HAS_INCLUDE" in text:
-            wanted = [angled or quoted for angled, quoted in _PROBE.findall(text)]
-            probed.update(posixpath.join(folder, file) for folder in folders for file in wanted)
-            if not is_nvidias(name) and "" in _COMPUTED_PROBE.findall(text):
-                inputs.update((LISTING + f, files.state(LISTING + f)) for f in folders)
-
+    probed, listed = _probes(texts, own_dirs)
+    inputs.update((LISTING + folder, files.state(LISTING + folder)) for folder in listed)
     for name in (elsewhere | probed) - inputs.keys():
         inputs[EXISTS + name] = files.state(EXISTS + name)
         if inputs[EXISTS + name]:
-            _require_settled(files.path(name), name, started_ns)
+            require_settled(name, started_ns)
     # A probed file that came or went leaves a trace only in its folder.
-    folders_probed = {posixpath.dirname(name) for name in probed - inputs.keys()}
-    folders_probed |= {name.removeprefix(LISTING) for name in inputs if name.startswith(LISTING)}
-    for folder in folders_probed:
+    for folder in listed | {posixpath.dirname(name) for name in probed - inputs.keys()}:
         if os.path.isdir(files.path(folder)):
-            _require_settled(files.path(folder), folder or ".", started_ns)
+            require_settled(folder or ".", started_ns)
     return dict(sorted(inputs.items()))
+
+
+def _probes(texts: Mapping[str, str], own_dirs: Sequence[str]) -> tuple[set[str], set[str]]:
+    """The files that `__has_include` may have probed, and the folders where that may be any."""
+    own = {name: text for name, text in texts.items() if not is_nvidias(name)}
+    # A probe inside a macro searches from wherever the macro is used.
+    reach = {*map(posixpath.dirname, own), *own_dirs}
+    probed: set[str] = set()
+    is_computed = False
+    for name, text in texts.items():
+        if "has_include" in text or "HAS_INCLUDE" in text:
+            wanted = [angled or quoted for angled, quoted in _PROBE.findall(text)]
+            folders = reach if name in own else own_dirs
+            probed.update(posixpath.join(folder, file) for folder in folders for file in wanted)
+            is_computed |= name in own and _computes_a_name(text)
+    if not is_computed:
+        return probed, set()
+    # A name that a macro spells out may lead outside these folders.
+    macros = "\n".join(macro for text in own.values() for macro in _MACRO.findall(text))
+    spelled = set(_FILE_NAME.findall(macros))
+    return probed | {posixpath.join(folder, file) for folder in reach for file in spelled}, reach
+
+
+def _computes_a_name(text: str) -> bool:
+    """Inside a macro, even what looks like a name may hold a parameter: `<my/x>`."""
+    return "" in _COMPUTED_PROBE.findall(text) or any(map(_PROBE.search, _MACRO.findall(text)))
 
 
 def include_chain(listing: str, source: str, header: str) -> list[str]:
@@ -100,26 +115,3 @@ def _passed_over(header: str, search_path: Sequence[str]) -> Iterator[str]:
         if header.startswith(prefix) and not is_nvidias(spelling):
             earlier = (other for other in search_path[:index] if not is_nvidias(other))
             yield from (posixpath.join(other, spelling) for other in earlier)
-
-
-def _settled_contents(path: str, name: str, started_ns: int) -> bytes:
-    try:
-        if not os.path.isfile(path):
-            raise Unsettled(name)
-        data = Path(path).read_bytes()
-    except OSError:
-        raise Unsettled(name) from None
-    _require_settled(path, name, started_ns)  # after reading, so that it vouches for `data`
-    return data
-
-
-def _require_settled(path: str, name: str, started_ns: int) -> None:
-    try:
-        statuses = [os.stat(path), os.lstat(path)]
-    except OSError:
-        raise Unsettled(name) from None
-    for status in statuses:
-        # No program can set the change time back, and a rename moves it too. Windows has none.
-        changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-        if changed_ns + (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_NS) >= started_ns:
-            raise Unsettled(name)

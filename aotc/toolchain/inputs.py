@@ -18,8 +18,10 @@ from aotc.toolchain.installation import find_toolkit
 Inputs = Mapping[str, str | None]  # None for a file that is not there
 
 EXISTS = "exists:"  # only whether the file is there
+FOLDER = "folder:"  # only whether the folder is there
 LISTING = "listing:"  # the names of all the files below a folder
 LOCATION = "location:"  # where the manifest and the toolkit are
+THERE = "there"
 
 _TOOLKIT = re.compile(r"<toolkit:(\d+)>")
 
@@ -82,13 +84,15 @@ class Files:
             )
         if name.startswith(LISTING):
             return digest(ascii(sorted(_files_below(self.path(name[len(LISTING) :])))).encode())
+        if name.startswith(FOLDER):
+            return THERE if os.path.isdir(self.path(name[len(FOLDER) :])) else None
         path = self.path(name.removeprefix(EXISTS))
         try:
             mode = os.stat(path).st_mode
             if stat.S_ISDIR(mode):
                 return None
             if name.startswith(EXISTS) or not stat.S_ISREG(mode):  # reading a pipe would hang
-                return "there"
+                return THERE
             with open(path, "rb") as file:
                 return digest(file.read())
         except (OSError, ValueError):
@@ -99,9 +103,9 @@ def _files_below(top: str) -> Iterator[str]:
     """But for what tools keep there: repositories, environments, caches and built packages."""
     seen = set()
     for folder, children, files in os.walk(top, followlinks=True):
-        is_tools = {"pyvenv.cfg", "CACHEDIR.TAG"} & set(files) or {"_kernels", "runtime"} <= {
-            *children
-        }
+        is_tools = {"pyvenv.cfg", "CACHEDIR.TAG"} & set(files) or (
+            "_kernels" in children and any(Path(folder).glob("_kernels/*.fatbin"))
+        )
         if (is_tools and folder != top) or os.path.realpath(folder) in seen:
             children.clear()
             continue

@@ -71,6 +71,21 @@ def test_a_header_that_a_flag_includes(project):
     assert project.compiles() == ["pre.h changed"]
 
 
+def test_a_new_header_that_shadows_one_that_a_flag_includes(folders):
+    folders.write("second/pre.h", "#define VALUE 1111")
+    settings = f'{FOLDERS}\nflags = ["--pre-include=pre.h"]'
+    folders.kernel(USES_VALUE, settings, file="src/k.cu", targets=PTX).build()
+    folders.write("pre.h", "#define VALUE 2222")
+    assert folders.compiles() == ["pre.h appeared"]
+    assert "2222" in folders.code()
+
+
+def test_a_missing_include_folder_is_an_error_even_when_cached(folders):
+    folders.kernel(settings=FOLDERS).build()
+    (folders.root / "second").rmdir()
+    assert "there is no folder 'second'" in folders.failure(status=2)
+
+
 @pytest.mark.parametrize("shadow", ["value.h", "first/value.h"])
 def test_a_new_header_that_shadows_the_old_one(folders, shadow):
     folders.write("second/value.h", "#define VALUE 1111")
@@ -88,19 +103,33 @@ def test_a_new_header_that_shadows_one_of_nvidias(folders):
     assert "2222" in folders.code()
 
 
-@pytest.mark.parametrize("probe", ["<extra/flag.h>", '"extra/flag.h"', "NAME"])
-def test_a_file_that_is_only_probed(folders, probe):
+@pytest.mark.parametrize(
+    ("probe", "file"),
+    [
+        ("__has_include(<extra/flag.h>)", "second/extra/flag.h"),
+        ('__has_include("extra/flag.h")', "second/extra/flag.h"),
+        ("__has_include(NAME)", "second/extra/flag.h"),
+        ("__has_include(OUTSIDE)", "config/flag.h"),
+        ("HAS_MINE(flag.h)", "second/mine/flag.h"),
+    ],
+)
+def test_a_file_that_is_only_probed(folders, probe, file):
+    for name in ("_kernels", "runtime"):  # as in a built package, whose files do not count
+        (folders.root / "second/mine" / name).mkdir(parents=True)
+    wrapper = "#define HAS_MINE(x) __has_include(<mine/x>)" if "MINE" in probe else ""
     source = f"""
         #define NAME <extra/flag.h>
-        #if __has_include({probe})
+        #define OUTSIDE "../config/flag.h"
+        {wrapper}
+        #if {probe}
         #define VALUE 2222
         #else
         #define VALUE 1111
         #endif
         {USES_VALUE}
     """
-    folders.kernel(source, FOLDERS, targets=PTX).build()
-    flag = folders.write("second/extra/flag.h", "")
+    folders.kernel(source, FOLDERS, file="src/k.cu", targets=PTX).build()
+    flag = folders.write(file, "")
     assert len(folders.compiles()) == 1
     assert "2222" in folders.code()
     flag.unlink()
@@ -116,7 +145,9 @@ def test_editing_a_template_recompiles_only_its_units(project):
     project.write("kernels.toml", f'{HEADER}{tables}[kernels.k]\nsource = "b.cu"')
     assert project.build()["compiled"] == 3
     project.write("part.j2", "struct Unused;")
-    assert [job["unit"] for job in project.build()["compiles"]] == ["a[N=1]", "a[N=2]"]
+    compiles = project.build()["compiles"]
+    assert [job["unit"] for job in compiles] == ["a[N=1]", "a[N=2]"]
+    assert {job["reason"] for job in compiles} == {"a.cu.j2 renders differently"}
 
 
 def test_options_targets_and_the_compiler_count_but_launch_shapes_do_not(project, monkeypatch):
@@ -144,14 +175,31 @@ def test_a_fresh_clone_elsewhere_hits(project, tmp_path_factory):
     assert project.files(clone / "build/pkg") == project.files()
 
 
-def test_an_edit_during_a_compile_does_not_poison_the_cache(project):
-    header = project.write("value.h", "#define VALUE 1111")
+def edit_the_header(root):
+    (root / "old/value.h").write_text("#define VALUE 2222")
+
+
+def swap_its_folder(root):
+    (root / "old").rename(root / "retired")
+    (root / "new").rename(root / "old")
+
+
+def redirect_the_link(root):
+    (root / "current").unlink()
+    (root / "current").symlink_to("new")
+
+
+@pytest.mark.parametrize("change", [edit_the_header, swap_its_folder, redirect_the_link])
+def test_a_change_during_a_compile_does_not_poison_the_cache(project, change):
+    project.write("old/value.h", "#define VALUE 1111")
+    project.write("new/value.h", "#define VALUE 2222")
+    (project.root / "current").symlink_to("old")
     slow = "enum { SEEN = VALUE };\n#undef VALUE\n#include <cuda/std/utility>\n#define VALUE SEEN"
-    project.kernel(f'#include "value.h"\n{slow}\n{USES_VALUE}', targets=PTX)
+    project.kernel(f'#include "current/value.h"\n{slow}\n{USES_VALUE}', targets=PTX)
     with project.start() as build:
         worker = wait_until(build.children)[0]
         wait_until(lambda: any("/cccl/" in file.path for file in worker.open_files()))
-        header.write_text("#define VALUE 2222")
+        change(project.root)
         assert "value.h: warning: changed during the build" in build.stderr.read()
     assert len(project.compiles()) == 1
     assert "2222" in project.code()

@@ -23,6 +23,10 @@ def test_a_product_of_a_trillion(project, where):
         ("{% set l = [0] %}{% for x in l %}{{ l.append(0) }}{% endfor %}" + LOOPS, "steps"),
         ("{% for a in range(99999) %}{{ 'x' * 9999 }}{% endfor %}", "16 MiB"),
         ("{{ 'x' * 10 ** 12 }}", "16 MiB"),
+        ("{{ 'x'|center(10 ** 12) }}", "16 MiB"),
+        ("{{ 'x'.ljust(10 ** 12) }}", "16 MiB"),
+        ("{% for x in [1]|slice(10 ** 12) %}{% endfor %}", "steps"),
+        ("{% for a in range(99999) %}{% set b = range(99999)|sort %}{% endfor %}", "steps"),
         ("{{ 9 ** (9 ** 9) }}", "too large"),
         (
             "{% set n = namespace(s='x') %}"

@@ -28,6 +28,16 @@ def test_a_plan_and_a_build_give_the_same_reasons(project):
     assert "\nSlowest: k " in message
 
 
+def test_another_project_of_the_same_name_gives_no_false_reasons(project):
+    project.write("mine.h", "")
+    project.kernel(f'#include "mine.h"\n{KERNEL}').build()
+    project.write("other/k.cu", KERNEL)
+    project.write("other/kernels.toml", f'{HEADER}[kernels.k]\nsource = "k.cu"\nfast_math = true')
+    project.build("-m", "other")
+    project.write("mine.h", "// edited")
+    assert project.compiles() == ["mine.h changed"]
+
+
 def test_check_fails_unless_a_build_would_change_nothing(project):
     assert "has not been built" in project.kernel().failure("--check")
     project.build()

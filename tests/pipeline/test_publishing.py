@@ -120,6 +120,15 @@ def test_only_what_changed_is_touched_and_only_our_stale_files_go(project):
     assert mine in after
 
 
+def test_in_the_runtime_too_only_our_stale_files_go(project):
+    project.kernel(OLD).build()
+    mine = project.write("build/pkg/runtime/mine.py", "")
+    retired = project.package / "runtime/retired.py"
+    retired.write_bytes((project.package / "runtime/errors.py").read_bytes())
+    project.kernel(NEW).build()
+    assert (mine.exists(), retired.exists()) == (True, False)
+
+
 def test_a_rebuild_within_the_second_outdates_the_bytecode(project, driver_folder):
     for source in (OLD, NEW):
         project.kernel(source).build()

@@ -50,3 +50,15 @@ def test_a_debug_build_holds_its_folder_and_so_is_not_served_to_another(project,
     assert str(project.root) in project.code()
     reasons = project.compiles("-m", copy_of(project, tmp_path_factory))
     assert reasons == ["it holds absolute paths, and the folder has moved"]
+
+
+def test_a_difference_of_keys_keeps_their_order(project):
+    table = dict.fromkeys("hgfedcba", 1)
+    project.kernel(f"// {{{{ ({table}.keys() - ['c'])|join }}}}", file="k.cu.j2")
+    assert "// hgfedba" in project.run("render", "k").stdout
+
+
+@pytest.mark.parametrize("printed", ["[1]|map('string')", "['a'.upper]", "cycler(1)|string"])
+def test_a_template_may_not_print_an_address(project, printed):
+    project.kernel(f"// {{{{ {printed} }}}}", file="k.cu.j2")
+    assert "prints a Python object" in project.failure(status=2)
