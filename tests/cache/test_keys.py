@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import psutil
 import pytest
 
 from aotc.cache import recipe
@@ -175,6 +176,13 @@ def test_a_fresh_clone_elsewhere_hits(project, tmp_path_factory):
     assert project.files(clone / "build/pkg") == project.files()
 
 
+def is_reading_cccl(process):
+    try:
+        return any("/cccl/" in file.path for file in process.open_files())
+    except psutil.NoSuchProcess:  # not a worker, but the ldconfig that finds a library
+        return False
+
+
 def edit_the_header(root):
     (root / "old/value.h").write_text("#define VALUE 2222")
 
@@ -197,8 +205,7 @@ def test_a_change_during_a_compile_does_not_poison_the_cache(project, change):
     slow = "enum { SEEN = VALUE };\n#undef VALUE\n#include <cuda/std/utility>\n#define VALUE SEEN"
     project.kernel(f'#include "current/value.h"\n{slow}\n{USES_VALUE}', targets=PTX)
     with project.start() as build:
-        worker = wait_until(build.children)[0]
-        wait_until(lambda: any("/cccl/" in file.path for file in worker.open_files()))
+        wait_until(lambda: any(map(is_reading_cccl, build.children())))
         change(project.root)
         assert "value.h: warning: changed during the build" in build.stderr.read()
     assert len(project.compiles()) == 1
