@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aotc.errors import InputError
+from aotc.layout import is_package
+from aotc.manifest.files import DEFAULT_MANIFEST, manifest_file
 from aotc.pipeline.request import DEFAULT_TIMEOUT, Limits, Request, package_folder
 from aotc.wording import shown
 
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     from aotc.report.inspection import Report
 
 StrPath = str | os.PathLike[str]
-
-DEFAULT_MANIFEST = "kernels.toml"
 
 
 def build(
@@ -47,7 +47,7 @@ def build(
     from aotc.pipeline.receipt import redeem_receipt
 
     request = Request(
-        manifest=_manifest_file(manifest),
+        manifest=manifest_file(Path(manifest)),
         out=None if out is None else Path(out),
         kernels=_several(kernels),
         targets=_several(targets),
@@ -88,17 +88,12 @@ def render(
     return variant.name, Renderer(loaded).render(variant).text
 
 
-def _manifest_file(path: StrPath) -> Path:
-    return Path(path, DEFAULT_MANIFEST) if os.path.isdir(path) else Path(path)
-
-
 def _several(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _find_package(path: Path) -> Path:
     from aotc.manifest.load import load_manifest
-    from aotc.report.record import is_package
 
     if is_package(path):
         return path

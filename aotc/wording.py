@@ -11,6 +11,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def abridged(items: list[str], most: int = 3) -> list[str]:
+    """The first few, and a count of the rest unless that would stand for only one."""
+    rest = len(items) - most
+    return items if rest <= 1 else [*items[:most], f"and {rest} more"]
+
+
 def byte_size(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if size < 1024 or unit == "GiB":

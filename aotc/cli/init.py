@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from aotc.api import DEFAULT_MANIFEST
 from aotc.errors import InputError
+from aotc.manifest.files import DEFAULT_MANIFEST
 
 _EXAMPLE_SOURCE = "templates/axpy.cu.j2"
 

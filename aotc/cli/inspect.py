@@ -9,13 +9,14 @@ import click
 from aotc import api
 from aotc.cli.messages import print_json
 from aotc.cli.options import json_option
+from aotc.manifest.files import DEFAULT_MANIFEST
 
 # In a file or a pipe, each row stays on one line, for grep.
 _UNLIMITED_WIDTH = 10_000
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path), default=api.DEFAULT_MANIFEST)
+@click.argument("path", type=click.Path(path_type=Path), default=DEFAULT_MANIFEST)
 @json_option
 def inspect(path: Path, as_json: bool) -> None:
     """Show each variant's registers, memory and size, on each target.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from aotc.api import DEFAULT_MANIFEST
+from aotc.manifest.files import DEFAULT_MANIFEST
 from aotc.wording import parse_size
 
 manifest_option = click.option(

@@ -6,6 +6,7 @@ import click
 
 from aotc import api
 from aotc.cli.options import manifest_option
+from aotc.manifest.files import encode
 
 
 @click.command()
@@ -25,4 +26,4 @@ def render(kernel: str, settings: tuple[str, ...], manifest: Path) -> None:
         params[name] = value
     variant, source = api.render(kernel, params, manifest=manifest)
     click.echo(f"// {variant}", err=True)
-    click.echo(source.encode(errors="surrogateescape"), nl=False)
+    click.echo(encode(source), nl=False)

@@ -7,7 +7,8 @@ from importlib import resources
 
 from aotc.codegen import templates
 from aotc.codegen.kernel_module import kernel_module
-from aotc.codegen.model import BANNER, CONTENT_FOLDER, BuiltVariant, content_name
+from aotc.codegen.model import BuiltVariant
+from aotc.layout import BANNER, CONTENT_FOLDER, content_name
 
 
 def package_files(

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import jinja2
 
-from aotc.codegen.model import BANNER
 from aotc.codegen.names import unused
 from aotc.codegen.text import docstring, literal
 from aotc.codegen.types import union
+from aotc.layout import BANNER
 
 
 def render(template: str, **values: object) -> bytes:

@@ -1,12 +1,14 @@
-"""Reading text as editors save it."""
+"""Finding the manifest, and reading text as editors save it."""
 
 from __future__ import annotations
 
 import codecs
+import os
 from pathlib import Path
 
 from aotc.errors import InputError
 
+DEFAULT_MANIFEST = "kernels.toml"
 TEMPLATE_SUFFIXES = (".j2", ".jinja")
 
 _MARKS = (
@@ -15,6 +17,11 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def manifest_file(path: Path) -> Path:
+    """A manifest may be named by its folder."""
+    return path / DEFAULT_MANIFEST if os.path.isdir(path) else path
 
 
 def read_bytes(path: Path, shown_as: str) -> bytes:

@@ -12,7 +12,7 @@ import tomli
 from aotc.errors import InputError, suggest
 from aotc.manifest import names
 from aotc.manifest.expressions import Expression, parse_expression
-from aotc.manifest.files import decode, read_bytes
+from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.model import Kernel, Manifest, Options, Targets, Value
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_options
@@ -20,7 +20,6 @@ from aotc.manifest.tables import Table, describe
 from aotc.manifest.targets import TargetError, parse_targets
 from aotc.wording import shown
 
-FILE_NAME = "kernels.toml"
 SCHEMA = 1
 
 _TOP_KEYS = ("schema", "package", "options", "kernels")
@@ -44,8 +43,7 @@ _ELSEWHERE = {
 
 
 def load_manifest(path: Path) -> Manifest:
-    if path.is_dir():
-        path /= FILE_NAME
+    path = manifest_file(path)
     if not path.exists():
         remedy = "Write one with `aotc init`, or pass -m."
         raise InputError(shown(path), "there is no such manifest", remedy)

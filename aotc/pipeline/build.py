@@ -10,6 +10,7 @@ from pathlib import Path
 from aotc.cache.store import Store, key_of
 from aotc.codegen.package import package_files
 from aotc.errors import BuildError
+from aotc.layout import is_package
 from aotc.manifest.load import load_manifest
 from aotc.pipeline.checks import check_kernel
 from aotc.pipeline.events import BuildResult, Message, Progress
@@ -20,7 +21,7 @@ from aotc.pipeline.publish import check_destination, differences, publish
 from aotc.pipeline.receipt import Receipt, file_receipt
 from aotc.pipeline.request import Request
 from aotc.pipeline.run import Run
-from aotc.report.record import is_package, read_record, record_of
+from aotc.report.record import read_record, record_of
 from aotc.toolchain.inputs import digest, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.nvfatbin import default_compression

@@ -12,8 +12,7 @@ from aotc.manifest.targets import in_order
 from aotc.pipeline.events import Message
 from aotc.pipeline.lookup import Step
 from aotc.toolchain.log import Diagnostic
-
-_MOST_NAMED = 3
+from aotc.wording import abridged
 
 # Types, names and sizes, by which the same fault reads differently in each variant.
 _PARTICULARS = re.compile(r"""\"[^"]*"|'[^']*'|`[^`]*`|0x[\da-f]+""")
@@ -30,9 +29,9 @@ class _Finding:
     def as_message(self) -> Message:
         message, *others = self.messages
         lines = [message, *self.first.detail]
-        lines += [f"  also: {other}" for other in _some(others)]
+        lines += [f"  also: {other}" for other in abridged(others)]
         where = "in" if self.is_exact else "while compiling"
-        lines.append(f"  {where} {', '.join(_some(list(self.variants)))}")
+        lines.append(f"  {where} {', '.join(abridged(list(self.variants)))}")
         lines.append(f"  for {', '.join(in_order(self.targets))}")
         first = self.first
         return Message(first.severity, first.file, first.line, "\n".join(lines), first.remedy)
@@ -68,8 +67,3 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
                 finding.variants.update(dict.fromkeys(variant.name for variant in served[entry]))
     messages = [finding.as_message() for finding in findings.values()]
     return sorted(messages, key=lambda message: message.severity == "error")
-
-
-def _some(items: list[str]) -> list[str]:
-    rest = len(items) - _MOST_NAMED
-    return items if rest <= 1 else [*items[:_MOST_NAMED], f"and {rest} more"]

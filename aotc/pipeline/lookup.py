@@ -15,9 +15,9 @@ from aotc.pipeline.events import Compile
 from aotc.pipeline.plan import Plan, PlannedUnit
 from aotc.toolchain.inputs import Files
 from aotc.toolchain.job import Job
+from aotc.wording import abridged
 
 _HEAVY_INCLUDE = re.compile(r"#\s*include\s*[<\"](cub|cuda/|cute|cutlass|thrust|cooperative)")
-_MOST_REASONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,9 @@ class History:
 
     def save(self, *, forget_others: bool) -> None:
         slots = {s: v for s, v in self._slots.items() if s in self._present or not forget_others}
+        payload = json.dumps(slots).encode()
         for key in self._keys:
-            self._store.put(key, {}, json.dumps(slots).encode())
+            self._store.put(key, {}, payload)
 
 
 def look_up(plan: Plan, store: Store, history: History) -> list[Step]:
@@ -109,9 +110,8 @@ def _reasons(recipe: Recipe, last: Recipe | None, store: Store, files: Files) ->
     )
     if nearest:
         reasons += dict.fromkeys(map(files.describe_change, files.changed(nearest.inputs)))
-    if len(reasons) > _MOST_REASONS + 1:
-        reasons[_MOST_REASONS:] = [f"and {len(reasons) - _MOST_REASONS} more"]
-    return reasons or ["its entry was pruned or is damaged" if last else "it was never built"]
+    fallback = "its entry was pruned or is damaged" if last else "it was never built"
+    return abridged(reasons) or [fallback]
 
 
 def _guess_seconds(job: Job) -> float:

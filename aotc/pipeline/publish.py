@@ -10,21 +10,17 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-import re
 import shutil
 import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from aotc.codegen.model import CONTENT_FOLDER
 from aotc.errors import BuildError, InputError
-from aotc.report.record import is_generated, is_package
+from aotc.layout import UNFINISHED, is_content_named, is_package, stale_files
 from aotc.wording import shown
 
 _SWITCH = "__init__.py"
-_UNFINISHED = ".aotc-unfinished"
-_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)")
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -45,19 +41,20 @@ def check_destination(package: Path) -> None:
 def differences(package: Path, files: Mapping[str, bytes]) -> list[str]:
     """The files that `publish` would write or remove."""
     written = [name for name, data in files.items() if not _holds(package / name, data)]
-    return written + sorted(path.relative_to(package).as_posix() for path in _stale(package, files))
+    stale = stale_files(package, files)
+    return written + sorted(path.relative_to(package).as_posix() for path in stale)
 
 
 def publish(package: Path, files: Mapping[str, bytes]) -> None:
     package = Path(os.path.realpath(package))
-    staging = package.with_name(f".{package.name}{_UNFINISHED}")
+    staging = package.with_name(f".{package.name}{UNFINISHED}")
     try:
         package.parent.mkdir(parents=True, exist_ok=True)
         with _locked(package.parent):
             check_destination(package)
             shutil.rmtree(staging, ignore_errors=True)  # from a build that was killed
             _settle_retired(package)
-            fixed = [name for name in files if name != _SWITCH and not _is_content_named(name)]
+            fixed = [name for name in files if name != _SWITCH and not is_content_named(name)]
             if is_package(package) and all(_holds(package / n, files[n]) for n in fixed):
                 _update(package, files)
                 return
@@ -93,31 +90,13 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _is_content_named(name: str) -> bool:
-    return bool(_CONTENT_NAMED.fullmatch(name))
-
-
 def _update(package: Path, files: Mapping[str, bytes]) -> None:
     for name in sorted(files, key=lambda name: name == _SWITCH):
         if not _holds(package / name, files[name]):
             _replace(package / name, files[name])
-    for path in _stale(package, files):
+    for path in stale_files(package, files):
         path.unlink()
         _drop_bytecode(path)
-
-
-def _stale(package: Path, files: Mapping[str, bytes]) -> list[Path]:
-    names = {
-        path: path.relative_to(package).as_posix()
-        for pattern in ("*", f"{CONTENT_FOLDER}/*", "runtime/*")
-        for path in package.glob(pattern)
-    }
-    return [path for path, name in names.items() if name not in files and _is_ours(path, name)]
-
-
-def _is_ours(path: Path, name: str) -> bool:
-    is_runtime = name.startswith("runtime/") and is_generated(path)
-    return is_runtime or name.endswith(_UNFINISHED) or _is_content_named(name)
 
 
 def _holds(path: Path, data: bytes) -> bool:
@@ -129,7 +108,7 @@ def _holds(path: Path, data: bytes) -> bool:
 
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(path.name + _UNFINISHED)
+    unfinished = path.with_name(path.name + UNFINISHED)
     try:
         unfinished.unlink(missing_ok=True)
         unfinished.write_bytes(data)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aotc.cache.identity import code_identity
 from aotc.cache.store import Store, key_of
+from aotc.layout import stale_files
 from aotc.pipeline.events import BuildResult, Message
 from aotc.pipeline.request import Request
 from aotc.toolchain.inputs import Files, Inputs
@@ -69,12 +70,8 @@ def redeem_receipt(store: Store, request: Request) -> BuildResult | None:
 
 def _has_leftovers(package: Path, receipt: Receipt) -> bool:
     """As when a build was killed before it had cleaned up."""
-    found = [
-        *package.glob("_kernels/*.*"),
-        *package.glob("*.aotc-*"),
-        *package.parent.glob(f".{package.name}.aotc-*"),
-    ]
-    return any(f"_kernels/{path.name}" not in receipt.outputs for path in found)
+    beside = package.parent.glob(f".{package.name}.aotc-*")
+    return bool(stale_files(package, receipt.outputs)) or any(beside)
 
 
 def _key(request: Request) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aotc.codegen.model import BANNER, BuiltVariant, prototype
+from aotc.codegen.model import BuiltVariant, prototype
 from aotc.errors import InputError
 from aotc.manifest.model import Value
 from aotc.runtime.compatibility import is_ptx
@@ -98,18 +98,6 @@ def _resources(entry: Entry) -> Resources:
     return Resources(
         function.registers, function.shared, function.stack, spills.stores, spills.loads
     )
-
-
-def is_package(folder: Path) -> bool:
-    return is_generated(folder / "__init__.py")
-
-
-def is_generated(module: Path) -> bool:
-    try:
-        with module.open("rb") as file:
-            return file.readline(200).rstrip() == BANNER.encode()
-    except OSError:
-        return False
 
 
 def read_record(package: Path) -> Record:

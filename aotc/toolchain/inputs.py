@@ -13,6 +13,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from aotc.layout import is_package
 from aotc.toolchain.installation import find_toolkit
 
 Inputs = Mapping[str, str | None]  # None for a file that is not there
@@ -103,9 +104,7 @@ def _files_below(top: str) -> Iterator[str]:
     """But for what tools keep there: repositories, environments, caches and built packages."""
     seen = set()
     for folder, children, files in os.walk(top, followlinks=True):
-        is_tools = {"pyvenv.cfg", "CACHEDIR.TAG"} & set(files) or (
-            "_kernels" in children and any(Path(folder).glob("_kernels/*.fatbin"))
-        )
+        is_tools = {"pyvenv.cfg", "CACHEDIR.TAG"} & set(files) or is_package(Path(folder))
         if (is_tools and folder != top) or os.path.realpath(folder) in seen:
             children.clear()
             continue

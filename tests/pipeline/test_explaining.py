@@ -53,6 +53,14 @@ def test_check_fails_unless_a_build_would_change_nothing(project):
     assert project.files() == files
 
 
+def test_check_sees_a_stale_file_of_the_runtime_whether_cached_or_not(project):
+    project.kernel().build()
+    runtime = project.package / "runtime"
+    (runtime / "retired.py").write_bytes((runtime / "errors.py").read_bytes())
+    assert "would change runtime/retired.py" in project.failure("--check")
+    assert "would change runtime/retired.py" in project.failure("--check", "--no-cache")
+
+
 def test_check_rejects_a_partial_package(project):
     project.kernel().build("--target", "sm_90")
     assert "is partial" in project.failure("--check")
