@@ -20,7 +20,7 @@ test: lint
 	$(BIN)/pytest -n auto
 
 # The tests with a heavy set-up.
-test-full: $(VENV)-full/installed
+test-full: $(VENV)-full/sources
 	$(VENV)-full/bin/pytest tests/full
 
 # All that the GPU tests need. Copy build/ and tests/gpu/ to run them on another machine.
@@ -36,6 +36,11 @@ clean:
 # PyTorch may pin CUDA wheels of its own, so it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev
 $(VENV)-full/installed: EXTRAS := dev,frameworks
+
+# Only their CUDA files are read, so their own dependencies are left out.
+$(VENV)-full/sources: $(VENV)-full/installed tests/full/sources.txt
+	$(VENV)-full/bin/pip install --quiet --no-deps --target $@.new -r tests/full/sources.txt
+	rm -rf $@ && mv $@.new $@
 
 %/installed: pyproject.toml
 	$(PYTHON) -m venv $*

@@ -15,11 +15,12 @@ CONTENT_FOLDER = "_kernels"
 
 UNFINISHED = ".aotc-unfinished"
 
-_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json)")
+_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json|bin)")
 
 
 def content_name(stem: str, data: bytes, suffix: str) -> str:
-    return f"{CONTENT_FOLDER}/{stem[:100]}_{hashlib.sha256(data).hexdigest()[:16]}{suffix}"
+    stem = re.sub(r"\W", "_", stem[:100], flags=re.ASCII)
+    return f"{CONTENT_FOLDER}/{stem}_{hashlib.sha256(data).hexdigest()[:16]}{suffix}"
 
 
 def is_content_named(name: str) -> bool:

@@ -30,14 +30,21 @@ class Project:
 
     def kernel(self, source=KERNEL, settings="", *, file="k.cu", targets=("sm_90",)):
         """A manifest of one kernel, `k`. Its settings start on line 6."""
+        return self._table("kernels.k", source, settings, file, targets)
+
+    def module(self, source, settings="", *, file="m.cu", targets=("sm_90",)):
+        """A manifest of one module, `m`."""
+        return self._table("modules.m", source, settings, file, targets)
+
+    def _table(self, name, source, settings, file, targets):
         header = HEADER.replace('["sm_90"]', json.dumps(list(targets)))
         self.write(file, source)
-        self.write("kernels.toml", f'{header}[kernels.k]\nsource = "{file}"\n{dedent(settings)}')
+        self.write("kernels.toml", f'{header}[{name}]\nsource = "{file}"\n{dedent(settings)}')
         return self
 
     def run(self, *arguments, status=0):
         result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return result
 
     def build(self, *arguments):

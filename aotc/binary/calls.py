@@ -31,6 +31,9 @@ class CallGraph:
                 waiting += self._callees.get(function, ())
         return reached
 
+    def functions_that_mention(self, text: str) -> set[str]:
+        return {match[2] for match in self._definitions if text in match[3]}
+
     def kernels_that_reach(self, line: int) -> list[str]:
         offset = sum(map(len, self._ptx.splitlines(keepends=True)[: line - 1]))
         around = {match[2] for match in self._definitions if match.start() <= offset < match.end()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
@@ -11,10 +11,14 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 from aotc.binary import ptx
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.dwarf_types import Die, convert, is_const, name_of, spell, target_of
-from aotc.binary.mangling import qualified_name
+from aotc.binary.mangling import qualified_name, without_private_prefix
 
-# The toolkit's own variables are no part of a kernel's interface.
+# The toolkit's own variables and kernels are no part of an interface.
 _LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
+
+
+def is_in_library(qualified_name: Sequence[str]) -> bool:
+    return len(qualified_name) > 1 and qualified_name[0] in _LIBRARY_NAMESPACES
 
 
 class DebugInfo:
@@ -23,10 +27,10 @@ class DebugInfo:
         for die in _top_level_entries(text):
             linkage = die.attributes.get("DW_AT_MIPS_linkage_name")
             if linkage is not None and "DW_AT_declaration" not in die.attributes:
-                self._definitions[linkage.value.decode()] = die
+                self._definitions[without_private_prefix(linkage.value.decode())] = die
 
     def arguments(self, symbol: str) -> tuple[Argument, ...] | None:
-        function = self._definitions.get(symbol)
+        function = self._definitions.get(without_private_prefix(symbol))
         if function is None:
             return None
         return tuple(
@@ -38,11 +42,11 @@ class DebugInfo:
     def variables(self, symbols: Collection[str]) -> Iterator[Variable]:
         """Those of `symbols` that the host might read or write by name."""
         for symbol in symbols:
-            die, parts = self._definitions.get(symbol), qualified_name(symbol)
+            own = without_private_prefix(symbol)
+            die, parts = self._definitions.get(own), qualified_name(own)
             if die is None or parts is None or is_const(target_of(die)):
                 continue
-            in_library = len(parts) > 1 and parts[0] in _LIBRARY_NAMESPACES
-            if not in_library and not parts[0].startswith("__"):
+            if not is_in_library(parts) and not parts[0].startswith("__"):
                 yield Variable("::".join(parts), symbol, convert(target_of(die)))
 
 

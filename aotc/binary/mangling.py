@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 import pycxxfilt
 
@@ -42,3 +43,46 @@ def last_name(symbol: str) -> str:
         if text[:-length].endswith(str(length)) and text[-length:].isidentifier():
             return text[-length:]
     return symbol
+
+
+def without_private_prefix(symbol: str) -> str:
+    """nvcc puts one before each static name in relocatable code."""
+    prefix = re.match(r"__nv_static_(\d+)_", symbol)
+    return symbol[prefix.end() + int(prefix[1]) + 1 :] if prefix else symbol
+
+
+def source_name(symbol: str) -> str:
+    """Demangled, and without the hashes that keep what is static private to one compile."""
+    symbol = without_private_prefix(symbol)
+    return re.sub(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::", "", demangle(symbol))
+
+
+@dataclass(frozen=True)
+class KernelName:
+    """Of `void ops::fill<float>(float*)`: `ops::fill`, `float` and `float*`."""
+
+    name: str
+    template_arguments: str | None
+    parameters: str | None  # None for an `extern "C"` kernel, whose symbol has none
+
+    @property
+    def expression(self) -> str:
+        """C++ that names this one among its overloads."""
+        arguments = "" if self.template_arguments is None else f"<{self.template_arguments}>"
+        cast = "" if self.parameters is None else f"(void(*)({self.parameters}))"
+        return f"{cast}{self.name}{arguments}"
+
+
+def kernel_name(symbol: str) -> KernelName:
+    rest, parameters = _split_last_group(source_name(symbol).removeprefix("void "), "(", ")")
+    name, arguments = _split_last_group(rest, "<", ">")
+    return KernelName(name, arguments, parameters)
+
+
+def _split_last_group(text: str, opening: str, closing: str) -> tuple[str, str | None]:
+    depth = 0
+    for at in reversed(range(len(text) if text.endswith(closing) else 0)):
+        depth += (text[at] == closing) - (text[at] == opening)
+        if depth == 0:
+            return text[:at], text[at + 1 : -1].strip()
+    return text, None

@@ -1,4 +1,4 @@
-"""A compiled job as bytes: JSON, then the cubin. Reading it can build only the classes below."""
+"""A compiled job as bytes: JSON, the cubin and any LTO-IR. It can build only the classes below."""
 
 from __future__ import annotations
 
@@ -23,15 +23,17 @@ def encode(result: Compiled) -> bytes:
     def tagged(record: object) -> dict[str, object]:
         return {_TAG: type(record).__name__, **vars(record)}
 
-    return (
-        json.dumps(tagged(result) | {"cubin": None}, default=tagged).encode() + b"\n" + result.cubin
-    )
+    fields = tagged(result) | {"cubin": len(result.cubin), "ir": None}
+    return json.dumps(fields, default=tagged).encode() + b"\n" + result.cubin + result.ir
 
 
 def decode(data: bytes) -> Compiled:
-    text, _, cubin = data.partition(b"\n")
-    result: Compiled = json.loads(text, object_hook=_record)
-    return dataclasses.replace(result, cubin=cubin)
+    text, _, code = data.partition(b"\n")
+    result = json.loads(text, object_hook=_record)
+    whole: Compiled = dataclasses.replace(
+        result, cubin=code[: result.cubin], ir=code[result.cubin :]
+    )
+    return whole
 
 
 def has_interface(data: bytes) -> bool:

@@ -11,11 +11,15 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 @functools.cache
 def code_identity(*folders: str) -> str:
-    """A hash of the source in these folders of aotc."""
+    """A hash of the source in and below these folders of aotc."""
     identity = hashlib.sha256()
-    for folder in folders:
-        for name in sorted(os.listdir(os.path.join(_PACKAGE, folder))):
-            if name.endswith((".py", ".pyi", ".j2", ".h")):
-                with open(os.path.join(_PACKAGE, folder, name), "rb") as file:
-                    identity.update(file.read())
+    for top in folders:
+        for folder, children, files in os.walk(os.path.join(_PACKAGE, top)):
+            children[:] = sorted(set(children) - {"__pycache__"})
+            for name in sorted(files):
+                identity.update(name.encode())
+                # A header is an input of the jobs that read it, but a new one may hide another.
+                if name.endswith((".py", ".pyi", ".j2", "probe.h")):
+                    with open(os.path.join(folder, name), "rb") as file:
+                        identity.update(file.read())
     return identity.hexdigest()

@@ -27,12 +27,19 @@ class Recipe:
     @classmethod
     def of(cls, job: Job) -> Recipe:
         unit = job.unit
+        settings = {
+            "verbose": unit.options.verbose,
+            "nvcc": unit.options.compiler == "nvcc",
+            "std_headers = false": not unit.options.std_headers,
+            "every kernel": unit.is_module,
+            "LTO-IR": job.wants_ir,
+        }
         return cls(
             aotc=code_identity("binary", "toolchain", "cache"),
             compiler=find_toolkit().identity,
             source=unit.source,
             text=digest(encode(unit.text)),
-            flags=flags_for(unit.options) + ["verbose"] * unit.options.verbose,
+            flags=flags_for(unit.options) + [name for name, is_on in settings.items() if is_on],
             entries=key_of(unit.entries),
             architecture=job.architecture,
         )

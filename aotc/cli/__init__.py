@@ -48,5 +48,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Build CUDA kernels ahead of time into a typed Python package that needs only the driver.
 
-    Exit status: 0 done; 1 a compile or check failed; 2 a wrong manifest, file or usage.
+    Exit status: 0 done; 1 a compile, link or check failed; 2 a wrong manifest, file or usage.
     """

@@ -32,7 +32,9 @@ from aotc.wording import counted, parse_size, shown
 @click.option(
     "--target", "targets", multiple=True, help="Build for this target, not the manifest's. Repeats."
 )
-@click.option("--kernel", "kernels", multiple=True, help="Build only this kernel. Repeats.")
+@click.option(
+    "--kernel", "kernels", multiple=True, help="Build only this kernel or module. Repeats."
+)
 @click.option("--plan", is_flag=True, help="Say what would be compiled, and stop.")
 @click.option("--explain", is_flag=True, help="Say why each job is compiled.")
 @click.option(

@@ -10,7 +10,7 @@ from typing import TypeVar
 from aotc.binary.ctype import Argument, Variable
 from aotc.codegen import templates
 from aotc.codegen.formulas import formula
-from aotc.codegen.model import BuiltVariant, prototype
+from aotc.codegen.model import Binary, BuiltVariant, prototype
 from aotc.codegen.names import argument_names, argument_positions, camel_case, unused
 from aotc.codegen.text import call, literal
 from aotc.codegen.types import Types, plain_class, union
@@ -33,20 +33,23 @@ class _Form:
 
 
 def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
-    stem = camel_case(kernel.name)
+    stem = camel_case(kernel.name.replace(".", "_"))
     types = Types(f"{stem}Kernel")
     signatures: dict[tuple[tuple[Argument, ...], str], int] = {}
     variables: dict[tuple[Variable, ...], int] = {}
     images: dict[tuple[object, ...], int] = {}
+    links = {}
     rows = []
     for built in variants:
         fatbin = built.fatbin
-        image = (fatbin.file, len(fatbin.data), fatbin.sha256, " ".join(fatbin.targets))
+        image = _number(images, (*_row(fatbin), _number(variables, fatbin.variables)))
+        if fatbin.pieces:
+            links[image] = fatbin.undefined, [(*_row(p), p.kind) for p in fatbin.pieces]
         rows.append(
             (
                 tuple(built.variant.params.values()),
                 built.symbol,
-                _number(images, (*image, _number(variables, fatbin.variables))),
+                image,
                 _number(signatures, (built.arguments, prototype(built.arguments))),
                 built.required_block,
             )
@@ -78,8 +81,13 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
         signatures=signature_code,
         variables=variable_code,
         images=list(images),
+        links=links,
         rows=rows,
     )
+
+
+def _row(binary: Binary) -> tuple[str, int, str, str]:
+    return binary.file, len(binary.data), binary.sha256, " ".join(binary.targets)
 
 
 def _number(numbers: dict[T, int], item: T) -> int:

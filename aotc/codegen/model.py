@@ -20,19 +20,28 @@ def prototype(arguments: Sequence[Argument]) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Fatbin:
+class Binary:
+    """A file of the package that the driver is given."""
+
     stem: str
+    kind: str
     data: bytes = field(repr=False)
     targets: tuple[str, ...]
-    variables: tuple[Variable, ...]
 
     @functools.cached_property
     def file(self) -> str:
-        return content_name(self.stem, self.data, ".fatbin")
+        return content_name(self.stem, self.data, ".fatbin" if self.kind == "fatbin" else ".bin")
 
     @functools.cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Fatbin(Binary):
+    variables: tuple[Variable, ...]
+    pieces: tuple[Binary, ...]  # if it is relocatable, the inputs of a link at run time
+    undefined: tuple[str, ...]  # what only such a link can give it
 
 
 @dataclass(frozen=True, eq=False)

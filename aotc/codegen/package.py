@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from importlib import resources
 
 from aotc.codegen import templates
 from aotc.codegen.kernel_module import kernel_module
 from aotc.codegen.model import BuiltVariant
+from aotc.codegen.names import camel_case
 from aotc.layout import BANNER, CONTENT_FOLDER, content_name
+from aotc.manifest.model import Kernel
 
 
 def package_files(
@@ -25,23 +28,40 @@ def package_files(
     by_kernel: dict[str, list[BuiltVariant]] = {}
     for built in variants:
         by_kernel.setdefault(built.variant.kernel.name, []).append(built)
-        files[built.fatbin.file] = built.fatbin.data
-    modules = {}
-    for name, own in by_kernel.items():
-        code = kernel_module(own[0].variant.kernel, own)
+        files |= {binary.file: binary.data for binary in (built.fatbin, *built.fatbin.pieces)}
+
+    def add(name: str, code: bytes) -> str:
         file = content_name(name, code, ".py")
         files[file] = code
-        modules[name] = file.removesuffix(".py").replace("/", ".")
+        return file.removesuffix(".py").replace("/", ".")
+
+    exports: dict[str, str] = {}  # by name, the Python module that holds each
+    members: dict[str, dict[str, str]] = {}
+    for name, own in by_kernel.items():
+        table, _, member = name.partition(".")
+        exports[table] = add(name, kernel_module(own[0].variant.kernel, own))
+        if member:
+            members.setdefault(table, {})[member] = exports[table].rpartition(".")[2]
+    for name, kernels in members.items():
+        first = by_kernel[f"{name}.{next(iter(kernels))}"][0]
+        exports[name] = add(name, _module(name, first.variant.kernel, kernels))
     files["__init__.py"] = templates.render(
         "package.py.j2",
-        doc="CUDA kernels that need only the driver.\n\n" + "\n".join(f"- {n}" for n in modules),
-        exported=sorted([*modules, "runtime"]),
+        doc="CUDA kernels that need only the driver.\n\n" + "\n".join(f"- {n}" for n in exports),
+        exported=sorted([*exports, "runtime"]),
         record=record_file,
         toolkit=toolkit,
         ptx=ptx,
-        modules=modules,
+        modules=exports,
     )
     return files
+
+
+def _module(name: str, table: Kernel, kernels: dict[str, str]) -> bytes:
+    doc = inspect.cleandoc(table.doc) or f"The kernels of {table.source}."
+    return templates.render(
+        "module.py.j2", name=name, class_name=f"{camel_case(name)}Module", doc=doc, kernels=kernels
+    )
 
 
 def runtime_files() -> dict[str, bytes]:

@@ -10,6 +10,7 @@ from aotc.errors import InputError
 
 DEFAULT_MANIFEST = "kernels.toml"
 TEMPLATE_SUFFIXES = (".j2", ".jinja")
+SOURCE_SUFFIXES = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", *TEMPLATE_SUFFIXES)
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -29,6 +30,12 @@ def read_bytes(path: Path, shown_as: str) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(shown_as, f"cannot be read: {error.strerror}", "Check the path.") from None
+
+
+def misleads_a_compiler(data: bytes) -> bool:
+    """A byte order mark, UTF-16, or a lone CR, which NVRTC does not take for a line's end."""
+    is_marked = data.startswith((codecs.BOM_UTF8, *(mark for mark, _ in _MARKS)))
+    return is_marked or b"\0" in data[:2] or data.count(b"\r") > data.count(b"\r\n")
 
 
 def decode(data: bytes, shown_as: str) -> str:

@@ -22,7 +22,7 @@ from aotc.wording import shown
 
 SCHEMA = 1
 
-_TOP_KEYS = ("schema", "package", "options", "kernels")
+_TOP_KEYS = ("schema", "package", "options", "kernels", "modules")
 _PACKAGE_KEYS = ("name", "targets", "out", "compress")
 _SHAPE_KEYS = ("grid", "block", "shared", "cluster")
 _KERNEL_KEYS = (
@@ -35,10 +35,7 @@ _ELSEWHERE = {
     **dict.fromkeys(OPTION_KEYS, "It belongs under [options], or under a kernel."),
     **dict.fromkeys(_PACKAGE_KEYS, "It belongs under [package]."),
     "schema": "It belongs at the top of the file, above every table.",
-    **dict.fromkeys(
-        ("limits", "link", "lto", "modules", "relocatable"),
-        "This version of aotc does not support it; remove it.",
-    ),
+    "limits": "This version of aotc does not support it; remove it.",
 }
 
 
@@ -71,9 +68,16 @@ def load_manifest(path: Path) -> Manifest:
     options_table.allow(OPTION_KEYS, _ELSEWHERE)
     options = read_options(options_table, Options(), root)
 
-    kernels = top.table("kernels", "{ ... }, or a [kernels.NAME] table for each")
-    if not kernels.values:
-        raise top.key.error("there are no kernels", "Add a [kernels.NAME] table with a `source`.")
+    kernels: dict[str, Kernel] = {}
+    for section in ("kernels", "modules"):
+        tables = top.table(section, f"{{ ... }}, or a [{section}.NAME] table for each")
+        for kernel in tables:
+            if kernel in kernels:
+                raise (tables.key / kernel).error("a kernel has this name too", "Rename one.")
+            kernels[kernel] = _kernel(tables, kernel, options, root)
+    if not kernels:
+        remedy = "Add a [kernels.NAME] or a [modules.NAME] table with a `source`."
+        raise top.key.error("there are no kernels", remedy)
     return Manifest(
         root=root,
         file=path.name,
@@ -83,7 +87,7 @@ def load_manifest(path: Path) -> Manifest:
         out=out.replace("\\", "/"),
         compress=package.choice("compress", ("size", "speed", "none")),
         targets=_targets(package),
-        kernels={name: _kernel(kernels, name, options, root) for name in kernels},
+        kernels=kernels,
     )
 
 
@@ -112,9 +116,11 @@ def _targets(table: Table) -> Targets | None:
 
 
 def _kernel(kernels: Table, name: str, options: Options, root: Path) -> Kernel:
+    (section,) = kernels.key.path
     if not isinstance(kernels.values[name], dict):
         raise (kernels.key / name).error(
-            "expected a table", "Give each kernel a table of its own, as in [kernels.axpy]."
+            "expected a table",
+            f"Give each {section[:-1]} a table of its own, as in [{section}.axpy].",
         )
     table = kernels.table(name)
     names.check_kernel_name(name, table.key)
@@ -125,11 +131,15 @@ def _kernel(kernels: Table, name: str, options: Options, root: Path) -> Kernel:
     for param in tune:
         _check_is_param(param, params, table.key / "tune")
     entry = table.get("entry", str, f'"ops::{name}<{{{{ T }}}}>"')
+    if section == "modules" and entry is not None:
+        raise (table.key / "entry").error(
+            "a module exports every kernel of its file", "To name one, use a [kernels.NAME] table."
+        )
     return Kernel(
         name=name,
         key=table.key,
         source=existing_path(source, table.key / "source", root, is_folder=False),
-        entry=name if entry is None else entry,
+        entry="" if section == "modules" else name if entry is None else entry,
         doc=table.get("doc", str, '"What the kernel computes."') or "",
         options=read_options(table, options, root),
         targets=_targets(table),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from aotc.manifest.expressions import Expression
@@ -27,6 +27,16 @@ class Options:
     max_registers: int | None = None
     threads_per_block: int | None = None
     opt_level: int | None = None
+    compiler: str = "nvrtc"
+    std_headers: bool = True
+    link: tuple[str, ...] = ()
+    lto: bool = False
+    relocatable: bool = False
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether the compiler's output is only a part of what runs."""
+        return bool(self.link) or self.lto or self.relocatable
 
 
 @dataclass(frozen=True)
@@ -37,10 +47,12 @@ class Targets:
 
 @dataclass(frozen=True)
 class Kernel:
+    """A table under `kernels` or under `modules`."""
+
     name: str
     key: Key
     source: str
-    entry: str
+    entry: str  # empty for a module, which exports every kernel of its source
     doc: str
     options: Options
     targets: Targets | None
@@ -53,6 +65,15 @@ class Kernel:
     cooperative: bool
     strided: tuple[str, ...]
 
+    @property
+    def is_module(self) -> bool:
+        return self.key.path[0] == "modules"
+
+    def own_or_inherited(self, *path: str) -> Key:
+        """Its own key for an option, or the one in [options]."""
+        own = replace(self.key, path=(*self.key.path, *path))
+        return own if own.exists() else replace(own, path=("options", *path))
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -64,4 +85,4 @@ class Manifest:
     out: str
     compress: str | None
     targets: Targets | None
-    kernels: Mapping[str, Kernel]
+    kernels: Mapping[str, Kernel]  # and modules

@@ -27,6 +27,8 @@ def check_package_name(name: str, key: Key) -> None:
 
 def check_kernel_name(name: str, key: Key) -> None:
     remedy = f'Rename the table, and name the kernel with entry = "{name}".'
+    if key.path[0] == "modules":
+        remedy = "Rename the table."
     if name in ("runtime", "TYPE_CHECKING") or name.startswith("_"):
         raise key.error(f"the package needs the name `{name}` for itself", remedy)
     if keyword.iskeyword(name):

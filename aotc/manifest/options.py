@@ -11,52 +11,64 @@ from typing import Any
 from aotc.errors import suggest
 from aotc.manifest.keys import Key
 from aotc.manifest.model import Options
+from aotc.manifest.nvcc_flags import translate
+from aotc.manifest.paths import locate, package_folders
 from aotc.manifest.tables import Table, describe
 
 OPTION_KEYS = (
     "std", "include_dirs", "defines", "flags", "fast_math", "debug", "lineinfo", "verbose",
-    "max_registers", "threads_per_block", "opt_level", "compiler",
+    "max_registers", "threads_per_block", "opt_level", "compiler", "std_headers", "link", "lto",
+    "relocatable",
 )  # fmt: skip
 
 _STANDARDS = ("c++17", "c++11", "c++14", "c++20", "c++23")
-
-# Flags that would change what comes out of the compiler behind aotc's back.
-_MANAGED_FLAGS = {
-    r"-arch|--gpu-architecture|-gencode|--generate-code": "List the architectures in `targets`.",
-    r"-rdc|--relocatable-device-code|-dc|--device-c|-dlto|--dlink-time-opt|-optix-ir|--optix-ir": (
-        "Remove it: this version of aotc builds whole programs only."
-    ),
-    r"-pch|--pch|-use-pch|--use-pch|-create-pch|--create-pch": (
-        "Remove it: NVRTC goes on using a precompiled header after its source has changed."
-    ),
-}
+_SWITCHES = ("fast_math", "debug", "lineinfo", "verbose", "std_headers", "lto", "relocatable")
 
 
 def read_options(table: Table, inherited: Options, root: Path) -> Options:
-    table.choice("compiler", ("nvrtc",))
-    overrides: dict[str, Any] = {
+    flags, implied = translate(table.strings("flags", '["--fmad=false"]'), table.key / "flags")
+    given: dict[str, Any] = {
+        "compiler": table.choice("compiler", ("nvrtc", "nvcc")),
         "std": table.choice("std", _STANDARDS),
         "max_registers": table.integer("max_registers", 16, 255),
         "threads_per_block": table.integer("threads_per_block", 1, 1024),
         "opt_level": table.integer("opt_level", 0, 3),
-        **{name: table.flag(name) for name in ("fast_math", "debug", "lineinfo", "verbose")},
+        **{name: table.flag(name) for name in _SWITCHES},
     }
-    folders = [
-        existing_path(folder, table.key / "include_dirs", root, is_folder=True)
-        for folder in table.strings("include_dirs", '["include"]')
-    ]
-    return replace(
+
+    def appended(name: str, example: str, *, is_folder: bool) -> tuple[str, ...]:
+        paths = [
+            existing_path(path, table.key / name, root, is_folder=is_folder)
+            for path in table.strings(name, example)
+        ]
+        return tuple(dict.fromkeys([*getattr(inherited, name), *paths]))
+
+    options = replace(
         inherited,
-        include_dirs=tuple(dict.fromkeys([*inherited.include_dirs, *folders])),
+        include_dirs=appended("include_dirs", '["include"]', is_folder=True),
+        link=appended("link", '["src/helpers.cu"]', is_folder=False),
         defines=tuple({**dict(inherited.defines), **_defines(table)}.items()),
-        flags=inherited.flags + _flags(table),
-        **{name: value for name, value in overrides.items() if value is not None},
+        flags=inherited.flags + flags,
+        **{name: value for name, value in given.items() if value is not None} | implied,
     )
+    if options.lto and options.relocatable:
+        raise (table.key / ("lto" if "lto" in table else "relocatable")).error(
+            "`lto` cannot go with `relocatable`, since the driver links no LTO-IR",
+            "Set lto = false for this kernel.",
+        )
+    return options
 
 
 def existing_path(spelling: str, key: Key, root: Path, *, is_folder: bool) -> str:
-    """The path with forward slashes, still relative to the manifest."""
+    """The path with forward slashes, still relative to the manifest or to its package."""
     name = spelling.replace("\\", "/")
+    if named := re.fullmatch(r"python:(\w+)([\w.]*)(/.*)?", name):
+        if not package_folders(named[1]):
+            raise key.error(
+                f"no Python package `{named[1]}` is installed",
+                "Install it beside aotc, and give the name that `import` takes.",
+            )
+        name = f"<python:{named[1]}>{named[2].replace('.', '/')}{named[3] or ''}"
     if ".." not in name.split("/"):  # which cannot be folded across a symbolic link
         name = posixpath.normpath(name)
     if not name.isprintable():
@@ -64,7 +76,7 @@ def existing_path(spelling: str, key: Key, root: Path, *, is_folder: bool) -> st
             f"the path {spelling!r} holds a control character",
             "Use forward slashes: inside double quotes, TOML reads a backslash as an escape.",
         )
-    path, noun = root / name, "folder" if is_folder else "file"
+    path, noun = locate(root, name), "folder" if is_folder else "file"
     try:
         if path.is_dir() if is_folder else path.is_file():
             return name
@@ -74,7 +86,7 @@ def existing_path(spelling: str, key: Key, root: Path, *, is_folder: bool) -> st
     if path.name in siblings:
         raise key.error(f"{spelling!r} is not a {noun}", f"Name a {noun}.")
     hint = suggest(path.name, siblings, "")
-    remedy = "Paths are relative to the manifest."
+    remedy = f"It would be {path}." if named else "Paths are relative to the manifest."
     raise key.error(
         f"there is no {noun} {spelling!r}", f"{hint} {remedy}" if hint.endswith("?") else remedy
     )
@@ -94,12 +106,3 @@ def _defines(table: Table) -> dict[str, str]:
         name: str(int(value) if isinstance(value, bool) else value)
         for name, value in defines.values.items()
     }
-
-
-def _flags(table: Table) -> tuple[str, ...]:
-    flags = table.strings("flags", '["--fmad=false"]')
-    for flag in flags:
-        for pattern, remedy in _MANAGED_FLAGS.items():
-            if re.match(rf"\s*({pattern})(=|\s|$)", flag):
-                raise (table.key / "flags").error(f"`{flag}` cannot be passed as a flag", remedy)
-    return flags

@@ -13,10 +13,10 @@ import jinja2
 import jinja2.ext
 
 from aotc.errors import InputError, suggest
-from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
-from aotc.manifest.keys import Key
+from aotc.manifest.files import SOURCE_SUFFIXES, TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.line_marks import LineMarks, with_line_directives
 from aotc.manifest.model import Manifest, Options
+from aotc.manifest.paths import locate
 from aotc.manifest.sandbox import LimitedEnvironment, PrintedObjectError, RunawayError
 from aotc.manifest.variants import Variant
 from aotc.wording import shown
@@ -28,6 +28,7 @@ class Rendered:
     located_text: str  # the same, with #line directives
     entry: str
     options: Options
+    linked: tuple[tuple[str, str], ...]  # each source in `link`, with its located text
 
 
 class Renderer:
@@ -46,18 +47,21 @@ class Renderer:
     def render(self, variant: Variant) -> Rendered:
         kernel = variant.kernel
         entry = " ".join(self._render_inline(kernel.entry, variant, "entry").split())
-        if not entry:
+        if not entry and not kernel.is_module:
             raise (kernel.key / "entry").error(f"is empty for {variant.name}", "Name a kernel.")
         defines = tuple(
             (name, self._render_inline(value, variant, "defines", name))
             for name, value in kernel.options.defines
         )
-        return Rendered(
-            *self._render_source(variant), entry, replace(kernel.options, defines=defines)
+        linked = tuple(
+            (source, self._render_source(source, variant)[1])
+            for source in kernel.options.link
+            if source.lower().endswith(SOURCE_SUFFIXES)
         )
+        options = replace(kernel.options, defines=defines)
+        return Rendered(*self._render_source(kernel.source, variant), entry, options, linked)
 
-    def _render_source(self, variant: Variant) -> tuple[str, str]:
-        source = variant.kernel.source
+    def _render_source(self, source: str, variant: Variant) -> tuple[str, str]:
         if not source.endswith(TEMPLATE_SUFFIXES):
             return self._loader.read(source), self._loader.read(source)
         try:
@@ -82,17 +86,14 @@ class Renderer:
                     self._inline_templates[template] = self._plain.from_string(template)
                 text = self._plain.run(self._inline_templates[template], variant.params)
             except Exception as error:
-                raise self._key(variant, path).error(*_explain(error, variant)) from None
+                raise variant.kernel.own_or_inherited(*path).error(
+                    *_explain(error, variant)
+                ) from None
         if "\0" in text or "\n" in text.strip():
-            raise self._key(variant, path).error(
+            raise variant.kernel.own_or_inherited(*path).error(
                 "holds a line break or a NUL", "Write it on one line."
             )
         return text.strip()
-
-    def _key(self, variant: Variant, path: tuple[str, ...]) -> Key:
-        """The kernel's own key, or the one in [options] that it inherits."""
-        own = replace(variant.kernel.key, path=(*variant.kernel.key.path, *path))
-        return own if own.exists() else replace(own, path=("options", *path))
 
     def _place_of(self, error: Exception, source: str) -> str:
         if isinstance(error, jinja2.TemplateSyntaxError):
@@ -106,7 +107,7 @@ class Renderer:
         return frames[-1] if frames else self._shown(source)
 
     def _shown(self, name: str) -> str:
-        return shown(self._manifest.root / name)
+        return shown(locate(self._manifest.root, name))
 
 
 class _Loader(jinja2.BaseLoader):
@@ -119,13 +120,13 @@ class _Loader(jinja2.BaseLoader):
 
     def read(self, name: str) -> str:
         if name not in self.texts:
-            path = self.root / name
+            path = locate(self.root, name)
             self.contents[name] = data = read_bytes(path, shown(path))
             self.texts[name] = decode(data, shown(path))
         return self.texts[name]
 
     def has(self, name: str) -> bool:
-        if name not in self.contents and not (self.root / name).is_file():
+        if name not in self.contents and not locate(self.root, name).is_file():
             self.contents[name] = None
         return self.contents.get(name, b"") is not None
 
@@ -154,6 +155,7 @@ class _Environment(LimitedEnvironment):
     def join_path(self, template: str, parent: str) -> str:
         """Like `#include "..."`: beside the including template first, then from the manifest."""
         self.spend(10)
+        template = template.replace("\\", "/")
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(parent), template))
         return beside if self._has(beside) else template
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from aotc.binary.ctype import Argument, Array, CType, Enum, Struct
+from aotc.binary.mangling import source_name
 from aotc.toolchain.job import Compiled, Job
 from aotc.toolchain.log import Diagnostic
 
@@ -16,27 +17,24 @@ def disagreements(
 ) -> Iterator[Diagnostic]:
     """`other` is the result of `job`. Details need it to have an interface."""
     assert first.interface is not None
-    for index, (ours, theirs) in enumerate(zip(first.entries, other.entries, strict=True)):
-        expected = first.interface.signatures[index]
+    for name, at, index in _in_both(job, first, other):
+        ours, theirs = first.entries[at], other.entries[index]
+        is_alike = ours.prototype == theirs.prototype or not (ours.prototype and theirs.prototype)
+        expected = first.interface.signatures[at]
         found = other.interface.signatures[index] if other.interface else expected
         differences = [
             f"  {a.name or 'an argument'} is {_describe(a)} on {first_target}, "
             f"but {_describe(b)} here"
             for a, b in zip(expected, found, strict=False)
-            if a.type != b.type or (a.spelling != b.spelling and ours.prototype != theirs.prototype)
+            if a.type != b.type or (a.spelling != b.spelling and not is_alike)
         ]
         if len(expected) != len(found):
             differences.append(f"  it has {len(expected)} on {first_target}, but {len(found)} here")
-        if (
-            differences
-            or ours.prototype != theirs.prototype
-            or ours.function.symbol != theirs.function.symbol
-        ):
-            message = (
-                f"the parameters of `{job.unit.entries[index]}` differ from those on {first_target}"
-            )
+        if differences or not is_alike or ours.function.symbol != theirs.function.symbol:
+            message = f"the parameters of `{name}` differ from those on {first_target}"
+            entries = () if job.unit.is_module else (index,)
             yield Diagnostic(
-                "error", message, detail=tuple(differences), remedy=_REMEDY, entries=(index,)
+                "error", message, detail=tuple(differences), remedy=_REMEDY, entries=entries
             )
     theirs_by_symbol = {v.symbol: v for v in other.interface.variables} if other.interface else {}
     for variable in first.interface.variables:
@@ -49,6 +47,17 @@ def disagreements(
                 f"the type of the variable `{variable.name}` differs from that on {first_target}"
             )
             yield Diagnostic("error", message, remedy=_REMEDY)
+
+
+def _in_both(job: Job, first: Compiled, other: Compiled) -> list[tuple[str, int, int]]:
+    """Each kernel's name, and its place in the two."""
+    if not job.unit.is_module:
+        return [(entry, index, index) for index, entry in enumerate(job.unit.entries)]
+    ours, theirs = (
+        {source_name(entry.function.symbol): at for at, entry in enumerate(result.entries)}
+        for result in (first, other)
+    )
+    return [(name, at, theirs[name]) for name, at in ours.items() if name in theirs]
 
 
 def _describe(argument: Argument) -> str:

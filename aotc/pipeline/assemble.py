@@ -2,40 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from aotc.codegen.model import BuiltVariant, Fatbin
+from aotc.binary.ctype import Argument, Variable
+from aotc.binary.mangling import demangle, source_name
+from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.manifest.files import encode
+from aotc.pipeline.link_files import for_architecture
+from aotc.pipeline.links import Results
 from aotc.pipeline.plan import PlannedUnit
 from aotc.runtime.compatibility import architecture, is_ptx
-from aotc.toolchain.job import Compiled
+from aotc.toolchain.job import Entry
+from aotc.toolchain.libraries import device_runtime
 from aotc.toolchain.nvfatbin import pack
 
 
 def assemble(
-    planned: PlannedUnit, results: Mapping[str, Compiled], compress: str
-) -> list[BuiltVariant]:
-    """`results` is by architecture."""
-    by_target = {target: results[architecture(target)] for target in planned.targets}
-    interface = by_target[planned.targets[0]].interface
-    assert interface is not None
-    images = {t: encode(r.ptx) if is_ptx(t) else r.cubin for t, r in by_target.items()}
+    planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], linked: Results, compress: str
+) -> Iterator[BuiltVariant]:
+    """`compiled` has the unit and the sources that it links, as they were before any link."""
+    undefined = dict.fromkeys(symbol for result in linked.values() for symbol in result.undefined)
+    results = compiled[planned] if undefined else linked
+    targets = [t for t in planned.targets if not is_ptx(t) or results[architecture(t)].ptx]
+    is_relocatable = planned.unit.options.relocatable
     fatbin = Fatbin(
         stem=planned.variants[0][0].kernel.name,
-        data=pack(images, compress, PurePosixPath(planned.unit.source).name),
-        targets=planned.targets,
-        variables=interface.variables,
+        kind="fatbin",
+        data=_pack(planned, targets, results, compress),
+        targets=tuple(targets),
+        variables=_variables([planned, *planned.sources], compiled, results),
+        pieces=tuple(_pieces(planned, compiled, linked, compress)) if is_relocatable else (),
+        undefined=tuple(map(demangle, undefined)),
     )
-    return [
-        BuiltVariant(
-            variant=variant,
-            entry=planned.unit.entries[index],
-            options=planned.unit.options,
-            fatbin=fatbin,
-            arguments=interface.signatures[index],
-            by_target={target: result.entries[index] for target, result in by_target.items()},
-        )
-        for index, served in enumerate(planned.variants)
-        for variant in served
-    ]
+    # A module's kernels may differ by target, so each is known by its name.
+    entries: dict[str, dict[str, Entry]] = {}
+    signatures: dict[str, tuple[Argument, ...]] = {}
+    for result in compiled[planned].values():
+        if result.interface:
+            for name, arguments in zip(
+                _names(planned, result.entries), result.interface.signatures, strict=True
+            ):
+                signatures.setdefault(name, arguments)
+    for target in targets:
+        own = results[architecture(target)].entries
+        for name, entry in zip(_names(planned, own), own, strict=True):
+            entries.setdefault(name, {})[target] = entry
+    for index, (name, by_target) in enumerate(entries.items()):
+        for variant in planned.variants[0 if planned.unit.is_module else index]:
+            yield BuiltVariant(
+                variant, name, planned.unit.options, fatbin, signatures[name], by_target
+            )
+
+
+def _names(planned: PlannedUnit, entries: Sequence[Entry]) -> Sequence[str]:
+    return planned.unit.entries or [source_name(entry.function.symbol) for entry in entries]
+
+
+def _pack(planned: PlannedUnit, targets: Sequence[str], results: Results, compress: str) -> bytes:
+    by_target = {target: results[architecture(target)] for target in targets}
+    images = {t: encode(r.ptx) if is_ptx(t) else r.cubin for t, r in by_target.items()}
+    return pack(images, compress, PurePosixPath(planned.unit.source).name)
+
+
+def _variables(
+    units: Sequence[PlannedUnit], compiled: Mapping[PlannedUnit, Results], results: Results
+) -> tuple[Variable, ...]:
+    """Of two with one name, as static ones may have, the first."""
+    is_open = all(result.is_relocatable for result in results.values())
+    kept = {symbol for result in results.values() for symbol in result.variable_sizes}
+    by_name: dict[str, Variable] = {}
+    for planned in units:
+        interfaces = [result.interface for result in compiled[planned].values()]
+        for interface in interfaces if planned.unit.is_module else interfaces[:1]:
+            for variable in interface.variables if interface else ():
+                if is_open or variable.symbol in kept:
+                    by_name.setdefault(variable.name, variable)
+    return tuple(by_name.values())
+
+
+def _pieces(
+    planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], linked: Results, compress: str
+) -> Iterator[Binary]:
+    """What the driver is to link on the user's machine."""
+    stem = planned.variants[0][0].kernel.name
+    for unit in (planned, *planned.sources):
+        data = _pack(unit, planned.targets, compiled[unit], compress)
+        yield Binary(stem if unit is planned else "linked", "fatbin", data, planned.targets)
+    chosen = {t: for_architecture(planned.files, architecture(t)) for t in planned.targets}
+    for part in planned.files:
+        targets = tuple(target for target, parts in chosen.items() if part in parts)
+        yield Binary("linked", part.kind, part.data, targets)
+    if any(result.needs_device_runtime for result in linked.values()):
+        yield Binary("cudadevrt", "library", device_runtime().data, planned.targets)

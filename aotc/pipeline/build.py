@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from aotc.cache.store import Store, key_of
+from aotc.cache.store import Store
+from aotc.codegen.model import BuiltVariant
 from aotc.codegen.package import package_files
 from aotc.errors import BuildError
 from aotc.layout import is_package
 from aotc.manifest.load import load_manifest
 from aotc.pipeline.checks import check_kernel
+from aotc.pipeline.compilers import Compilers
 from aotc.pipeline.events import BuildResult, Message, Progress
 from aotc.pipeline.findings import CompileError, merge
 from aotc.pipeline.lookup import History, look_up
+from aotc.pipeline.modules import empty_module, into_kernels
 from aotc.pipeline.plan import Plan, make_plan
 from aotc.pipeline.publish import check_destination, differences, publish
 from aotc.pipeline.receipt import Receipt, file_receipt
@@ -25,7 +27,6 @@ from aotc.report.record import read_record, record_of
 from aotc.toolchain.inputs import digest, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.nvfatbin import default_compression
-from aotc.toolchain.nvrtc import supported_capabilities
 from aotc.wording import counted, shown
 
 _SLOWEST = 3
@@ -38,9 +39,8 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
     check_destination(package)
     if request.mode == "check":
         _check_kind(package, request)
-    plan = make_plan(
-        manifest, _supported(store), toolkit.compiler, request.kernels, request.targets
-    )
+    compilers = Compilers(store)
+    plan = make_plan(manifest, compilers, request.kernels, request.targets)
     history = History(store, manifest)
     steps = look_up(plan, store, history)
     compiles = [step.compile for step in steps if step.entry is None]
@@ -66,7 +66,12 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
             messages.append(Message("remark", manifest.file, None, text))
         if run.has_failed:
             raise CompileError(manifest.root, messages)
-        files = _files(plan, run, request)
+        variants = _checked_variants(plan, run)
+        result = replace(result, variants=len(variants))
+        names = {choice: compiler.name for choice, compiler in sorted(compilers.used.items())}
+        record = record_of(manifest.name, names, request.is_partial, variants)
+        ptx_version = max(run.ptx_versions, default="unknown")
+        files = package_files(variants, record.to_json(), toolkit.version, ptx_version)
         changes = differences(package, files)
         if request.mode == "build":
             publish(package, files)
@@ -92,24 +97,21 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
     )
 
 
-def _supported(store: Store) -> Sequence[int]:
-    """Kept in the cache, so that a build which compiles nothing need not load NVRTC."""
-    key = key_of("capabilities", find_toolkit().identity)
-    for entry in store.entries(key):
-        return tuple(json.loads(entry.payload))
-    supported = supported_capabilities()
-    store.put(key, {}, json.dumps(supported).encode())
-    return supported
-
-
-def _files(plan: Plan, run: Run, request: Request) -> Mapping[str, bytes]:
-    variants = [run.built[variant] for variant in plan.variants]
-    for kernel in plan.manifest.kernels.values():
-        if own := [built for built in variants if built.variant.kernel is kernel]:
-            check_kernel(kernel, own)
-    toolkit = find_toolkit()
-    record = record_of(plan.manifest.name, toolkit.compiler, request.is_partial, variants)
-    return package_files(variants, record.to_json(), toolkit.version, run.ptx_version)
+def _checked_variants(plan: Plan, run: Run) -> list[BuiltVariant]:
+    by_table: dict[str, list[BuiltVariant]] = {}
+    for variant in plan.variants:
+        if not run.built[variant]:
+            unit = next(p.unit for p in plan.units if p.has_kernels and variant in p.variants[0])
+            raise empty_module(variant, unit.text)
+        by_table.setdefault(variant.kernel.name, []).extend(run.built[variant])
+    by_kernel: dict[str, list[BuiltVariant]] = {}
+    for name, own in by_table.items():
+        table = plan.manifest.kernels[name]
+        for built in into_kernels(table, own) if table.is_module else own:
+            by_kernel.setdefault(built.variant.kernel.name, []).append(built)
+    for own in by_kernel.values():
+        check_kernel(own[0].variant.kernel, own)
+    return [built for own in by_kernel.values() for built in own]
 
 
 def _check_kind(package: Path, request: Request) -> None:

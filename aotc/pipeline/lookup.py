@@ -98,7 +98,8 @@ def longest_first(steps: Sequence[Step]) -> list[Step]:
 
 
 def _slot(planned: PlannedUnit, job: Job) -> str:
-    return f"{planned.unit.source} {planned.variants[0][0].name} {job.architecture}"
+    role = "" if planned.has_kernels else " linked"
+    return f"{planned.unit.source} {planned.variants[0][0].name}{role} {job.architecture}"
 
 
 def _reasons(recipe: Recipe, last: Recipe | None, store: Store, files: Files) -> list[str]:
@@ -117,6 +118,7 @@ def _reasons(recipe: Recipe, last: Recipe | None, store: Store, files: Files) ->
 def _guess_seconds(job: Job) -> float:
     unit = job.unit
     headers = 2.5 if _HEAVY_INCLUDE.search(unit.text) else 0.05 * unit.text.count("#include")
+    headers += unit.options.compiler == "nvcc"
     return headers * (1 + job.wants_interface) + len(unit.entries) * (
         0.03 + len(unit.text) / 50_000
     )

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
+from aotc.binary.objects import Part
 from aotc.errors import InputError, suggest
 from aotc.manifest.doubts import doubts
-from aotc.manifest.model import Kernel, Manifest, Options
+from aotc.manifest.model import Kernel, Manifest
 from aotc.manifest.render import Renderer
-from aotc.manifest.targets import TargetError, check_supported, default_targets, parse_targets
+from aotc.manifest.targets import (
+    TargetError,
+    check_supported,
+    default_targets,
+    in_order,
+    parse_targets,
+)
 from aotc.manifest.variants import Variant, expand
+from aotc.pipeline.compilers import Compiler, Compilers
 from aotc.pipeline.events import Message
-from aotc.runtime.compatibility import architecture
+from aotc.pipeline.link_files import read_link_file
+from aotc.runtime.compatibility import architecture, is_ptx
 from aotc.toolchain.inputs import FOLDER, THERE, Inputs, digest
 from aotc.toolchain.job import Job, Unit
 
@@ -26,12 +35,23 @@ MAX_TOTAL_SIZE = 512 << 20
 class PlannedUnit:
     unit: Unit
     targets: tuple[str, ...]
-    variants: tuple[tuple[Variant, ...], ...]  # those that each entry serves
+    variants: tuple[tuple[Variant, ...], ...]  # those of each entry; with no entries, one group
+    ir_for: frozenset[str] = frozenset()  # the architectures whose links take LTO-IR
+    sources: tuple[PlannedUnit, ...] = ()  # what it links
+    files: tuple[Part, ...] = ()
+
+    @property
+    def has_kernels(self) -> bool:
+        """Otherwise it is a source that others link."""
+        return self.unit.is_module or bool(self.unit.entries)
 
     @property
     def jobs(self) -> list[Job]:
         architectures = dict.fromkeys(map(architecture, self.targets))
-        return [Job(self.unit, name, index == 0) for index, name in enumerate(architectures)]
+        return [
+            Job(self.unit, name, index == 0, name in self.ir_for)
+            for index, name in enumerate(architectures)
+        ]
 
     def targets_of(self, job: Job) -> list[str]:
         return [target for target in self.targets if architecture(target) == job.architecture]
@@ -39,6 +59,8 @@ class PlannedUnit:
     @property
     def label(self) -> str:
         variants = [variant for served in self.variants for variant in served]
+        if not self.has_kernels:
+            return self.unit.source
         if len(variants) == 1:
             return variants[0].name
         kernels = ", ".join(dict.fromkeys(variant.kernel.name for variant in variants))
@@ -54,33 +76,48 @@ class Plan:
     warnings: tuple[Message, ...]
 
 
+@dataclass(frozen=True)
+class _Group:
+    """Variants that can be compiled together. Its units have no entries yet."""
+
+    unit: Unit
+    sources: tuple[Unit, ...]
+    targets: tuple[str, ...]
+    by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
+
+    @property
+    def ir_for(self) -> frozenset[str]:
+        options = self.unit.options
+        wanted = (t for t in self.targets if options.lto or (options.is_linked and is_ptx(t)))
+        return frozenset(map(architecture, wanted))
+
+
 def make_plan(
-    manifest: Manifest,
-    supported: Sequence[int],
-    compiler: str,
-    kernels: Sequence[str],
-    targets: Sequence[str],
+    manifest: Manifest, compilers: Compilers, kernels: Sequence[str], targets: Sequence[str]
 ) -> Plan:
-    """`supported` has the capabilities that the compiler can build for."""
     renderer = Renderer(manifest)
-    chosen = _chosen_targets(targets, supported, compiler)
     variants: list[Variant] = []
     warnings: list[Message] = []
     size = 0
-    shared: dict[tuple[str, str, Options, tuple[str, ...]], dict[str, list[Variant]]] = {}
+    groups: dict[_Group, _Group] = {}
     for kernel in select_kernels(manifest, kernels):
-        own_targets = chosen or _manifest_targets(manifest, kernel, supported, compiler)
+        own_targets = _targets(manifest, kernel, compilers.of(kernel), targets)
         code: dict[Variant, object] = {}
         for variant in expand(kernel):
             rendered = renderer.render(variant)
-            key = kernel.source, rendered.located_text, rendered.options, own_targets
-            size += 0 if key in shared else len(rendered.located_text)
+            unit = Unit(
+                kernel.source, rendered.located_text, rendered.options, (), kernel.is_module
+            )
+            as_part = replace(rendered.options, link=(), lto=False, relocatable=True)
+            sources = tuple(Unit(name, text, as_part, ()) for name, text in rendered.linked)
+            group = _Group(unit, sources, own_targets)
+            size += 0 if group in groups else len(unit.text)
             if size > MAX_TOTAL_SIZE:
                 raise (kernel.key / "params").error(
                     f"the variants' sources come to more than {MAX_TOTAL_SIZE >> 20} MiB",
                     "Move the code that they share into a header, or list fewer values.",
                 )
-            alike = shared.setdefault(key, {}).setdefault(rendered.entry, [])
+            alike = groups.setdefault(group, group).by_entry.setdefault(rendered.entry, [])
             alike.append(variant)
             code[variant] = alike[0]
         variants += code
@@ -88,18 +125,50 @@ def make_plan(
             Message("warning", manifest.file, place.line(), f"{place.dotted}: {cause}", remedy)
             for place, cause, remedy in doubts(kernel, code)
         ]
-    units = []
-    for (source, text, options, own_targets), by_entry in shared.items():
-        entries = list(by_entry)
-        for start in range(0, len(entries), MAX_ENTRIES_PER_UNIT):
-            some = tuple(entries[start : start + MAX_ENTRIES_PER_UNIT])
-            served = tuple(tuple(by_entry[entry]) for entry in some)
-            units.append(PlannedUnit(Unit(source, text, options, some), own_targets, served))
-    read = {**renderer.files_read, manifest.file: manifest.data}
+    read, files = {**renderer.files_read, manifest.file: manifest.data}, {}
+    for group in groups:
+        for name in group.unit.options.link:
+            if name not in files and all(name != source.source for source in group.sources):
+                read[name], files[name] = read_link_file(manifest.root, name)
+    linked = _linked_sources(list(groups))
+    units = [*linked.values(), *(u for group in groups for u in _units(group, linked, files))]
     inputs = {name: None if data is None else digest(data) for name, data in read.items()}
     for kernel in manifest.kernels.values():
         inputs |= {FOLDER + folder: THERE for folder in kernel.options.include_dirs}
     return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings))
+
+
+def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
+    """Each is compiled once, for all the kernels that link it."""
+    users: dict[Unit, list[_Group]] = {}
+    for group in groups:
+        for source in group.sources:
+            users.setdefault(source, []).append(group)
+    return {
+        source: PlannedUnit(
+            source,
+            in_order(target for group in own for target in group.targets),
+            (tuple(v for group in own for alike in group.by_entry.values() for v in alike),),
+            frozenset().union(*(group.ir_for for group in own)),
+        )
+        for source, own in users.items()
+    }
+
+
+def _units(
+    group: _Group, sources: dict[Unit, PlannedUnit], files: dict[str, Part]
+) -> Iterator[PlannedUnit]:
+    entries = list(group.by_entry)
+    for start in range(0, len(entries), MAX_ENTRIES_PER_UNIT):
+        some = tuple(entries[start : start + MAX_ENTRIES_PER_UNIT])
+        yield PlannedUnit(
+            group.unit if group.unit.is_module else replace(group.unit, entries=some),
+            group.targets,
+            tuple(tuple(group.by_entry[entry]) for entry in some),
+            group.ir_for,
+            tuple(sources[source] for source in group.sources),
+            tuple(files[name] for name in group.unit.options.link if name in files),
+        )
 
 
 def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:
@@ -110,25 +179,18 @@ def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:
     return [kernel for name, kernel in manifest.kernels.items() if name in names or not names]
 
 
-def _chosen_targets(
-    spellings: Sequence[str], supported: Sequence[int], compiler: str
+def _targets(
+    manifest: Manifest, kernel: Kernel, compiler: Compiler, chosen: Sequence[str]
 ) -> tuple[str, ...]:
+    """`chosen` are those of --target."""
+    listed = kernel.targets or manifest.targets
+    if not chosen and listed is None:
+        return default_targets(compiler.capabilities)
     try:
-        targets = parse_targets(spellings) if spellings else ()
-        check_supported(targets, supported, compiler)
+        targets = listed.names if listed and not chosen else parse_targets(chosen)
+        check_supported(targets, compiler.capabilities, compiler.name)
     except TargetError as error:
+        if listed and not chosen:
+            raise listed.key.error(error.cause, error.remedy) from None
         raise InputError("--target", error.cause, error.remedy) from None
     return targets
-
-
-def _manifest_targets(
-    manifest: Manifest, kernel: Kernel, supported: Sequence[int], compiler: str
-) -> tuple[str, ...]:
-    targets = kernel.targets or manifest.targets
-    if targets is None:
-        return default_targets(supported)
-    try:
-        check_supported(targets.names, supported, compiler)
-    except TargetError as error:
-        raise targets.key.error(error.cause, error.remedy) from None
-    return targets.names

@@ -18,18 +18,6 @@ from aotc.pipeline.request import Request
 from aotc.toolchain.inputs import Files, Inputs
 from aotc.toolchain.installation import find_toolkit
 
-_ALL_CODE = (
-    ".",
-    "binary",
-    "cache",
-    "codegen",
-    "manifest",
-    "pipeline",
-    "report",
-    "runtime",
-    "toolchain",
-)
-
 
 @dataclass(frozen=True)
 class Receipt:
@@ -77,6 +65,4 @@ def _has_leftovers(package: Path, receipt: Receipt) -> bool:
 def _key(request: Request) -> str:
     manifest = Files(request.root).state(request.manifest.name)
     selection = request.manifest.name, request.kernels, request.targets
-    return key_of(
-        "receipt", code_identity(*_ALL_CODE), find_toolkit().identity, manifest, selection
-    )
+    return key_of("receipt", code_identity("."), find_toolkit().identity, manifest, selection)

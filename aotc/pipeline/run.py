@@ -14,11 +14,12 @@ from aotc.manifest.variants import Variant
 from aotc.pipeline.agreement import disagreements
 from aotc.pipeline.assemble import assemble
 from aotc.pipeline.events import Progress
+from aotc.pipeline.links import Results, key_of_link, link_of, lost_ptx
 from aotc.pipeline.lookup import History, Step, longest_first
 from aotc.pipeline.plan import PlannedUnit
 from aotc.pipeline.request import Request
-from aotc.toolchain.inputs import Inputs
-from aotc.toolchain.job import Compiled, Finished, Job
+from aotc.toolchain.inputs import Files, Inputs
+from aotc.toolchain.job import Compiled, Failed, Finished, Job, Link
 from aotc.toolchain.log import Diagnostic
 
 
@@ -34,21 +35,27 @@ class Run:
         self._history = history
         self._progress = progress
         self._steps: dict[PlannedUnit, list[Step]] = {}
-        self._waiting: deque[tuple[Step, Job]] = deque()
+        self._users: defaultdict[PlannedUnit, list[PlannedUnit]] = defaultdict(list)
+        self._waiting: deque[tuple[Step, Job | Link]] = deque()
         self._running: dict[int, Step] = {}  # by the job's identity
         self._results: dict[Step, Compiled] = {}
-        self.built: dict[Variant, BuiltVariant] = {}
+        self._compiled: dict[PlannedUnit, Results] = {}  # once its targets are seen to agree
+        self._linked: defaultdict[PlannedUnit, dict[str, Compiled]] = defaultdict(dict)
+        self.built: defaultdict[Variant, list[BuiltVariant]] = defaultdict(list)
         self.diagnostics: dict[Step, Sequence[Diagnostic]] = {}
         self._seconds: defaultdict[PlannedUnit, float] = defaultdict(float)
         self.inputs: dict[str, str | None] = {}
         self.unsettled: set[str] = set()  # inputs that changed during the build
         self.has_failed = False
-        self.ptx_version = ""
+        self.ptx_versions: set[str] = set()
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
             self._steps.setdefault(step.planned, []).append(step)
             self.add_inputs(step.entry.inputs if step.entry else {})
+        for planned in self._steps:
+            for source in planned.sources:
+                self._users[source].append(planned)
         self._waiting += [(step, step.job) for step in longest_first(steps) if not step.entry]
         for planned in self._steps:
             self._try_to_complete(planned)
@@ -58,7 +65,12 @@ class Run:
             self._store.create()  # now, since a new folder could look like an edit to a compile
             with Workers(self._request.root, self._request.limits) as workers:
                 for job, finished in workers.run(self._next_job):
-                    self._take(self._running.pop(id(job)), job, finished)
+                    step = self._running.pop(id(job))
+                    self._seconds[step.planned] += finished.seconds
+                    if isinstance(job, Job):
+                        self._take(step, job, finished)
+                    else:
+                        self._take_link(step, job, finished.outcome)
 
     @property
     def untried(self) -> int:
@@ -73,7 +85,7 @@ class Run:
             n for n, state in inputs.items() if self.inputs.setdefault(n, state) != state
         )
 
-    def _next_job(self) -> Job | None:
+    def _next_job(self) -> Job | Link | None:
         if not self._waiting or (self.has_failed and not self._request.keep_going):
             return None
         step, job = self._waiting.popleft()
@@ -87,7 +99,6 @@ class Run:
             self._history.note(step, finished.seconds)
         self.add_inputs(finished.inputs)
         self.unsettled.update(filter(None, [finished.unsettled]))
-        self._seconds[step.planned] += finished.seconds
         self.diagnostics[step] = outcome.diagnostics
         if job is step.job:
             self._progress.finished(
@@ -107,16 +118,64 @@ class Run:
             if step.entry and step not in self._results:
                 self._results[step] = codec.decode(step.entry.payload)
                 self.diagnostics[step] = self._results[step].diagnostics
-        first = self._results[steps[0]]
-        for step in steps[1:]:
+        if self._agree(steps):
+            self._compiled[planned] = {s.job.architecture: self._results.pop(s) for s in steps}
+            for user in [planned] if planned.has_kernels else self._users[planned]:
+                if all(needed in self._compiled for needed in (user, *user.sources)):
+                    self._link(user)
+
+    def _agree(self, steps: Sequence[Step]) -> bool:
+        for index, step in enumerate(steps):
             other = self._results[step]
-            faults = list(disagreements(step.job, first, other, planned.targets[0]))
-            if faults and other.interface is None:  # to name the argument, learn its side too
-                self._waiting.appendleft((step, replace(step.job, wants_interface=True)))
-                return
-            if faults:
-                self.diagnostics[step], self.has_failed = faults, True
-                return
-        self.ptx_version = isa_version(first.ptx)
-        results = {step.job.architecture: self._results.pop(step) for step in steps}
-        self.built.update((b.variant, b) for b in assemble(planned, results, self._compress))
+            # A module's first target may lack a kernel that two others have.
+            for earlier in steps[: index if step.job.unit.is_module else min(index, 1)]:
+                target = step.planned.targets_of(earlier.job)[0]
+                faults = list(disagreements(step.job, self._results[earlier], other, target))
+                if faults and other.interface is None:  # to name the argument, learn its side too
+                    self._waiting.appendleft((step, replace(step.job, wants_interface=True)))
+                elif faults:
+                    self.diagnostics[step], self.has_failed = faults, True
+                if faults:
+                    return False
+        return True
+
+    def _link(self, planned: PlannedUnit) -> None:
+        compiled = self._compiled[planned]
+        for step in self._steps[planned]:
+            result = compiled[step.job.architecture]
+            if result.is_relocatable:
+                link = link_of(planned, step.job.architecture, self._compiled)
+                entry = self._store.find(key_of_link(link), Files(self._request.root))
+                if entry is None:
+                    self._waiting.appendleft((step, link))
+                else:
+                    self._take_linked(step, codec.decode(entry.payload))
+            else:
+                self._try_to_pack(step, result)
+
+    def _take_link(self, step: Step, link: Link, outcome: Compiled | Failed) -> None:
+        if isinstance(outcome, Compiled):
+            self._store.put(key_of_link(link), {}, codec.encode(outcome))
+            self._take_linked(step, outcome)
+        else:
+            self._tell(step, outcome.diagnostics)
+
+    def _take_linked(self, step: Step, linked: Compiled) -> None:
+        self._tell(
+            step, [*linked.diagnostics, *lost_ptx(step.planned, step.job.architecture, linked)]
+        )
+        self._try_to_pack(step, linked)
+
+    def _tell(self, step: Step, diagnostics: Sequence[Diagnostic]) -> None:
+        self.diagnostics[step] = [*self.diagnostics[step], *diagnostics]
+        self.has_failed |= any(diagnostic.severity == "error" for diagnostic in diagnostics)
+
+    def _try_to_pack(self, step: Step, result: Compiled) -> None:
+        planned = step.planned
+        self._linked[planned][step.job.architecture] = result
+        self.ptx_versions.update([isa_version(result.ptx)] if result.ptx else ())
+        if len(self._linked[planned]) == len(self._steps[planned]) and not self.has_failed:
+            linked = self._linked.pop(planned)
+            for built in assemble(planned, self._compiled, linked, self._compress):
+                self.built[built.variant].append(built)
+            del self._compiled[planned]

@@ -22,7 +22,7 @@ import psutil
 
 from aotc.pipeline import machine
 from aotc.pipeline.request import Limits
-from aotc.toolchain.job import Failed, Finished, Job
+from aotc.toolchain.job import Failed, Finished, Job, Link
 from aotc.toolchain.log import Diagnostic
 from aotc.wording import byte_size
 
@@ -37,7 +37,7 @@ class Workers:
         self._seconds = limits.seconds
         self._memory = limits.memory or machine.default_memory_limit()
         self._idle: list[_Worker] = []
-        self._busy: dict[_Worker, Job] = {}
+        self._busy: dict[_Worker, Job | Link] = {}
         self._replies: queue.SimpleQueue[_Reply] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
@@ -47,7 +47,9 @@ class Workers:
         for worker in (*self._idle, *self._busy):
             worker.stop()
 
-    def run(self, next_job: Callable[[], Job | None]) -> Iterator[tuple[Job, Finished]]:
+    def run(
+        self, next_job: Callable[[], Job | Link | None]
+    ) -> Iterator[tuple[Job | Link, Finished]]:
         """Asks for a job whenever a worker is free, and ends when none is left or running."""
         watched = time.monotonic()
         while True:
@@ -68,7 +70,7 @@ class Workers:
 
     def _take(
         self, worker: _Worker, reply: Finished | Exception | None
-    ) -> Iterator[tuple[Job, Finished]]:
+    ) -> Iterator[tuple[Job | Link, Finished]]:
         if isinstance(reply, Exception):
             raise reply
         if worker not in self._busy:  # it died while it was idle, or we stopped it
@@ -80,7 +82,7 @@ class Workers:
             self._idle.append(worker)
             yield self._busy.pop(worker), reply
 
-    def _fail(self, worker: _Worker, fault: Diagnostic) -> tuple[Job, Finished]:
+    def _fail(self, worker: _Worker, fault: Diagnostic) -> tuple[Job | Link, Finished]:
         worker.stop()
         return self._busy.pop(worker), Finished(Failed((fault,)), worker.seconds())
 
@@ -103,12 +105,12 @@ class _Worker:
         self._process = psutil.Popen(
             command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Job | Link | None] = queue.SimpleQueue()
         self._since: float | None = None  # starting up does not count towards a job's time
         self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job | Link) -> None:
         self._since = None
         self._jobs.put(job)
 

@@ -75,7 +75,8 @@ def inspect_package(package: Path) -> Report:
                         file, image.target, image.kind, image.size, image.unpacked_size, image.codec
                     )
                 )
-                for variant, row in zip(variants, _rows(image, variants), strict=True):
+                held = [variant for variant in variants if image.target in variant.targets]
+                for variant, row in zip(held, _rows(image, held), strict=True):
                     functions[variant.name].append(row)
         except FormatError as error:
             raise InputError(shown(package / file), str(error), _REBUILD) from None

@@ -47,6 +47,7 @@ class VariantRecord:
     file: str
     targets: Sequence[str]
     resources: Mapping[str, Resources]  # by machine-code target
+    compiler: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,19 +64,22 @@ class Record:
         return json.dumps(self, default=vars, indent=1).encode() + b"\n"
 
 
-def record_of(name: str, compiler: str, partial: bool, variants: Sequence[BuiltVariant]) -> Record:
+def record_of(
+    name: str, compilers: Mapping[str, str], partial: bool, variants: Sequence[BuiltVariant]
+) -> Record:
+    """`compilers` has the name and version of each `compiler` that the manifest chose."""
     return Record(
         schema=SCHEMA,
         aotc=__version__,
-        compiler=compiler,
+        compiler=" and ".join(compilers.values()),
         name=name,
         partial=partial,
         sha256={built.fatbin.file: built.fatbin.sha256 for built in variants},
-        variants=[_variant_record(built) for built in variants],
+        variants=[_variant_record(built, compilers[built.options.compiler]) for built in variants],
     )
 
 
-def _variant_record(built: BuiltVariant) -> VariantRecord:
+def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
     kernel, params = built.variant.kernel, built.variant.params
     return VariantRecord(
         kernel=kernel.name,
@@ -88,7 +92,8 @@ def _variant_record(built: BuiltVariant) -> VariantRecord:
         flags=flags_for(built.options),
         symbol=built.symbol,
         file=built.fatbin.file,
-        targets=built.fatbin.targets,
+        targets=tuple(built.by_target),
+        compiler=compiler,
         resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
     )
 
@@ -129,5 +134,5 @@ def read_record(package: Path) -> Record:
 
 
 def _known_fields(cls: Any, fields: Mapping[str, object], **converted: object) -> Any:
-    """A later release may add fields without changing the schema."""
-    return cls(**{name: fields[name] for name in cls.__dataclass_fields__} | converted)
+    """A release may add fields without changing the schema."""
+    return cls(**{n: fields[n] for n in cls.__dataclass_fields__ if n in fields} | converted)

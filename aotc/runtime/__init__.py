@@ -8,6 +8,7 @@ from .errors import (
     DriverError,
     Error,
     ForkError,
+    LinkError,
     NoDeviceError,
     NoDriverError,
     NoImageError,
@@ -15,7 +16,9 @@ from .errors import (
 )
 from .gpus import Device, devices
 from .kernel import Kernel
+from .linker import Linker
 from .memory import Buffer, to_device
+from .module import Module
 from .package import preload
 from .variant import Variant
 
@@ -26,6 +29,9 @@ __all__ = [
     "Error",
     "ForkError",
     "Kernel",
+    "LinkError",
+    "Linker",
+    "Module",
     "NoDeviceError",
     "NoDriverError",
     "NoImageError",

@@ -33,6 +33,12 @@ def runs_on(target: str, capability: int) -> bool:
     return built_for // 10 == capability // 10 and not {built_for, capability} & set(TEGRA)
 
 
+def best_target(targets: tuple[str, ...], capability: int) -> str | None:
+    """Machine code before PTX, and then the newest."""
+    fitting = [target for target in targets if runs_on(target, capability)]
+    return max(fitting, key=lambda t: (not is_ptx(t), capability_of(t), t), default=None)
+
+
 def oldest_driver(target: str, toolkit: tuple[int, int]) -> tuple[int, int]:
     """The CUDA version that a driver must support to load a target built by that toolkit."""
     # Minor-version compatibility covers machine code, but not PTX.

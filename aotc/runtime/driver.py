@@ -22,6 +22,7 @@ STUB_LIBRARY = 34
 NO_DEVICE = 100
 INVALID_CONTEXT = 201
 INVALID_HANDLE = 400
+NOT_FOUND = 500
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
@@ -54,6 +55,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuGetErrorName": (c_int, _out),
     "cuGetErrorString": (c_int, _out),
     "cuInit": (c_uint,),
+    "cuLinkAddData_v2": (_handle, c_int, c_void_p, c_size_t, c_char_p, c_uint, c_void_p, c_void_p),
+    "cuLinkAddFile_v2": (_handle, c_int, c_char_p, c_uint, c_void_p, c_void_p),
+    "cuLinkComplete": (_handle, _out, _out),
+    "cuLinkCreate_v2": (c_uint, c_void_p, c_void_p, _out),
+    "cuLinkDestroy": (_handle,),
     "cuMemAlloc_v2": (_out, c_size_t),
     "cuMemFree_v2": (_address,),
     "cuMemcpyDtoH_v2": (_out, _address, c_size_t),

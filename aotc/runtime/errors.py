@@ -53,6 +53,14 @@ class DriverError(Error):
     code = 0
 
 
+@_shared
+class LinkError(DriverError):
+    """The driver's linker refused. The message includes both of its logs."""
+
+    error_log = ""
+    info_log = ""
+
+
 def rephrase(error: Exception, subject: str) -> Exception:
     """The same complaint about a value, with the name of the value in front."""
     kind = next(k for k in (OverflowError, TypeError, ValueError) if isinstance(error, k))

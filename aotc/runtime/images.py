@@ -7,15 +7,19 @@ import os
 from ctypes import byref, c_size_t, c_uint64
 
 from . import compatibility, driver, transfers
-from .errors import DriverError, NoImageError, PackageError
+from .errors import DriverError, NoImageError
 from .function import Function
-from .package import REBUILT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from .contexts import Context
     from .gpus import Device
     from .package import Package
+
+    # A file, its size and SHA-256, the targets whose links take it, and its kind.
+    Piece = tuple[str, int, str, str, str]
 
 # Invalid image, no binary for GPU, invalid PTX, no JIT compiler, PTX too new, JIT disabled.
 _UNFIT = (200, 209, 218, 221, 222, 223)
@@ -51,6 +55,8 @@ class Image:
         self.package = package
         self.file = file
         self.targets = tuple(targets.split())
+        self.undefined: tuple[str, ...] = ()  # what only a link can give it
+        self.pieces: Sequence[Piece] = ()  # the inputs of that link, if it is relocatable
         self._size = size
         self._sha256 = sha256
         self._data: bytes | None = None  # kept, since the driver may read it after loading
@@ -94,6 +100,11 @@ class Image:
     def _module(self, context: Context, owner: str) -> _Module:
         module = self._modules.get(context.id)
         if module is None:
+            if self.undefined:
+                raise NoImageError(
+                    f"{owner} calls for {', '.join(self.undefined)}, which the package does not "
+                    "hold. Supply that through runtime.Linker, and launch what `complete` returns."
+                )
             handle = self._load(context, owner, "cuModuleLoadData", self._verified())
             ordinal = context.device.ordinal
             module = _Module(handle, ordinal, dict(self._written.get(ordinal, {})))
@@ -106,14 +117,7 @@ class Image:
     def _verified(self) -> bytes:
         # cuModuleLoadData takes no length, so it would read past the end of a truncated file.
         if self._data is None:
-            import hashlib
-
-            data, path = self.package.read(self.file), self.package.path(self.file)
-            if len(data) != self._size:
-                raise PackageError(f"{path} has {len(data)} bytes, not {self._size}. {REBUILT}")
-            if hashlib.sha256(data).hexdigest() != self._sha256:
-                raise PackageError(f"{path} is damaged: its SHA-256 hash is wrong. {REBUILT}")
-            self._data = data
+            self._data = self.package.read_verified(self.file, self._size, self._sha256)
         return self._data
 
     def _load(self, context: Context, owner: str, call: str, *arguments: object) -> int:
@@ -121,10 +125,18 @@ class Image:
         try:
             return driver.get_handle(call, *arguments)
         except DriverError as error:
-            if error.code not in _UNFIT:
+            if error.code in _UNFIT:
+                reason = self._why_unfit(context.device, error)
+            elif error.code == driver.NOT_FOUND and (own := self._fewer_targets(owner)):
+                reason = f"its source defines it only for {', '.join(own)}."
+            else:
                 raise
-            reason = self._why_unfit(context.device, error)
             raise NoImageError(f"{owner} cannot run on {context.device}: {reason}") from None
+
+    def _fewer_targets(self, owner: str) -> list[str]:
+        """Those of a module's kernel, if an #if keeps it from some of the image's."""
+        targets: list[str] = self.package.metadata(owner)["targets"]
+        return targets if set(self.targets) - set(targets) else []
 
     def _why_unfit(self, device: Device, error: DriverError) -> str:
         toolkit = self.package.toolkit
@@ -143,6 +155,17 @@ class Image:
         if found[0] >= toolkit[0]:
             remedy = f"{add} to get a cubin, which this driver can run; or upgrade the driver"
         return f"only {best} fits, but PTX {self.package.ptx} needs {versions}. {remedy}."
+
+
+class LinkedImage(Image):
+    """A cubin from the driver's linker."""
+
+    def __init__(self, source: Image, cubin: bytes, target: str) -> None:
+        super().__init__(source.package, f"{source.file}, link {id(self)}", len(cubin), "", target)
+        self._data = cubin
+
+    def _why_unfit(self, device: Device, error: DriverError) -> str:
+        return f"it was linked for {self.targets[0]} ({error}). Link it again, with device=."
 
 
 def _variable(module: int, symbol: str) -> tuple[int, int]:

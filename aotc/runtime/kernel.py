@@ -7,6 +7,7 @@ from .errors import ARGUMENT_ERRORS, rephrase
 from .images import image_for
 from .operands import Operands, is_array
 from .options import LAUNCH_OPTIONS, spelled_out
+from .package import preload_those_that_fit
 from .selection import Table
 
 TYPE_CHECKING = False
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
+    from .images import Image, Piece
     from .package import Package
     from .scalars import CType
     from .selection import Row
@@ -40,6 +42,7 @@ class Kernel:
         variables: Sequence[dict[str, tuple[str, CType]]],
         images: Sequence[ImageRow],
         variants: Sequence[Row],
+        links: Mapping[int, tuple[tuple[str, ...], Sequence[Piece]]] | None = None,
     ) -> None:
         self.name = name
         self._package = package
@@ -47,6 +50,8 @@ class Kernel:
         self._table = Table(params, defaults, tune, [s for _, s in signatures], variants)
         self._variable_tables = variables
         self._images = images
+        self._links = links or {}
+        self._linked: Mapping[Image, Image] = {}  # what stands in for each image, after a link
         self._variants: dict[tuple[Any, ...], Variant] = {}
         self._choices: dict[tuple[Any, ...], Variant] = {}
         # Where all variants have their pointers in the same places, any one can resolve them.
@@ -78,9 +83,8 @@ class Kernel:
         return spelled_out(self.__call__)
 
     def preload(self, *, device: object = None) -> None:
-        """Load every variant now, so that no launch has to."""
-        for variant in self.variants:
-            variant.preload(device=device)
+        """Load every variant that the GPU can run now, so that no launch has to."""
+        preload_those_that_fit(self.variants, device)
 
     def variant(self, *arguments: Any, **params: Any) -> Variant:
         raise NotImplementedError
@@ -171,21 +175,33 @@ class Kernel:
             raise rephrase(error, self.name) from None
 
     def _variant_of(self, row: Row) -> Variant:
-        values, symbol, image, signature, required_block = row
+        values, symbol, number, signature, required_block = row
         variant = self._variants.get(values)
         if variant is None:
-            file, size, sha256, targets, variables = self._images[image]
+            file, size, sha256, targets, variables = self._images[number]
+            image = image_for(self._package, file, size, sha256, targets)
+            if number in self._links:
+                image.undefined, image.pieces = self._links[number]
             variant = self._classes[signature](
                 self,
                 dict(zip(self._table.params, values, strict=True)),
                 symbol,
-                image_for(self._package, file, size, sha256, targets),
+                self._linked.get(image, image),
                 self._table.signatures[signature],
                 self._variable_tables[variables],
                 required_block,
             )
             variant = self._variants.setdefault(values, variant)
         return variant
+
+    def _with_images(self, variants: Sequence[Variant], images: Mapping[Image, Image]) -> Kernel:
+        """A copy that has only these variants, and runs them from other images."""
+        copy, table = object.__new__(type(self)), self._table
+        wanted = {tuple(variant.params.values()) for variant in variants}
+        rows = [row for row in table.rows if row[0] in wanted]
+        vars(copy).update(vars(self), _linked=images, _variants={}, _choices={})
+        copy._table = Table(table.params, table.defaults, table.tune, table.signatures, rows)
+        return copy
 
 
 def _elements(resolved: Sequence[Any]) -> tuple[str | None, ...]:

@@ -10,9 +10,12 @@ from .gpus import ordinal_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from .kernel import Kernel
+    from .module import Module
+    from .variant import Variant
 
 REBUILT = (
     "If the package was rebuilt while this program ran, restart the program; "
@@ -34,19 +37,22 @@ class Package:
         self._record_file = record
         self._metadata: dict[str, dict[str, Any]] | None = None
 
-    def kernel(self, name: str) -> Kernel:
+    def kernel(self, name: str) -> Kernel | Module:
         if name not in self.kernel_modules:
             raise AttributeError(
                 f"{self.name} has no kernel {name!r}; it has {', '.join(self.kernel_modules)}"
             )
-        module = f"{self.name}.{self.kernel_modules[name]}"
+        kernel: Kernel | Module = self.load(self.kernel_modules[name])
+        setattr(self._module, name, kernel)
+        return kernel
+
+    def load(self, module: str) -> Any:
+        module = f"{self.name}.{module}"
         try:
             __import__(module)
         except ModuleNotFoundError as error:
             raise PackageError(f"the module {error.name} is missing. {REBUILT}") from None
-        kernel: Kernel = sys.modules[module].kernel
-        setattr(self._module, name, kernel)
-        return kernel
+        return sys.modules[module].kernel
 
     def names(self) -> list[str]:
         return sorted({*vars(self._module), *self.kernel_modules})
@@ -62,6 +68,16 @@ class Package:
             reason = error.strerror or "it is missing"
             raise PackageError(f"cannot read {self.path(file)}: {reason}. {REBUILT}") from None
 
+    def read_verified(self, file: str, size: int, sha256: str) -> bytes:
+        import hashlib
+
+        data, path = self.read(file), self.path(file)
+        if len(data) != size:
+            raise PackageError(f"{path} has {len(data)} bytes, not {size}. {REBUILT}")
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise PackageError(f"{path} is damaged: its SHA-256 hash is wrong. {REBUILT}")
+        return data
+
     def metadata(self, variant_name: str) -> dict[str, Any]:
         if self._metadata is None:
             import json
@@ -73,28 +89,35 @@ class Package:
                     f"{self.path(self._record_file)} is damaged. {REBUILT}"
                 ) from None
             built_by = {key: record[key] for key in ("aotc", "compiler")}
-            self._metadata = {row["name"]: {**row, **built_by} for row in record["variants"]}
+            self._metadata = {row["name"]: {**built_by, **row} for row in record["variants"]}
         return self._metadata[variant_name]
 
 
 def preload(name: str | None = None, /, *, device: object = None) -> None:
-    """Load one kernel, or all that fit the GPU, so that no later launch has to.
+    """Load one kernel or module, or all that fit the GPU, so that no later launch has to.
 
     Call it before capturing a CUDA graph. `device` defaults to the current GPU.
     """
     package: Package = sys.modules[__name__.rsplit(".", 2)[0]]._package
     ordinal = ordinal_of(device)
-    if name is not None:
-        if name not in package.kernel_modules:
-            known = ", ".join(package.kernel_modules)
-            raise ValueError(f"{package.name} has no kernel {name!r}; it has {known}")
-        package.kernel(name).preload(device=ordinal)
+    if name is None:
+        preload_those_that_fit([package.kernel(name) for name in package.kernel_modules], ordinal)
         return
+    table, _, member = name.partition(".")
+    if table not in package.kernel_modules:
+        known = ", ".join(package.kernel_modules)
+        raise ValueError(f"{package.name} has no kernel {name!r}; it has {known}")
+    found = package.kernel(table)
+    (getattr(found, member) if member else found).preload(device=ordinal)
+
+
+def preload_those_that_fit(items: Sequence[Kernel | Module | Variant], device: object) -> None:
+    """It is an error only if none does."""
     unfit = []
-    for kernel in package.kernel_modules:
+    for item in items:
         try:
-            package.kernel(kernel).preload(device=ordinal)
+            item.preload(device=device)
         except NoImageError as error:
             unfit.append(error)
-    if len(unfit) == len(package.kernel_modules):
+    if len(unfit) == len(items):
         raise unfit[0]

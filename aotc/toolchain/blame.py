@@ -15,36 +15,37 @@ from pathlib import Path
 from aotc.binary import ptx
 from aotc.binary.calls import CallGraph
 from aotc.binary.mangling import demangle
+from aotc.toolchain.flags import DEFINES
+from aotc.toolchain.host_code import as_one_error
 from aotc.toolchain.includes import include_chain
-from aotc.toolchain.inputs import is_nvidias
-from aotc.toolchain.invoke import DEFINES, invoke, portable
-from aotc.toolchain.job import Job, Unit
-from aotc.toolchain.log import PTX_FILE, Diagnostic, read_diagnostics
-from aotc.toolchain.nvrtc import Output
+from aotc.toolchain.inputs import is_toolkits, with_real_paths
+from aotc.toolchain.invoke import invoke
+from aotc.toolchain.job import Job, Output, Unit
+from aotc.toolchain.log import NAME_MAP, PTX_FILE, Diagnostic, read_diagnostics
 from aotc.toolchain.probe import expression_for
 from aotc.toolchain.remedies import missing_kernel, with_remedy
-
-# NVRTC's name for the file of name expressions.
-_NAME_MAP = "__nv_name_map"
 
 # A file of ours, whose line N instantiates entry N.
 _ENTRIES = "__aotc_entries"
 _INSTANTIATED_BY = re.compile(rf"\s*at line (\d+) of {_ENTRIES}")
-_NAMED_BY = re.compile(rf"\s*at line \d+ of {_NAME_MAP}")
+_NAMED_BY = re.compile(rf"\s*at line \d+ of {NAME_MAP}")
 _INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.*?)[>"]')
 _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
 
 def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
     diagnostics = read_diagnostics(output.log)
-    if output.ptx:
+    if job.unit.options.compiler == "nvrtc":
+        diagnostics = as_one_error(diagnostics)
+    if output.ptx and not any(diagnostic.remedy for diagnostic in diagnostics):
         diagnostics = _blame_ptxas(job) or diagnostics
     else:
         diagnostics = _blame_front_end(job, diagnostics)
     if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
         diagnostics.append(Diagnostic("error", "the compiler failed, and gave no reason"))
     return [
-        with_remedy(_placed(_at_first_include(d, output, job.unit), job.unit)) for d in diagnostics
+        with_remedy(_placed(_at_first_include(d, output, job.unit), job.unit), job.unit.options)
+        for d in diagnostics
     ]
 
 
@@ -53,16 +54,16 @@ def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
     return [
         _placed(_with_named_entries(diagnostic, symbols), job.unit)
         for diagnostic in read_diagnostics(output.log)
-        if diagnostic.file != _NAME_MAP
+        if diagnostic.file != NAME_MAP
     ]
 
 
 def _blame_front_end(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     unit, target = job.unit, f"compute_{job.architecture}"
-    in_source = [d for d in diagnostics if d.file != _NAME_MAP]
+    in_source = [d for d in diagnostics if d.file != NAME_MAP]
     if not any(d.severity == "error" for d in in_source):
         return in_source + _missing_kernels(job, diagnostics)
-    if len(unit.entries) == 1 or not any("detected during" in "".join(d.detail) for d in in_source):
+    if len(unit.entries) <= 1 or not any("detected during" in "".join(d.detail) for d in in_source):
         return in_source
     uses = "".join(
         f"template <int> __global__ void __aotc_use_{index}(void** p) {{ *p = (void*)({entry}); }}"
@@ -79,11 +80,19 @@ def _blame_front_end(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic
 
 
 def _missing_kernels(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """An error in a name expression quotes it on the next line."""
+    """An error in a name expression quotes it on the next line. Under nvcc, each has a line."""
+    if job.unit.options.compiler == "nvcc":
+        reasons = {
+            d.line - 1: d.message for d in reversed(diagnostics) if d.file == NAME_MAP and d.line
+        }
+        return [
+            replace(missing_kernel(job.unit.entries[index], reason, job.unit), entries=(index,))
+            for index, reason in sorted(reasons.items())
+        ]
     complaints = [
         (d.detail[0].strip().removeprefix("#pragma nv_mangled_name").strip(), d.message)
         for d in diagnostics
-        if d.file == _NAME_MAP and d.severity == "error" and d.detail
+        if d.file == NAME_MAP and d.severity == "error" and d.detail
     ]
     missing = []
     for index, entry in enumerate(job.unit.entries):
@@ -121,13 +130,14 @@ def _blame_ptxas(job: Job) -> list[Diagnostic]:
     for diagnostic in read_diagnostics(output.log):
         if diagnostic.file == PTX_FILE and diagnostic.line:
             origin = ptx.origin(output.ptx, diagnostic.line)
-            own = [(portable(f), n) for f, n in origin.positions if not _is_nvidias(portable(f))]
+            positions = [(output.portable(file), line) for file, line in origin.positions]
+            own = [position for position in positions if not _is_compilers(position[0])]
             file, line = own[0] if own else (PTX_FILE, None)
             file = file.removeprefix(os.getcwd() + os.sep)  # line info makes paths absolute
             kernels = calls.kernels_that_reach(diagnostic.line)
             entries = tuple(at for at, symbol in enumerate(symbols) if symbol in kernels)
             diagnostic = replace(diagnostic, file=file, line=line, entries=entries)
-            if kernels and not entries:
+            if kernels and not entries and symbols:
                 remedy = (
                     f"It is in `{demangle(kernels[0])}`, which is compiled with the rest of its "
                     "file. Guard it with __CUDA_ARCH__, or move it to a file of its own."
@@ -144,12 +154,12 @@ def _with_named_entries(diagnostic: Diagnostic, symbols: tuple[str, ...]) -> Dia
 
 
 def _at_first_include(diagnostic: Diagnostic, output: Output, unit: Unit) -> Diagnostic:
-    """An error in reading one of NVIDIA's headers goes to the user's line that led there."""
-    if not is_nvidias(diagnostic.file) or any(map(_CONTEXT.search, diagnostic.detail)):
+    """An error in reading one of the toolkit's headers goes to the user's line that led there."""
+    if not is_toolkits(diagnostic.file) or any(map(_CONTEXT.search, diagnostic.detail)):
         return diagnostic
     chain = include_chain(output.headers, unit.source, diagnostic.file)
     for includer, header in reversed(list(itertools.pairwise(chain))):
-        if not is_nvidias(includer):
+        if not is_toolkits(includer):
             text = unit.text if includer == unit.source else _read(includer)
             file, line = _line_that_includes(header, text, includer)
             detail = (f"  in {diagnostic.file}:{diagnostic.line}", *diagnostic.detail)
@@ -169,7 +179,8 @@ def _line_that_includes(header: str, text: str, file: str) -> tuple[str, int | N
 
 
 def _read(file: str) -> str:
-    return Path(file).read_text(errors="replace") if os.path.isfile(file) else ""
+    path = Path(with_real_paths(file))
+    return path.read_text(errors="replace") if path.is_file() else ""
 
 
 def _placed(diagnostic: Diagnostic, unit: Unit) -> Diagnostic:
@@ -181,15 +192,15 @@ def _placed(diagnostic: Diagnostic, unit: Unit) -> Diagnostic:
         return replace(diagnostic, file=unit.source, line=None, remedy="Check `defines`.")
     if diagnostic.file in ("", PTX_FILE):
         return replace(diagnostic, file=unit.source, line=None)
-    if _is_nvidias(diagnostic.file):
+    if _is_compilers(diagnostic.file):
         # The fault is in how a library template was used, so lead with the use.
         for context in filter(None, map(_CONTEXT.search, diagnostic.detail)):
             file = context[2] or diagnostic.file
-            if not _is_nvidias(file):
+            if not _is_compilers(file):
                 detail = (f"  in {diagnostic.file}:{diagnostic.line}", *diagnostic.detail)
                 return replace(diagnostic, file=file, line=int(context[1]), detail=detail)
     return diagnostic
 
 
-def _is_nvidias(file: str) -> bool:
-    return is_nvidias(file) or "__nv_nvrtc_builtin" in file
+def _is_compilers(file: str) -> bool:
+    return is_toolkits(file) or "__nv_nvrtc_builtin" in file

@@ -1,20 +1,32 @@
-"""A manifest's options as NVRTC's flags."""
+"""A manifest's options as a compiler's flags."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from aotc.manifest.model import Options
+
+DEFINES = "__aotc_defines.h"  # what diagnostics call the header of `split_defines`
 
 # Macros that NVRTC's own header may test.
 _CONFIGURES_CUDA = re.compile(r"_|NDEBUG$|CUDA_|NV")
 
 
+# nvcc's flags for what NVRTC always does, or for host code, of which it has none.
+_NVCC_ONLY = re.compile(
+    r"--?(expt-relaxed-constexpr|(expt-)?extended-lambda|allow-unsupported-compiler)"
+    r"|--?forward-unknown-[\w-]+|--compiler-bindir=.*|-Werror=(cross-exec|ext-lambda|default-s).*"
+)
+# What a host compiler's flag must be to bear on device code.
+_REACHES_DEVICE_CODE = re.compile(r"-[DUI]|-f(un)?signed-char|-fshort-|-fpack-struct")
+
+
 def split_defines(options: Options) -> tuple[Options, str]:
     """The options without ordinary defines, and a header that has those.
 
-    Flags take effect before NVRTC's own header, which a macro named `T` or `size` would break.
+    Flags come before the compiler's own header, which a macro named `T` or `size` would break.
     """
     early = tuple(pair for pair in options.defines if _CONFIGURES_CUDA.match(pair[0]))
     late = [
@@ -31,6 +43,7 @@ def flags_for(options: Options) -> list[str]:
         "--use_fast_math": options.fast_math,
         "--device-debug": options.debug,
         "--generate-line-info": options.lineinfo and not options.debug,
+        "--relocatable-device-code=true": options.is_linked,
     }
     settings = {
         "--maxrregcount=": options.max_registers,
@@ -43,14 +56,25 @@ def flags_for(options: Options) -> list[str]:
         *(f"--define-macro={name}={value}" for name, value in options.defines),
         *(flag for flag, is_on in switches.items() if is_on),
         *(f"{flag}{value}" for flag, value in settings.items() if value is not None),
-        *options.flags,
+        *_own_flags(options),
     ]
 
 
 def include_dirs_of(options: Options) -> list[str]:
     """The user's folders in the order that they are searched, with any that `flags` adds."""
-    folders = list(options.include_dirs)
-    for flag, following in zip(options.flags, [*options.flags[1:], ""], strict=False):
-        if match := re.fullmatch(r"\s*(?:-I|--include-path)[=\s]*(.*)", flag):
-            folders.append(match[1].strip() or following)
-    return folders
+    added = (re.fullmatch(r"(?:-I|--include-path=)(.+)", flag) for flag in _own_flags(options))
+    return [*options.include_dirs, *(match[1] for match in added if match)]
+
+
+def _own_flags(options: Options) -> Iterator[str]:
+    for flag in options.flags:
+        name, _, value = flag.partition("=")
+        parts = re.split(r"[, ]+(?=-)", value)
+        if options.compiler == "nvcc":
+            yield flag
+        elif name == "--ptxas-options":
+            yield from (f"{name}={part}" for part in parts)
+        elif name == "--compiler-options":
+            yield from filter(_REACHES_DEVICE_CODE.match, parts)
+        elif not _NVCC_ONLY.fullmatch(flag):
+            yield flag

@@ -13,9 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from aotc.toolchain.flags import include_dirs_of
-from aotc.toolchain.inputs import EXISTS, LISTING, Files, digest, is_nvidias, toolkit_name
+from aotc.toolchain.inputs import EXISTS, LISTING, SYSTEM, Files, digest, is_toolkits, toolkit_name
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Unit
+from aotc.toolchain.log import NAME_MAP
 from aotc.toolchain.settled import Unsettled, require_settled, settled_contents
 
 # These also match the wrappers that libraries define, such as _CCCL_HAS_INCLUDE.
@@ -25,26 +26,30 @@ _COMPUTED_PROBE = re.compile(
 )
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define\b(?:.*\\\r?\n)*.*", re.MULTILINE)
 _FILE_NAME = re.compile(r'[<"]([\w./+-]*\.\w+)[>"]')
-_PRE_INCLUDE = re.compile(r"\s*(?:-include|--pre-include)(?![\w-])")
 
 
 def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[str, str | None]:
-    """`listings` are what NVRTC printed for -H: a header to a line, indented by its depth."""
+    """`listings` have a header to a line, indented by its depth."""
+    if listings[-1].splitlines()[-1:] != [NAME_MAP]:  # the others may have failed halfway
+        raise Unsettled("the list of headers")
     files = Files(Path.cwd())
     own_dirs = include_dirs_of(unit.options)
-    search_path = [*own_dirs, *map(toolkit_name, range(len(find_toolkit().include_dirs)))]
     inputs: dict[str, str | None] = {}
     defines = [f"#define {name} {value}" for name, value in unit.options.defines]
     defines += (f"#define {flag}" for flag in unit.options.flags)  # any of them may be a -D
     texts = {unit.source: "\n".join([unit.text, *defines])}
     # The search for a header that a flag includes starts in the working folder.
-    first = [""] if any(map(_PRE_INCLUDE.match, unit.options.flags)) else []
+    first = [""] if any(flag.startswith("--pre-include=") for flag in unit.options.flags) else []
+    if unit.options.compiler == "nvcc":  # whose every search passes the source's folder
+        own_dirs.insert(0, posixpath.dirname(unit.source))
+    search_path = [*own_dirs, *map(toolkit_name, range(len(find_toolkit().include_dirs)))]
     elsewhere: set[str] = set()
     for includer, header in {pair for listing in listings for pair in _pairs(listing, unit.source)}:
         if header not in inputs:
             data = settled_contents(header, started_ns)
             inputs[header], texts[header] = digest(data), data.decode(errors="replace")
-        elsewhere.update(_passed_over(header, [*first, posixpath.dirname(includer), *search_path]))
+        folders = [*first, posixpath.dirname(includer), *search_path]
+        elsewhere.update(_passed_over(header, [*folders, *_system_folders(header)]))
 
     probed, listed = _probes(texts, own_dirs)
     inputs.update((LISTING + folder, files.state(LISTING + folder)) for folder in listed)
@@ -61,7 +66,7 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
 
 def _probes(texts: Mapping[str, str], own_dirs: Sequence[str]) -> tuple[set[str], set[str]]:
     """The files that `__has_include` may have probed, and the folders where that may be any."""
-    own = {name: text for name, text in texts.items() if not is_nvidias(name)}
+    own = {name: text for name, text in texts.items() if not is_toolkits(name)}
     # A probe inside a macro searches from wherever the macro is used.
     reach = {*map(posixpath.dirname, own), *own_dirs}
     probed: set[str] = set()
@@ -92,8 +97,6 @@ def include_chain(listing: str, source: str, header: str) -> list[str]:
 
 def _pairs(listing: str, source: str) -> Iterator[tuple[str, str]]:
     """Each header, after the file that included it."""
-    if listing.splitlines()[-1:] != ["__nv_name_map"]:
-        raise Unsettled("the list of headers")
     for *_, includer, header in _stacks(listing, source):
         if not header.startswith(("__nv_", "__aotc_")):
             yield includer, header
@@ -112,6 +115,13 @@ def _passed_over(header: str, search_path: Sequence[str]) -> Iterator[str]:
     for index, folder in enumerate(search_path):
         prefix = folder.rstrip("/") + "/" if folder else ""
         spelling = header.removeprefix(prefix)
-        if header.startswith(prefix) and not is_nvidias(spelling):
-            earlier = (other for other in search_path[:index] if not is_nvidias(other))
+        if header.startswith(prefix) and not is_toolkits(spelling):
+            earlier = (other for other in search_path[:index] if not is_toolkits(other))
             yield from (posixpath.join(other, spelling) for other in earlier)
+
+
+def _system_folders(header: str) -> list[str]:
+    """Each that the host compiler may have searched, and found the header in."""
+    if not header.startswith(SYSTEM):
+        return []
+    return [header.rsplit("/", depth)[0] for depth in range(1, min(4, header.count("/")))]

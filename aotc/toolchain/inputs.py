@@ -1,7 +1,8 @@
 """The files that a result depends on, by names that hold on any machine.
 
 Inputs map a name to its state. A name is a path from the manifest, or starts with `<toolkit:N>`
-for the Nth of NVIDIA's header folders. A prefix asks for something other than the file's contents.
+for the Nth of the toolkit's header folders, `<python:NAME>` for an installed package, or `<system>`
+for a header of nvcc's or the host's. A prefix asks for something other than the file's contents.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from aotc.layout import is_package
+from aotc.manifest.paths import IN_PACKAGE, real_path
 from aotc.toolchain.installation import find_toolkit
 
 Inputs = Mapping[str, str | None]  # None for a file that is not there
@@ -22,7 +24,9 @@ EXISTS = "exists:"  # only whether the file is there
 FOLDER = "folder:"  # only whether the folder is there
 LISTING = "listing:"  # the names of all the files below a folder
 LOCATION = "location:"  # where the manifest and the toolkit are
+NVCC = "nvcc:"  # which nvcc there is, and the host compiler, which may be named after the colon
 THERE = "there"
+SYSTEM = "<system>"
 
 _TOOLKIT = re.compile(r"<toolkit:(\d+)>")
 
@@ -31,12 +35,13 @@ def toolkit_name(index: int) -> str:
     return f"<toolkit:{index}>"
 
 
-def is_nvidias(name: str) -> bool:
-    return name.startswith("<toolkit:")
+def is_toolkits(name: str) -> bool:
+    return name.startswith(("<toolkit:", SYSTEM))
 
 
 def with_real_paths(text: str) -> str:
-    return _TOOLKIT.sub(lambda match: find_toolkit().include_dirs[int(match[1])], text)
+    text = _TOOLKIT.sub(lambda match: find_toolkit().include_dirs[int(match[1])], text)
+    return IN_PACKAGE.sub(lambda match: real_path(match[0]), text.replace(SYSTEM, ""))
 
 
 def file_of(name: str) -> str:
@@ -71,6 +76,8 @@ class Files:
     def describe_change(self, name: str) -> str:
         if name == LOCATION:
             return "it holds absolute paths, and the folder has moved"
+        if name.startswith(NVCC):
+            return "nvcc, its host compiler or their environment changed"
         file = with_real_paths(file_of(name))
         if name.startswith(LISTING):
             return f"a file came or went under {file or '.'}, which __has_include may probe"
@@ -83,8 +90,12 @@ class Files:
             return digest(
                 ascii([os.path.realpath(self._root), find_toolkit().include_dirs]).encode()
             )
+        if name.startswith(NVCC):
+            from aotc.toolchain.nvcc_installation import identity
+
+            return identity(name.removeprefix(NVCC))
         if name.startswith(LISTING):
-            return digest(ascii(sorted(_files_below(self.path(name[len(LISTING) :])))).encode())
+            return digest(ascii(sorted(files_below(self.path(name[len(LISTING) :])))).encode())
         if name.startswith(FOLDER):
             return THERE if os.path.isdir(self.path(name[len(FOLDER) :])) else None
         path = self.path(name.removeprefix(EXISTS))
@@ -100,7 +111,7 @@ class Files:
             return None
 
 
-def _files_below(top: str) -> Iterator[str]:
+def files_below(top: str) -> Iterator[str]:
     """But for what tools keep there: repositories, environments, caches and built packages."""
     seen = set()
     for folder, children, files in os.walk(top, followlinks=True):

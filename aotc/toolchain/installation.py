@@ -1,9 +1,10 @@
-"""The CUDA toolkit that pip installed. A system CUDA is never used, not even for one header."""
+"""The CUDA toolkit that pip installed. NVRTC never gets a header from a system CUDA."""
 
 from __future__ import annotations
 
 import functools
 import importlib.metadata
+import os
 import re
 from dataclasses import dataclass
 
@@ -22,7 +23,17 @@ _LATER_HEADERS = {
     "nvidia-cuda-cccl": "nvidia/cu{major}/include/cccl",
     "nvidia-cuda-crt": "nvidia/cu{major}/include",
 }
-_LIBRARY_WHEELS = {"nvrtc": "nvidia-cuda-nvrtc", "nvfatbin": "nvidia-nvfatbin"}
+_LIBRARY_WHEELS = {
+    "nvrtc": "nvidia-cuda-nvrtc",
+    "nvfatbin": "nvidia-nvfatbin",
+    "nvJitLink": "nvidia-nvjitlink",
+    "cudadevrt": "nvidia-cuda-runtime",
+}
+
+# Ours, which lead `Toolkit.include_dirs`. See the README there.
+OWN_HEADERS = tuple(
+    os.path.join(os.path.dirname(__file__), "headers", name) for name in ("fixes", "device", "host")
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +55,9 @@ def find_toolkit() -> Toolkit:
     ]
     # A wheel's RECORD has the hash of each of its libraries.
     records = "".join(library_wheel(name).read_text("RECORD") or "" for name in _LIBRARY_WHEELS)
-    identity = " ".join([version, *sorted(re.findall(r"\.(?:so[.\d]*|dll),(\S+)", records))])
-    return Toolkit((major, minor), f"NVRTC {version}", tuple(dict.fromkeys(folders)), identity)
+    identity = " ".join([version, *sorted(re.findall(r"\.(?:so[.\d]*|dll|a|lib),(\S+)", records))])
+    include_dirs = (*OWN_HEADERS, *dict.fromkeys(folders))
+    return Toolkit((major, minor), f"NVRTC {version}", include_dirs, identity)
 
 
 @functools.cache

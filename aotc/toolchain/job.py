@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from aotc.binary.ctype import Interface
 from aotc.binary.cubin import Function
+from aotc.binary.objects import Part
 from aotc.manifest.model import Options
 from aotc.toolchain.inputs import Inputs
 from aotc.toolchain.log import Diagnostic, Spills
+
+# How much of the standard library a source sees: the C++ or only the C part of what nvcc shows to
+# every file, just the headers that it includes, or none of our headers.
+Standard = Literal["c++", "c", "included", "none"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,9 @@ class Unit:
     source: str  # the path from the manifest
     text: str = field(repr=False)
     options: Options
-    entries: tuple[str, ...]
+    entries: tuple[str, ...]  # none for a module, or for a source that others link
+    is_module: bool = False
+    standard: Standard = "c"
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,32 @@ class Job:
     unit: Unit
     architecture: str  # "90a"
     wants_interface: bool
+    wants_ir: bool = False  # for link-time optimisation, or to link into PTX
+
+
+@dataclass(frozen=True)
+class Link:
+    """The job of linking a unit's code for one architecture."""
+
+    architecture: str
+    options: Options
+    sources: tuple[tuple[str, Compiled], ...]  # by name; the first has the kernels
+    files: tuple[Part, ...]
+    wants_ptx: bool
+
+
+@dataclass(frozen=True)
+class Output:
+    """Of one run of a compiler."""
+
+    succeeded: bool
+    log: str
+    ptx: str  # present even if ptxas then failed
+    cubin: bytes
+    lowered_names: tuple[str, ...]
+    ir: bytes = b""  # in place of the PTX and the cubin, if it was asked for
+    headers: str = ""  # those that were read, one to a line and indented by depth
+    portable: Callable[[str], str] = str  # gives each path in a text its name as an input
 
 
 @dataclass(frozen=True)
@@ -40,11 +75,18 @@ class Entry:
 @dataclass(frozen=True)
 class Compiled:
     cubin: bytes = field(repr=False)
-    ptx: str = field(repr=False)
+    ptx: str = field(repr=False)  # empty if a link could give none
     entries: tuple[Entry, ...]
     variable_sizes: dict[str, int]
     interface: Interface | None
     diagnostics: tuple[Diagnostic, ...]
+    # Of relocatable code.
+    is_relocatable: bool = False
+    ir: bytes = field(default=b"", repr=False)
+    function_spills: dict[str, Spills] = field(default_factory=dict)
+    # Of a link.
+    undefined: tuple[str, ...] = ()  # what is left to link at run time
+    needs_device_runtime: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,3 +100,10 @@ class Finished:
     seconds: float
     inputs: Inputs = field(default_factory=dict)
     unsettled: str = ""  # an input that changed while the compiler ran; then `inputs` is empty
+
+
+class Refusal(Exception):
+    """Ends a job as `Failed`."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        self.diagnostics = diagnostics

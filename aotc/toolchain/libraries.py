@@ -1,4 +1,4 @@
-"""Loading the wheels' shared libraries."""
+"""Loading the wheels' libraries."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import ctypes
 import functools
 import os
 import re
+from pathlib import Path
 
+from aotc.binary.objects import Part
 from aotc.errors import InputError
 from aotc.toolchain.installation import REINSTALL, library_wheel
 
@@ -16,11 +18,7 @@ def load_library(name: str) -> None:
     """Load the wheel's library before cuda.bindings looks, since it would settle for any."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    pattern = re.compile(rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll")
-    files = [file for file in library_wheel(name).files or () if pattern.fullmatch(file.name)]
-    if not files:
-        raise InputError(name, "the library is missing from its wheel", REINSTALL)
-    own = os.path.abspath(files[0].locate())
+    own = _library_file(name, rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll")
     try:
         ctypes.CDLL(own)
         used = load_nvidia_dynamic_lib(name).abs_path or own
@@ -32,3 +30,16 @@ def load_library(name: str) -> None:
             f"is already loaded, and may not match the headers that come with {own}",
             "Build in a process that has not loaded another CUDA.",
         )
+
+
+def device_runtime() -> Part:
+    """What a kernel needs in order to launch kernels."""
+    path = Path(_library_file("cudadevrt", r"libcudadevrt\.a|cudadevrt\.lib"))
+    return Part(path.name, "library", path.read_bytes())
+
+
+def _library_file(name: str, pattern: str) -> str:
+    for file in library_wheel(name).files or ():
+        if re.fullmatch(pattern, file.name):
+            return os.path.abspath(file.locate())
+    raise InputError(name, "the library is missing from its wheel", REINSTALL)

@@ -1,8 +1,9 @@
-"""NVRTC's log, as diagnostics and as ptxas's count of spills."""
+"""A compiler's log, as diagnostics and as ptxas's count of spills."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,9 +12,10 @@ from aotc.binary.calls import CallGraph
 Severity = Literal["error", "warning", "remark"]
 
 PTX_FILE = "<ptx>"
+NAME_MAP = "__nv_name_map"  # NVRTC's name for the file of name expressions
 
 _LEVEL = (
-    r"(?P<level>(?:catastrophic |internal )?error|fatal|warning|remark|note)"
+    r"(?P<level>(?:catastrophic |internal |fatal )?error|fatal|warning|remark|note)"
     r"(?: (?P<number>#\d+)(?:-D)?)?"
 )
 _HEADINGS = [
@@ -21,14 +23,15 @@ _HEADINGS = [
     for pattern in (
         rf"ptxas .*, line (?P<ptx_line>\d+); {_LEVEL}\s*: (?P<message>.*)",
         rf"(?P<file>\S.*?)\((?P<line>\d+)\): {_LEVEL}: (?P<message>.*)",
-        rf"(?: ?ptxas|nvrtc:|command-line|(?P<at_end>at end of source):)? ?"
+        rf"(?P<file>\S.*?):(?P<line>\d+)(?::\d+)?: {_LEVEL}: (?P<message>.*)",  # from gcc
+        rf"(?: ?ptxas|nvrtc:|nvcc|gcc:|cc1plus:|command-line|(?P<at_end>at end of source):)? ?"
         rf"{_LEVEL}\s*: (?P<message>.*)",
     )
 ]
 _NOISE = re.compile(
-    r"\d+ (catastrophic )?errors? (and .* )?detected in|Compilation terminated|Error limit reached"
+    r"\d+ (catastrophic )?errors? (and .* )?detected in|[Cc]ompilation terminated|Error limit"
     r"|Remark: The warnings can be suppressed|ptxas (info|\s+\.)|\s*\d+ bytes stack frame"
-    r"|ptxas fatal\s*: Ptx assembly aborted|\s*$"
+    r"|ptxas fatal\s*: Ptx assembly aborted|(In file included|\s+) from \S.*[:,]$|\s*$"
 )
 _SPILLS = re.compile(
     r"Compiling entry function '(?P<entry>[^']+)'"
@@ -53,6 +56,9 @@ class Diagnostic:
 class Spills:
     stores: int = 0
     loads: int = 0
+
+    def __add__(self, other: Spills) -> Spills:
+        return Spills(self.stores + other.stores, self.loads + other.loads)
 
 
 def read_diagnostics(log: str) -> list[Diagnostic]:
@@ -87,25 +93,36 @@ def _diagnostic(parts: dict[str, str]) -> Diagnostic:
     return Diagnostic(severity, message, parts.get("file") or "", int(line) if line else None)
 
 
-def read_spills(log: str, ptx: str) -> dict[str, Spills]:
-    """By kernel, with those of the functions that it calls.
+def verbose_remark(title: str, log: str) -> Diagnostic:
+    lines = [line for line in log.split("\n") if line.strip() and "Compile time" not in line]
+    return Diagnostic("remark", title, detail=tuple(lines))
 
-    ptxas compiles a function anew for each kernel, and lists it after that kernel. For debug and
-    relocatable code it compiles each function once; only then should the PTX be given.
-    """
-    listed: dict[str, Spills] = {}
-    by_kernel: dict[str, list[Spills]] = {}
+
+def read_spills(log: str) -> dict[str, Spills]:
+    """By kernel, for a whole program: ptxas compiles its functions anew for each kernel."""
+    by_kernel: dict[str, Spills] = {}
     kernel = ""
     for match in _SPILLS.finditer(log):
         if match["entry"]:
             kernel = match["entry"]
         else:
-            listed[match["function"]] = Spills(int(match["stores"]), int(match["loads"]))
-            by_kernel.setdefault(kernel, []).append(listed[match["function"]])
+            by_kernel[kernel] = by_kernel.get(kernel, Spills()) + _spills(match)
+    return by_kernel
+
+
+def read_function_spills(log: str) -> dict[str, Spills]:
+    """By function, for debug and relocatable code, where ptxas compiles each once."""
+    return {m["function"]: _spills(m) for m in _SPILLS.finditer(log) if m["function"]}
+
+
+def with_callees(by_function: Mapping[str, Spills], ptx: str) -> dict[str, Spills]:
+    """By kernel."""
     calls = CallGraph(ptx)
-    for kernel in calls.kernels:
-        by_kernel[kernel] = [listed[name] for name in calls.reached_from(kernel) if name in listed]
     return {
-        kernel: Spills(sum(part.stores for part in parts), sum(part.loads for part in parts))
-        for kernel, parts in by_kernel.items()
+        kernel: sum((by_function.get(f, Spills()) for f in calls.reached_from(kernel)), Spills())
+        for kernel in calls.kernels
     }
+
+
+def _spills(match: re.Match[str]) -> Spills:
+    return Spills(int(match["stores"]), int(match["loads"]))

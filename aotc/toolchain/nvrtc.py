@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from aotc.errors import BuildError
 from aotc.manifest.files import encode
+from aotc.toolchain.job import Output
 from aotc.toolchain.libraries import load_library
-
-
-@dataclass(frozen=True)
-class Output:
-    succeeded: bool
-    log: str
-    ptx: str  # present even if ptxas then failed
-    cubin: bytes
-    lowered_names: tuple[str, ...]
-    headers: str = ""  # NVRTC's list of those that it read
 
 
 def supported_capabilities() -> tuple[int, ...]:
@@ -60,6 +50,7 @@ def compile_program(
             .rstrip(b"\0")
             .decode(errors="surrogateescape"),
             cubin=b"" if status else fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+            ir=b"" if status else fetch(nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR),
             lowered_names=tuple(
                 _checked(nvrtc.nvrtcGetLoweredName(program, encode(expression))).decode()
                 for expression in ([] if status else names)

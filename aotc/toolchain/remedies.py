@@ -1,4 +1,4 @@
-"""What to do about the errors that people meet most under NVRTC."""
+"""What to do about the errors that people meet most."""
 
 from __future__ import annotations
 
@@ -6,14 +6,10 @@ import re
 from dataclasses import replace
 
 from aotc.errors import suggest
+from aotc.manifest.model import Options
 from aotc.toolchain.declarations import DeclaredKernel, declared_kernels
 from aotc.toolchain.job import Unit
 from aotc.toolchain.log import Diagnostic
-
-_STANDARD_HEADER = re.compile(
-    r'cannot open source file "(\w+|(std\w+|math|assert|limits|float|string|inttypes)\.h)"'
-)
-
 
 _HEADERS = {
     **dict.fromkeys(("half", "__half"), "cuda_fp16.h"),
@@ -22,27 +18,32 @@ _HEADERS = {
 }
 
 
-def with_remedy(diagnostic: Diagnostic) -> Diagnostic:
+def with_remedy(diagnostic: Diagnostic, options: Options) -> Diagnostic:
     if diagnostic.remedy or diagnostic.severity != "error":
         return diagnostic
-    return replace(diagnostic, remedy=_remedy(diagnostic.message))
+    return replace(diagnostic, remedy=_remedy(diagnostic.message, options))
 
 
-def _remedy(message: str) -> str:
-    if _STANDARD_HEADER.match(message):
-        return "NVRTC has no standard headers. Use libcu++'s, such as <cuda/std/cstdint>."
-    if message.startswith("cannot open source file"):
-        return "Add its folder to `include_dirs`, as a path from the manifest."
-    if "not allowed in JIT mode" in message:
-        return "Mark it __device__; or, if it is host code, put it inside #ifndef __CUDACC_RTC__."
+def _remedy(message: str, options: Options) -> str:
+    if re.search(r"Failed to preprocess host compiler|unsupported (GNU|clang) version", message):
+        return 'nvcc needs a host compiler. Install g++, or name one: flags = ["-ccbin", "g++-13"].'
+    if re.match(r'cannot open source file "curand', message):
+        return 'Install its wheel: pip install "cuda-toolkit[curand]".'
+    if re.search(r"^cannot open source file|: No such file or directory", message):
+        if not options.std_headers and re.search(r'"(\w+|std\w+\.h|math\.h)"', message):
+            return "Leave `std_headers` on, or use libcu++'s headers, such as <cuda/std/cstdint>."
+        return "Add its folder to `include_dirs`: a path from the manifest, or python:PACKAGE/PATH."
+    if message.startswith('namespace "std" has no member') and options.compiler == "nvrtc":
+        return 'Include its header; or else use libcu++\'s cuda::std, or set compiler = "nvcc".'
     if re.search(r"not supported on \.target|requires \.target", message):
         return "Give the kernel its own `targets`, or guard the code with __CUDA_ARCH__."
     if message.startswith("Optimized debugging"):
         return "Leave `opt_level` out where `debug` is set."
-    if message.startswith("Unresolved extern function"):
-        return "Define the function in this source, or in a header that it includes."
+    if message.startswith("Unresolved extern"):
+        return "Define it in this source, or add the file that does to `link`."
     if re.search(r"unrecognized option|[Uu]nknown option|invalid (value|option)", message):
-        return "Check `flags` and `std` in the manifest. NVRTC's flags are not all nvcc's."
+        other = ' If only nvcc takes it, set compiler = "nvcc".' * (options.compiler == "nvrtc")
+        return f"Check `flags` and `std` in the manifest.{other}"
     return ""
 
 

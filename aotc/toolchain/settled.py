@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from aotc.toolchain.inputs import is_nvidias, with_real_paths
+from aotc.toolchain.inputs import is_toolkits, with_real_paths
 
 # File times lag the clock by up to a timer tick, or are kept only to the second or two.
 _TICK_NS, _COARSE_NS = 20_000_000, 2_000_000_000
@@ -39,7 +39,9 @@ def require_settled(name: str, started_ns: int) -> None:
         if has_changed(os.stat(with_real_paths(name))):
             raise Unsettled(name)
         # Swapping in a folder or a link changes both it and its parent, but no file below it.
-        for folder, entry in () if is_nvidias(name) else _lookups(Path(name), Path()):
+        for folder, entry in (
+            () if is_toolkits(name) else _lookups(Path(with_real_paths(name)), Path())
+        ):
             if has_changed(entry.lstat()) and has_changed(folder.stat()):
                 raise Unsettled(name)
     except OSError:

@@ -12,6 +12,8 @@ import threading
 from typing import Any
 
 from aotc.toolchain.compile import run_job
+from aotc.toolchain.job import Link
+from aotc.toolchain.link import run_link
 
 
 def main() -> None:
@@ -26,7 +28,8 @@ def main() -> None:
             results.flush()
             try:
                 # On the main thread, since NVRTC overflows the stack of any other.
-                result = run_job(jobs.get())
+                job = jobs.get()
+                result = run_link(job) if isinstance(job, Link) else run_job(job)
             except Exception as error:
                 import traceback
 

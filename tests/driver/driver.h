@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <dlfcn.h>
 
 #include <array>
 #include <atomic>
@@ -72,6 +73,14 @@ inline void require(bool holds, CUresult code, const char* why) {
   if (!holds) throw Refusal{code, why};
 }
 
+template <class Function>
+Function* from_library(const char* library, const char* name) {
+  void* handle = dlopen(library, RTLD_NOW);
+  void* function = handle ? dlsym(handle, name) : nullptr;
+  if (!function) throw Refusal{CUDA_ERROR_NOT_SUPPORTED, std::string("the tests need ") + library};
+  return (Function*)function;
+}
+
 // One line of the record, as JSON.
 class Event {
  public:
@@ -111,6 +120,9 @@ const Bytes& contents_at(CUdeviceptr address);
 // images.cpp
 Bytes copy_image(const void* image);
 Code load_code(const Bytes& image, int capability);
+
+// link.cpp
+Bytes compile_ptx(const std::string& ptx, const std::string& architecture);
 
 // modules.cpp
 CUfunction resolve_function(CUfunction handle);

@@ -1,8 +1,5 @@
-// Choosing the image of a fatbin that fits a GPU, and reading its kernels. PTX is really compiled,
-// by the nvJitLink whose path the build gives as NVJITLINK.
-#include <dlfcn.h>
+// Choosing the image of a fatbin that fits a GPU, and reading its kernels.
 #include <elf.h>
-#include <nvJitLink.h>
 
 #include <algorithm>
 #include <optional>
@@ -19,14 +16,6 @@ T read(const Bytes& data, size_t offset) {
   T value;
   memcpy(&value, &data[offset], sizeof(T));
   return value;
-}
-
-template <class Function>
-Function* from_library(const char* library, const char* name) {
-  void* handle = dlopen(library, RTLD_NOW);
-  void* function = handle ? dlsym(handle, name) : nullptr;
-  if (!function) throw Refusal{CUDA_ERROR_NOT_SUPPORTED, std::string("the tests need ") + library};
-  return (Function*)function;
 }
 
 struct Entry {
@@ -82,19 +71,7 @@ Bytes jit(const Bytes& ptx, int sm, char suffix) {
   sscanf(text.c_str() + std::min(text.find(".version"), text.size()), ".version %d.%d", &major, &minor);
   int needed = major >= 9 ? (major + 4) * 1000 + minor * 10 : 12000 + (minor + (minor >= 7)) * 10;
   require(driver_version() >= needed, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is too new");
-#define JIT(name) from_library<decltype(name)>(NVJITLINK, #name)
-  std::string arch = "-arch=sm_" + std::to_string(sm) + (suffix ? std::string(1, suffix) : "");
-  const char* options[] = {arch.c_str(), "-no-cache"};
-  nvJitLinkHandle link;
-  size_t size = 0;
-  require(!JIT(nvJitLinkCreate)(&link, 2, options) &&
-              !JIT(nvJitLinkAddData)(link, NVJITLINK_INPUT_PTX, text.c_str(), text.size() + 1, "ptx") &&
-              !JIT(nvJitLinkComplete)(link) && !JIT(nvJitLinkGetLinkedCubinSize)(link, &size),
-          CUDA_ERROR_INVALID_PTX, "the PTX does not compile");
-  Bytes cubin(size);
-  JIT(nvJitLinkGetLinkedCubin)(link, cubin.data());
-  JIT(nvJitLinkDestroy)(&link);
-  return cubin;
+  return compile_ptx(text, std::to_string(sm) + (suffix ? std::string(1, suffix) : ""));
 }
 
 class Elf {
@@ -102,6 +79,7 @@ class Elf {
   explicit Elf(const Bytes& data) : data_(data) {
     auto header = read<Elf64_Ehdr>(data, 0);
     require(!memcmp(header.e_ident, ELFMAG, SELFMAG), CUDA_ERROR_INVALID_IMAGE, "not a cubin");
+    require(header.e_type == ET_EXEC, CUDA_ERROR_INVALID_IMAGE, "the cubin is not linked");
     for (int n = 0; n < header.e_shnum; ++n)
       sections_.push_back(read<Elf64_Shdr>(data, header.e_shoff + n * sizeof(Elf64_Shdr)));
     for (auto& section : sections_) named_[text(sections_[header.e_shstrndx], section.sh_name)] = section;
@@ -175,12 +153,24 @@ class Elf {
 Bytes copy_image(const void* image) {
   require(image && (uintptr_t)image % 8 == 0, CUDA_ERROR_INVALID_VALUE, "a null or misaligned image");
   auto start = (const unsigned char*)image;
+  if (!memcmp(start, ELFMAG, SELFMAG)) {
+    auto elf = (const Elf64_Ehdr*)image;
+    return Bytes(start, start + std::max(elf->e_shoff + elf->e_shnum * elf->e_shentsize,
+                                         elf->e_phoff + elf->e_phnum * elf->e_phentsize));
+  }
   Bytes header(start, start + 16);
   require(read<uint32_t>(header, 0) == FATBIN_MAGIC, CUDA_ERROR_INVALID_IMAGE, "not a fatbin");
   return Bytes(start, start + read<uint16_t>(header, 6) + read<uint64_t>(header, 8));
 }
 
 Code load_code(const Bytes& fatbin, int sm) {
+  if (!memcmp(fatbin.data(), ELFMAG, SELFMAG)) {  // a bare cubin
+    int arch = fatbin[EI_ABIVERSION] < 8 ? fatbin[48] : fatbin[49];
+    require(Entry{0, false, arch, 0}.runs_on(sm), CUDA_ERROR_NO_BINARY_FOR_GPU, "the cubin does not fit");
+    Code code = Elf(fatbin).code(sm);
+    code.target = "sm_" + std::to_string(arch);
+    return code;
+  }
   std::optional<Entry> entry = best_entry(fatbin, sm);
   require(entry.has_value(), CUDA_ERROR_NO_BINARY_FOR_GPU, "no image fits");
   Bytes data = payload(fatbin, entry->offset);

@@ -45,9 +45,9 @@ def test_every_prototype_matches_cuda_h():
     header = wheel_file("nvidia-cuda-runtime", "cuda.h").read_text()
     renamed = dict(re.findall(r"#define (cu\w+) +(?:__CUDA_API_PT\w+\()?(cu\w+)", header))
     declared = {}
-    for name, parameters in re.findall(r"^CUresult CUDAAPI (cu\w+)\((.*?)\);", header, re.M):
+    for name, parameters in re.findall(r"^CUresult CUDAAPI\s(cu\w+)\(([^)]*)\);", header, re.M):
         declared.setdefault(renamed.get(name, name), parameters)
-    narrow = re.compile(r"(unsigned int|int|CUdevice|CUresult|CU\w+_attribute) \w+")
+    narrow = re.compile(r"(unsigned int|int|CUdevice|CUresult|CU\w+_attribute|CUjitInputType) \w+")
     for name, argtypes in bindings._PROTOTYPES.items():
         parameters = [p.strip() for p in declared[name].split(",") if p != "void"]
         sizes = [4 if narrow.fullmatch(parameter) else 8 for parameter in parameters]

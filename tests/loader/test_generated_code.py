@@ -44,6 +44,10 @@ def test_strict_mypy_passes_it_and_catches_a_users_mistakes(site, tmp_path):
         samples.axpy.variant(BLOCK=128).bind(2, 256, x, n=8)()
         samples.trace(samples.trace.Ray(1, (1, 2, 3, 4.5)))
         samples.enums(samples.enums.Mode.On, -1)
+        samples.hooks.clear(x, overload="float*")
+        runtime.Linker().complete(samples.hooks).apply(x, 8)
+        runtime.Linker().complete(samples.hooks.apply)(x, 8.0)  # wrong
+        samples.hooks.aply  # wrong
         samples.axpy(2.0, x, x, "8")  # wrong
         samples.axpy.variant()(2.0, x, x, 8.0)  # wrong
         samples.axpy(2.0, [1.0], x, 8)  # wrong

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import aotc
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
 from tests.project import HEADER, KERNEL
 
 TWO_KERNELS = """
@@ -169,7 +169,9 @@ def test_only_the_wheels_headers_are_used(project, monkeypatch):
     headers = ("cuda_fp16.h", "cooperative_groups.h", "mma.h")
     project.kernel("".join(f"#include <{header}>\n" for header in headers) + KERNEL).build()
     assert "cannot open" in project.kernel("#include <only_in_system.h>").failure()
-    assert all("site-packages" in folder for folder in find_toolkit().include_dirs)
+    assert all(
+        "site-packages" in folder for folder in set(find_toolkit().include_dirs) - set(OWN_HEADERS)
+    )
 
 
 def test_progress_is_a_line_for_each_job_when_not_on_a_terminal(two_kernels):

@@ -133,9 +133,9 @@ def test_a_failure_says_what_was_left_untried(project):
             ["Unresolved", "Define"],
         ),
         ('#include "gone.cuh"', "", ["k.cu:1: error: cannot open", "include_dirs"]),
-        ("int main() {}\n" + KERNEL, "", ["k.cu:1: error: ", "__CUDACC_RTC__"]),
+        ("__host__ int f() { return 1; }\n" + KERNEL, "", ["k.cu:1: error: ", "__CUDACC_RTC__"]),
         ("__global__ void k() {", "", ['expected a "}" before the end of the source']),
-        (KERNEL, 'flags = ["-O3"]', ["-O3", "Check `flags`"]),
+        (KERNEL, 'flags = ["--oops"]', ["--oops", "Check `flags`"]),
         (
             "__global__ void __launch_bounds__(64) k() {}",
             "block = 128",

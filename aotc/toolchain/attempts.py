@@ -1,0 +1,79 @@
+"""Finding the settings under which a source builds as it would under nvcc.
+
+What a source needs shows only in how it fails, so a failure may be followed by further attempts.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from aotc.binary.calls import CallGraph
+from aotc.toolchain.host_code import is_host_code
+from aotc.toolchain.job import Output, Unit
+from aotc.toolchain.log import NAME_MAP, Diagnostic, read_diagnostics
+
+Attempt = tuple[Unit, Output]
+
+_LAUNCHES = re.compile(r"device-side kernel launch|kernel launch from .* requires separate")
+_LACKS_SOMETHING = re.compile(r"is undefined|has no member|cannot open source|is not a template")
+_MAY_BE_STANDARD = re.compile(r"\bstd\b|numeric_limits|enable_if|\b(is_\w+|pair|swap)\b")
+
+
+def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
+    """The first that builds, or else the one with the fewest errors."""
+    if not unit.options.std_headers:
+        unit = replace(unit, standard="none")
+    attempts = []
+    for attempt in _attempts(unit, compile):
+        attempt = _with_dynamic_parallelism(*attempt, compile)
+        if attempt[1].succeeded or attempt[1].ptx:
+            return attempt
+        attempts.append(attempt)
+    return min(attempts, key=lambda attempt: _badness(attempt[1]))
+
+
+def _attempts(unit: Unit, compile: Callable[[Unit], Output]) -> Iterator[Attempt]:
+    output = compile(unit)
+    yield unit, output
+    errors = _errors(output)
+    if unit.options.compiler == "nvcc" or unit.standard == "none" or not errors:
+        return
+    if any(_MAY_BE_STANDARD.search(error.message) for error in errors):
+        more = replace(unit, standard="c++")
+        yield more, compile(more)
+    # A source that was written for NVRTC may define the standard names for itself.
+    first = errors[0]
+    if not (_LACKS_SOMETHING.search(first.message) or first.file in ("", NAME_MAP)):
+        for less in (replace(unit, standard="included"), replace(unit, standard="none")):
+            if not is_host_code(first):
+                yield less, compile(less)
+
+
+def _with_dynamic_parallelism(
+    unit: Unit, output: Output, compile: Callable[[Unit], Output]
+) -> Attempt:
+    """Code that launches kernels must be relocatable."""
+    errors = _errors(output)
+    if unit.options.is_linked or not any(_LAUNCHES.search(error.message) for error in errors):
+        return unit, output
+    linked = replace(unit, options=replace(unit.options, relocatable=True))
+    again = compile(linked)
+    if not again.ptx:  # its errors are the real ones, unless they come of host code
+        return (unit, output) if any(map(is_host_code, _errors(again))) else (linked, again)
+    # NVRTC takes a host function for a device function that no kernel happens to call.
+    calls = CallGraph(again.ptx)
+    reached = {function for kernel in calls.kernels for function in calls.reached_from(kernel)}
+    is_device_only = set() != calls.functions_that_mention("LaunchDevice") <= reached
+    return (linked, again) if is_device_only or unit.options.compiler == "nvcc" else (unit, output)
+
+
+def _errors(output: Output) -> list[Diagnostic]:
+    return [found for found in read_diagnostics(output.log) if found.severity == "error"]
+
+
+def _badness(output: Output) -> tuple[bool, int]:
+    """A missing header ends a compile, which makes its errors look few."""
+    errors = _errors(output)
+    return any("cannot open source" in error.message for error in errors), len(errors)

@@ -1,0 +1,4 @@
+#pragma once
+#include <__aotc_barriers.h>
+
+#include_next <cuda_awbarrier.h>

@@ -1,0 +1,1 @@
+// Device code can use nothing of it.

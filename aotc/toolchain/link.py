@@ -1,0 +1,121 @@
+"""Running a link: relocatable code and the user's binaries, into code that a driver can load."""
+
+from __future__ import annotations
+
+import re
+import time
+from dataclasses import replace
+
+from aotc.binary.cubin import read_cubin
+from aotc.binary.objects import Part, read_symbols
+from aotc.toolchain import nvjitlink
+from aotc.toolchain.job import Compiled, Failed, Finished, Link, Refusal
+from aotc.toolchain.libraries import device_runtime
+from aotc.toolchain.link_errors import explain_link, undefined_symbols
+from aotc.toolchain.log import (
+    Diagnostic,
+    Spills,
+    read_diagnostics,
+    read_spills,
+    verbose_remark,
+    with_callees,
+)
+
+_IN_DEVICE_RUNTIME = re.compile(r"_*cuda(CDP|[A-Z])")
+
+
+def run_link(job: Link) -> Finished:
+    start = time.monotonic()
+    try:
+        return Finished(_link(job), time.monotonic() - start)
+    except Refusal as refusal:
+        return Finished(Failed(refusal.diagnostics), time.monotonic() - start)
+
+
+def _link(job: Link) -> Compiled:
+    own = job.sources[0][1]
+    parts, options = _parts(job, as_ir=job.options.lto), _options(job)
+    linked = nvjitlink.link(parts, options)
+    # It adds 190 KB even when nothing uses it, so it waits until something is missed.
+    needs_device_runtime = any(map(_IN_DEVICE_RUNTIME.match, undefined_symbols(linked.log)))
+    if needs_device_runtime:
+        linked = nvjitlink.link([*parts, device_runtime()], options)
+    result = replace(own, ir=b"", diagnostics=(), needs_device_runtime=needs_device_runtime)
+    if not linked.image:
+        faults = explain_link(job, linked.log)
+        undefined = undefined_symbols(linked.log)
+        if job.options.relocatable and len(undefined) == len(faults):
+            return replace(result, undefined=tuple(undefined))
+        raise Refusal(*faults)
+
+    functions, spills = read_cubin(linked.image).functions, _spills(job, linked.log)
+    if lost := [e.function.symbol for e in own.entries if e.function.symbol not in functions]:
+        message = f"the linker left out the kernel {lost[0]}"
+        raise Refusal(Diagnostic("error", message, remedy="Report this to aotc."))
+    diagnostics = [d for d in read_diagnostics(linked.log) if d.severity == "warning"]
+    if job.options.verbose:
+        diagnostics.append(
+            verbose_remark(f"the linker's log for sm_{job.architecture}", linked.log)
+        )
+    return replace(
+        result,
+        cubin=linked.image,
+        ptx=_ptx(job) if job.wants_ptx and not needs_device_runtime else "",
+        entries=tuple(
+            replace(entry, function=functions[symbol], spills=spills[symbol])
+            for entry in own.entries
+            for symbol in [entry.function.symbol]
+        ),
+        variable_sizes=read_symbols(linked.image).variables,
+        diagnostics=tuple(diagnostics),
+        is_relocatable=False,
+    )
+
+
+def _parts(job: Link, *, as_ir: bool) -> list[Part]:
+    compiled = [
+        Part(name, "ltoir", source.ir) if as_ir else Part(name, "cubin", source.cubin)
+        for name, source in job.sources
+    ]
+    return [*compiled, *job.files]
+
+
+def _options(job: Link) -> list[str]:
+    """Those that steer code generation bear on PTX and LTO-IR. A source's compile has them too."""
+    options = job.options
+    switches = {
+        "-lto": options.lto,
+        "-g": options.debug,
+        "-lineinfo": options.lineinfo and not options.debug,
+        "-verbose": options.verbose,
+    }
+    settings = {
+        "-maxrregcount=": options.max_registers,
+        "-Xptxas=-maxntid=": options.threads_per_block,
+        "-Xptxas=-O": options.opt_level,  # nvJitLink's own -O takes only 0 and 3
+    }
+    return [
+        *(f"-arch=sm_{job.architecture}", "-no-cache", "-Xptxas=-v"),
+        *(flag for flag, is_on in switches.items() if is_on),
+        *(f"{flag}{value}" for flag, value in settings.items() if value is not None),
+    ]
+
+
+def _spills(job: Link, log: str) -> dict[str, Spills]:
+    """Those inside the user's binaries are not known, unless LTO compiled them."""
+    sources = [source for _, source in job.sources]
+    by_function = {name: s for source in sources for name, s in source.function_spills.items()}
+    compiled = with_callees(by_function, "\n".join(source.ptx for source in sources))
+    return compiled | read_spills(log) if job.options.lto else compiled
+
+
+def _ptx(job: Link) -> str:
+    """Only LTO-IR links into PTX. Empty if some input has none."""
+    if not all(source.ir for _, source in job.sources):
+        return ""
+    options = [flag for flag in _options(job) if flag != "-lto"]
+    ptx = nvjitlink.link(_parts(job, as_ir=True), [*options, "-lto", "-ptx"]).image
+    # That link overlooks what is undefined, so see that a driver could compile the result.
+    if ptx and nvjitlink.link([Part("the linked PTX", "ptx", ptx)], options).image:
+        return ptx.decode(errors="surrogateescape")
+    return ""

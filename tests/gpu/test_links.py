@@ -1,0 +1,44 @@
+"""Linked code runs, whoever linked it."""
+
+import numpy as np
+import pytest
+
+ADD_7 = """
+.version 7.0
+.target sm_75
+.address_size 64
+.visible .func (.param .b32 result) op(.param .b32 x) {
+  .reg .b32 %r;
+  ld.param.b32 %r, [x];
+  add.s32 %r, %r, 7;
+  st.param.b32 [result], %r;
+  ret;
+}
+"""
+
+
+def result_of(probes, kernel):
+    x = probes.runtime.to_device(np.ones(1, "i4"))
+    kernel(x)
+    return int(x.to_numpy()[0])
+
+
+@pytest.mark.parametrize("name", ["linked", "linked_ptx"])
+def test_linked_at_build_time(probes, name):
+    assert result_of(probes, getattr(probes, name)) == 6
+
+
+def test_dynamic_parallelism(probes):
+    assert result_of(probes, probes.nested.parent) == 65
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"fallback": "ptx"}, {"max_registers": 32, "opt_level": 0, "verbose": True}]
+)
+def test_linked_by_the_driver(probes, options):
+    with probes.runtime.Linker(**options) as linker:
+        with pytest.raises(probes.runtime.LinkError, match="'op'"):
+            linker.complete(probes.unlinked)
+        linker.add_data(ADD_7)
+        kernel = linker.complete(probes.unlinked)
+    assert result_of(probes, kernel) == 8

@@ -1,2 +1,0 @@
-typedef unsigned int uint32_t;
-typedef unsigned long long uint64_t;

@@ -1,1 +1,0 @@
-// cuda.h includes this, but needs nothing from it on the device.

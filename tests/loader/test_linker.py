@@ -1,0 +1,218 @@
+"""`runtime.Linker`. The test driver really links, with nvJitLink."""
+
+import struct
+import subprocess
+
+import pytest
+
+import aotc
+from tests.nvcc import nvcc
+from tests.project import HEADER, Project
+
+MANIFEST = """
+    [kernels.apply]
+    source = "apply.cu"
+    entry = "apply<{{ T }}>"
+    params = { T = ["float", "int"] }
+    relocatable = true
+    link = ["scale.cu"]
+    targets = ["sm_90", "compute_90"]
+    grid = "n"
+    block = 1
+
+    [modules.hooks]
+    source = "hooks.cu"
+    relocatable = true
+
+    [kernels.whole]
+    source = "whole.cu"
+"""
+FILES = {
+    "apply.cu": """
+        extern "C" __device__ float op(float);
+        __device__ float scale(float);
+        template <class T> __global__ void apply(T* x, int n) { *x = scale(op(*x)); }""",
+    "scale.cu": "__constant__ float gain; __device__ float scale(float x) { return gain * x; }",
+    "hooks.cu": """
+        extern "C" __device__ __noinline__ __attribute__((weak)) float op(float x) { return x; }
+        __global__ void first(float* x) { *x = op(*x); }
+        __global__ void parent(float* x) { first<<<1, 1>>>(x); }""",
+    "whole.cu": "__global__ void whole() {}",
+    "op.cu": '__device__ int supplied = 7; extern "C" __device__ float op(float x) { return x * supplied; }',
+}
+KINDS = {"op.cubin": 0, "op.ptx": 1, "op.fatbin": 2, "op.o": 3, "libop.a": 4}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("linker"))
+    for name, text in FILES.items():
+        project.write(name, text)
+    project.write("kernels.toml", HEADER + MANIFEST)
+    aotc.build(project.root)
+    for suffix, flag in {
+        "cubin": "--cubin",
+        "ptx": "--ptx",
+        "fatbin": "--fatbin",
+        "o": "-c",
+    }.items():
+        nvcc(
+            flag,
+            "-rdc=true",
+            "-arch=sm_90",
+            project.root / "op.cu",
+            "-o",
+            project.root / f"op.{suffix}",
+        )
+    subprocess.run(["ar", "rcs", "libop.a", "op.o"], cwd=project.root, check=True)
+    return project.root
+
+
+@pytest.fixture
+def pkg(folder, driver, fresh_import, monkeypatch):
+    monkeypatch.chdir(folder)
+    driver.events()
+    return fresh_import(folder / "build", "pkg")
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+@pytest.mark.parametrize("file", KINDS)
+def test_each_kind_of_input(pkg, driver, folder, file, as_bytes):
+    with pkg.runtime.Linker() as linker:
+        linker.add_data((folder / file).read_bytes()) if as_bytes else linker.add_file(file)
+        apply = linker.complete(pkg.apply)
+    events = driver.events()
+    assert next(event.kind for event in events if event.call == "link_add") == KINDS[file]
+    assert [e.call for e in events if e.call in ("link_create", "link_destroy")] == [
+        "link_create",
+        "link_destroy",
+    ]
+
+    apply(pkg.runtime.Buffer(4, "int32"), n=4)
+    launch = driver.launch()
+    assert (launch.symbol, launch.grid) == ("_Z5applyIiEvPT_i", (4, 1, 1))
+    assert launch.variables["supplied"] == struct.pack("i", 7)
+
+
+def test_the_result_is_typed_and_has_variables_of_its_own(pkg, driver, folder):
+    with pkg.runtime.Linker() as linker:
+        linker.add_data((folder / "op.ptx").read_text(), "ptx", name="op")
+        kernel = linker.complete(pkg.apply)
+        variant = linker.complete(pkg.apply.variant(T="float"))
+    assert (type(kernel), type(variant)) == (type(pkg.apply), type(pkg.apply.variant(T="float")))
+    with pytest.raises(TypeError, match="n .int."):
+        variant(0, 1.5)
+    kernel.globals["gain"], variant.globals["gain"] = 2, 3
+    kernel(0, 1, T="float")
+    variant(0, 1)
+    gains = [launch.variables["gain"] for launch in driver.events("launch")]
+    assert gains == [struct.pack("f", 2), struct.pack("f", 3)]
+
+
+def test_an_unlinked_kernel_says_what_it_lacks(pkg, driver, folder):
+    with pytest.raises(pkg.runtime.NoImageError, match="calls for op, .* runtime.Linker"):
+        pkg.apply(0, 1, T="float")
+    pkg.runtime.preload()
+    assert len(driver.events("load")) == 2
+    assert {row.kernel for row in aotc.inspect(folder).functions} >= {"apply", "hooks.first"}
+
+
+def test_a_module_runs_with_its_weak_default_or_with_the_applications_function(pkg, driver):
+    with pkg.runtime.Linker() as linker:
+        linker.add_file("op.o", "object")
+        hooks = linker.complete(pkg.hooks)
+    assert sum(event.call == "link_create" for event in driver.events()) == 1
+    for module in (pkg.hooks, hooks):
+        module.parent(0, grid=1, block=1)
+    assert ["supplied" in launch.variables for launch in driver.events("launch")] == [False, True]
+
+
+def test_options_reach_the_driver_as_cuda_h_asks(pkg, driver):
+    options = {
+        "max_registers": 40,
+        "opt_level": 4,
+        "debug": False,
+        "lineinfo": True,
+        "verbose": True,
+    }
+    with pkg.runtime.Linker(threads_per_block=128, fallback="binary", **options) as linker:
+        linker.add_file("op.ptx")
+        linker.complete(pkg.apply)
+    assert "Function properties" in linker.log
+    create, *added = driver.events("link_create", "link_add")
+    assert (
+        create.flags
+        == "-maxrregcount=40 -Xptxas=-maxntid=128 -Xptxas=-O3 -lineinfo -verbose -arch=sm_90"
+    )
+    assert [getattr(event, "fallback", None) for event in added] == [None, 1, 1]
+    pkg.runtime.Linker(target="sm_90a", debug=True, opt_level=0).close()
+    assert driver.events("link_create")[0].flags == "-Xptxas=-O0 -g -arch=sm_90a"
+
+
+def test_a_link_is_for_one_gpu(pkg, driver):
+    with pkg.runtime.Linker(device=2) as linker:
+        linker.add_file("op.ptx")
+        apply = linker.complete(pkg.apply).variant(T="int")
+    apply(0, 1, device=2)
+    assert driver.events("load")[0].target == "sm_100"
+    with pytest.raises(pkg.runtime.NoImageError, match="linked for sm_100"):
+        apply(0, 1, device=0)
+    assert len(driver.take_refusals()) == 1
+    with (
+        pkg.runtime.Linker(device=1) as linker,
+        pytest.raises(pkg.runtime.NoImageError, match='Add "sm_80"'),
+    ):
+        linker.complete(pkg.apply)
+
+
+def test_errors_carry_the_logs_and_the_linker_goes_on(pkg, driver):
+    with pkg.runtime.Linker() as linker:
+        with pytest.raises(
+            pkg.runtime.LinkError, match="(?s)linking apply.*reference to 'op'"
+        ) as caught:
+            linker.complete(pkg.apply)
+        assert "Undefined" in caught.value.error_log
+        with pytest.raises(pkg.runtime.LinkError, match="(?s)adding mine failed.*line 2"):
+            linker.add_data(".version 8.0\noops", name="mine")
+        linker.add_file("op.cubin")
+        linker.complete(pkg.apply).preload()
+        linker.add_file("op.ptx")
+        with pytest.raises(pkg.runtime.LinkError, match="Multiple definition of 'op'"):
+            linker.complete(pkg.apply)
+    calls = [event.call for event in driver.events()]
+    assert calls.count("link_create") == calls.count("link_destroy")
+    assert len(driver.take_refusals()) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"opt_level": 5}, "opt_level: expected 0 to 4"),
+        ({"max_registers": 0}, "max_registers: expected 16 to 255"),
+        ({"target": "90"}, "target: expected a name"),
+        ({"target": "sm_90", "threads_per_block": 32}, "cannot combine"),
+        ({"fallback": "cubin"}, "fallback: expected"),
+    ],
+)
+def test_wrong_options(pkg, options, message):
+    with pytest.raises(ValueError, match=message):
+        pkg.runtime.Linker(**options)
+
+
+def test_wrong_inputs(pkg, folder):
+    whole = bytearray((folder / "op.cubin").read_bytes())
+    whole[16] = 2  # ET_EXEC
+    with pkg.runtime.Linker() as linker:
+        for call, kind, message in [
+            (lambda: linker.add_file("op.cu"), ValueError, "must be compiled first"),
+            (lambda: linker.add_file("gone.ptx"), FileNotFoundError, "gone.ptx"),
+            (lambda: linker.add_file("op.o", "cubin"), ValueError, "holds object, not cubin"),
+            (lambda: linker.add_data(whole), ValueError, "is not relocatable"),
+            (lambda: linker.complete(pkg.whole), ValueError, "relocatable = true"),
+            (lambda: linker.complete("apply"), TypeError, "expected a kernel"),
+        ]:
+            with pytest.raises(kind, match=message):
+                call()
+    linker.close()
+    with pytest.raises(ValueError, match="closed"):
+        linker.add_file("op.ptx")

@@ -1,0 +1,164 @@
+"""Sources as they were written for nvcc, and as they were written for NVRTC."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.nvcc import kernels_in, nvcc_ptx
+from tests.project import HEADER, KERNEL
+
+HERE = Path(__file__).parent
+PTX = ["compute_90"]
+
+
+def test_every_type_and_constant_is_as_under_nvcc(project):
+    project.module((HERE / "facts.cu").read_text(), targets=PTX)
+    assert project.run("build").stderr.count("warning") == 0
+    theirs = kernels_in(nvcc_ptx("m.cu"))
+    assert len(theirs) == 28
+    assert kernels_in(project.code()) == theirs
+
+
+def test_what_nvcc_shows_with_no_include(project):
+    source = """
+        template <class T> constexpr T twice(T x) { return 2 * x; }
+        __global__ void k(float* x, int64_t n, uint m, size_t s) {
+          x[0] = NAN, x[1] = twice(M_PI), x[2] = INT_MAX, x[3] = std::sqrt(m);
+          x[4] = std::numeric_limits<float>::lowest(), x[5] = std::is_same<int64_t, long>::value;
+        }"""
+    project.kernel(source, targets=PTX).build()
+    assert kernels_in(project.code()) == kernels_in(nvcc_ptx("k.cu")) == ["_Z1kPfljm"]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "typedef unsigned long long uint64_t;",
+        "typedef long long int64_t;",
+        "__device__ float M_PI = 3.14f;",
+        "namespace std { template <class T> struct numeric_limits {}; }",
+        "#include <cuda/std/cstdint>\nstatic_assert(sizeof(atomicAdd((uint64_t*)0, 1)) == 8);",
+    ],
+)
+def test_a_source_may_define_the_standard_names_for_itself(project, own):
+    assert "warning" not in project.kernel(f"{own}\n{KERNEL}").run("build").stderr
+
+
+def test_its_errors_are_still_its_own(project):
+    project.kernel(f"typedef long long int64_t;\n{KERNEL}__device__ int x = y;")
+    message = project.failure()
+    assert 'k.cu:3: error: identifier "y" is undefined' in message
+    assert "int64_t" not in message
+
+
+def test_the_users_own_headers_come_first(project):
+    project.write("include/stdint.h", "#define OWN 7\n")
+    source = "#include <stdint.h>\n__global__ void k(int* x) { *x = OWN; }"
+    project.kernel(source, 'include_dirs = ["include"]', targets=PTX).build()
+    assert ", 7;" in project.code()
+
+
+def test_they_can_be_turned_off(project):
+    project.kernel(f"#include <cstdint>\n{KERNEL}", "std_headers = false")
+    assert "Leave `std_headers` on" in project.failure()
+
+
+def test_assert_heeds_the_sources_ndebug(project):
+    source = """
+        #define NDEBUG
+        #include <cassert>
+        __device__ void quiet(int n) { assert(n != 12); }
+        #undef NDEBUG
+        #include <assert.h>
+        __global__ void k(int n) { quiet(n); assert(n != 34); }"""
+    code = project.kernel(source, targets=PTX).build() and project.code()
+    assert ", 34;" in code
+    assert ", 12;" not in code
+
+
+@pytest.mark.parametrize("std", ["c++11", "c++14"])
+def test_older_standards(project, std):
+    headers = "algorithm array cmath complex cstdint functional limits new numeric utility".split()
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    source = "__global__ void k(std::array<int, 2> a, int* x) { *x = std::max(a[0], a[1]); }"
+    assert "warning" not in project.kernel(includes + source, f'std = "{std}"').run("build").stderr
+
+
+def test_nvidias_headers_work_as_they_are(project):
+    source = """
+        #include <cstdint>
+        #include <cuda.h>
+        #include <cuda_runtime.h>
+        #include <cuda_fp16.h>
+        #include <cuda_bf16.h>
+        #include <cuda_fp8.h>
+        #include <cuda_pipeline.h>
+        #include <mma.h>
+        #include <cooperative_groups.h>
+        #include <cooperative_groups/memcpy_async.h>
+        #include <cooperative_groups/reduce.h>
+        #include <cub/cub.cuh>
+        #include <cuda/atomic>
+        #include <cuda/barrier>
+        #include <cuda/std/cmath>
+        #include <curand_kernel.h>
+        #include <thrust/complex.h>
+        #include <bit>
+        #include <optional>
+        #include <span>
+        #include <tuple>
+        namespace cg = cooperative_groups;
+
+        __global__ void k(cuda::std::uint64_t seed, __half* h, __nv_bfloat16* b, __nv_fp8_e4m3* e,
+                          thrust::complex<float>* z, float* x, cuuint64_t n) {
+          curandStatePhilox4_32_10_t state;
+          curand_init(seed, threadIdx.x, 0, &state);
+          nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> tile;
+          nvcuda::wmma::fill_fragment(tile, curand_normal(&state) + float(*h) + float(*b) + float(*e));
+          nvcuda::wmma::store_matrix_sync(x, tile, 16, nvcuda::wmma::mem_row_major);
+          auto [sum, count] = std::make_tuple(cub::BlockReduce<float, 128>().Sum(abs(*z)), std::popcount(n));
+          auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+          cuda::atomic_ref<float>(std::span(x, n)[1]) += cg::reduce(warp, sum * count, cg::plus<float>());
+          x[2] = std::optional<float>().value_or(INFINITY);
+        }"""
+    project.kernel(source, 'std = "c++20"', targets=PTX)
+    assert "warning" not in project.run("build").stderr
+    assert "wmma.store" in project.code()
+
+
+@pytest.fixture
+def installed(tmp_path_factory, monkeypatch):
+    """The folder of a Python package that fails if it is imported."""
+
+    def install():
+        folder = tmp_path_factory.mktemp("site") / "vendored"
+        (folder / "cuda" / "include").mkdir(parents=True)
+        (folder / "__init__.py").write_text("raise SystemExit")
+        (folder / "cuda" / "include" / "v.h").write_text("__device__ void v(int n) { assert(n); }")
+        (folder / "cuda" / "k.cu").write_text("#include <v.h>\n__global__ void k(int n) { v(n); }")
+        monkeypatch.setattr(sys, "path", [str(folder.parent), *sys.path])
+        return folder
+
+    return install
+
+
+def test_sources_and_headers_inside_an_installed_package(project, installed):
+    settings = 'include_dirs = ["python:vendored.cuda/include"]'
+    project.write(
+        "kernels.toml", HEADER + '[kernels.k]\nsource = "python:vendored/cuda/k.cu"\n' + settings
+    )
+    assert "no Python package `vendored` is installed" in project.failure(status=2)
+    installed()
+    project.build()
+    first = project.files()
+
+    elsewhere = installed()
+    assert project.compiles() == []
+    project.build("--no-cache")
+    assert project.files() == first
+
+    header = elsewhere / "cuda" / "include" / "v.h"
+    header.write_text("oops")
+    assert project.compiles("--plan") == [f"{header} changed"]
+    assert f"{header}:1: error" in project.failure()

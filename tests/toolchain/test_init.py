@@ -1,0 +1,53 @@
+"""`aotc init` on a folder of existing files."""
+
+import tomllib
+
+from tests.project import KERNEL
+
+FILES = {
+    "plain.cu": '#include "util/twice.h"\nnamespace n { __global__ void one(int* x) { *x = TWICE; } }',
+    "include/util/twice.h": "#define TWICE 2\n",
+    "2 overloads é.cu": "__global__ void over(int) {}\n__global__ void over(float) {}",
+    "templates.cu": "template <class T, int N> __global__ void fill(T*) {}",
+    "host.cu": "template <class T> __global__ void t(T) {}\nint main() { t<<<1, 1>>>(1); }",
+    "caller.cu": "__device__ int f();\n__global__ void calls(int* x) { *x = f(); }",
+    "callee.cu": "__device__ int f() { return 1; }",
+    "ampere.cu": '__global__ void waits() { asm volatile("cp.async.wait_all;"); }',
+    "hopper.cu": '__global__ void fences() { asm volatile("wgmma.fence.sync.aligned;"); }',
+    "broken.cu": "__global__ void broken() { oops; }",
+}
+
+
+def test_the_manifest_builds_and_the_rest_is_told(project):
+    for name, text in FILES.items():
+        project.write(name, text)
+    told = project.run("init", *(name for name in FILES if name.endswith(".cu"))).stderr
+    assert "templates.cu: remark: fill is a template, which needs an `entry`" in told
+    assert "callee.cu: remark: holds no kernel" in told
+    assert 'broken.cu:1: warning: identifier "oops" is undefined' in told
+
+    text = (project.root / "kernels.toml").read_text()
+    assert '# entry = "fill<{{ T }}, {{ N }}>"' in text
+    assert '# [modules.broken]\n# source = "broken.cu"' in text
+    manifest = tomllib.loads(text)
+    ampere = manifest["kernels"]["waits"].pop("targets")
+    assert (ampere[0], ampere[-1][:8]) == ("sm_80", "compute_")
+    assert manifest["kernels"] == {
+        "one": {"source": "plain.cu", "entry": "n::one", "include_dirs": ["include"]},
+        "calls": {"source": "caller.cu", "link": ["callee.cu"]},
+        "waits": {"source": "ampere.cu"},
+        "fences": {"source": "hopper.cu", "targets": ["sm_90a"]},
+    }
+    assert manifest["modules"] == {
+        "file_2_overloads_e": {"source": "2 overloads é.cu"},
+        "host": {"source": "host.cu", "compiler": "nvcc"},
+    }
+    project.write("kernels.toml", text.replace("# targets = [", 'targets = ["sm_75"] # [', 1))
+    assert project.build()["variants"] == 7
+
+
+def test_every_file_can_be_a_module(project):
+    project.write("runtime.cu", KERNEL)
+    project.run("init", "--modules", "runtime.cu")
+    project.build("--target", "90")
+    assert project.inspect()["functions"][0]["kernel"] == "runtime_.k"

@@ -1,0 +1,162 @@
+"""Host code, `compiler = "nvcc"`, and flags from nvcc's command line."""
+
+import shutil
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aotc.errors import InputError
+from aotc.manifest.keys import Key
+from aotc.manifest.nvcc_flags import translate
+from aotc.toolchain.nvcc_installation import find_nvcc
+from tests.project import KERNEL
+
+NVCC = 'compiler = "nvcc"\n'
+PROGRAM = """
+    #include <vector>
+    #include "scale.h"
+    struct Ray { int id; float4 dir; };
+    static __constant__ int bias;
+    template <class T> __global__ void fill(T* x, T value) { assert(x); *x = value * SCALE + bias; }
+    namespace { __global__ void trace(Ray ray) {} }
+
+    int main() {
+      std::vector<float> host(4);
+      float* x;
+      cudaMalloc(&x, 16);
+      fill<<<1, 1>>>(x, 1.0f);
+      trace<<<1, 1>>>(Ray{});
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    ("host", "line"),
+    [
+        ("void launch(float* x) { k<<<1, 1>>>(x, 1); }", 2),
+        ("void* grab() { void* p; cudaMalloc(&p, 4); cudaFree(p); return p; }", 2),
+        ("#include <vector>\nstd::vector<int> items;", 3),
+        ('#include <cstdio>\nvoid die() { fprintf(stderr, "no"); exit(1); }', 3),
+        ("__host__ int f() { return 1; }", 2),
+        ("#include <torch/extension.h>", 2),
+    ],
+)
+def test_host_code_is_one_error_with_both_remedies(project, host, line):
+    message = project.kernel(KERNEL + host).failure()
+    assert message.startswith(f"k.cu:{line}: error: this file holds host code")
+    assert message.count("error:") == 1
+    assert 'compiler = "nvcc"' in message
+    assert "#ifndef __CUDACC_RTC__" in message
+    project.kernel(f"{KERNEL}#ifndef __CUDACC_RTC__\n{host}\n#endif\n").build()
+
+
+def test_a_module_with_host_code(project, driver, fresh_import):
+    project.write("a dir, $(x)/scale.h", "#include <cassert>\n#define SCALE 2\n")
+    project.module(PROGRAM, NVCC, file="a dir, $(x)/é.cu")
+    assert project.build()["variants"] == 2
+    m = fresh_import("build", "pkg").m
+    m.globals["bias"] = 3
+    m.trace({"id": 1, "dir": (2, 3, 4, 5)}, grid=1, block=1)
+    assert driver.launch().arguments == [struct.pack("i12x4f", 1, 2, 3, 4, 5)]
+    assert str(m.fill.variant().signature) == "(float* x, float value)"
+    assert m.fill.variant().metadata["compiler"].startswith("nvcc 1")
+
+
+def test_entries_go_through_the_cache_and_are_reproducible(project, tmp_path_factory, monkeypatch):
+    project.write("include/scale.h", "#include <cassert>\n#define SCALE 2\n")
+    settings = (
+        'entry = "fill<{{ T }}>"\nparams = { T = ["int", "double"] }\ninclude_dirs = ["include"]'
+    )
+    project.kernel(PROGRAM, NVCC + settings).build()
+    symbols = [row["symbol"] for row in project.inspect()["functions"]]
+    assert symbols == ["_Z4fillIiEvPT_S0_", "_Z4fillIdEvPT_S0_"]
+    assert project.compiles() == []
+
+    copy = shutil.copytree(project.root, tmp_path_factory.mktemp("copy") / "deeper")
+    project.build("-m", copy, "--no-cache")
+    assert project.files(copy / "build" / "pkg") == project.files()
+
+    for name, text, reason in [
+        ("include/scale.h", "#define SCALE 3\n", "include/scale.h changed"),
+        ("scale.h", "", "scale.h appeared"),
+        ("include/vector", "", "include/vector appeared"),
+    ]:
+        project.write(name, text)
+        assert reason in project.compiles("--plan")[0]
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "-DX")
+    assert (
+        "nvcc, its host compiler or their environment" in project.compiles("--plan", "-m", copy)[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "expected"),
+    [
+        (KERNEL + "int x = y;", "", ['k.cu:2: error: identifier "y" is undefined']),
+        (KERNEL + '#include "no.h"', "", ["k.cu:2: error: no.h: No such file", "`include_dirs`"]),
+        (KERNEL, 'entry = "kk"', ["k.cu: error: there is no kernel `kk`"]),
+        ("template <class T> __global__ void k(T) {}", "", ['entry = "k<{{ T }}>"']),
+        (KERNEL + '__global__ void j() { asm("oops;"); }', "", ["k.cu:2: error: ", "oops"]),
+        (KERNEL, 'flags = ["-ccbin", "/no/such/g++"]', ["nvcc needs a host compiler"]),
+    ],
+)
+def test_its_errors_have_their_places(project, source, settings, expected):
+    message = project.kernel(source, NVCC + settings).failure()
+    assert [part for part in expected if part not in message] == [], message
+
+
+def test_the_extras_nvcc_comes_before_the_systems_and_cudacxx_before_both(project, monkeypatch):
+    assert "site-packages" in find_nvcc()
+    monkeypatch.setenv("CUDACXX", "/no/such/nvcc")
+    message = project.kernel(KERNEL, NVCC).failure(status=2)
+    assert "kernels.toml:6: error: kernels.k.compiler: there is no nvcc" in message
+    assert "aotc[nvcc]" in message
+
+
+@pytest.mark.parametrize("compiler", ["nvrtc", "nvcc"])
+def test_a_pasted_command_line(project, compiler):
+    project.write("third party/v.h", "#define V 5\n")
+    source = """
+        #include <v.h>
+        static_assert(__cplusplus >= 202002L);
+        __global__ void k(float* x) { *x = x[1] / x[2] + (V * A * B); }"""
+    flags = [
+        *("-O3 -g -c -std=c++20 --expt-relaxed-constexpr --extended-lambda", "--threads", "4"),
+        *("-isystem", "third party", "-D", "A=7", "-Xcompiler", "-fPIC,-DB=11,-Wall", "-lcudart"),
+        *("-Xptxas", "-v,-O2", "--use_fast_math", "-lineinfo", "-maxrregcount", "64"),
+    ]
+    settings = f'compiler = "{compiler}"\nflags = {flags}'
+    assert (
+        "warning"
+        not in project.kernel(source, settings, targets=["compute_90"]).run("build").stderr
+    )
+    assert [
+        part for part in ("div.approx", "0f43C08000", ".loc") if part not in project.code()
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "remedy"),
+    [
+        ("-gencode arch=compute_80,code=sm_80", "`targets`"),
+        ("-rdc=true", "`link`"),
+        ("-dlto", "lto = true"),
+    ],
+)
+def test_flags_that_are_settings_are_explained(project, flag, remedy):
+    assert remedy in project.kernel(KERNEL, f"flags = ['{flag}']").failure(status=2)
+
+
+WORDS = ["-I", "-D", "-O3", "-Xptxas", "-v", "=", " ", "a b", "--std", "-isystem", "-", ",", "-G"]
+
+
+@given(st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=4).map("".join), max_size=5))
+def test_translating_flags_twice_changes_nothing(written):
+    try:
+        flags, _ = translate([item for item in written if item.strip()], Key("f", ""))
+    except InputError:
+        return
+    whole = [flag for flag in flags if " " not in flag and not flag.endswith("=")]
+    assert list(translate(whole, Key("f", ""))[0]) == whole
