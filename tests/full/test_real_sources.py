@@ -79,7 +79,8 @@ def test_a_cutlass_gemm(project):
             float, layout::RowMajor, float, arch::OpClassTensorOp, arch::Sm80,
             gemm::GemmShape<64, 64, 32>, gemm::GemmShape<32, 32, 32>, gemm::GemmShape<16, 8, 16>,
             epilogue::thread::LinearCombination<float, 4>,
-            gemm::threadblock::GemmIdentityThreadblockSwizzle<>, 3, arch::OpMultiplyAdd>::GemmKernel;
+            gemm::threadblock::GemmIdentityThreadblockSwizzle<>, 3,
+            arch::OpMultiplyAdd>::GemmKernel;
     """
     project.kernel(source, f'entry = "cutlass::Kernel2<Gemm>"\n{CUTLASS}', targets=["compute_80"])
     project.build()

@@ -38,7 +38,9 @@ FILES = {
         __global__ void first(float* x) { *x = op(*x); }
         __global__ void parent(float* x) { first<<<1, 1>>>(x); }""",
     "whole.cu": "__global__ void whole() {}",
-    "op.cu": '__device__ int supplied = 7; extern "C" __device__ float op(float x) { return x * supplied; }',
+    "op.cu": """
+        __device__ int supplied = 7;
+        extern "C" __device__ float op(float x) { return x * supplied; }""",
 }
 KINDS = {"op.cubin": 0, "op.ptx": 1, "op.fatbin": 2, "op.o": 3, "libop.a": 4}
 

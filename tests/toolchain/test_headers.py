@@ -109,17 +109,20 @@ def test_nvidias_headers_work_as_they_are(project):
         #include <span>
         #include <tuple>
         namespace cg = cooperative_groups;
+        namespace wmma = nvcuda::wmma;
 
         __global__ void k(cuda::std::uint64_t seed, __half* h, __nv_bfloat16* b, __nv_fp8_e4m3* e,
                           thrust::complex<float>* z, float* x, cuuint64_t n) {
           curandStatePhilox4_32_10_t state;
           curand_init(seed, threadIdx.x, 0, &state);
-          nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> tile;
-          nvcuda::wmma::fill_fragment(tile, curand_normal(&state) + float(*h) + float(*b) + float(*e));
-          nvcuda::wmma::store_matrix_sync(x, tile, 16, nvcuda::wmma::mem_row_major);
-          auto [sum, count] = std::make_tuple(cub::BlockReduce<float, 128>().Sum(abs(*z)), std::popcount(n));
+          wmma::fragment<wmma::accumulator, 16, 16, 16, float> tile;
+          wmma::fill_fragment(tile, curand_normal(&state) + float(*h) + float(*b) + float(*e));
+          wmma::store_matrix_sync(x, tile, 16, wmma::mem_row_major);
+          float total = cub::BlockReduce<float, 128>().Sum(abs(*z));
+          auto [sum, count] = std::make_tuple(total, std::popcount(n));
           auto warp = cg::tiled_partition<32>(cg::this_thread_block());
-          cuda::atomic_ref<float>(std::span(x, n)[1]) += cg::reduce(warp, sum * count, cg::plus<float>());
+          sum = cg::reduce(warp, sum * count, cg::plus<float>());
+          cuda::atomic_ref<float>(std::span(x, n)[1]) += sum;
           x[2] = std::optional<float>().value_or(INFINITY);
         }"""
     project.kernel(source, 'std = "c++20"', targets=PTX)

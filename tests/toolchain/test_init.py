@@ -5,7 +5,7 @@ import tomllib
 from tests.project import KERNEL
 
 FILES = {
-    "plain.cu": '#include "util/twice.h"\nnamespace n { __global__ void one(int* x) { *x = TWICE; } }',
+    "plain.cu": '#include "util/twice.h"\nnamespace n { __global__ void one(int x[TWICE]) {} }',
     "include/util/twice.h": "#define TWICE 2\n",
     "2 overloads é.cu": "__global__ void over(int) {}\n__global__ void over(float) {}",
     "templates.cu": "template <class T, int N> __global__ void fill(T*) {}",

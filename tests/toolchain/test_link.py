@@ -84,8 +84,8 @@ def test_each_target_takes_the_cubin_that_fits_it(linking):
 
 def test_a_shared_source_is_compiled_once_for_each_target(project):
     tables = "".join(
-        f'[kernels.{name}]\nsource = "{name}.cu"\nentry = "k"\nlink = ["f.cu"]\ntargets = {targets}\n'
-        for name, targets in (("a", ["sm_80", "sm_90"]), ("b", ["sm_90"]))
+        f'[kernels.{name}]\nsource = "{name}.cu"\nentry = "k"\nlink = ["f.cu"]\ntargets = {own}\n'
+        for name, own in (("a", ["sm_80", "sm_90"]), ("b", ["sm_90"]))
     )
     for name, text in {"kernels.toml": HEADER + tables, "a.cu": CALLER, "b.cu": CALLER}.items():
         project.write(name, text)

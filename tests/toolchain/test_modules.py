@@ -120,7 +120,8 @@ def test_params_and_jinjas_inheritance(project, driver, fresh_import):
     )
     project.write("parts/extra.j2", "__global__ void extra() {}")
     template = """{% extends 'parts\\\\base.j2' %}{% block body %}
-        {{ ops.op('neg', T) }}{% if T == 'int' %}{% include 'parts/extra.j2' %}{% endif %}{% endblock %}"""
+        {{ ops.op('neg', T) }}
+        {% if T == 'int' %}{% include 'parts/extra.j2' %}{% endif %}{% endblock %}"""
     project.module(template, 'params = { T = ["int", "float"] }', file="m.cu.j2")
     assert project.build()["variants"] == 3
     neg = fresh_import("build", "pkg").m.neg

@@ -9,7 +9,7 @@ FILES = {
     "kernels.toml": HEADER + '[kernels.k]\nsource = "src/k.cu.j2"\ninclude_dirs = ["include"]\n',
     "src/k.cu.j2": '// café\n#include "a.h"\n{% include "body.j2" %}\n',
     "src/body.j2": "// café\n__global__ void k(int* x) { *x = a(*x); }\n",
-    "src/a.h": "// café\n#include <b.h>\n__device__ int a(int n) {\n  assert(n);\n  return b(n);\n}\n",
+    "src/a.h": "// café\n#include <b.h>\n__device__ int a(int n) {\nassert(n); return b(n); }\n",
     "include/b.h": '// café\n#include "../lib/c.h"\n__device__ int b(int n) { return n + C; }\n',
     "lib/c.h": "// café\n#define C 7\n",
 }
