@@ -22,12 +22,11 @@ _MAGIC: dict[bytes, Kind] = {
     b"\xed\x43\x4e\x7f": "ltoir",
 }
 _ELF = b"\x7fELF"
-_ELF_KIND = struct.Struct("<16xHH")
-_RELOCATABLE, _CUDA = 1, 190
+_RELOCATABLE, _CUDA = b"\x01\x00", b"\xbe\x00"  # its type and its machine
 _COFF_MACHINES = (b"\x64\x86", b"\x64\xaa")
 
 _SYMBOL = struct.Struct("<IBBHQQ")
-_GLOBAL = 1
+_LOCAL, _GLOBAL = 0, 1
 _VARIABLES = (1, 13)  # the second is NVIDIA's, in relocatable code
 
 
@@ -40,14 +39,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Symbols:
-    defined: set[str]  # for other files to use, and not weakly
-    undefined: set[str]
-    variables: dict[str, int]  # the size of each
+    defined: set[str] = field(default_factory=set)  # for other files to use, and not weakly
+    undefined: set[str] = field(default_factory=set)
+    private: list[str] = field(default_factory=list)  # a link may leave several of one name
+    variables: dict[str, int] = field(default_factory=dict)  # the size of each
 
 
 def kind_of(data: bytes) -> Kind | None:
-    if data.startswith(_ELF) and len(data) >= _ELF_KIND.size:
-        return "cubin" if _ELF_KIND.unpack_from(data)[1] == _CUDA else "object"
+    if data.startswith(_ELF):
+        return "cubin" if data[18:20] == _CUDA else "object"
     if data.startswith(_COFF_MACHINES):
         return "object"
     if kind := next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None):
@@ -57,7 +57,7 @@ def kind_of(data: bytes) -> Kind | None:
 
 def is_linked_elf(data: bytes) -> bool:
     """As a whole-program cubin, a shared library or a program is."""
-    return data.startswith(_ELF) and _ELF_KIND.unpack_from(data)[0] != _RELOCATABLE
+    return data.startswith(_ELF) and data[16:18] != _RELOCATABLE
 
 
 def capability_of_cubin(cubin: bytes) -> int:
@@ -81,11 +81,13 @@ def read_symbols(cubin: bytes) -> Symbols:
 def _read_symbols(cubin: bytes) -> Symbols:
     elf: Any = ELFFile(io.BytesIO(cubin))
     table, names = (elf.get_section_by_name(name).data() for name in (".symtab", ".strtab"))
-    symbols = Symbols(set(), set(), {})
+    symbols = Symbols()
     for name_at, info, _, section, _, size in _SYMBOL.iter_unpack(table):
         name = names[name_at : names.index(0, name_at)].decode(errors="replace")
         if info >> 4 == _GLOBAL:
             (symbols.defined if section else symbols.undefined).add(name)
+        elif info >> 4 == _LOCAL and section:
+            symbols.private.append(name)
         if section and info & 0xF in _VARIABLES:
             symbols.variables[name] = size
     return symbols

@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 
 from aotc.cli.messages import print_message
 from aotc.codegen.names import identifier, unused
-from aotc.manifest.files import TEMPLATE_SUFFIXES
 from aotc.pipeline.survey import Surveyed
 from aotc.toolchain.inputs import with_real_paths
+from aotc.toolchain.log import Diagnostic
 
 
 class Tables:
@@ -25,13 +25,11 @@ class Tables:
         self._taken = {"runtime", "TYPE_CHECKING"}
 
     def add(self, file: Surveyed) -> None:
+        if file.fault:
+            self._add_broken(file, file.fault)
+            return
         plain = [kernel for kernel in file.declared if kernel.template is None]
         built = [kernel.name.rpartition("::")[2] for kernel in file.kernels]
-        if file.source.endswith(TEMPLATE_SUFFIXES):  # which cannot be tried without its params
-            built = [kernel.name for kernel in plain]
-        elif file.fault:
-            self._add_broken(file)
-            return
         is_simple = sorted(built) == sorted(kernel.name for kernel in plain) and not file.varies
         if built and (self._only_modules or not is_simple):
             self._add("modules", _stem(file), file)
@@ -46,10 +44,8 @@ class Tables:
         if not built and not templates:
             print_message("remark", file.source, "holds no kernel, so it gets no table.")
 
-    def _add_broken(self, file: Surveyed) -> None:
-        assert file.fault
+    def _add_broken(self, file: Surveyed, fault: Diagnostic) -> None:
         self._add("modules", _stem(file), file, is_on=False)
-        fault = file.fault
         place = (fault.file or file.source) + (f":{fault.line}" if fault.line else "")
         lines = [fault.message, fault.remedy, f"The table of {file.source} is commented out."]
         print_message("warning", with_real_paths(place), "\n  ".join(filter(None, lines)))

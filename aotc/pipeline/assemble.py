@@ -31,7 +31,7 @@ def assemble(
         kind="fatbin",
         data=_pack(planned, targets, results, compress),
         targets=tuple(targets),
-        variables=_variables([planned, *planned.sources], compiled, results),
+        variables=_variables([planned, *planned.sources], compiled, linked),
         pieces=tuple(_pieces(planned, compiled, linked, compress)) if is_relocatable else (),
         undefined=tuple(map(demangle, undefined)),
     )
@@ -66,19 +66,18 @@ def _pack(planned: PlannedUnit, targets: Sequence[str], results: Results, compre
 
 
 def _variables(
-    units: Sequence[PlannedUnit], compiled: Mapping[PlannedUnit, Results], results: Results
+    units: Sequence[PlannedUnit], compiled: Mapping[PlannedUnit, Results], linked: Results
 ) -> tuple[Variable, ...]:
-    """Of two with one name, as static ones may have, the first."""
-    is_open = all(result.is_relocatable for result in results.values())
-    kept = {symbol for result in results.values() for symbol in result.variable_sizes}
-    by_name: dict[str, Variable] = {}
+    kept = {symbol for result in linked.values() for symbol in result.variable_sizes}
+    by_name: dict[str, dict[str, Variable]] = {}  # and then by symbol
     for planned in units:
         interfaces = [result.interface for result in compiled[planned].values()]
         for interface in interfaces if planned.unit.is_module else interfaces[:1]:
             for variable in interface.variables if interface else ():
-                if is_open or variable.symbol in kept:
-                    by_name.setdefault(variable.name, variable)
-    return tuple(by_name.values())
+                if variable.symbol in kept:
+                    by_name.setdefault(variable.name, {}).setdefault(variable.symbol, variable)
+    # Two linked files may each have a static variable of one name.
+    return tuple(v for alike in by_name.values() for v in alike.values() if len(alike) == 1)
 
 
 def _pieces(

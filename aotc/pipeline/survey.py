@@ -10,7 +10,7 @@ from pathlib import Path
 
 from aotc.binary.mangling import KernelName, kernel_name
 from aotc.binary.objects import Symbols, read_symbols
-from aotc.manifest.files import decode, read_bytes
+from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.model import Options
 from aotc.manifest.targets import default_targets
 from aotc.pipeline.request import Limits
@@ -53,6 +53,9 @@ class _Surveyor:
 
     def survey(self, source: str) -> Surveyed:
         found = Surveyed(source, declared_kernels(self._texts[source]), Options())
+        if source.endswith(TEMPLATE_SUFFIXES):  # which cannot be tried without its params
+            plain = [kernel for kernel in found.declared if kernel.template is None]
+            return replace(found, kernels=[KernelName(k.name, None, None) for k in plain])
         while True:
             targets, outcomes = self._on_enough_targets(source, found.options)
             built = {name: o for name, o in outcomes.items() if isinstance(o, Compiled)}
@@ -127,9 +130,7 @@ class _Surveyor:
             unit = Unit(source, self._texts[source], replace(options, relocatable=True), ())
             (outcome,) = self._compile(unit, self._defaults[-1:]).values()
             self._symbols[source, options] = (
-                read_symbols(outcome.cubin)
-                if isinstance(outcome, Compiled)
-                else Symbols(set(), set(), {})
+                read_symbols(outcome.cubin) if isinstance(outcome, Compiled) else Symbols()
             )
         return self._symbols[source, options]
 

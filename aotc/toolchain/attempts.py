@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from aotc.binary.calls import CallGraph
 from aotc.toolchain.host_code import is_host_code
+from aotc.toolchain.inputs import is_toolkits
 from aotc.toolchain.job import Output, Unit
 from aotc.toolchain.log import NAME_MAP, Diagnostic, read_diagnostics
 
@@ -43,12 +44,16 @@ def _attempts(unit: Unit, compile: Callable[[Unit], Output]) -> Iterator[Attempt
     if any(_MAY_BE_STANDARD.search(error.message) for error in errors):
         more = replace(unit, standard="c++")
         yield more, compile(more)
-    # A source that was written for NVRTC may define the standard names for itself.
-    first = errors[0]
-    if not (_LACKS_SOMETHING.search(first.message) or first.file in ("", NAME_MAP)):
+    if _may_be_a_clash(errors[0]):
         for less in (replace(unit, standard="included"), replace(unit, standard="none")):
-            if not is_host_code(first):
-                yield less, compile(less)
+            yield less, compile(less)
+
+
+def _may_be_a_clash(error: Diagnostic) -> bool:
+    """A source that was written for NVRTC may define the standard names for itself."""
+    if is_host_code(error) or error.file in ("", NAME_MAP):
+        return False
+    return is_toolkits(error.file) or not _LACKS_SOMETHING.search(error.message)
 
 
 def _with_dynamic_parallelism(
@@ -65,7 +70,8 @@ def _with_dynamic_parallelism(
     # NVRTC takes a host function for a device function that no kernel happens to call.
     calls = CallGraph(again.ptx)
     reached = {function for kernel in calls.kernels for function in calls.reached_from(kernel)}
-    is_device_only = set() != calls.functions_that_mention("LaunchDevice") <= reached
+    launchers = calls.functions_that_mention("LaunchDevice")
+    is_device_only = bool(launchers) and launchers <= reached
     return (linked, again) if is_device_only or unit.options.compiler == "nvcc" else (unit, output)
 
 

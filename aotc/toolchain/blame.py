@@ -29,6 +29,8 @@ from aotc.toolchain.remedies import missing_kernel, with_remedy
 _ENTRIES = "__aotc_entries"
 _INSTANTIATED_BY = re.compile(rf"\s*at line (\d+) of {_ENTRIES}")
 _NAMED_BY = re.compile(rf"\s*at line \d+ of {NAME_MAP}")
+# A source that was written for NVRTC defines INFINITY and its like for itself.
+_REDEFINES_OURS = re.compile(r"incompatible redefinition of macro .* of <toolkit:1>")
 _INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.*?)[>"]')
 _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
@@ -54,7 +56,7 @@ def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
     return [
         _placed(_with_named_entries(diagnostic, symbols), job.unit)
         for diagnostic in read_diagnostics(output.log)
-        if diagnostic.file != NAME_MAP
+        if diagnostic.file != NAME_MAP and not _REDEFINES_OURS.match(diagnostic.message)
     ]
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import time
+from collections import Counter
 from dataclasses import replace
 
 from aotc.binary.cubin import read_cubin
+from aotc.binary.mangling import demangle
 from aotc.binary.objects import Part, read_symbols
 from aotc.toolchain import nvjitlink
 from aotc.toolchain.job import Compiled, Failed, Finished, Link, Refusal
@@ -45,9 +47,11 @@ def _link(job: Link) -> Compiled:
         faults = explain_link(job, linked.log)
         undefined = undefined_symbols(linked.log)
         if job.options.relocatable and len(undefined) == len(faults):
-            return replace(result, undefined=tuple(undefined))
+            variables = _nameable_variables(own, [source.cubin for _, source in job.sources])
+            return replace(result, undefined=tuple(undefined), variable_sizes=variables)
         raise Refusal(*faults)
 
+    variables = _nameable_variables(own, [linked.image])
     functions, spills = read_cubin(linked.image).functions, _spills(job, linked.log)
     if lost := [e.function.symbol for e in own.entries if e.function.symbol not in functions]:
         message = f"the linker left out the kernel {lost[0]}"
@@ -66,10 +70,22 @@ def _link(job: Link) -> Compiled:
             for entry in own.entries
             for symbol in [entry.function.symbol]
         ),
-        variable_sizes=read_symbols(linked.image).variables,
+        variable_sizes=variables,
         diagnostics=tuple(diagnostics),
         is_relocatable=False,
     )
+
+
+def _nameable_variables(own: Compiled, cubins: list[bytes]) -> dict[str, int]:
+    """Two files may each have something static of one name, and a driver would pick either."""
+    tables = list(map(read_symbols, cubins))
+    names = (name for table in tables for name in (*table.private, *table.defined))
+    counts = Counter(re.sub(r"\$\d+$", "", name) for name in names)  # LTO numbers them
+    for symbol in (entry.function.symbol for entry in own.entries):
+        if counts[symbol] > 1:
+            message = f"a linked file also has a kernel `{demangle(symbol)}`, and one is static"
+            raise Refusal(Diagnostic("error", message, remedy="Rename one of the two."))
+    return {n: size for table in tables for n, size in table.variables.items() if counts[n] <= 1}
 
 
 def _parts(job: Link, *, as_ir: bool) -> list[Part]:

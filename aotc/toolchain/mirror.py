@@ -59,27 +59,38 @@ def _unreadable(name: str) -> Refusal:
 
 def _mirror(top: Path, copies: dict[str, bytes]) -> Path:
     """Returns the working directory's place in it."""
-    cwd = Path.cwd()
     for name, data in copies.items():
         try:
-            copy = _open_up(top, cwd, Path(name).parent) / Path(name).name
-            copy.unlink()
-            copy.write_bytes(data)
+            real = Path.cwd()
+            for part in Path(name).parts:
+                entry, real = real / part, (real / part).resolve()
+                if entry.is_symlink():  # it must lead to the mirror too
+                    _vacated(top, entry).symlink_to(_reflected(top, real))
+            _vacated(top, real).write_bytes(data)
         except OSError:  # as where the system allows no links
             raise _unreadable(name) from None
-    return top.joinpath(*cwd.parts[1:])
+    return _folder_of_links(top, Path.cwd())
 
 
-def _open_up(top: Path, cwd: Path, folder: Path) -> Path:
-    """Make each folder on the way a folder of links, so that nothing is written through one."""
-    real, mirrored = Path(cwd.anchor), top
-    for part in (".", *cwd.parts[1:], *folder.parts):
-        real /= part
-        mirrored = mirrored / part if part != ".." else max(mirrored.parent, top)
-        if mirrored.is_symlink():
-            mirrored.unlink()
-        mirrored.mkdir(exist_ok=True)
-        for entry in os.listdir(real):
-            if not os.path.lexists(mirrored / entry):
-                (mirrored / entry).symlink_to(real / entry)
-    return mirrored
+def _reflected(top: Path, real: Path) -> Path:
+    return top.joinpath(*real.parts[1:])
+
+
+def _vacated(top: Path, real: Path) -> Path:
+    """Its place in the mirror, where a write can reach nothing real."""
+    place = _folder_of_links(top, real.parent) / real.name
+    place.unlink()
+    return place
+
+
+def _folder_of_links(top: Path, real: Path) -> Path:
+    place = _reflected(top, real)
+    if real.parent != real:
+        _folder_of_links(top, real.parent)
+    if place.is_symlink():
+        place.unlink()
+        place.mkdir()
+    if not os.listdir(place):
+        for name in os.listdir(real):
+            (place / name).symlink_to(real / name)
+    return place

@@ -31,7 +31,8 @@ class Signatures:
             own = (s for s in functions if not is_in_library(kernel_name(s).name.split("::")))
             self.symbols = sorted(own, key=source_name)
             self._names = [kernel_name(symbol).expression for symbol in self.symbols]
-            self.prototypes = list(self._debug.lowered_names) or [""] * len(self.symbols)
+            lowered = self._debug.lowered_names if self.symbols else ()
+            self.prototypes = list(lowered) or [""] * len(self.symbols)
         else:
             self._names = list(job.unit.entries)
             count = len(self._names)
@@ -61,8 +62,6 @@ class Signatures:
         """Names and layouts come from DWARF, which mostly costs a second compile."""
         unit, names = self._job.unit, None
         if unit.is_module:
-            if not self.symbols:
-                return self._compile_with_dwarf(())
             # C++ cannot name every kernel that it can define. Then DWARF must do by itself.
             output = self._compile_with_dwarf(list(map(probe.expression_for, self._names)))
             if output.succeeded:

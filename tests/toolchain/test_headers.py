@@ -36,6 +36,7 @@ def test_what_nvcc_shows_with_no_include(project):
     [
         "typedef unsigned long long uint64_t;",
         "typedef long long int64_t;",
+        "#define INFINITY __int_as_float(0x7f800000)",
         "__device__ float M_PI = 3.14f;",
         "namespace std { template <class T> struct numeric_limits {}; }",
         "#include <cuda/std/cstdint>\nstatic_assert(sizeof(atomicAdd((uint64_t*)0, 1)) == 8);",
@@ -54,6 +55,7 @@ def test_its_errors_are_still_its_own(project):
 
 def test_the_users_own_headers_come_first(project):
     project.write("include/stdint.h", "#define OWN 7\n")
+    project.write("include/limits.h", "#include <unasked.h>\n")
     source = "#include <stdint.h>\n__global__ void k(int* x) { *x = OWN; }"
     project.kernel(source, 'include_dirs = ["include"]', targets=PTX).build()
     assert ", 7;" in project.code()

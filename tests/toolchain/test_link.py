@@ -125,6 +125,17 @@ def test_a_linked_source_gets_the_params_and_shows_its_variables(project, driver
         assert driver.launch().variables["gain"] == struct.pack(code, 3)
 
 
+@pytest.mark.parametrize("lto", ["false", "true"])
+def test_a_static_name_that_two_files_use_is_never_guessed(project, driver, fresh_import, lto):
+    shared = "static __device__ int same; inline __device__ int one;\n"
+    project.write("f.cu", shared + "__device__ float f(float) { return same++ + one; }")
+    source = shared + CALLER.replace("f(*x)", "f(same++)")
+    project.kernel(source, f'link = ["f.cu"]\nlto = {lto}').build()
+    assert list(fresh_import("build", "pkg").k.globals) == ["one"]
+    project.write("f.cu", CALLEE + "static __global__ void k(float* x) { *x = 1; }")
+    assert "a linked file also has a kernel `k(float*)`" in project.failure()
+
+
 @pytest.mark.parametrize("settings", ["", "lto = true", 'compiler = "nvcc"'])
 def test_sources_keep_the_ptx_fallback(linking, driver, fresh_import, settings):
     project = linking("f.cu", settings=settings, targets=WITH_PTX)

@@ -69,10 +69,13 @@ def test_spaces_accents_and_backslashes_in_paths(project, clean):
 
 def test_a_header_behind_a_link_is_left_as_it_was(project, clean):
     save(project, FORMS["bom"])
-    (project.root / "lib").rename(project.root / "real")
-    (project.root / "lib").symlink_to("real")
+    (project.root / "real").mkdir()
+    for name in ("include", "lib"):
+        (project.root / name).rename(project.root / "real" / name)
+    (project.root / "include").symlink_to("real/include")
+    project.write("lib/c.h", "#error `..` leads out of the link's target, not out of the link")
     assert cubin(project) == clean
-    assert (project.root / "real" / "c.h").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert (project.root / "real/lib/c.h").read_bytes().startswith(b"\xef\xbb\xbf")
 
 
 def test_errors_keep_their_lines(project):

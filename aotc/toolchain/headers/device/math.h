@@ -1,2 +1,2 @@
 #pragma once
-#include <cmath>
+#include "cmath"

@@ -1,2 +1,2 @@
 #pragma once
-#include <string.h>
+#include "string.h"

@@ -1,5 +1,5 @@
 #pragma once
 // NVRTC declares printf by itself.
-#include <stddef.h>
+#include "stddef.h"
 
 #define EOF (-1)

@@ -1,7 +1,7 @@
 #pragma once
 // NVRTC declares malloc, free and abs by itself.
-#include <stddef.h>
-#include <sys/types.h>
+#include "stddef.h"
+#include "sys/types.h"
 
 #define EXIT_SUCCESS 0
 #define EXIT_FAILURE 1

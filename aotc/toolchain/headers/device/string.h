@@ -1,3 +1,3 @@
 #pragma once
 // NVRTC declares memcpy and memset by itself, and device code can call no others.
-#include <stddef.h>
+#include "stddef.h"

@@ -1,3 +1,3 @@
 #pragma once
 // NVRTC declares clock by itself.
-#include <sys/types.h>
+#include "sys/types.h"
