@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
@@ -13,12 +13,8 @@ from aotc.binary.ctype import Argument, Variable
 from aotc.binary.dwarf_types import Die, convert, is_const, name_of, spell, target_of
 from aotc.binary.mangling import qualified_name, without_private_prefix
 
-# The toolkit's own variables and kernels are no part of an interface.
+# The toolkit's own variables are no part of a kernel's interface.
 _LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
-
-
-def is_in_library(qualified_name: Sequence[str]) -> bool:
-    return len(qualified_name) > 1 and qualified_name[0] in _LIBRARY_NAMESPACES
 
 
 class DebugInfo:
@@ -46,7 +42,8 @@ class DebugInfo:
             die, parts = self._definitions.get(own), qualified_name(own)
             if die is None or parts is None or is_const(target_of(die)):
                 continue
-            if not is_in_library(parts) and not parts[0].startswith("__"):
+            in_library = len(parts) > 1 and parts[0] in _LIBRARY_NAMESPACES
+            if not in_library and not parts[0].startswith("__"):
                 yield Variable("::".join(parts), symbol, convert(target_of(die)))
 
 

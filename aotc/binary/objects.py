@@ -52,7 +52,7 @@ def kind_of(data: bytes) -> Kind | None:
         return "object"
     if kind := next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None):
         return kind
-    return "ptx" if re.search(rb"^\s*\.version \d", data[:4096], re.MULTILINE) else None
+    return "ptx" if re.search(rb"^\s*\.version \d", data, re.MULTILINE) else None
 
 
 def is_linked_elf(data: bytes) -> bool:

@@ -38,13 +38,15 @@ _TAKE_A_VALUE = {
     "-Xcudafe": (),
 }
 _LONG_NAMES = {short: long for long, some in _TAKE_A_VALUE.items() for short in (long, *some)}
-_ATTACHED = re.compile(
-    r"(-[DUI]|-isystem|-include(?=[ =])|--[\w-]+(?:-macro|include|-path))[ =]*(.+)"
-)
+_ATTACHED = re.compile(r"(-[DUI]|-isystem)(.+)")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
+# The values of these may hold spaces, so only what looks like a flag ends one.
+_FREE_TEXT = ("--define-macro", "--include-path", "--pre-include")
+_LOOKS_LIKE_A_FLAG = re.compile(r"-(-\w|[DUIOXLW]|[a-zA-Z]\w\w|[cgGotwx]\d*$)")
 
 # These concern only the host's code, or nvcc's own output files.
 _IRRELEVANT = re.compile(
-    r"-O[0-3s]?|-g|--debug|-c|--compile|--?shared|-m64|--?(cubin|fatbin|ptx|keep)|-[lL][\w/.+-]+"
+    r"-O[0-3s]?|-t\d+|-g|--debug|-c|--compile|--?shared|-m64|--?(cubin|fatbin|ptx|keep)|-[lL][\w/.+-]+"
     r"|--?Wno-deprecated-gpu-targets|--?res(ource)?-usage|--?compress-mode=.*"
     r"|--(optimize|threads|x|output-file|cudart|default-stream|linker-options|fatbin-options)=.*"
     r"|--library(-path)?=.*"
@@ -80,6 +82,8 @@ def translate(written: Sequence[str], key: Key) -> tuple[tuple[str, ...], dict[s
     options: dict[str, Any] = {}
     for flag in _joined(written):
         name, _, value = flag.partition("=")
+        if "\0" in flag or "\n" in flag:
+            raise key.error("a flag holds a line break or a NUL", "Remove it.")
         if flag in ("-rdc=false", "--relocatable-device-code=false"):
             continue
         for pattern, remedy in _REFUSED.items():
@@ -97,21 +101,25 @@ def translate(written: Sequence[str], key: Key) -> tuple[tuple[str, ...], dict[s
 
 
 def _joined(written: Sequence[str]) -> Iterator[str]:
-    """One flag to an item, each with its value."""
-    words = (word for item in written for word in _words(item.strip()))
-    for word in words:
-        name, equals, value = word.partition("=")
-        if name in _LONG_NAMES:
-            yield f"{_LONG_NAMES[name]}={value if equals else next(words, '')}"
-        elif (attached := _ATTACHED.fullmatch(word)) and attached[1] in _LONG_NAMES:
-            yield f"{_LONG_NAMES[attached[1]]}={attached[2]}"
-        else:
-            yield word
+    """One flag to an item, by its long name and with its value.
 
-
-def _words(item: str) -> list[str]:
-    """`-O3 -Xptxas -v` is three words, but `-Xcompiler=-O3 -Wall` and `-DA=1 -2` are one."""
-    first, _, rest = item.partition(" ")
-    if _ATTACHED.fullmatch(item) or re.match(r"-X\w+=|--\w+-options=|[^-]", item):
-        return [item]
-    return [first, *_words(rest.strip())] if rest else [first]
+    An item may be one word, as in a list of arguments, or many, as in a shell.
+    """
+    items = iter(written)
+    for item in items:
+        words = _WORD.findall(item)
+        while words:
+            word = words.pop(0)
+            name, equals, value = word.partition("=")
+            if name not in _LONG_NAMES and (attached := _ATTACHED.fullmatch(word)):
+                name, value = attached[1], attached[2]
+            elif name not in _LONG_NAMES:
+                yield word
+                continue
+            elif not equals:
+                value = words.pop(0) if words else next(items, "").strip()
+            name = _LONG_NAMES[name]
+            while name in _FREE_TEXT and words and not _LOOKS_LIKE_A_FLAG.match(words[0]):
+                value += f" {words.pop(0)}"
+            is_quoted = name != "--define-macro" and re.fullmatch(r"""(["']).*\1""", value)
+            yield f"{name}={value[1:-1] if is_quoted else value}"

@@ -26,7 +26,12 @@ _SWITCHES = ("fast_math", "debug", "lineinfo", "verbose", "std_headers", "lto", 
 
 
 def read_options(table: Table, inherited: Options, root: Path) -> Options:
-    flags, implied = translate(table.strings("flags", '["--fmad=false"]'), table.key / "flags")
+    line = table.values.get("flags")
+    written = [line] if isinstance(line, str) else table.strings("flags", '["--fmad=false"]')
+    flags, implied = translate(written, table.key / "flags")
+    if implied.get("std", _STANDARDS[0]) not in _STANDARDS:
+        remedy = f"Use one of: {', '.join(_STANDARDS)}."
+        raise (table.key / "flags").error(f"-std={implied['std']} is not a choice", remedy)
     given: dict[str, Any] = {
         "compiler": table.choice("compiler", ("nvrtc", "nvcc")),
         "std": table.choice("std", _STANDARDS),

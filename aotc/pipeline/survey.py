@@ -18,7 +18,7 @@ from aotc.pipeline.workers import Workers
 from aotc.runtime.compatibility import architecture, capability_of
 from aotc.toolchain import host_code, nvcc_installation, nvrtc
 from aotc.toolchain.declarations import DeclaredKernel, declared_kernels
-from aotc.toolchain.inputs import files_below
+from aotc.toolchain.inputs import files_below, is_toolkits
 from aotc.toolchain.job import Compiled, Failed, Job, Unit
 from aotc.toolchain.log import Diagnostic
 
@@ -50,6 +50,7 @@ class _Surveyor:
         self._workers = workers
         self._defaults = default_targets(nvrtc.supported_capabilities())
         self._symbols: dict[tuple[str, Options], Symbols] = {}
+        self._headers: set[str] = set()  # what the last compiles read
 
     def survey(self, source: str) -> Surveyed:
         found = Surveyed(source, declared_kernels(self._texts[source]), Options())
@@ -90,19 +91,23 @@ class _Surveyor:
                 return targets, outcomes
             # It may use what only one GPU has.
             targets = tuple(f"{t}a" for t in targets if "sm_" in t and capability_of(t) >= 90)
-        elif not failures and "__CUDA_ARCH" not in unit.text:
+        elif not failures and not self._asks_for_the_architecture(unit):
             return targets, outcomes
         others = [target for target in targets if architecture(target) not in outcomes]
         return targets, outcomes | self._compile(unit, others)
 
+    def _asks_for_the_architecture(self, unit: Unit) -> bool:
+        headers = (Path(name) for name in self._headers if not is_toolkits(name))
+        texts = [header.read_text(errors="replace") for header in headers if header.is_file()]
+        return any("__CUDA_ARCH" in text for text in (unit.text, *texts))
+
     def _compile(self, unit: Unit, targets: Sequence[str]) -> dict[str, Compiled | Failed]:
         names = list(dict.fromkeys(map(architecture, targets)))
         jobs = [Job(unit, name, wants_interface=False) for name in names]
-        done = {
-            job.architecture: f.outcome
-            for job, f in self._workers.run(lambda: jobs.pop() if jobs else None)
-        }
-        return {name: done[name] for name in names}
+        finished = self._workers.run(lambda: jobs.pop() if jobs else None)
+        done = {job.architecture: result for job, result in finished}
+        self._headers = {header for result in done.values() for header in result.inputs}
+        return {name: done[name].outcome for name in names}
 
     def _remedied(self, source: str, options: Options, fault: Diagnostic) -> Options:
         """As they were, if there is nothing more to try."""

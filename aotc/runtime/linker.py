@@ -24,7 +24,7 @@ _FALLBACKS = ("ptx", "binary")  # CUjit_fallback
 _SUFFIXES = {"": 0, "a": 0x10000, "f": 0x20000}  # what each adds to a CUjit_target
 _MAGIC = {b"!<arch>\n": "library", b"\x50\xed\x55\xba": "fatbin", b"\x64\x86": "object"}
 _RELOCATABLE, _CUDA = b"\x01\x00", b"\xbe\x00"  # an ELF file's type and machine
-_ENOUGH_TO_TELL = 4096
+_ENOUGH_TO_TELL = 1 << 20  # PTX may open with a long comment
 
 
 class Linker:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -82,6 +83,8 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
 
     signatures = Signatures(job, output, functions, compile)
     diagnostics = place_warnings(job, output)
+    if unit.is_module and unit.options.compiler == "nvrtc":
+        diagnostics += _tests_for_nvcc(unit)
     if unit.options.verbose:
         diagnostics.append(verbose_remark(f"the compiler's log for {target}", output.log))
     return Compiled(
@@ -98,6 +101,14 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
         ir=_ir(job, compile) if job.wants_ir else b"",
         function_spills=by_function if is_relocatable else {},
     )
+
+
+def _tests_for_nvcc(unit: Unit) -> list[Diagnostic]:
+    """Such a test could leave a kernel out of a module, and nothing else would tell."""
+    if not re.search(r"(?m)^\s*#\s*(el)?if(?!.*__CUDACC).*\b__NVCC__\b", unit.text):
+        return []
+    message = "it tests __NVCC__, which NVRTC does not define, so kernels may be missing"
+    return [Diagnostic("warning", message, remedy='Test __CUDACC__, or set compiler = "nvcc".')]
 
 
 def _ir(job: Job, compile: Invoke) -> bytes:

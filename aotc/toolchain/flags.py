@@ -28,13 +28,26 @@ def split_defines(options: Options) -> tuple[Options, str]:
 
     Flags come before the compiler's own header, which a macro named `T` or `size` would break.
     """
-    early = tuple(pair for pair in options.defines if _CONFIGURES_CUDA.match(pair[0]))
-    late = [
-        f"#define {name} {value}\n\n"
-        for name, value in options.defines
-        if (name, value) not in early
-    ]
-    return replace(options, defines=early), "".join(late)
+    defines, flags = list(options.defines), list(_own_flags(options))
+    is_undefined = any(flag.startswith("--undefine-macro") for flag in flags)
+    for flag in () if options.compiler == "nvcc" or is_undefined else tuple(flags):
+        if defined := re.fullmatch(r"--define-macro=([^=]+)(?:=(.*))?", flag):
+            defines.append((defined[1], "1" if defined[2] is None else defined[2]))
+            flags.remove(flag)
+    early = tuple(pair for pair in defines if _CONFIGURES_CUDA.match(pair[0]))
+    late = [f"#define {name} {value}\n\n" for name, value in defines if (name, value) not in early]
+    return replace(options, defines=early, flags=tuple(flags)), "".join(late)
+
+
+def float_settings(options: Options) -> dict[str, bool]:
+    """Those that are not the default, by nvJitLink's names. LTO-IR does not carry them all."""
+    defaults = {"ftz": False, "prec-div": True, "prec-sqrt": True, "fma": True}
+    is_fast = options.fast_math or any(flag.endswith("-use_fast_math") for flag in options.flags)
+    settings = defaults | ({"ftz": True, "prec-div": False, "prec-sqrt": False} if is_fast else {})
+    for flag in options.flags:
+        if match := re.fullmatch(r"--(ftz|prec-div|prec-sqrt|fma)d?=(\w+)", flag):
+            settings[match[1]] = match[2] in ("true", "1")
+    return {name: is_on for name, is_on in settings.items() if is_on != defaults[name]}
 
 
 def flags_for(options: Options) -> list[str]:

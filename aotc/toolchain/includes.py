@@ -98,7 +98,7 @@ def include_chain(listing: str, source: str, header: str) -> list[str]:
 def _pairs(listing: str, source: str) -> Iterator[tuple[str, str]]:
     """Each header, after the file that included it."""
     for *_, includer, header in _stacks(listing, source):
-        if not header.startswith(("__nv_", "__aotc_")):
+        if not header.startswith(("__nv_", "__aotc_")) or os.path.isfile(header):  # else in memory
             yield includer, header
 
 

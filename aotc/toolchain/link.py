@@ -11,6 +11,7 @@ from aotc.binary.cubin import read_cubin
 from aotc.binary.mangling import demangle
 from aotc.binary.objects import Part, read_symbols
 from aotc.toolchain import nvjitlink
+from aotc.toolchain.flags import float_settings
 from aotc.toolchain.job import Compiled, Failed, Finished, Link, Refusal
 from aotc.toolchain.libraries import device_runtime
 from aotc.toolchain.link_errors import explain_link, undefined_symbols
@@ -36,7 +37,7 @@ def run_link(job: Link) -> Finished:
 
 def _link(job: Link) -> Compiled:
     own = job.sources[0][1]
-    parts, options = _parts(job, as_ir=job.options.lto), _options(job)
+    parts, options = _parts(job, as_ir=job.options.lto), _options(job, lto=job.options.lto)
     linked = nvjitlink.link(parts, options)
     # It adds 190 KB even when nothing uses it, so it waits until something is missed.
     needs_device_runtime = any(map(_IN_DEVICE_RUNTIME.match, undefined_symbols(linked.log)))
@@ -96,11 +97,11 @@ def _parts(job: Link, *, as_ir: bool) -> list[Part]:
     return [*compiled, *job.files]
 
 
-def _options(job: Link) -> list[str]:
+def _options(job: Link, *, lto: bool) -> list[str]:
     """Those that steer code generation bear on PTX and LTO-IR. A source's compile has them too."""
     options = job.options
     switches = {
-        "-lto": options.lto,
+        "-lto": lto,
         "-g": options.debug,
         "-lineinfo": options.lineinfo and not options.debug,
         "-verbose": options.verbose,
@@ -114,6 +115,7 @@ def _options(job: Link) -> list[str]:
         *(f"-arch=sm_{job.architecture}", "-no-cache", "-Xptxas=-v"),
         *(flag for flag, is_on in switches.items() if is_on),
         *(f"{flag}{value}" for flag, value in settings.items() if value is not None),
+        *(f"-{name}={int(is_on)}" for name, is_on in float_settings(options).items() if lto),
     ]
 
 
@@ -129,9 +131,8 @@ def _ptx(job: Link) -> str:
     """Only LTO-IR links into PTX. Empty if some input has none."""
     if not all(source.ir for _, source in job.sources):
         return ""
-    options = [flag for flag in _options(job) if flag != "-lto"]
-    ptx = nvjitlink.link(_parts(job, as_ir=True), [*options, "-lto", "-ptx"]).image
+    ptx = nvjitlink.link(_parts(job, as_ir=True), [*_options(job, lto=True), "-ptx"]).image
     # That link overlooks what is undefined, so see that a driver could compile the result.
-    if ptx and nvjitlink.link([Part("the linked PTX", "ptx", ptx)], options).image:
+    if ptx and nvjitlink.link([Part("the linked PTX", "ptx", ptx)], _options(job, lto=False)).image:
         return ptx.decode(errors="surrogateescape")
     return ""

@@ -41,6 +41,8 @@ def run_nvcc(
     options, defines = split_defines(unit.options)
     # nvcc hands its arguments to a shell, so no name of the user's may be among them.
     options = replace(options, include_dirs=tuple(map(mounts.spell, options.include_dirs)))
+    escaped = tuple((name, value.replace(",", "\\,")) for name, value in options.defines)
+    options = replace(options, defines=escaped)  # or nvcc takes the value for a list
     beside = mounts.spell(posixpath.dirname(unit.source))
     stem = re.sub(r"\W", "_", unit.source, flags=re.ASCII)[-100:]
     with tempfile.TemporaryDirectory() as scratch:

@@ -34,7 +34,7 @@ def _remedy(message: str, options: Options) -> str:
             return "Leave `std_headers` on, or use libcu++'s headers, such as <cuda/std/cstdint>."
         return "Add its folder to `include_dirs`: a path from the manifest, or python:PACKAGE/PATH."
     if message.startswith('namespace "std" has no member') and options.compiler == "nvrtc":
-        return 'Include its header; or else use libcu++\'s cuda::std, or set compiler = "nvcc".'
+        return 'Check its #include and `std`; or else use cuda::std, or set compiler = "nvcc".'
     if re.search(r"not supported on \.target|requires \.target", message):
         return "Give the kernel its own `targets`, or guard the code with __CUDA_ARCH__."
     if message.startswith("Optimized debugging"):

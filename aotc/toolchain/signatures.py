@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from aotc.binary import ptx
 from aotc.binary.ctype import Argument, Interface, Scalar
 from aotc.binary.cubin import Function
-from aotc.binary.dwarf import DebugInfo, is_in_library
+from aotc.binary.dwarf import DebugInfo
 from aotc.binary.mangling import kernel_name, source_name
 from aotc.toolchain import probe
 from aotc.toolchain.invoke import Invoke
 from aotc.toolchain.job import Job, Output, Refusal
 from aotc.toolchain.log import Diagnostic, read_diagnostics
+
+# Including or calling these instantiates kernels of their own.
+_IN_A_LIBRARY = re.compile(r"cub::|thrust::|cuda::(\w+::)*__")
 
 
 class Signatures:
@@ -28,7 +32,7 @@ class Signatures:
         self._functions = functions
         self._compile = compile
         if job.unit.is_module:
-            own = (s for s in functions if not is_in_library(kernel_name(s).name.split("::")))
+            own = (s for s in functions if not _IN_A_LIBRARY.match(kernel_name(s).name))
             self.symbols = sorted(own, key=source_name)
             self._names = [kernel_name(symbol).expression for symbol in self.symbols]
             lowered = self._debug.lowered_names if self.symbols else ()

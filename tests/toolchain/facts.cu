@@ -96,3 +96,6 @@ VALUES(std::min(3, 4), std::max({1, 7, 2}), clamp(9, 1, 5), std::min(3, 4, great
 VALUES(*max_element(items.begin(), items.end()), bits(*min_element(items.begin(), items.end())), get<3>(items))
 VALUES(gcd(12, -18), lcm(4, 6), lcm(-4, 0), lcm(-4L, 6), make_pair(1, 2) < make_pair(1, 3), items.back())
 VALUES(bits(complex<float>(1, 2).imag()), to_integer<int>(byte{3} << 2), multiplies<int>()(6, 7))
+TYPES(decltype(std::pow(2.f, 2)), decltype(std::pow(2.f, 2.f)), decltype(pow(2, 2)), decltype(std::ldexp(1, 2)))
+TYPES(IS(M_PIf), IS(SSIZE_MAX), IS(ULONG_LONG_MAX), IS(__builtin_inff()), IS(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__))
+VALUES(numeric_limits<float>::round_style, numeric_limits<int>::has_denorm, numeric_limits<__int128>::radix)

@@ -16,7 +16,7 @@ def test_every_type_and_constant_is_as_under_nvcc(project):
     project.module((HERE / "facts.cu").read_text(), targets=PTX)
     assert project.run("build").stderr.count("warning") == 0
     theirs = kernels_in(nvcc_ptx("m.cu"))
-    assert len(theirs) == 28
+    assert len(theirs) == 31
     assert kernels_in(project.code()) == theirs
 
 
@@ -26,6 +26,8 @@ def test_what_nvcc_shows_with_no_include(project):
         __global__ void k(float* x, int64_t n, uint m, size_t s) {
           x[0] = NAN, x[1] = twice(M_PI), x[2] = INT_MAX, x[3] = std::sqrt(m);
           x[4] = std::numeric_limits<float>::lowest(), x[5] = std::is_same<int64_t, long>::value;
+          register int bits = __builtin_popcount(m) + std::isnormal(x[6]);
+          x[6] = std::pow(x[7], bits);
         }"""
     project.kernel(source, targets=PTX).build()
     assert kernels_in(project.code()) == kernels_in(nvcc_ptx("k.cu")) == ["_Z1kPfljm"]
@@ -59,6 +61,20 @@ def test_the_users_own_headers_come_first(project):
     source = "#include <stdint.h>\n__global__ void k(int* x) { *x = OWN; }"
     project.kernel(source, 'include_dirs = ["include"]', targets=PTX).build()
     assert ", 7;" in project.code()
+
+
+def test_the_users_macros_come_last(project):
+    source = "__global__ void k(T* x) { *x = RAND_MAX + M_PI; }"
+    settings = 'flags = "-DRAND_MAX=32767 -D T=int"\ndefines = { M_PI = 3 }'
+    assert "warning" not in project.kernel(source, settings, targets=PTX).run("build").stderr
+    assert ", 32770;" in project.code()
+
+
+def test_a_header_named_like_nvrtcs_own_is_tracked(project):
+    project.write("__nv_mine.h", "")
+    project.kernel(f'#include "__nv_mine.h"\n{KERNEL}').build()
+    project.write("__nv_mine.h", "// edited")
+    assert project.compiles("--plan") == ["__nv_mine.h changed"]
 
 
 def test_they_can_be_turned_off(project):
@@ -106,6 +122,7 @@ def test_nvidias_headers_work_as_they_are(project):
         #include <cuda/std/cmath>
         #include <curand_kernel.h>
         #include <thrust/complex.h>
+        #include <array>
         #include <bit>
         #include <optional>
         #include <span>
@@ -122,6 +139,7 @@ def test_nvidias_headers_work_as_they_are(project):
           wmma::store_matrix_sync(x, tile, 16, wmma::mem_row_major);
           float total = cub::BlockReduce<float, 128>().Sum(abs(*z));
           auto [sum, count] = std::make_tuple(total, std::popcount(n));
+          count += std::apply([](int a, int b) { return a * b; }, std::array{count, 2});
           auto warp = cg::tiled_partition<32>(cg::this_thread_block());
           sum = cg::reduce(warp, sum * count, cg::plus<float>());
           cuda::atomic_ref<float>(std::span(x, n)[1]) += sum;

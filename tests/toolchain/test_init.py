@@ -46,6 +46,13 @@ def test_the_manifest_builds_and_the_rest_is_told(project):
     assert project.build()["variants"] == 7
 
 
+def test_a_kernel_in_a_header_for_a_few_targets(project):
+    project.write("some.h", "#if __CUDA_ARCH__ == 860\n__global__ void rare() {}\n#endif\n")
+    project.write("k.cu", f'#include "some.h"\n{KERNEL}')
+    project.run("init", "k.cu")
+    assert project.build("--target", "86")["variants"] == 2
+
+
 def test_every_file_can_be_a_module(project):
     project.write("runtime.cu", KERNEL)
     project.run("init", "--modules", "runtime.cu")

@@ -1,5 +1,6 @@
 """Linking at build time."""
 
+import re
 import shutil
 import struct
 import subprocess
@@ -144,6 +145,21 @@ def test_sources_keep_the_ptx_fallback(linking, driver, fresh_import, settings):
     assert (b".text._Z1ff" in images(project)["sm_90"]) == (settings != "lto = true")
     fresh_import("build", "pkg").k(0, grid=1, block=1, device=2)
     assert driver.events("load")[0].target == "compute_90"
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("", "div.rn.f32 fma.rn.f32"),
+        ("fast_math = true", "div.approx.ftz.f32 fma.rn.ftz.f32"),
+        ('flags = "--fmad=false --prec-div=false"', "add.rn.f32 div.full.f32 mul.rn.f32"),
+    ],
+)
+def test_linking_keeps_the_floating_point_settings(project, settings, expected):
+    project.write("f.cu", "__device__ float f(float x) { return (x * x + 3) / x; }")
+    project.kernel(CALLER, f'link = ["f.cu"]\nlto = true\n{settings}', targets=WITH_PTX).build()
+    found = re.findall(r"\b(?:add|mul|fma|div)\.[\w.]*f32", project.code())
+    assert " ".join(sorted(found)) == expected
 
 
 def test_machine_code_cannot_and_the_build_says_so(linking):

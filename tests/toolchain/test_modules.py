@@ -14,7 +14,7 @@ SOURCE = """
     static __global__ void local(Mode mode) {}
     namespace { __global__ void hidden(int* x) {} }
     namespace a { __global__ void twin(int i) {} __global__ void only(int i) {} }
-    namespace b { __global__ void twin(float f) {} }
+    namespace cuda { __global__ void twin(float f) {} }
     __global__ void lambda() {}
     __global__ void preload() {}
 
@@ -52,9 +52,8 @@ def package(built, driver, fresh_import):
 
 
 def test_every_kernel_is_exported(package):
-    names = (
-        "a_twin only ampere b_twin fill hidden hopper lambda_ local macro_made over plain preload_"
-    )
+    names = "a_twin only ampere cuda_twin fill hidden hopper lambda_ local macro_made over plain"
+    names += " preload_"
     assert sorted(kernel.name for kernel in package.m) == [f"m.{n}" for n in sorted(names.split())]
     assert set(names.split()) <= set(dir(package.m))
     with pytest.raises(AttributeError, match="no kernel 'unused'; there are .*plain"):
@@ -139,6 +138,11 @@ def test_params_and_jinjas_inheritance(project, driver, fresh_import):
     )
     assert len(project.compiles()) == 2
     assert project.compiles() == []
+
+
+def test_a_kernel_that_only_nvcc_would_see_is_warned_of(project):
+    project.module(KERNEL + "#ifdef __NVCC__\n__global__ void j() {}\n#endif\n")
+    assert "m.cu: warning: it tests __NVCC__" in project.run("build").stderr
 
 
 def test_a_kernel_that_cpp_cannot_name_from_outside(project):

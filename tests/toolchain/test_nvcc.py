@@ -121,13 +121,13 @@ def test_a_pasted_command_line(project, compiler):
     source = """
         #include <v.h>
         static_assert(__cplusplus >= 202002L);
-        __global__ void k(float* x) { *x = x[1] / x[2] + (V * A * B); }"""
+        __global__ void k(float* x) { *x = x[1] / x[2] + (V * A * B * NV_ONE); }"""
     flags = [
         *("-O3 -g -c -std=c++20 --expt-relaxed-constexpr --extended-lambda", "--threads", "4"),
         *("-isystem", "third party", "-D", "A=7", "-Xcompiler", "-fPIC,-DB=11,-Wall", "-lcudart"),
         *("-Xptxas", "-v,-O2", "--use_fast_math", "-lineinfo", "-maxrregcount", "64"),
     ]
-    settings = f'compiler = "{compiler}"\nflags = {flags}'
+    settings = f'compiler = "{compiler}"\nflags = {flags}\ndefines = {{ NV_ONE = "max(0,1)" }}'
     assert (
         "warning"
         not in project.kernel(source, settings, targets=["compute_90"]).run("build").stderr
@@ -147,6 +147,22 @@ def test_a_pasted_command_line(project, compiler):
 )
 def test_flags_that_are_settings_are_explained(project, flag, remedy):
     assert remedy in project.kernel(KERNEL, f"flags = ['{flag}']").failure(status=2)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["-DA=1 -DB -O3 -I. -w"], ["-D=A=1", "-D=B", "-I=.", "-w"]),
+        (["-DA=x - 1", '-DS="a -Db"'], ["-D=A=x - 1", '-D=S="a -Db"']),
+        (["-I my dir -t4", "-isystem 'b c'"], ["-I=my dir", "-I=b c"]),
+        (["-Xcompiler=-fPIC --use_fast_math"], ["-X=-fPIC", "--use_fast_math"]),
+        (["-Xcompiler", "-fPIC -Wall", '-Xcompiler "-a -b"'], ["-X=-fPIC -Wall", "-X=-a -b"]),
+    ],
+)
+def test_an_item_is_a_word_or_a_line(written, expected):
+    names = {"-D": "--define-macro", "-I": "--include-path", "-X": "--compiler-options"}
+    expected = [names.get(flag[:2], flag[:2]) + flag[2:] for flag in expected]
+    assert list(translate(written, Key("f", ""))[0]) == expected
 
 
 WORDS = ["-I", "-D", "-O3", "-Xptxas", "-v", "=", " ", "a b", "--std", "-isystem", "-", ",", "-G"]
