@@ -37,7 +37,9 @@ _SIGNS = re.compile(
 def is_host_code(diagnostic: Diagnostic) -> bool:
     if diagnostic.message.startswith("dynamic initialization is not supported"):
         return not re.search("__device__|__constant__|__shared__", "".join(diagnostic.detail))
-    is_thrust = re.search(r"/thrust/(system|\w*_vector|detail/(?!complex))", diagnostic.file)
+    is_thrust = re.search(
+        r"/thrust/(system|\w*_vector|detail/(vector|contiguous|allocator))", diagnostic.file
+    )
     return diagnostic.severity == "error" and bool(_SIGNS.search(diagnostic.message) or is_thrust)
 
 

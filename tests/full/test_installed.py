@@ -13,6 +13,18 @@ from tests.project import run_bare
 
 ROOT = Path(__file__).parents[2]
 
+# Needs the stand-in headers, NVIDIA's, and the linker.
+EXISTING = """
+[package]
+name = "existing"
+[modules.facts]
+source = "facts.cu"
+lto = true
+[kernels.k]
+source = "libraries.cu"
+std = "c++20"
+"""
+
 
 def run(*command, cwd=None):
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
@@ -50,7 +62,8 @@ def from_wheel(repository):
 def test_it_builds_the_workload(repository, tmp_path, driver_folder, requirement, compiler):
     environment, work = tmp_path / "environment", tmp_path / "work"
     run(sys.executable, "-m", "venv", "--without-pip", environment)
-    run(sys.executable, "-m", "pip", "--python", environment, "install", requirement(repository))
+    wanted = requirement(repository), "cuda-toolkit[curand]"
+    run(sys.executable, "-m", "pip", "--python", environment, "install", *wanted)
     shutil.copytree(ROOT / "benchmarks/workload", work)
 
     aotc = environment / "bin/aotc"
@@ -59,6 +72,10 @@ def test_it_builds_the_workload(repository, tmp_path, driver_folder, requirement
     assert report["compiler"].startswith(compiler)
     assert len(report["functions"]) == 36 * 4
     assert_agrees(work / "build/refkernels", report)
+    existing = shutil.copytree(ROOT / "tests/toolchain", tmp_path / "existing")
+    in_wheel = 'include_dirs = ["python:nvidia/curand/include"]' * compiler.startswith("NVRTC 12")
+    (existing / "kernels.toml").write_text(EXISTING + in_wheel)
+    run(aotc, "build", "--target", "9.0+PTX", cwd=existing)
     (tmp_path / "starter").mkdir()
     run(aotc, "init", cwd=tmp_path / "starter")
     shutil.rmtree(environment)

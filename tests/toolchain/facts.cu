@@ -84,7 +84,7 @@ TYPES(traits<int* const>, traits<const int&>, traits<int&&>, traits<const int[2]
 TYPES(traits<Plain>, traits<Derived>, traits<Small>, traits<Either>, traits<nullptr_t>)
 TYPES(make_signed_t<size_t>, make_unsigned_t<const char>, make_unsigned_t<long long>, underlying_type_t<Small>)
 TYPES(common_type_t<int, float, char>, common_type_t<short, short>, invoke_result_t<plus<>, int, long>)
-TYPES(make_index_sequence<3>, tuple_element_t<1, pair<int, char>>, IS(offsetof(Plain, i)))
+TYPES(make_index_sequence<6>, tuple_element_t<1, pair<int, char>>, IS(offsetof(Plain, i)))
 
 TYPES(decltype(sqrt(2)), decltype(std::sqrt(2.f)), decltype(pow(2.f, 2.0)), decltype(std::pow(2, 2)))
 TYPES(decltype(atan2(1.f, 1)), decltype(std::fmax(1.f, 1)), decltype(std::abs(1L)), decltype(lround(1)))

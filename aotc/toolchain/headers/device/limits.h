@@ -1,4 +1,6 @@
 #pragma once
+#include "__aotc_numbers.h"
+
 #define CHAR_BIT 8
 #define SCHAR_MIN (-SCHAR_MAX - 1)
 #define SCHAR_MAX 127

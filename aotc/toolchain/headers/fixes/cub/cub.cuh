@@ -22,8 +22,12 @@
 #include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
 #include <cub/warp/warp_store.cuh>
+#include <cub/util_ptx.cuh>
+#include <cub/util_type.cuh>
+
+// Before CUB 3, these hold host code.
+#if CUB_VERSION >= 300000
 #include <cub/iterator/arg_index_input_iterator.cuh>
 #include <cub/iterator/cache_modified_input_iterator.cuh>
 #include <cub/iterator/cache_modified_output_iterator.cuh>
-#include <cub/util_ptx.cuh>
-#include <cub/util_type.cuh>
+#endif
