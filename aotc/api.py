@@ -18,7 +18,8 @@ from aotc.wording import shown
 
 if TYPE_CHECKING:
     from aotc.pipeline.events import BuildResult, Progress
-    from aotc.report.inspection import Report
+    from aotc.report.diff import Diff
+    from aotc.report.model import Report
 
 StrPath = str | os.PathLike[str]
 
@@ -63,11 +64,54 @@ def build(
     return run_build(request, store, progress or Progress())
 
 
-def inspect(path: StrPath = DEFAULT_MANIFEST) -> Report:
-    """Read a package, given its folder, its manifest, or the folder that holds either."""
-    from aotc.report.inspection import inspect_package
+def inspect(
+    path: StrPath = DEFAULT_MANIFEST,
+    *,
+    kernels: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    gpu: str | None = None,
+    driver: str | None = None,
+    block: int | None = None,
+    shared: int | None = None,
+    sort: str | None = None,
+    reverse: bool = False,
+    top: int | None = None,
+    jobs: int = 1,
+) -> Report:
+    """Read a package or any CUDA binary. The keywords are the options of `aotc inspect`."""
+    from aotc.report.gpus import parse_driver, parse_gpu
+    from aotc.report.inspection import read_report
+    from aotc.report.selection import Query
 
-    return inspect_package(_find_package(Path(path)))
+    query = Query(
+        kernels=_several(kernels),
+        targets=_several(targets),
+        gpu=None if gpu is None else parse_gpu(str(gpu)),
+        driver=None if driver is None else parse_driver(str(driver)),
+        block=block,
+        shared=shared,
+        sort=sort,
+        reverse=reverse,
+        top=top,
+    )
+    return read_report(locate(path), query, jobs)
+
+
+def diff(
+    old: StrPath,
+    new: StrPath,
+    *,
+    fail_on: Sequence[str] = (),
+    kernels: Sequence[str] = (),
+    targets: Sequence[str] = (),
+) -> Diff:
+    """Compare two packages, binaries or saved reports. A regression is counted, and not raised."""
+    from aotc.report.diff import compare, parse_checks
+    from aotc.report.snapshot import take_snapshot
+
+    checks = parse_checks(_several(fail_on))
+    before, after = take_snapshot(locate(old)), take_snapshot(locate(new))
+    return compare(before, after, checks, _several(kernels), _several(targets))
 
 
 def render(
@@ -92,24 +136,27 @@ def _several(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _find_package(path: Path) -> Path:
-    from aotc.manifest.load import load_manifest
-
+def locate(place: StrPath) -> Path:
+    """A binary; or a package, given its folder, its manifest, or the folder that holds either."""
+    path = Path(place)
     if is_package(path):
         return path
-    if path.suffix == ".toml" or (path / DEFAULT_MANIFEST).is_file():
+    if path.suffix == ".toml" or os.path.isfile(path / DEFAULT_MANIFEST):
+        from aotc.manifest.load import load_manifest
+
         manifest = load_manifest(path)
         package = package_folder(manifest.root / manifest.out, manifest.name)
         if not is_package(package):
             raise InputError(shown(package), "has not been built", "Run `aotc build`.")
         return package
-    if not path.exists():
+    if not os.path.exists(path):
         raise InputError(shown(path), "there is no such file or folder", "Check the path.")
+    if not path.is_dir():
+        return path
     inside = sorted(child.name for child in path.glob("[!.]*") if is_package(child))
     if len(inside) == 1:
         return path / inside[0]
     if inside:
         raise InputError(shown(path), "holds several packages", f"Name one: {', '.join(inside)}.")
-    raise InputError(
-        shown(path), "is not a package that aotc built", "Pass a package's folder, or its manifest."
-    )
+    remedy = "Pass a package's folder, its manifest, or one binary."
+    raise InputError(shown(path), "is not a package that aotc built", remedy)

@@ -25,6 +25,13 @@ def byte_size(size: float) -> str:
     return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
 
 
+def printable(text: str) -> str:
+    """With escapes in place of what a terminal would obey, or a reader not see."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def shown(path: Path) -> str:
     """A path as the user would type it from here."""
     path = Path(os.path.abspath(path))

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections import Counter
 
 from aotc.runtime.compatibility import capability_of
 from tests.driver import wheel_file
@@ -48,3 +49,26 @@ def assert_agrees(package, report):
             }
             assert ours
             assert ours.items() <= theirs.items(), (file, target)
+
+
+def resource_usage(path, *options, target=None, is_linked=True):
+    """How often cuobjdump lists each kernel's figures. A bare cubin's `target` must be given."""
+    found = Counter()
+    pattern = r"^\t?arch = (\w+)|Function (\S+):\n\s+REG:(\d+) STACK:(\w+) SHARED:(\d+) (.*)"
+    listing = cuobjdump("-res-usage", *options, path)
+    for arch, symbol, registers, stack, shared, rest in re.findall(pattern, listing, re.M):
+        target = arch or target
+        if "CONSTANT[0]" in rest:  # where a kernel's parameters go; a device function has none
+            reserved = RESERVED_SHARED * (is_linked and capability_of(target) >= 90)
+            stack = int(stack) if stack.isdigit() else None
+            found[target, symbol, int(registers), stack, max(0, int(shared) - reserved)] += 1
+    return found
+
+
+def reported_usage(rows):
+    """The same, of a report's functions."""
+    return Counter(
+        (row.target.removesuffix("f"), row.symbol, row.registers, row.stack, row.shared)
+        for row in rows
+        if row.target.startswith("sm_")
+    )

@@ -50,6 +50,7 @@ def test_the_calling_page(examples, driver, fresh_import):
 )
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M)
-        anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+        text = (page.parent / file if file else page).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
+        anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
         assert not anchor or anchor in anchors

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-import io
+import math
+import re
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-from elftools.common.exceptions import ELFError
-from elftools.construct.core import ConstructError
-from elftools.elf.elffile import ELFFile
-
+from aotc.binary import elf, nvinfo
 from aotc.binary.errors import FormatError
+from aotc.binary.nvinfo import Dim3
 
-Dim3 = tuple[int, int, int]
-
-_SYMBOL = struct.Struct("<IBBHQQ")
+# Name, type and binding, other, section, size.
+_SYMBOL = struct.Struct("<IBBH8xQ")
 _OBJECT, _FUNCTION = 1, 2
 _IS_KERNEL = 0x10
-
-_RECORD = struct.Struct("<BBH")
-_HAS_DATA = 4
-_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER = 0x05, 0x10, 0x3D
-_STACK, _REGISTERS = 0x12, 0x2F
-_PARAMETER, _LARGE_PARAMETER = 0x17, 0x45
+_COMMON = (".symtab", ".strtab", ".nv.info", ".note.nv.tkinfo", ".note.nv.cuinfo")
+_ABSENT: elf.Section = (0, 0, 0, 0, 0, 0)
+# Shared and local memory have a size, but take no room in the file.
+_NOT_STORED = (".shared", ".local")
 _UNKNOWN_STACK = 0xFFFF_FFFF
 
 # From sm_90, a kernel's shared section starts with memory that the driver keeps for itself.
 _RESERVED_SHARED = 1024
+
+# CUDA 12.8 brought this ABI for sm_100, and CUDA 13 uses it for every target.
+_NEW_ABI, _NEW_ABI_TOOLKIT = 8, (12, 8)
+_OLD_SUFFIX_A = 0x800
+_RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
+_SUFFIX = re.compile(rb"-arch[ =]sm_\d+([af])")
 
 
 @dataclass(frozen=True)
@@ -42,98 +43,149 @@ class Function:
     max_threads: int | None  # from __launch_bounds__
     required_block: Dim3 | None  # from __block_size__
     required_cluster: Dim3 | None  # from __cluster_dims__
+    barriers: int = 0
+    parameter_bytes: int = 0  # with their padding
+
+    @property
+    def declared_block(self) -> int | None:
+        """The threads that its source names, as the only choice or as the most."""
+        return math.prod(self.required_block) if self.required_block else self.max_threads
 
 
 @dataclass(frozen=True)
 class Cubin:
     functions: dict[str, Function]
     variables: dict[str, int]  # the size of each
+    target: str = ""
+    toolkit: tuple[int, int] = (0, 0)  # the CUDA release that made it
+    relocatable: bool = False
+    footprints: dict[str, int] = field(default_factory=dict)  # the bytes of each kernel's sections
+    symbol_indices: dict[str, int] = field(default_factory=dict)  # of the kernels
 
 
-def read_cubin(data: bytes) -> Cubin:
-    stream = io.BytesIO(data)
-    try:
-        return _Reader(ELFFile(stream), data).read()
-    except (
-        ELFError,
-        ConstructError,
-        struct.error,
-        LookupError,
-        OverflowError,
-        ValueError,
-    ) as error:
-        offset = min(stream.tell(), len(data))
-        raise FormatError(offset, f"the cubin is damaged ({error})") from None
+def read_cubin(data: bytes | memoryview) -> Cubin:
+    file = elf.read_elf(memoryview(data))
+    if not elf.is_cubin(data):
+        raise FormatError(18, "the ELF file is not for a GPU")
+    return _Reader(file).read()
 
 
 class _Reader:
-    """Takes only the section headers from pyelftools, whose symbols are slow by the thousand."""
-
-    def __init__(self, elf: Any, data: bytes) -> None:
-        self._elf = elf
-        self._data = data
-        self._headers = {section.name: section.header for section in elf.iter_sections()}
+    def __init__(self, file: elf.Elf) -> None:
+        self._file = file
+        # By owner and purpose: `.text.K` is K's `.text`, and `.nv.info` is nobody's.
+        self._common: dict[str, elf.Section] = {}
+        self._owned: dict[str, dict[str, elf.Section]] = defaultdict(dict)
+        for name, section in zip(file.names, file.sections, strict=True):
+            if name in _COMMON:
+                self._common[name] = section
+            else:
+                purpose, _, owner = name.rpartition(".")
+                self._owned[owner][purpose] = section
+        self._is_old_abi = file.abi_version < _NEW_ABI
+        self._capability = (file.flags >> (0 if self._is_old_abi else 8)) & 0xFF
+        self._is_linked = file.type == elf.EXECUTABLE_FILE
+        self._reserved = _RESERVED_SHARED if self._capability >= 90 and self._is_linked else 0
+        self._unread = 2 * len(file.data)
 
     def read(self) -> Cubin:
-        totals = {
-            (attribute, *struct.unpack_from("<I", data)): struct.unpack_from("<I", data, 4)[0]
-            for attribute, data in self._records(".nv.info")
-            if attribute in (_REGISTERS, _STACK)
-        }
-        functions, variables = {}, {}
-        names = self._contents(".strtab")
-        symbols = _SYMBOL.iter_unpack(self._contents(".symtab"))
-        for index, (name_at, info, other, section, _, size) in enumerate(symbols):
-            name = names[name_at : names.index(0, name_at)].decode(errors="replace")
+        kernels, variables = self._symbols()
+        totals = self._contents(".nv.info")
+        try:
+            registers, stacks = nvinfo.read_totals(totals)
+        except ValueError as error:
+            raise self._fault(".nv.info", f"the cubin's records are damaged: {error}") from None
+        functions = {}
+        for symbol, index in kernels.items():
+            if index not in registers:
+                raise self._fault(".nv.info", "a kernel's registers are not stated")
+            functions[symbol] = self._function(symbol, registers[index], stacks.get(index, 0))
+        tools = self._contents(".note.nv.tkinfo")
+        return Cubin(
+            functions=functions,
+            variables=variables,
+            target=f"sm_{self._capability}{self._suffix(tools)}",
+            toolkit=self._toolkit(tools),
+            relocatable=not self._is_linked,
+            footprints={symbol: self._footprint(symbol) for symbol in kernels},
+            symbol_indices=kernels,
+        )
+
+    def _symbols(self) -> tuple[dict[str, int], dict[str, int]]:
+        """Each kernel's index, and each variable's size."""
+        table = self._contents(".symtab")
+        if ".symtab" not in self._common or len(table) % _SYMBOL.size:
+            raise self._fault(".symtab", "the symbol table is missing or cut short")
+        kernels, variables = {}, {}
+        for index, (name_at, info, other, section, size) in enumerate(_SYMBOL.iter_unpack(table)):
             if section and info & 0xF == _OBJECT:
-                variables[name] = size
+                variables[name_at] = size
             elif section and info & 0xF == _FUNCTION and other & _IS_KERNEL:
-                stack = totals.get((_STACK, index), 0)
-                functions[name] = self._function(name, totals[_REGISTERS, index], stack)
-        return Cubin(functions, variables)
+                kernels[name_at] = index
+        data, names = self._file.data, self._common.get(".strtab", _ABSENT)
+        return (
+            dict(zip(elf.strings(data, names, kernels), kernels.values(), strict=True)),
+            dict(zip(elf.strings(data, names, variables), variables.values(), strict=True)),
+        )
 
     def _function(self, symbol: str, registers: int, stack: int) -> Function:
-        sizes: dict[int, int] = {}
-        threads: dict[int, Dim3] = {}
-        for attribute, data in self._records(f".nv.info.{symbol}"):
-            if attribute in (_PARAMETER, _LARGE_PARAMETER):
-                ordinal, word = struct.unpack_from("<4xH2xI", data)
-                sizes[ordinal] = word >> 18 if attribute == _PARAMETER else word & 0xFFFF
-            elif attribute in (_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER):
-                threads[attribute] = struct.unpack_from("<3I", data)
-        bounds = threads.get(_MAX_THREADS)
+        own = self._owned[symbol]
+        code, records = own.get(".text"), own.get(".nv.info")
+        if code is None or records is None:
+            raise self._fault(".symtab", "a kernel has no code or no records")
+        _, _, flags, code_start, code_size, _ = code
+        elf.span(self._file.data, code_start, code_size, "a kernel's code")
+        contents = self._read(records)
+        try:
+            interface = nvinfo.read_interface(contents)
+        except ValueError as error:
+            raise FormatError(records[3], f"a kernel's records are damaged: {error}") from None
         return Function(
             symbol=symbol,
             registers=registers,
-            shared=max(0, self._size(f".nv.shared.{symbol}") - self._reserved_shared()),
+            shared=max(0, own.get(".nv.shared", _ABSENT)[4] - self._reserved),
             stack=None if stack == _UNKNOWN_STACK else stack,
-            code_size=self._size(f".text.{symbol}"),
-            parameter_sizes=tuple(sizes[ordinal] for ordinal in range(len(sizes))),
-            max_threads=bounds[0] * bounds[1] * bounds[2] if bounds else None,
-            required_block=threads.get(_REQUIRED_THREADS),
-            required_cluster=threads.get(_REQUIRED_CLUSTER),
+            code_size=code_size,
+            parameter_sizes=interface.parameter_sizes,
+            max_threads=interface.max_threads,
+            required_block=interface.required_block,
+            required_cluster=interface.required_cluster,
+            barriers=interface.barriers or (flags >> 20 & 0x1F if self._is_old_abi else 0),
+            parameter_bytes=interface.parameter_bytes,
         )
 
-    def _reserved_shared(self) -> int:
-        header = self._elf.header
-        is_old_abi = header["e_ident"]["EI_ABIVERSION"] < 8
-        capability = (header["e_flags"] >> (0 if is_old_abi else 8)) & 0xFF
-        return _RESERVED_SHARED if capability >= 90 and header["e_type"] == "ET_EXEC" else 0
+    def _footprint(self, symbol: str) -> int:
+        size = 0
+        for purpose, section in self._owned[symbol].items():
+            if not purpose.endswith(_NOT_STORED):
+                size += section[4]
+        return size
 
-    def _size(self, section: str) -> int:
-        return int(self._headers[section]["sh_size"]) if section in self._headers else 0
+    def _suffix(self, tools: bytes) -> str:
+        # An `f` shows nowhere but in the options that ptxas notes down.
+        if match := _SUFFIX.search(tools):
+            return match[1].decode()
+        return "a" if self._is_old_abi and self._file.flags & _OLD_SUFFIX_A else ""
+
+    def _toolkit(self, tools: bytes) -> tuple[int, int]:
+        if self._is_old_abi:
+            return divmod(self._file.version, 10)
+        releases = [(int(major), int(minor)) for major, minor in _RELEASE.findall(tools)]
+        stated = int.from_bytes(self._contents(".note.nv.cuinfo")[28:30], "little")
+        return max(_NEW_ABI_TOOLKIT, divmod(stated, 10), *releases)
+
+    def _fault(self, section: str, cause: str) -> FormatError:
+        start = self._common.get(section, _ABSENT)[3]
+        return FormatError(min(start, len(self._file.data)), cause)
 
     def _contents(self, section: str) -> bytes:
-        if section not in self._headers:
-            return b""
-        start = self._headers[section]["sh_offset"]
-        return self._data[start : start + self._size(section)]
+        return self._read(self._common.get(section, _ABSENT))
 
-    def _records(self, section: str) -> Iterator[tuple[int, bytes]]:
-        contents, at = self._contents(section), 0
-        while at < len(contents):
-            form, attribute, length = _RECORD.unpack_from(contents, at)
-            at += _RECORD.size
-            if form == _HAS_DATA:
-                yield attribute, contents[at : at + length]
-                at += length
+    def _read(self, section: elf.Section) -> bytes:
+        _, _, _, start, size, _ = section
+        contents = elf.span(self._file.data, start, size, "a section")
+        # Otherwise a small file could have the same bytes read without end.
+        self._unread -= size
+        if self._unread < 0:
+            raise FormatError(start, "the cubin's sections overlap")
+        return bytes(contents)

@@ -1,98 +1,242 @@
-"""The fatbin container: a header, then one entry for each image."""
+"""The fatbin container: a header, then one entry for each image or group of images."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
-
-import lz4.block
-import zstandard
+from typing import Literal, NamedTuple
 
 from aotc.binary.errors import FormatError
 
-Kind = Literal["cubin", "ptx"]
+Kind = Literal["cubin", "ptx", "lto", "unknown"]
 Codec = Literal["none", "lz4", "zstd"]
 
-_MAGIC = 0xBA55ED50
-# Magic, version, the size of this header and the size of the entries.
-_CONTAINER = struct.Struct("<IHHQ")
-# Kind, header size, padded and compressed payload size, architecture, flags, uncompressed size.
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+# Magic, version and the size of this header; then the size of the entries.
+SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+_CONTAINER = struct.Struct("<8sQ")
+_ENTRY = struct.Struct("<HHIQI8xI8xQ8xQ")
+_ENTRY_VERSION = 0x101
+_GROUP, _GROUP_TABLE = 256, struct.Struct("<II")
 
-_KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin"}
+_KINDS: dict[int, tuple[Kind, str]] = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
 _LZ4, _ZSTD = 0x2000, 0x8000
 _SUFFIX_A, _SUFFIX_F = 0x10_0000, 0x20_0000
-_LZ4_BEST_RATIO = 255
+
+# A stated size may be a lie. Beyond this ratio, it is not allocated until the data bears it out.
+_USUAL_RATIO = 32
+_BEST_LZ4_RATIO = 255
 _CHUNK = 1 << 20
+_LARGEST_IMAGE = (1 << 31) - 1
+
+
+class _Entry(NamedTuple):
+    kind: int
+    version: int
+    header_size: int  # for a group's member, where it starts in the unpacked payload
+    padded_size: int
+    compressed_size: int
+    architecture: int
+    flags: int
+    unpacked_size: int
+
+    @property
+    def codec(self) -> Codec:
+        return "lz4" if self.flags & _LZ4 else "zstd" if self.flags & _ZSTD else "none"
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    """Stored bytes. The members of a group share one, so that it is unpacked once."""
+
+    offset: int
+    codec: Codec
+    stored: memoryview
+    unpacked_size: int
+
+    def unpack(self) -> memoryview:
+        if self.codec == "none":
+            return self.stored
+        if self.unpacked_size > _LARGEST_IMAGE:
+            raise self._wrong_size()
+        data = self._lz4() if self.codec == "lz4" else self._zstd()
+        if len(data) != self.unpacked_size:
+            raise self._wrong_size()
+        return memoryview(data)
+
+    @functools.cached_property
+    def kept(self) -> memoryview:
+        return self.unpack()
+
+    def _lz4(self) -> bytes:
+        import lz4.block
+
+        for ratio in (_USUAL_RATIO, _BEST_LZ4_RATIO):
+            room = min(self.unpacked_size, ratio * len(self.stored))
+            with contextlib.suppress(lz4.block.LZ4BlockError):
+                return bytes(lz4.block.decompress(self.stored, uncompressed_size=max(1, room)))
+        raise FormatError(self.offset, "an image's LZ4 data is damaged")
+
+    def _zstd(self) -> bytes:
+        import zstandard
+
+        try:
+            if zstandard.frame_content_size(self.stored) not in (self.unpacked_size, -1):
+                raise self._wrong_size()
+            if self.unpacked_size > _USUAL_RATIO * len(self.stored) + _CHUNK:
+                chunks = zstandard.ZstdDecompressor().read_to_iter(self.stored, write_size=_CHUNK)
+                if all(
+                    size < self.unpacked_size for size in itertools.accumulate(map(len, chunks))
+                ):
+                    raise self._wrong_size()
+            return zstandard.decompress(self.stored, max_output_size=self.unpacked_size)
+        except zstandard.ZstdError as error:
+            raise FormatError(self.offset, f"an image's zstd data is damaged ({error})") from None
+
+    def _wrong_size(self) -> FormatError:
+        return FormatError(self.offset, f"an image does not hold {self.unpacked_size:,} bytes")
 
 
 @dataclass(frozen=True)
 class Image:
     kind: Kind
     target: str
-    codec: Codec
-    offset: int
-    size: int  # in the file, with its header and padding
+    container: int  # where its fatbin starts
+    size: int  # in the file, with its header and padding; in a group, its share of that
     unpacked_size: int
-    payload: memoryview = field(repr=False, compare=False)
+    payload: Payload = field(repr=False, compare=False)
+    entry: memoryview = field(repr=False, compare=False)  # all of it, as it is stored
+    start_in_group: int | None = None
+
+    @property
+    def offset(self) -> int:
+        return self.payload.offset
+
+    @property
+    def codec(self) -> Codec:
+        return self.payload.codec
+
+    @property
+    def is_readable(self) -> bool:
+        """Only NVIDIA's tools can unpack the other kinds."""
+        return self.kind in ("cubin", "ptx")
+
+    def view(self) -> memoryview:
+        """The contents, copied only if they are compressed."""
+        if self.start_in_group is None:
+            return self.payload.unpack()
+        return self.payload.kept[self.start_in_group :][: self.unpacked_size]
 
     def unpack(self) -> bytes:
-        try:
-            data = self._decompress()
-        except (lz4.block.LZ4BlockError, zstandard.ZstdError, OverflowError) as error:
-            raise FormatError(self.offset, f"the {self.codec} data is damaged: {error}") from None
-        if len(data) != self.unpacked_size:
-            raise FormatError(self.offset, f"the image does not hold {self.unpacked_size} bytes")
-        return data
+        return bytes(self.view())
 
-    def _decompress(self) -> bytes:
-        # The stated size may be a lie, so it must not decide how much is allocated.
-        if self.codec == "lz4":
-            size = min(self.unpacked_size, _LZ4_BEST_RATIO * len(self.payload))
-            return bytes(lz4.block.decompress(self.payload, uncompressed_size=size))
-        if self.codec == "zstd":
-            data = bytearray()
-            reader = zstandard.ZstdDecompressor().stream_reader(self.payload)
-            while len(data) <= self.unpacked_size and (chunk := reader.read(_CHUNK)):
-                data += chunk
-            return bytes(data)
-        return bytes(self.payload)
+    def as_fatbin(self) -> bytes:
+        """For what only NVIDIA's tools can unpack, such as compressed LTO-IR."""
+        return _CONTAINER.pack(SIGNATURE, len(self.entry)) + self.entry
+
+    def locate(self, error: FormatError) -> FormatError:
+        """A fault in the contents, as a fault of the file."""
+        if self.codec == "none" and self.start_in_group is None:
+            return error.shifted(self.offset + len(self.entry) - len(self.payload.stored))
+        return FormatError(self.offset, f"the {self.target} image unpacks, but {error}")
 
 
-def read_images(data: bytes) -> Iterator[Image]:
-    view = memoryview(data)
-    if len(view) < _CONTAINER.size:
-        raise FormatError(len(view), "the file ends inside the fatbin's header")
-    magic, _, offset, size = _CONTAINER.unpack_from(view)
-    if magic != _MAGIC or offset < _CONTAINER.size:
-        raise FormatError(0, "there is no fatbin header")
-    end = offset + size
-    if end > len(view):
-        raise FormatError(len(view), f"the file ends, but its header promises {end} bytes")
-    while offset < end:
-        image = _read_image(view[:end], offset)
-        yield image
-        offset += image.size
+def bare_image(kind: Kind, target: str, data: memoryview, offset: int) -> Image:
+    """A cubin or PTX that is in no fatbin."""
+    size = len(data)
+    payload = Payload(offset, "none", data, size)
+    return Image(kind, target, offset, size, size, payload, data)
 
 
-def _read_image(view: memoryview, offset: int) -> Image:
+def has_entry(data: memoryview, start: int) -> bool:
+    """Tells a fatbin from a program that merely knows the signature."""
+    at = start + _CONTAINER.size + 2
+    return data[at : at + 2] == _ENTRY_VERSION.to_bytes(2, "little")
+
+
+def fatbin_end(data: bytes | memoryview, start: int = 0) -> int:
+    if start + _CONTAINER.size > len(data):
+        raise FormatError(len(data), "the data ends inside a fatbin's header")
+    signature, size = _CONTAINER.unpack_from(data, start)
+    if signature != SIGNATURE:
+        raise FormatError(start, "there is no fatbin header")
+    end: int = start + _CONTAINER.size + size
+    if end > len(data):
+        raise FormatError(len(data), f"the data ends, but a fatbin should reach {end:#x}")
+    return end
+
+
+def read_images(data: bytes | memoryview, start: int = 0) -> Iterator[Image]:
+    """Those of the fatbin at `start`. Nothing is unpacked until it is asked for."""
+    view = memoryview(data)[: fatbin_end(data, start)]
+    offset = start + _CONTAINER.size
+    while offset < len(view):
+        entry = _read_entry(view, offset)
+        size = entry.header_size + entry.padded_size
+        whole = view[offset : offset + size]
+        stored = whole[entry.header_size :]
+        if entry.codec == "none":
+            payload = Payload(offset, "none", stored, len(stored))
+        else:
+            stored = stored[: entry.compressed_size]
+            payload = Payload(offset, entry.codec, stored, entry.unpacked_size)
+        if entry.kind == _GROUP:
+            yield from _members(whole, entry.header_size, payload, start)
+        else:
+            yield Image(*_identify(entry), start, size, payload.unpacked_size, payload, whole)
+        offset += size
+
+
+def _read_entry(view: memoryview, offset: int) -> _Entry:
     if offset + _ENTRY.size > len(view):
         raise FormatError(offset, "an image's header is cut short")
-    kind, header, padded, compressed, number, flags, unpacked = _ENTRY.unpack_from(view, offset)
-    if header < _ENTRY.size or compressed > padded or offset + header + padded > len(view):
+    entry = _Entry._make(_ENTRY.unpack_from(view, offset))
+    if entry.version != _ENTRY_VERSION:
+        raise FormatError(offset, "there is no image header")
+    if (
+        entry.header_size < _ENTRY.size
+        or entry.compressed_size > entry.padded_size
+        or offset + entry.header_size + entry.padded_size > len(view)
+    ):
         raise FormatError(offset, "an image's sizes do not fit the fatbin")
-    if kind not in _KINDS:
-        raise FormatError(offset, f"an image is of kind {kind}, neither a cubin nor PTX")
-    codec: Codec = "lz4" if flags & _LZ4 else "zstd" if flags & _ZSTD else "none"
-    suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
-    return Image(
-        kind=_KINDS[kind],
-        target=f"{'compute' if _KINDS[kind] == 'ptx' else 'sm'}_{number}{suffix}",
-        codec=codec,
-        offset=offset,
-        size=header + padded,
-        unpacked_size=padded if codec == "none" else unpacked,
-        payload=view[offset + header :][: padded if codec == "none" else compressed],
-    )
+    if entry.compressed_size and entry.codec == "none":
+        raise FormatError(offset, "an image is compressed, but with neither LZ4 nor zstd")
+    return entry
+
+
+def _identify(entry: _Entry) -> tuple[Kind, str]:
+    kind, prefix = _KINDS.get(entry.kind, ("unknown", f"kind{entry.kind}"))
+    suffix = "a" if entry.flags & _SUFFIX_A else "f" if entry.flags & _SUFFIX_F else ""
+    return kind, f"{prefix}_{entry.architecture}{suffix}"
+
+
+def _members(
+    group: memoryview, header_size: int, payload: Payload, container: int
+) -> Iterator[Image]:
+    """A group's header holds its members' headers, and its payload all their contents."""
+    damaged = FormatError(payload.offset, "a group's list of images is damaged")
+    at = _ENTRY.size + _GROUP_TABLE.size
+    if at > header_size or not payload.unpacked_size:
+        raise damaged
+    start = 0
+    for _ in range(_GROUP_TABLE.unpack_from(group, _ENTRY.size)[0]):
+        # A member's header does not state its own length, so look for the one that follows on.
+        while True:
+            if at + _ENTRY.size > header_size:
+                raise damaged
+            member = _Entry._make(_ENTRY.unpack_from(group, at))
+            if (member.version, member.header_size) == (_ENTRY_VERSION, start):
+                break
+            at += 8
+        end = start + member.padded_size
+        if end > payload.unpacked_size:
+            raise damaged
+        share = len(group) * end // payload.unpacked_size
+        share -= len(group) * start // payload.unpacked_size
+        yield Image(*_identify(member), container, share, end - start, payload, group, start)
+        at, start = at + _ENTRY.size, end
+    if start != payload.unpacked_size:
+        raise damaged

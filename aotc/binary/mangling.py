@@ -8,14 +8,37 @@ from dataclasses import dataclass
 import pycxxfilt
 
 _LENGTH = re.compile(r"L?(\d+)")
+_ANONYMOUS = "(anonymous namespace)::"
+
+# What is static gets a namespace that nobody wrote, and that changes with the build.
+_STATIC_NAMESPACE = re.compile(r"\b_INTERNAL_\w+::")
+
+# The demangler recurses, and a longer symbol could nest deeply enough to overflow the stack.
+_LONGEST_SYMBOL = 1 << 13
 
 
 def demangle(symbol: str) -> str:
     """`void ops::fill<float>(float*)`, or the symbol itself if it is not a mangled name."""
+    symbol = without_private_prefix(symbol) or symbol
+    if not symbol.startswith("_Z") or len(symbol) > _LONGEST_SYMBOL:
+        return symbol
     try:
-        return (symbol.startswith("_Z") and pycxxfilt.demangle(symbol)) or symbol
+        name = pycxxfilt.demangle(symbol) or symbol
     except ValueError:
         return symbol
+    return _STATIC_NAMESPACE.sub("", name) if "_INTERNAL_" in name else name
+
+
+def without_parameters(name: str) -> str:
+    """`ops::fill<float>` for `void ops::fill<float>(float*)`."""
+    short, _ = _split_last_group(name.removeprefix("void ").replace(_ANONYMOUS, ""), "(", ")")
+    return short or name
+
+
+def bare_name(name: str) -> str:
+    """`ops::fill` for `void ops::fill<float>(float*)`."""
+    name = name.removeprefix("void ").replace(_ANONYMOUS, "")
+    return name.partition("<")[0].partition("(")[0] or name
 
 
 def qualified_name(symbol: str) -> list[str] | None:
@@ -47,14 +70,13 @@ def last_name(symbol: str) -> str:
 
 def without_private_prefix(symbol: str) -> str:
     """nvcc puts one before each static name in relocatable code."""
-    prefix = re.match(r"__nv_static_(\d+)_", symbol)
+    prefix = re.match(r"__nv_static_(\d{1,4})_", symbol)
     return symbol[prefix.end() + int(prefix[1]) + 1 :] if prefix else symbol
 
 
 def source_name(symbol: str) -> str:
     """Demangled, and without the hashes that keep what is static private to one compile."""
-    symbol = without_private_prefix(symbol)
-    return re.sub(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::", "", demangle(symbol))
+    return demangle(symbol).replace(_ANONYMOUS, "")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import click
@@ -9,16 +10,28 @@ import click
 from aotc.cli.build import build
 from aotc.cli.cache import cache
 from aotc.cli.init import init
-from aotc.cli.inspect import inspect
 from aotc.cli.messages import print_json_error, print_message
 from aotc.cli.render import render
 from aotc.errors import Error, InputError
 from aotc.version import __version__
 
 _INTERRUPTED = 130
+# Imported when they are used, so that a build with nothing to do does not pay for them.
+_LAZY = ("diff", "doctor", "inspect")
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *_LAZY})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        # A name that is unknown needs them all, for its "did you mean".
+        for name in [cmd_name] if cmd_name in _LAZY else _LAZY:
+            self.add_command(getattr(importlib.import_module(f"aotc.cli.{name}"), name))
+        return self.commands.get(cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         # Not from the parsed options, since parsing them may be what fails.
         as_json = "--json" in ctx.args
@@ -41,12 +54,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, build, inspect, render, cache],
+    commands=[init, build, render, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="aotc")
 def main() -> None:
     """Build CUDA kernels ahead of time into a typed Python package that needs only the driver.
 
-    Exit status: 0 done; 1 a compile, link or check failed; 2 a wrong manifest, file or usage.
+    Exit status: 0 done; 1 a compile, link, limit or check failed; 2 a wrong file or usage.
     """

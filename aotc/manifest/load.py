@@ -14,6 +14,7 @@ from aotc.manifest import names
 from aotc.manifest.expressions import Expression, parse_expression
 from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
+from aotc.manifest.limits import Gates, read_limits
 from aotc.manifest.model import Kernel, Manifest, Options, Targets, Value
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_options
 from aotc.manifest.tables import Table, describe
@@ -35,7 +36,6 @@ _ELSEWHERE = {
     **dict.fromkeys(OPTION_KEYS, "It belongs under [options], or under a kernel."),
     **dict.fromkeys(_PACKAGE_KEYS, "It belongs under [package]."),
     "schema": "It belongs at the top of the file, above every table.",
-    "limits": "This version of aotc does not support it; remove it.",
 }
 
 
@@ -67,6 +67,7 @@ def load_manifest(path: Path) -> Manifest:
     options_table = top.table("options")
     options_table.allow(OPTION_KEYS, _ELSEWHERE)
     options = read_options(options_table, Options(), root)
+    limits = read_limits(options_table, Gates())
 
     kernels: dict[str, Kernel] = {}
     for section in ("kernels", "modules"):
@@ -74,7 +75,7 @@ def load_manifest(path: Path) -> Manifest:
         for kernel in tables:
             if kernel in kernels:
                 raise (tables.key / kernel).error("a kernel has this name too", "Rename one.")
-            kernels[kernel] = _kernel(tables, kernel, options, root)
+            kernels[kernel] = _kernel(tables, kernel, options, limits, root)
     if not kernels:
         remedy = "Add a [kernels.NAME] or a [modules.NAME] table with a `source`."
         raise top.key.error("there are no kernels", remedy)
@@ -86,6 +87,7 @@ def load_manifest(path: Path) -> Manifest:
         name=name,
         out=out.replace("\\", "/"),
         compress=package.choice("compress", ("size", "speed", "none")),
+        limits=limits,
         targets=_targets(package),
         kernels=kernels,
     )
@@ -115,7 +117,7 @@ def _targets(table: Table) -> Targets | None:
         raise key.error(error.cause, error.remedy) from None
 
 
-def _kernel(kernels: Table, name: str, options: Options, root: Path) -> Kernel:
+def _kernel(kernels: Table, name: str, options: Options, limits: Gates, root: Path) -> Kernel:
     (section,) = kernels.key.path
     if not isinstance(kernels.values[name], dict):
         raise (kernels.key / name).error(
@@ -142,6 +144,7 @@ def _kernel(kernels: Table, name: str, options: Options, root: Path) -> Kernel:
         entry="" if section == "modules" else name if entry is None else entry,
         doc=table.get("doc", str, '"What the kernel computes."') or "",
         options=read_options(table, options, root),
+        limits=read_limits(table, limits),
         targets=_targets(table),
         params=params,
         where=_where(table, params),

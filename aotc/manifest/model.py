@@ -8,6 +8,7 @@ from pathlib import Path
 
 from aotc.manifest.expressions import Expression
 from aotc.manifest.keys import Key
+from aotc.manifest.limits import Gates
 
 Value = str | int | float | bool
 
@@ -55,6 +56,7 @@ class Kernel:
     entry: str  # empty for a module, which exports every kernel of its source
     doc: str
     options: Options
+    limits: Gates
     targets: Targets | None
     params: Mapping[str, tuple[Value, ...]]
     where: Expression | None
@@ -84,5 +86,6 @@ class Manifest:
     name: str
     out: str
     compress: str | None
+    limits: Gates
     targets: Targets | None
     kernels: Mapping[str, Kernel]  # and modules

@@ -16,6 +16,7 @@ from aotc.pipeline.checks import check_kernel
 from aotc.pipeline.compilers import Compilers
 from aotc.pipeline.events import BuildResult, Message, Progress
 from aotc.pipeline.findings import CompileError, merge
+from aotc.pipeline.gates import review
 from aotc.pipeline.lookup import History, look_up
 from aotc.pipeline.modules import empty_module, into_kernels
 from aotc.pipeline.plan import Plan, make_plan
@@ -70,6 +71,9 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
         result = replace(result, variants=len(variants))
         names = {choice: compiler.name for choice, compiler in sorted(compilers.used.items())}
         record = record_of(manifest.name, names, request.is_partial, variants)
+        messages += review(manifest, variants, record)
+        if any(message.severity == "error" for message in messages):
+            raise CompileError(manifest.root, messages)
         ptx_version = max(run.ptx_versions, default="unknown")
         files = package_files(variants, record.to_json(), toolkit.version, ptx_version)
         changes = differences(package, files)

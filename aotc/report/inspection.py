@@ -1,119 +1,191 @@
-"""A package's kernels and images. Every figure but the spills is read from the fatbins."""
+"""From images to a report's rows. All but spills and launch shapes is read from the bytes."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from aotc.binary import ptx
-from aotc.binary.cubin import read_cubin
-from aotc.binary.errors import FormatError
-from aotc.binary.fatbin import Image, read_images
+from aotc.binary.cubin import Function, read_cubin
+from aotc.binary.fatbin import Image
+from aotc.binary.mangling import demangle
 from aotc.errors import InputError
-from aotc.manifest.model import Value
-from aotc.report.record import VariantRecord, read_record
-from aotc.wording import shown
+from aotc.manifest.targets import in_order
+from aotc.report.gpus import Version, toolkit_of_ptx
+from aotc.report.model import SCHEMA, BlockSource, FunctionRow, ImageRow, Report
+from aotc.report.parallel import mapped
+from aotc.report.selection import Query, select
+from aotc.report.sources import Part, open_source
+from aotc.runtime.compatibility import oldest_driver
+from aotc.wording import printable, shown
 
-SCHEMA = 1
+if TYPE_CHECKING:
+    from aotc.report.record import VariantRecord
 
-_REBUILD = "Rebuild the package."
+__all__ = ["SCHEMA", "FunctionRow", "ImageRow", "Report", "inspect_package", "read_report"]
+
+ASSUMED_BLOCK = 256
+
+_WORTH_SHARING = 1 << 24  # bytes
+_NO_PARAMS: Mapping[str, str] = {}
 
 
-@dataclass(frozen=True)
-class FunctionRow:
-    """One variant on one target. PTX has no resources until a driver compiles it."""
+class _Contents(NamedTuple):
+    footprints: Mapping[str, int]  # the unpacked bytes of each kernel
+    functions: Mapping[str, Function]  # none, for PTX
+    toolkit: Version
+    relocatable: bool = False
 
-    kernel: str
-    variant: Mapping[str, Value]
-    symbol: str
+
+class Site(NamedTuple):
+    """Where a copy of a kernel lies."""
+
     file: str
     target: str
-    registers: int | None = None
-    shared: int | None = None
-    stack: int | None = None
-    spills: int | None = None  # bytes stored plus bytes loaded
-    size: int | None = None  # of its machine code
+    image: int = 0
+    stored_size: int = 0
+    driver: Version = (0, 0)
 
 
-@dataclass(frozen=True)
-class ImageRow:
-    file: str
-    target: str
-    kind: str
-    size: int  # in the file
-    unpacked_size: int
-    compression: str
-
-
-@dataclass(frozen=True)
-class Report:
-    name: str
-    compiler: str
-    partial: bool
-    functions: Sequence[FunctionRow]
-    images: Sequence[ImageRow]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **asdict(self)}
+def read_report(path: Path, query: Query | None = None, jobs: int = 1) -> Report:
+    """`path` is a binary, or a package's folder."""
+    reader = _Reader(jobs)
+    with open_source(path) as source:
+        for part in source.parts:
+            reader.add(part)
+    if not reader.images:
+        cause = f"at offset {source.size:#x}, the file ends, and no CUDA code was in it"
+        raise InputError(printable(shown(path)), cause, "Pass a file that holds device code.")
+    variants = [variant.name for record in source.records for variant in record.variants]
+    whole = Report(
+        name=source.name,
+        compiler=", ".join(sorted({record.compiler for record in source.records})),
+        partial=any(record.partial for record in source.records),
+        functions=_by_kernel(reader.functions, variants),
+        images=reader.images,
+        size=source.size,
+    )
+    return select(whole, query or Query())
 
 
 def inspect_package(package: Path) -> Report:
-    record = read_record(package)
-    by_file: dict[str, list[VariantRecord]] = {}
-    for variant in record.variants:
-        by_file.setdefault(variant.file, []).append(variant)
-    functions: dict[str, list[FunctionRow]] = {variant.name: [] for variant in record.variants}
-    images = []
-    for file, variants in by_file.items():
-        try:
-            for image in read_images(_verified(package / file, record.sha256.get(file))):
-                images.append(
-                    ImageRow(
-                        file, image.target, image.kind, image.size, image.unpacked_size, image.codec
-                    )
-                )
-                held = [variant for variant in variants if image.target in variant.targets]
-                for variant, row in zip(held, _rows(image, held), strict=True):
-                    functions[variant.name].append(row)
-        except FormatError as error:
-            raise InputError(shown(package / file), str(error), _REBUILD) from None
-    rows = [row for own in functions.values() for row in own]
-    return Report(record.name, record.compiler, record.partial, rows, images)
+    return read_report(package)
 
 
-def _verified(path: Path, sha256: str | None) -> bytes:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(shown(path), f"cannot be read: {error.strerror}", _REBUILD) from None
-    if hashlib.sha256(data).hexdigest() != sha256:
-        raise InputError(shown(path), "is damaged: its SHA-256 hash is wrong", _REBUILD)
-    return data
+def function_row(
+    name: str, symbol: str, site: Site, function: Function | None, variant: VariantRecord | None
+) -> FunctionRow:
+    """`function` is None for PTX, and `variant` for what aotc did not build."""
+    params = variant.params if variant else _NO_PARAMS
+    recorded = variant.resources.get(site.target) if variant else None
+    block, block_source = _block(function, variant) if function else (None, None)
+    return FunctionRow(
+        kernel=name,
+        variant=params,
+        symbol=symbol,
+        file=site.file,
+        target=site.target,
+        registers=function.registers if function else None,
+        shared=function.shared if function else None,
+        stack=function.stack if function else None,
+        spills=recorded.spill_stores + recorded.spill_loads if recorded else None,
+        size=function.code_size if function else None,
+        dynamic_shared=variant.dynamic_shared if variant else None,
+        barriers=function.barriers if function else None,
+        max_threads=function.max_threads if function else None,
+        is_block_fixed=bool(function and function.required_block),
+        block=block,
+        block_source=block_source,
+        image=site.image,
+        stored_size=site.stored_size,
+        driver=site.driver,
+    )
 
 
-def _rows(image: Image, variants: Sequence[VariantRecord]) -> list[FunctionRow]:
-    data = image.unpack()
-    functions = read_cubin(data).functions if image.kind == "cubin" else {}
-    symbols = functions or set(ptx.entries(data.decode(errors="replace")))
-    rows = []
-    for variant in variants:
-        if variant.symbol not in symbols:
-            raise FormatError(image.offset, f"the {image.target} image has no {variant.symbol}")
-        row = FunctionRow(
-            variant.kernel, variant.params, variant.symbol, variant.file, image.target
-        )
-        if function := functions.get(variant.symbol):
-            recorded = variant.resources.get(image.target)
-            row = replace(
-                row,
-                registers=function.registers,
-                shared=function.shared,
-                stack=function.stack,
-                spills=recorded.spill_stores + recorded.spill_loads if recorded else None,
-                size=function.code_size,
+def _block(function: Function, variant: VariantRecord | None) -> tuple[int, BlockSource]:
+    if variant and variant.block:
+        return variant.block, "manifest"
+    declared = function.declared_block
+    return (declared, "kernel") if declared else (ASSUMED_BLOCK, "assumed")
+
+
+class _Reader:
+    def __init__(self, jobs: int) -> None:
+        self._jobs = jobs
+        self.functions: list[FunctionRow] = []
+        self.images: list[ImageRow] = []
+        # Every target repeats a kernel's long names, so its rows share one copy of each.
+        self._names = functools.cache(lambda symbol: (symbol, demangle(symbol)))
+        self._driver = functools.cache(oldest_driver)
+
+    def add(self, part: Part) -> None:
+        fatbins: dict[int, int] = {}
+        workers = self._jobs if len(part.data) > _WORTH_SHARING else 1
+        found = mapped(lambda named: _contents(part, named[1]), part.images, workers)
+        for number, ((file, image), contents) in enumerate(found, len(self.images) + 1):
+            row = ImageRow(
+                file=file,
+                target=image.target,
+                kind=image.kind,
+                size=part.share(image.size),
+                unpacked_size=image.unpacked_size,
+                compression=image.codec,
+                number=number,
+                fatbin=fatbins.setdefault(image.container, number),
+                relocatable=contents.relocatable,
             )
-        rows.append(row)
-    return rows
+            self.images.append(row)
+            self.functions += self._rows(part, row, contents)
+
+    def _rows(self, part: Part, image: ImageRow, contents: _Contents) -> Iterator[FunctionRow]:
+        # Variants may share one function, and a package does not export every function.
+        owners: dict[str, list[VariantRecord | None]] = {}
+        for recorded in part.variants or ():
+            if image.target in recorded.targets:
+                owners.setdefault(recorded.symbol, []).append(recorded)
+        whole = max(1, image.unpacked_size, sum(contents.footprints.values()))
+        is_zstd = image.compression == "zstd"
+        for symbol, footprint in contents.footprints.items():
+            function = contents.functions.get(symbol)
+            parameter_bytes = function.parameter_bytes if function else 0
+            driver = self._driver(image.target, contents.toolkit, is_zstd, parameter_bytes)
+            symbol, name = self._names(symbol)
+            variants = [None] if part.variants is None else owners.pop(symbol, [])
+            for variant in variants:
+                stored_size = image.size * footprint // whole // len(variants)
+                site = Site(image.file, image.target, image.number, stored_size, driver)
+                yield function_row(
+                    variant.kernel if variant else name, symbol, site, function, variant
+                )
+        for symbol in owners:
+            cause = printable(f"its {image.target} image has no {symbol}")
+            raise InputError(part.place, cause, "Rebuild the package.")
+
+
+def _contents(part: Part, image: Image) -> _Contents:
+    if not image.is_readable:
+        return _Contents({}, {}, (0, 0))
+    with part.blamed():
+        data = image.view()
+    with part.blamed(image):
+        if image.kind == "cubin":
+            cubin = read_cubin(data)
+            return _Contents(cubin.footprints, cubin.functions, cubin.toolkit, cubin.relocatable)
+        text = ptx.read_ptx(data)
+    footprints = {symbol: span.stop - span.start for symbol, span in text.kernels.items()}
+    return _Contents(footprints, {}, toolkit_of_ptx(text.version))
+
+
+def _by_kernel(rows: Sequence[FunctionRow], variants: Sequence[str]) -> list[FunctionRow]:
+    """In the manifest's order or else by name, and then by target."""
+    by_name: dict[str, list[FunctionRow]] = {}
+    for row in rows:
+        by_name.setdefault(row.name, []).append(row)
+    ranks = {target: rank for rank, target in enumerate(in_order(row.target for row in rows))}
+    return [
+        row
+        for name in dict.fromkeys([*variants, *sorted(by_name)])
+        for row in sorted(by_name.get(name, ()), key=lambda row: ranks[row.target])
+    ]

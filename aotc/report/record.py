@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from aotc.wording import shown
 
 SCHEMA = 1
 
+_REBUILD = "Rebuild the package."
 _RECORD_FILE = re.compile(r'^    record="([\w./]+)",$', re.MULTILINE)
 
 
@@ -48,6 +50,8 @@ class VariantRecord:
     targets: Sequence[str]
     resources: Mapping[str, Resources]  # by machine-code target
     compiler: str = ""
+    block: int | None = None  # threads, if the manifest fixes them
+    dynamic_shared: int | None = None  # bytes, if the manifest fixes them
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,7 @@ def record_of(
 
 def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
     kernel, params = built.variant.kernel, built.variant.params
+    block = built.variant.fixed("block")
     return VariantRecord(
         kernel=kernel.name,
         name=built.variant.name,
@@ -95,6 +100,8 @@ def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
         targets=tuple(built.by_target),
         compiler=compiler,
         resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
+        block=math.prod(block) if block else None,
+        dynamic_shared=built.variant.fixed("shared") if "shared" in kernel.shape else 0,
     )
 
 
@@ -107,16 +114,29 @@ def _resources(entry: Entry) -> Resources:
 
 def read_record(package: Path) -> Record:
     """Runs none of the package's code."""
+    return parse_record(*record_file(package))
+
+
+def record_file(package: Path) -> tuple[bytes, str]:
+    """Its contents, and its path as it is shown."""
     path = package / "__init__.py"
     try:
         named = _RECORD_FILE.search(path.read_text(encoding="utf-8"))
         if named is None:
             raise ValueError("it names no build record")
         path = package / named[1]
-        fields = json.loads(path.read_bytes())
+        return path.read_bytes(), shown(path)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(shown(path), f"cannot be read: {reason}", _REBUILD) from None
+
+
+def parse_record(data: bytes, place: str) -> Record:
+    try:
+        fields = json.loads(data)
         if fields["schema"] > SCHEMA:
             raise InputError(
-                shown(package), f"was built by the newer aotc {fields['aotc']}", "Upgrade aotc."
+                place, f"was built by the newer aotc {fields['aotc']}", "Upgrade aotc."
             )
         variants = [
             _known_fields(
@@ -127,9 +147,8 @@ def read_record(package: Path) -> Record:
             for variant in fields["variants"]
         ]
         record: Record = _known_fields(Record, fields, variants=variants)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else repr(error)
-        raise InputError(shown(path), f"cannot be read: {reason}", "Rebuild the package.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(place, f"cannot be read: {error!r}", _REBUILD) from None
     return record
 
 

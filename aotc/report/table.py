@@ -1,61 +1,24 @@
-"""A report as a table for the terminal."""
+"""A report as something that rich can print."""
 
 from __future__ import annotations
 
-import itertools
-from collections import Counter
+from collections.abc import Iterator
 
-from rich import box
-from rich.console import Group
-from rich.table import Table
+from rich.console import Console, ConsoleOptions, Group
 from rich.text import Text
 
-from aotc.report.inspection import FunctionRow, Report
-from aotc.runtime.compatibility import is_ptx
-from aotc.wording import byte_size, counted
-
-_FIGURES = ("regs", "shared", "stack", "spills", "size")
+from aotc.report.model import Report
+from aotc.report.views.inspection import sheets
+from aotc.report.views.terminal import as_lines
 
 
 def as_table(report: Report) -> Group:
-    """Every name is wrapped in `Text`, so that rich reads no markup in it."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("kernel", overflow="fold", style="bold")
-    table.add_column("variant", overflow="fold")
-    table.add_column("target", no_wrap=True)
-    for heading in _FIGURES:
-        table.add_column(heading, justify="right", no_wrap=True)
-    variants = 0
-    for (kernel, label), rows in itertools.groupby(report.functions, _variant_of):
-        variants += 1
-        for index, row in enumerate(rows):
-            names = (Text(kernel), Text(label)) if index == 0 else ("", "")
-            table.add_row(*names, row.target, *_figures(row))
-    sizes: Counter[str] = Counter()
-    for image in report.images:
-        sizes[image.target] += image.size
-    fatbins = len({image.file for image in report.images})
-    summary = (
-        f"{report.name}{' (partial)' if report.partial else ''}: "
-        f"{counted(variants, 'variant')} in {counted(fatbins, 'fatbin')}, "
-        f"{byte_size(sizes.total())}, built by {report.compiler}"
-    )
-    by_target = ", ".join(f"{target} {byte_size(size)}" for target, size in sizes.items())
-    return Group(table, "", Text(summary), Text(by_target, style="dim"))
+    return Group(_Lines(report))
 
 
-def _variant_of(row: FunctionRow) -> tuple[str, str]:
-    label = " ".join(f"{name}={value}" for name, value in row.variant.items())
-    return row.kernel, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in label)
+class _Lines:
+    def __init__(self, report: Report) -> None:
+        self._report = report
 
-
-def _figures(row: FunctionRow) -> list[Text]:
-    if is_ptx(row.target):
-        return [Text("-", style="dim") for _ in _FIGURES]
-    figures = (row.registers, row.shared, row.stack, row.spills, row.size)
-    return [
-        Text(
-            "?" if figure is None else str(figure), "yellow" if name == "spills" and figure else ""
-        )
-        for name, figure in zip(_FIGURES, figures, strict=True)
-    ]
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        return map(Text.from_ansi, as_lines(sheets(self._report), options.max_width, colour=True))

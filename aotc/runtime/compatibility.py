@@ -5,6 +5,10 @@ A target is spelled `sm_90a` or `compute_120`. A capability is a number: 86 for 
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
 # Tegra GPUs run only machine code that was built for exactly them.
 TEGRA = (53, 62, 72, 87, 101, 110)
 
@@ -22,6 +26,11 @@ def capability_of(target: str) -> int:
     return int(architecture(target).rstrip("af"))
 
 
+def selects(wanted: str, target: str) -> bool:
+    """Whoever names `sm_90` means `sm_90a` too."""
+    return wanted in (target, target.rstrip("af"))
+
+
 def runs_on(target: str, capability: int) -> bool:
     built_for = capability_of(target)
     if built_for == capability:
@@ -33,13 +42,24 @@ def runs_on(target: str, capability: int) -> bool:
     return built_for // 10 == capability // 10 and not {built_for, capability} & set(TEGRA)
 
 
-def best_target(targets: tuple[str, ...], capability: int) -> str | None:
-    """Machine code before PTX, and then the newest."""
+def oldest_driver(
+    target: str, toolkit: tuple[int, int], zstd: bool = False, parameter_bytes: int = 0
+) -> tuple[int, int]:
+    """The CUDA version that a driver must support to load a target built by that toolkit."""
+    # Minor-version compatibility came with CUDA 11. It covers machine code, but not PTX.
+    return max(
+        toolkit if is_ptx(target) or toolkit < (11, 0) else (toolkit[0], 0),
+        (12, 4) if zstd else (0, 0),
+        (12, 1) if parameter_bytes > 4096 else (0, 0),
+    )
+
+
+def starts_with_zstd(fatbin: bytes) -> bool:
+    """By the flags of its first image. aotc compresses all of a fatbin's images alike."""
+    return bool(int.from_bytes(fatbin[56:64], "little") & 0x8000)
+
+
+def best_target(targets: Iterable[str], capability: int) -> str | None:
+    """The one of a fatbin's targets that a driver loads: machine code first, then the newest."""
     fitting = [target for target in targets if runs_on(target, capability)]
     return max(fitting, key=lambda t: (not is_ptx(t), capability_of(t), t), default=None)
-
-
-def oldest_driver(target: str, toolkit: tuple[int, int]) -> tuple[int, int]:
-    """The CUDA version that a driver must support to load a target built by that toolkit."""
-    # Minor-version compatibility covers machine code, but not PTX.
-    return toolkit if is_ptx(target) else (toolkit[0], 0)

@@ -141,11 +141,11 @@ class Image:
     def _why_unfit(self, device: Device, error: DriverError) -> str:
         toolkit = self.package.toolkit
         add = f'Add "sm_{device.capability}" to `targets` in kernels.toml and rebuild'
-        fitting = [t for t in self.targets if compatibility.runs_on(t, device.capability)]
-        if not fitting:
+        best = compatibility.best_target(self.targets, device.capability)
+        if best is None:
             return f"it was built for {', '.join(self.targets)}. {add}."
-        best = min(fitting, key=compatibility.is_ptx)
-        needed, found = compatibility.oldest_driver(best, toolkit), driver.version()
+        zstd = compatibility.starts_with_zstd(self._verified())
+        needed, found = compatibility.oldest_driver(best, toolkit, zstd), driver.version()
         if found >= needed:
             return f"{best} should fit, but {error}." + f" {add}." * compatibility.is_ptx(best)
         versions = "a driver for CUDA {}.{}, and this one supports {}.{}".format(*needed, *found)

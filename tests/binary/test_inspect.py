@@ -97,12 +97,14 @@ def test_the_examples_agree_with_cuobjdump(examples, project):
 
 def test_the_table_has_the_same_figures(built):
     lines = built.run("inspect", built.package).stdout.splitlines()
-    assert lines[0].split() == "kernel variant target regs shared stack spills size".split()
+    assert (
+        lines[0].split() == "kernel variant target regs shared stack spills size block occ.".split()
+    )
     first = rows(built.report, "Spills")[0]
     figures = [
         str(first[name]) for name in ("target", "registers", "shared", "stack", "spills", "size")
     ]
-    assert ["k", "USE=Spills", *figures] in [line.split() for line in lines]
+    assert ["k", "USE=Spills", *figures, "256*", "100%"] in [line.split() for line in lines]
     assert "pkg: 5 variants in 1 fatbin" in "".join(lines)
 
 
@@ -117,7 +119,8 @@ def test_what_cannot_be_inspected(project):
 
     assert "has not been built" in project.kernel().run("inspect", status=2).stderr
     assert "no such file" in failure("nowhere")
-    assert "not a package that aotc built" in failure("k.cu")
+    assert "no CUDA binary starts" in failure("k.cu")
+    assert "not a package that aotc built" in failure(project.write("empty/file", "").parent)
     project.build()
     (fatbin,), (record,) = project.package.rglob("*.fatbin"), project.package.rglob("*.json")
     fatbin.write_bytes(fatbin.read_bytes()[:-1])

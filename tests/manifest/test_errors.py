@@ -21,7 +21,6 @@ IN_A_KERNEL = [
     ("blok = 1", 6, "kernels.k.blok: unknown key", "Did you mean `block`?"),
     ("zzz = 1", 6, "unknown key", "The keys here are: source, entry"),
     ("out = 'x'", 6, "unknown key", "belongs under [package]"),
-    ("limits = {}", 6, "unknown key", "does not support it"),
     ("entry = 3", 6, "expected a string, not 3", "For example: entry ="),
     ("entry = ' '", 6, "is empty", "Name a kernel"),
     (PARAMS + "entry = 'k<{{ t }}>'", 7, "`t` is undefined in k[T=float, N=1]", "mean `T`?"),

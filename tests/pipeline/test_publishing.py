@@ -111,7 +111,7 @@ def test_only_what_changed_is_touched_and_only_our_stale_files_go(project):
     project.kernel(OLD).build()
     mine = project.write("build/pkg/_kernels/notes.txt", "mine")
     before = identities()
-    project.kernel(OLD, "block = 32").build()
+    project.kernel(OLD, "grid = 32").build()
     after = identities()
     assert [path.name for path in before if after.get(path, before[path]) != before[path]] == [
         "__init__.py"

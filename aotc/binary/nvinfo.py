@@ -1,0 +1,118 @@
+"""NVIDIA's `.nv.info` sections: what a cubin states of each of its kernels.
+
+A record is a format, an attribute and a 16-bit value. In format 4, that many bytes follow. A large
+library has millions, so a regular expression passes over those that are not wanted.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+Dim3 = tuple[int, int, int]
+
+_HAS_DATA = 4
+_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER = 0x05, 0x10, 0x3D
+_PARAMETER, _LARGE_PARAMETER, _PARAMETER_BYTES = 0x17, 0x45, 0x19
+_STACK, _REGISTERS, _BARRIERS = 0x12, 0x2F, 0x4C
+
+_TOTAL = struct.Struct("<xB2xII")  # attribute, symbol, value
+_ORDINAL_AND_SIZE = struct.Struct("<8xH2xI")
+_DIM3 = struct.Struct("<4x3I")
+
+
+class _Filter:
+    """Keeps the records of some attributes, given the bytes of data that each should have."""
+
+    def __init__(self, lengths: Mapping[int, int]) -> None:
+        self._lengths = lengths
+        other = b"[^%s]" % re.escape(bytes(lengths))
+        short = b"|".join(map(self._data, range(0, 256, 4)))
+        wanted = b"|".join(
+            rb"\x04\x%02x%s" % (attribute, self._data(length))
+            if length
+            else rb"[^\x04]\x%02x.." % attribute
+            for attribute, length in lengths.items()
+        )
+        skipped = rb"\x04%s(?:%s)|[^\x04]%s.." % (other, short, other)
+        self._match = re.compile(rb"(?:%s)*((?:%s)*)" % (skipped, wanted), re.DOTALL).match
+
+    @staticmethod
+    def _data(length: int) -> bytes:
+        return rb"\x%02x\x00.{%d}" % (length, length)
+
+    def __call__(self, section: bytes) -> bytes:
+        kept, at = [], 0
+        while at < len(section) and (match := self._match(section, at)):
+            kept.append(match[1])
+            if match.end() > at:
+                at = match.end()
+            elif len(section) - at >= 4 and section[at + 1] not in self._lengths:  # a long one
+                at += 4 + int.from_bytes(section[at + 2 : at + 4], "little")
+            else:
+                break
+        if at != len(section):
+            raise ValueError("a record has the wrong length")
+        return b"".join(kept)
+
+
+_totals_only = _Filter({_STACK: 8, _REGISTERS: 8})
+_interface_only = _Filter(
+    dict.fromkeys((_PARAMETER, _LARGE_PARAMETER), 12)
+    | dict.fromkeys((_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER), 12)
+    | {_PARAMETER_BYTES: 0, _BARRIERS: 0}
+)
+
+
+class Interface(NamedTuple):
+    parameter_sizes: tuple[int, ...]
+    parameter_bytes: int  # with their padding
+    barriers: int | None
+    max_threads: int | None
+    required_block: Dim3 | None
+    required_cluster: Dim3 | None
+
+
+def read_totals(section: bytes) -> tuple[dict[int, int], dict[int, int]]:
+    """The registers and the stack, by symbol index. Damage raises ValueError."""
+    totals: dict[int, dict[int, int]] = {_REGISTERS: {}, _STACK: {}}
+    for attribute, symbol, value in _TOTAL.iter_unpack(_totals_only(section)):
+        totals[attribute][symbol] = value
+    return totals[_REGISTERS], totals[_STACK]
+
+
+def read_interface(section: bytes) -> Interface:
+    """Of one kernel's section. Damage raises ValueError."""
+    return _interface(_interface_only(section))
+
+
+@functools.lru_cache(maxsize=1 << 12)  # instantiations and targets repeat one another
+def _interface(records: bytes) -> Interface:
+    sizes: dict[int, int] = {}
+    shapes: dict[int, Dim3] = {}
+    values: dict[int, int] = {}
+    at = 0
+    while at < len(records):
+        form, attribute, low, high = records[at : at + 4]
+        if form != _HAS_DATA:
+            values[attribute] = low | high << 8
+        elif attribute in (_PARAMETER, _LARGE_PARAMETER):
+            ordinal, word = _ORDINAL_AND_SIZE.unpack_from(records, at)
+            sizes[ordinal] = word >> 18 if attribute == _PARAMETER else word & 0xFFFF
+        else:
+            shapes[attribute] = _DIM3.unpack_from(records, at)
+        at += _DIM3.size if form == _HAS_DATA else 4
+    if max(sizes, default=-1) != len(sizes) - 1 or any(0 in shape for shape in shapes.values()):
+        raise ValueError("a parameter is missing, or a dimension is 0")
+    return Interface(
+        parameter_sizes=tuple(sizes[ordinal] for ordinal in range(len(sizes))),
+        parameter_bytes=values.get(_PARAMETER_BYTES, 0),
+        barriers=values.get(_BARRIERS),
+        max_threads=math.prod(shapes[_MAX_THREADS]) if _MAX_THREADS in shapes else None,
+        required_block=shapes.get(_REQUIRED_THREADS),
+        required_cluster=shapes.get(_REQUIRED_CLUSTER),
+    )

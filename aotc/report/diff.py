@@ -1,0 +1,220 @@
+"""What changed between two reports, and which of it is a regression."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from aotc.errors import InputError, suggest
+from aotc.report.gpus import FUTURE, GPUS, dotted
+from aotc.report.selection import matching_kernels, matching_targets
+from aotc.report.snapshot import Reach, Snapshot
+from aotc.wording import parse_size
+
+SCHEMA = 1
+
+_FIGURES = ("registers", "shared", "dynamic_shared", "stack", "spills", "size", "occupancy")
+_MEASURED = tuple(figure for figure in _FIGURES if figure != "dynamic_shared")  # `shared` has it
+_CHECKS = (*_MEASURED, "removed", "coverage")
+_RANKS = {"none": 0, "partial": 1, "jit": 2, "native": 3}
+
+
+class Tolerance(NamedTuple):
+    amount: float = 0
+    is_percent: bool = False  # of the old figure
+
+
+Checks = Mapping[str, Tolerance]
+
+
+class Change(NamedTuple):
+    """Of one figure. A stack of unknown size is infinite."""
+
+    name: str
+    target: str
+    figure: str
+    old: float
+    new: float
+    is_worse: bool
+    fails: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            name: None if value == math.inf else value for name, value in self._asdict().items()
+        }
+
+
+class Presence(NamedTuple):
+    name: str
+    targets: Sequence[str]
+    fails: bool
+
+
+class CoverageChange(NamedTuple):
+    gpu: str
+    old: Reach
+    new: Reach
+    is_worse: bool
+    fails: bool
+
+    @property
+    def label(self) -> str:
+        return next((str(gpu) for gpu in (*GPUS, FUTURE) if gpu.target == self.gpu), self.gpu)
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            side: reach._asdict() | {"driver": reach.driver and dotted(reach.driver)}
+            for side, reach in (("old", self.old), ("new", self.new))
+        }
+
+
+@dataclass(frozen=True)
+class Diff:
+    old: str
+    new: str
+    size: Change | None  # of the whole file; None if only a selection is compared
+    compared: int  # pairs of a kernel and a target
+    changes: Sequence[Change]
+    added: Sequence[Presence]
+    removed: Sequence[Presence]
+    coverage: Sequence[CoverageChange]
+
+    @property
+    def regressions(self) -> int:
+        """Those that were asked to fail."""
+        items = (*self.changes, *self.removed, *self.coverage, self.size)
+        return sum(item.fails for item in items if item)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "old": self.old,
+            "new": self.new,
+            "compared": self.compared,
+            "regressions": self.regressions,
+            "size": self.size and self.size.to_json(),
+            "changes": [change.to_json() for change in self.changes],
+            "added": [item._asdict() for item in self.added],
+            "removed": [item._asdict() for item in self.removed],
+            "coverage": [change.to_json() for change in self.coverage],
+        }
+
+
+def parse_checks(texts: Iterable[str]) -> Checks:
+    """From such as `registers`, `size=5%`, `stack=16,spills` and `any`."""
+    checks: dict[str, Tolerance] = {}
+    for word in (word.strip() for text in texts for word in text.split(",")):
+        name, has_amount, amount = word.partition("=")
+        if name not in ("any", *_CHECKS):
+            remedy = suggest(name, ("any", *_CHECKS), "checks")
+            raise InputError("--fail-on", f"there is no check `{name}`", remedy)
+        if has_amount and name not in _MEASURED:
+            raise InputError("--fail-on", f"`{name}` takes no amount", f"Write just {name}.")
+        checks[name] = _tolerance(name, amount) if has_amount else Tolerance()
+    return checks
+
+
+def _tolerance(figure: str, text: str) -> Tolerance:
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)(%?)", text, re.ASCII):
+        # Occupancy is a percentage itself, so its tolerance is always in points.
+        return Tolerance(float(match[1]), bool(match[2]) and figure != "occupancy")
+    try:
+        return Tolerance(parse_size(text))
+    except ValueError:
+        remedy = "Give a number or a percentage, as in registers=2 or size=5%."
+        raise InputError("--fail-on", f"{text!r} is not an amount", remedy) from None
+
+
+def compare(
+    old: Snapshot,
+    new: Snapshot,
+    asked: Checks,
+    kernels: Sequence[str] = (),
+    targets: Sequence[str] = (),
+) -> Diff:
+    if old.machine != new.machine:
+        remedy = "Save both with the same --gpu and --driver, or with neither."
+        raise InputError(new.place, f"answers for another machine than {old.place}", remedy)
+    checks = dict.fromkeys(_CHECKS if "any" in asked else (), Tolerance()) | dict(asked)
+    keys = list(new.figures | old.figures)
+    if targets:
+        chosen = matching_targets(targets, {target for _, target in keys})
+        keys = [key for key in keys if key[1] in chosen]
+    if kernels:
+        names = matching_kernels(kernels, old.names | new.names)
+        keys = [key for key in keys if key[0] in names]
+    common = [key for key in keys if key in old.figures and key in new.figures]
+    pairs = [(key, figure) for key in common for figure in _comparable(old, new, key)]
+    size, coverage, judged = None, [], {"removed", *(figure for _, figure in pairs)}
+    if not kernels and not targets:
+        if old.size is not None and new.size is not None:
+            size = _change(("", ""), "size", old.size, new.size, checks)
+            judged.add("size")
+        if old.coverage:
+            coverage = list(_coverage(old, new, "coverage" in checks))
+            judged.add("coverage")
+    _check_judged(asked.keys() - judged - {"any"}, old, new)
+    return Diff(
+        old=old.place,
+        new=new.place,
+        size=size,
+        compared=len(common),
+        changes=[
+            _change(key, figure, old.figures[key][figure], new.figures[key][figure], checks)
+            for key, figure in pairs
+            if old.figures[key][figure] != new.figures[key][figure]
+        ],
+        added=_grouped((key for key in keys if key not in old.figures), False),
+        removed=_grouped((key for key in keys if key not in new.figures), "removed" in checks),
+        coverage=coverage,
+    )
+
+
+def _comparable(old: Snapshot, new: Snapshot, key: tuple[str, str]) -> list[str]:
+    known = old.figures[key].keys() & new.figures[key].keys()
+    if (key in old.assumed) != (key in new.assumed):
+        known.discard("occupancy")
+    return [figure for figure in _FIGURES if figure in known]
+
+
+def _check_judged(unjudged: set[str], old: Snapshot, new: Snapshot) -> None:
+    """A check that was asked for by name must not pass for want of figures."""
+    remedies = {
+        "spills": "Only aotc's packages record them. Fail on `stack`, where spills go.",
+        "coverage": "It needs whole reports: pass no --kernel or --target, or save OLD anew.",
+    }
+    for check in sorted(unjudged):
+        remedy = remedies.get(check, "They need machine code for the same kernel and target.")
+        cause = f"{old.place} and {new.place} cannot be compared by `{check}`"
+        raise InputError("--fail-on", cause, remedy)
+
+
+def _change(key: tuple[str, str], figure: str, old: float, new: float, checks: Checks) -> Change:
+    loss = old - new if figure == "occupancy" else new - old
+    tolerance = checks.get(figure.removeprefix("dynamic_"), Tolerance(math.inf))
+    allowed = tolerance.amount * (old / 100 if tolerance.is_percent else 1)
+    return Change(*key, figure, old, new, loss > 0, loss > allowed)
+
+
+def _grouped(keys: Iterable[tuple[str, str]], fails: bool) -> list[Presence]:
+    targets: dict[str, list[str]] = {}
+    for name, target in keys:
+        targets.setdefault(name, []).append(target)
+    return [Presence(name, own, fails) for name, own in targets.items()]
+
+
+def _coverage(old: Snapshot, new: Snapshot, is_checked: bool) -> Iterator[CoverageChange]:
+    for gpu in old.coverage | new.coverage:
+        # A report leaves out an old GPU only if nothing runs on it.
+        before, after = old.coverage.get(gpu, Reach()), new.coverage.get(gpu, Reach())
+        if before.status == after.status == "partial":
+            lost = after.missing - before.missing
+        else:
+            lost = _RANKS[before.status] - _RANKS[after.status]
+        if lost or before.driver != after.driver:
+            is_raised = bool(before.driver and after.driver and after.driver > before.driver)
+            is_worse = lost > 0 or is_raised
+            yield CoverageChange(gpu, before, after, is_worse, is_worse and is_checked)

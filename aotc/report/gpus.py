@@ -1,0 +1,142 @@
+"""GPUs and drivers, by the names that people know them by."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from aotc.errors import InputError, suggest
+
+Version = tuple[int, int]  # of CUDA
+
+
+@dataclass(frozen=True)
+class Gpu:
+    capability: int
+    generation: str = ""
+    models: tuple[str, ...] = ()  # the best known first
+    first_driver: Version = (0, 0)
+
+    @property
+    def last_driver(self) -> Version | None:
+        """For a generation that NVIDIA has retired, or renamed."""
+        if self.capability == 101:
+            return 12, 9
+        return (11, 4) if self.capability < 50 else (13, 0) if self.capability < 75 else None
+
+    @property
+    def target(self) -> str:
+        return "later" if self is FUTURE else f"sm_{self.capability}"
+
+    @property
+    def name(self) -> str:
+        return self.models[0] if self.models else self.generation or self.target
+
+    def __str__(self) -> str:
+        if self is FUTURE:
+            return self.name
+        return f"{self.target} ({self.name})" if self.models else self.target
+
+
+def _gpu(capability: int, generation: str, first_driver: Version, models: str) -> Gpu:
+    return Gpu(capability, generation, tuple(models.split(", ")), first_driver)
+
+
+GPUS = (
+    _gpu(35, "Kepler", (5, 0), "K40, K20"),
+    _gpu(37, "Kepler", (6, 5), "K80"),
+    _gpu(50, "Maxwell", (6, 0), "GTX 750, M10"),
+    _gpu(52, "Maxwell", (6, 5), "M40, GTX 980, GTX 970, M60"),
+    _gpu(53, "Maxwell", (7, 0), "Jetson Nano"),
+    _gpu(60, "Pascal", (8, 0), "P100"),
+    _gpu(61, "Pascal", (8, 0), "P40, GTX 1080, GTX 1070, GTX 1060, P4"),
+    _gpu(62, "Pascal", (8, 0), "Jetson TX2"),
+    _gpu(70, "Volta", (9, 0), "V100, Titan V"),
+    _gpu(72, "Volta", (10, 0), "Jetson Xavier"),
+    _gpu(75, "Turing", (10, 0), "T4, RTX 2080, RTX 2070, RTX 2060, GTX 1660, GTX 1650"),
+    _gpu(80, "Ampere", (11, 0), "A100, A30, A800"),
+    _gpu(
+        86, "Ampere", (11, 1), "RTX 3090, A10, A10G, A40, RTX A6000, RTX 3080, RTX 3070, RTX 3060"
+    ),
+    _gpu(87, "Ampere", (11, 4), "Jetson Orin"),
+    _gpu(89, "Ada", (11, 8), "RTX 4090, L4, L40, L40S, RTX 6000 Ada, RTX 4080, RTX 4070, RTX 4060"),
+    _gpu(90, "Hopper", (11, 8), "H100, H200, GH200, H20, H800"),
+    _gpu(100, "Blackwell", (12, 8), "B200, GB200, B100"),
+    _gpu(101, "Blackwell", (12, 8), "Thor under CUDA 12"),
+    _gpu(103, "Blackwell", (12, 9), "B300, GB300"),
+    _gpu(110, "Blackwell", (13, 0), "Jetson Thor"),
+    _gpu(120, "Blackwell", (12, 8), "RTX 5090, RTX PRO 6000, RTX 5080, RTX 5070, RTX 5060"),
+    _gpu(121, "Blackwell", (12, 9), "DGX Spark, GB10"),
+)
+# Stands for the generations to come, which only plain PTX reaches.
+FUTURE = Gpu(9990, "later GPUs")
+
+# The first driver branch that supports each CUDA version.
+_BRANCHES = {
+    (10, 0): 410, (10, 1): 418, (10, 2): 440,
+    (11, 0): 450, (11, 1): 455, (11, 2): 460, (11, 3): 465, (11, 4): 470, (11, 5): 495,
+    (11, 6): 510, (11, 7): 515, (11, 8): 520,
+    (12, 0): 525, (12, 1): 530, (12, 2): 535, (12, 3): 545, (12, 4): 550, (12, 5): 555,
+    (12, 6): 560, (12, 7): 565, (12, 8): 570, (12, 9): 575,
+    (13, 0): 580, (13, 1): 590, (13, 2): 595,
+}  # fmt: skip
+
+# What `nvidia-smi` puts around a model's name.
+_DECORATION = re.compile(r"\b(nvidia|geforce|tesla|agx|ti|super|pcie|nvl|sxm\d?|hbm\w*|\d+gb)\b")
+
+
+def gpu_with(capability: int) -> Gpu:
+    return next((gpu for gpu in GPUS if gpu.capability == capability), Gpu(capability))
+
+
+def parse_gpu(text: str) -> Gpu:
+    """`H100`, `NVIDIA GeForce RTX 4090`, `sm_89`, `8.9` or `89`."""
+    if match := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)[af]?", text.strip().lower(), re.ASCII):
+        return gpu_with(int(match[1] + match[2]))
+    by_model = {model: gpu for gpu in GPUS for model in gpu.models}
+    for model, gpu in by_model.items():
+        if _bare(text) in (_bare(model), _bare(model).removeprefix("rtx").removeprefix("jetson")):
+            return gpu
+    remedy = (
+        f"{suggest(text, by_model, 'known ones')} A compute capability, such as 8.9, works too."
+    )
+    raise InputError("--gpu", f"{text!r} is not a GPU that aotc knows", remedy)
+
+
+def _bare(model: str) -> str:
+    return re.sub(r"[\W_]", "", _DECORATION.sub("", model.lower()))
+
+
+def parse_driver(text: str) -> Version:
+    """`550.54.14` or `R550`, or the CUDA version that the driver supports, such as `12.4`."""
+    remedy = "Give one of the two that `nvidia-smi` shows, as in 550.54.14 or 12.4."
+    if match := re.fullmatch(r"(?:cuda ?)?(\d\d)(?:\.(\d\d?))?", text.strip().lower(), re.ASCII):
+        return int(match[1]), int(match[2] or 0)
+    match = re.fullmatch(r"r?(\d{3})(?:\.\d+){0,2}", text.strip().lower(), re.ASCII)
+    if match is None:
+        raise InputError("--driver", f"{text!r} is not a driver's version", remedy)
+    branch = int(match[1])
+    if not min(_BRANCHES.values()) <= branch < max(_BRANCHES.values()) + 5:
+        remedy = "Give the CUDA version that `nvidia-smi` shows, as in 13.0."
+        raise InputError("--driver", f"aotc does not know which CUDA R{branch} supports", remedy)
+    return max(version for version, first in _BRANCHES.items() if first <= branch)
+
+
+def toolkit_of_ptx(version: Version) -> Version:
+    """The first CUDA release that reads this version of the PTX ISA."""
+    major, minor = version
+    if major == 8 and minor >= 6:  # CUDA 12.6 brought no new version
+        return 12, minor + 1
+    if major >= 7:
+        return major + 4, minor
+    return (10, minor - 3) if version >= (6, 3) else (9, minor if major == 6 else 0)
+
+
+def dotted(version: Version) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def driver_name(version: Version) -> str:
+    """`CUDA 12.4 (R550)`"""
+    branch = f" (R{_BRANCHES[version]})" if version in _BRANCHES else ""
+    return f"CUDA {dotted(version)}{branch}"

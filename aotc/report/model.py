@@ -1,0 +1,168 @@
+"""The report that every view shows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from aotc.report.gpus import Gpu, Version, dotted
+from aotc.report.occupancy import MAX_BLOCK, Demand, Occupancy, occupancy
+from aotc.runtime.compatibility import capability_of
+from aotc.runtime.variant import variant_name
+
+SCHEMA = 1
+
+BlockSource = Literal["option", "manifest", "kernel", "assumed"]
+Status = Literal["native", "jit", "partial", "none"]
+
+
+@dataclass  # not frozen, which would triple the time to make a library's 50,000
+class FunctionRow:
+    """One kernel, or one variant of it, in one image. PTX has no resources until it is compiled."""
+
+    kernel: str
+    variant: Mapping[str, str | int | float | bool]
+    symbol: str
+    file: str
+    target: str
+    registers: int | None = None
+    shared: int | None = None  # static
+    stack: int | None = None
+    spills: int | None = None  # bytes stored plus bytes loaded
+    size: int | None = None  # of its machine code
+    dynamic_shared: int | None = None  # None where only a launch decides it
+    barriers: int | None = None
+    max_threads: int | None = None
+    is_block_fixed: bool = False
+    block: int | None = None  # threads
+    block_source: BlockSource | None = None
+    image: int = 0  # its number
+    stored_size: int = 0  # its part of the image's `size`
+    driver: Version = (0, 0)  # the oldest that loads it
+    capability: int | None = None  # of the GPU that runs it, if that is not its target's
+
+    @property
+    def name(self) -> str:
+        return variant_name(self.kernel, self.variant) if self.variant else self.kernel
+
+    @property
+    def all_shared(self) -> int:
+        return (self.shared or 0) + (self.dynamic_shared or 0)
+
+    @property
+    def demand(self) -> Demand | None:
+        if self.registers is None or self.block is None:
+            return None
+        return Demand(
+            self.capability or capability_of(self.target),
+            self.block,
+            self.registers,
+            self.all_shared,
+            self.barriers or 0,
+            self.max_threads or MAX_BLOCK,
+            self.is_block_fixed,
+        )
+
+    @property
+    def occupancy(self) -> Occupancy | None:
+        demand = self.demand
+        return demand and occupancy(demand)
+
+    def to_json(self) -> dict[str, Any]:
+        found = self.occupancy
+        fields = vars(self) | {"driver": dotted(self.driver)}
+        del fields["is_block_fixed"], fields["capability"]
+        return fields | {"occupancy": found and found.to_json()}
+
+
+@dataclass(frozen=True)
+class ImageRow:
+    file: str
+    target: str
+    kind: str
+    size: int  # in the file
+    unpacked_size: int
+    compression: str
+    number: int = 0  # from 1, in the order of the file
+    fatbin: int = 0  # the number of the first image in its fatbin; a driver loads one of those
+    relocatable: bool = False
+
+
+class Coverage(NamedTuple):
+    """How many kernels run on one GPU, and by what means."""
+
+    gpu: Gpu
+    native: int = 0
+    jit: int = 0
+    missing: int = 0
+    targets: tuple[str, ...] = ()  # those that the GPU uses
+    driver: Version | None = None  # the oldest that loads all that fits the GPU
+    obstacles: tuple[str, ...] = ()  # why some are missing
+
+    @property
+    def status(self) -> Status:
+        if not self.native + self.jit:
+            return "none"
+        return "partial" if self.missing else "jit" if self.jit else "native"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "gpu": self.gpu.target,
+            "generation": self.gpu.generation,
+            "models": list(self.gpu.models),
+            "status": self.status,
+            "native": self.native,
+            "jit": self.jit,
+            "missing": self.missing,
+            "targets": list(self.targets),
+            "driver": self.driver and dotted(self.driver),
+            "obstacles": list(self.obstacles),
+        }
+
+
+class Cohort(NamedTuple):
+    """Kernels that fare alike on every GPU. Its coverage is that of any one of them."""
+
+    names: Sequence[str]
+    coverage: Sequence[Coverage]
+
+
+class Slice(NamedTuple):
+    """A part of the file's bytes."""
+
+    name: str
+    size: int
+    kernels: int | None = None  # None for bytes that are no kernel's
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    compiler: str  # known only for what aotc built
+    partial: bool  # built with --kernel or --target
+    functions: Sequence[FunctionRow]
+    images: Sequence[ImageRow]
+    size: int = 0  # of the file, or of a package's fatbins
+    by_target: Sequence[Slice] = ()
+    by_kernel: Sequence[Slice] = ()
+    coverage: Sequence[Coverage] = ()
+    cohorts: Sequence[Cohort] = ()
+    gpu: Gpu | None = None  # of the machine that was asked about
+    driver: Version | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "name": self.name,
+            "compiler": self.compiler,
+            "partial": self.partial,
+            "size": self.size,
+            "gpu": self.gpu and self.gpu.target,
+            "driver": self.driver and dotted(self.driver),
+            "functions": [row.to_json() for row in self.functions],
+            "images": [dict(vars(image)) for image in self.images],
+            "coverage": [coverage.to_json() for coverage in self.coverage],
+            "size_by_target": [part._asdict() for part in self.by_target],
+            "size_by_kernel": [part._asdict() for part in self.by_kernel],
+        }

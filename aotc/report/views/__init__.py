@@ -1,0 +1,1 @@
+"""Reports and diffs for people: as sheets, and those for a terminal, Markdown or a web page."""
