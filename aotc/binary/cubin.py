@@ -13,8 +13,9 @@ from aotc.binary.errors import FormatError
 from aotc.binary.nvinfo import Dim3
 
 # Name, type and binding, other, section, size.
-_SYMBOL = struct.Struct("<IBBH8xQ")
-_OBJECT, _FUNCTION = 1, 2
+SYMBOL = struct.Struct("<IBBH8xQ")
+_FUNCTION = 2
+_VARIABLES = (1, 13)  # the second is NVIDIA's, in relocatable code
 _IS_KERNEL = 0x10
 _COMMON = (".symtab", ".strtab", ".nv.info", ".note.nv.tkinfo", ".note.nv.cuinfo")
 _ABSENT: elf.Section = (0, 0, 0, 0, 0, 0)
@@ -114,11 +115,11 @@ class _Reader:
     def _symbols(self) -> tuple[dict[str, int], dict[str, int]]:
         """Each kernel's index, and each variable's size."""
         table = self._contents(".symtab")
-        if ".symtab" not in self._common or len(table) % _SYMBOL.size:
+        if ".symtab" not in self._common or len(table) % SYMBOL.size:
             raise self._fault(".symtab", "the symbol table is missing or cut short")
         kernels, variables = {}, {}
-        for index, (name_at, info, other, section, size) in enumerate(_SYMBOL.iter_unpack(table)):
-            if section and info & 0xF == _OBJECT:
+        for index, (name_at, info, other, section, size) in enumerate(SYMBOL.iter_unpack(table)):
+            if section and info & 0xF in _VARIABLES:
                 variables[name_at] = size
             elif section and info & 0xF == _FUNCTION and other & _IS_KERNEL:
                 kernels[name_at] = index

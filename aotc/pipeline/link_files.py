@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from aotc.binary.cubin import read_cubin
 from aotc.binary.errors import FormatError
 from aotc.binary.fatbin import read_images
-from aotc.binary.objects import Part, capability_of_cubin, is_linked_elf, kind_of, read_symbols
+from aotc.binary.objects import Part, is_linked_elf, kind_of, read_symbols
 from aotc.errors import BuildError, InputError
 from aotc.manifest.files import SOURCE_SUFFIXES, decode, encode, read_bytes
 from aotc.manifest.paths import locate
-from aotc.runtime.compatibility import capability_of, runs_on
+from aotc.runtime.compatibility import best_target, capability_of
 from aotc.wording import shown
 
 
@@ -34,6 +35,7 @@ def read_link_file(root: Path, name: str) -> tuple[bytes, Part]:
             remedy = "Compile it with nvcc -dc, or -rdc=true; or list its source in `link`."
             raise BuildError(place, "holds no relocatable device code", remedy)
         if kind == "cubin":
+            read_cubin(data)
             read_symbols(data)
     except FormatError as error:
         raise InputError(place, str(error), "Rebuild it.") from None
@@ -52,15 +54,18 @@ def _is_relocatable(part: Part) -> bool:
 
 def for_architecture(parts: Sequence[Part], architecture: str) -> tuple[Part, ...]:
     """A cubin is for one architecture, so a list may have several of the same code."""
-    wanted = capability_of(f"sm_{architecture}")
-    cubins = {part: capability_of_cubin(part.data) for part in parts if part.kind == "cubin"}
-    fitting = {part: built for part, built in cubins.items() if runs_on(f"sm_{built}", wanted)}
-    newest = {_defined(part): fitting[part] for part in sorted(fitting, key=fitting.__getitem__)}
-    return tuple(
-        part
-        for part in parts
-        if part not in cubins or newest.get(_defined(part), cubins[part]) == cubins[part]
-    )
+    capability = capability_of(f"sm_{architecture}")
+    targets = {part: read_cubin(part.data).target for part in parts if part.kind == "cubin"}
+    alike: dict[frozenset[str], list[str]] = {}
+    for part, target in targets.items():
+        if not target.endswith("a") or architecture.endswith("a"):
+            alike.setdefault(_defined(part), []).append(target)
+
+    def is_outdone(part: Part) -> bool:
+        """If none fits they all stay, for the linker to refuse."""
+        return best_target(alike.get(_defined(part), ()), capability) not in (None, targets[part])
+
+    return tuple(part for part in parts if part not in targets or not is_outdone(part))
 
 
 def _defined(cubin: Part) -> frozenset[str]:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from aotc.binary.cubin import read_cubin
-from aotc.binary.objects import read_symbols
 from aotc.toolchain.attempts import best_attempt
 from aotc.toolchain.blame import explain_failure, place_warnings
 from aotc.toolchain.includes import find_inputs
@@ -72,8 +71,8 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
     if not output.cubin:
         message = "the compiler made no machine code"
         raise Refusal(Diagnostic("error", message, unit.source, remedy="Check the `flags`."))
-    functions = read_cubin(output.cubin).functions
-    variables = read_symbols(output.cubin).variables
+    cubin = read_cubin(output.cubin)
+    functions, variables = cubin.functions, cubin.variables
     by_function = read_function_spills(output.log)
     is_relocatable = unit.options.is_linked
     compiles_each_once = unit.options.debug or is_relocatable

@@ -86,7 +86,8 @@ def _nameable_variables(own: Compiled, cubins: list[bytes]) -> dict[str, int]:
         if counts[symbol] > 1:
             message = f"a linked file also has a kernel `{demangle(symbol)}`, and one is static"
             raise Refusal(Diagnostic("error", message, remedy="Rename one of the two."))
-    return {n: size for table in tables for n, size in table.variables.items() if counts[n] <= 1}
+    sizes = (pair for cubin in cubins for pair in read_cubin(cubin).variables.items())
+    return {name: size for name, size in sizes if counts[name] <= 1}
 
 
 def _parts(job: Link, *, as_ir: bool) -> list[Part]:

@@ -44,6 +44,7 @@ def binaries(tmp_path_factory):
         "f.fatbin": "--fatbin -rdc=true -arch=sm_90",
         "f.o": "-dc -arch=sm_90",
         "f.ltoir": "--ltoir -dlto -rdc=true -arch=sm_80",
+        "lto.fatbin": "--fatbin -rdc=true -gencode arch=compute_90,code=lto_90",
         "whole.cubin": "--cubin -arch=sm_90",
         "whole.fatbin": "--fatbin -arch=sm_90",
         "whole.o": "-c -arch=sm_90",
@@ -68,9 +69,11 @@ def images(project):
     return {image.target: image.unpack() for image in read_images(fatbin.read_bytes())}
 
 
-@pytest.mark.parametrize("file", "f.cu f.cubin f.ptx f.fatbin f.o libf.a f.ltoir".split())
+@pytest.mark.parametrize(
+    "file", "f.cu f.cubin f.ptx f.fatbin f.o libf.a f.ltoir lto.fatbin".split()
+)
 def test_each_kind_of_input(linking, driver, fresh_import, file):
-    project = linking(file, settings="lto = true" * file.endswith("ltoir"))
+    project = linking(file, settings="lto = true" * ("lto" in file))
     assert "warning" not in project.run("build").stderr
     assert FACTOR in images(project)["sm_90"]
     fresh_import("build", "pkg").k(4096, grid=1, block=1)
