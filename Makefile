@@ -17,7 +17,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile
 
 # The tests with a heavy set-up.
 test-full: $(VENV)-full/sources

@@ -20,7 +20,8 @@ GPUS = "90,80,100"
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _spare_the_users_cache(tmp_path_factory):
+def _apart_from_the_users_settings(tmp_path_factory):
+    os.environ.pop("COLUMNS", None)
     os.environ["AOTC_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -26,6 +26,7 @@ _LINKAGE = re.compile(rb"[.\w \t]*")
 _LONGEST_LINKAGE = 80
 _BODY_OR_END = re.compile(rb"\{|\)\s*;")
 _COMMENT = re.compile(rb'//[^\n]*|"[^"\n]*"?|(/\*.*?(?:\*/|\Z))', re.DOTALL)
+_WHOLE_LINE = re.compile(rb";$|^\s*\.(file|target|address_size)\s")
 _BRACE = re.compile(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?|([{}])', re.DOTALL)
 
 
@@ -80,6 +81,11 @@ def check_complete(data: bytes | memoryview) -> None:
     braces = _BRACE.findall(data)
     if braces.count(b"{") != braces.count(b"}"):
         raise FormatError(len(data), "the PTX ends, but its braces do not pair up")
+    last = (
+        _COMMENT.sub(b"", bytes(data).rpartition(b"}")[2]).strip(b"\0 \t\r\n").rpartition(b"\n")[2]
+    )
+    if last and not _WHOLE_LINE.search(last):
+        raise FormatError(len(data), "the PTX ends inside a declaration")
 
 
 def entries(ptx: str) -> list[str]:

@@ -21,7 +21,7 @@ from aotc.report.model import FunctionRow
 from aotc.report.occupancy import MULTIPROCESSORS, largest_block, percentage
 from aotc.report.record import Record
 from aotc.runtime.compatibility import capability_of, is_ptx, runs_on, selects
-from aotc.wording import abridged, byte_size, counted
+from aotc.wording import abridged, byte_size, counted, printable
 
 _MOST_LISTED = 10
 
@@ -44,7 +44,10 @@ class _Fault(NamedTuple):
 
 def review(manifest: Manifest, variants: Sequence[BuiltVariant], record: Record) -> list[Message]:
     """Warnings first. An error among them must fail the build."""
-    faults = [*_holes(manifest, variants), *_package_size(manifest.limits, variants)]
+    faults = [
+        *_holes(manifest, variants, record.partial),
+        *_package_size(manifest.limits, variants),
+    ]
     if not record.partial:
         faults += _idle_limits(variants)
     for built, recorded in zip(variants, record.variants, strict=True):
@@ -65,7 +68,7 @@ def _merged(manifest: Manifest, faults: Sequence[_Fault]) -> list[Message]:
     """One message for each key, with a line for each variant and target."""
     texts: dict[tuple[str, Key, str], dict[str, None]] = {}
     for severity, key, text, remedy in faults:
-        texts.setdefault((severity, key, remedy), {})[text] = None
+        texts.setdefault((severity, key, remedy), {})[printable(text)] = None
     messages = []
     for (severity, key, remedy), lines in texts.items():
         text = (f"{key.dotted}: " if key.path else "") + "\n  ".join(
@@ -164,7 +167,9 @@ def _package_size(limits: Gates, variants: Sequence[BuiltVariant]) -> Iterator[_
             yield _Fault("error", limit.key, text, remedy)
 
 
-def _holes(manifest: Manifest, variants: Sequence[BuiltVariant]) -> Iterator[_Fault]:
+def _holes(
+    manifest: Manifest, variants: Sequence[BuiltVariant], is_partial: bool
+) -> Iterator[_Fault]:
     kernels = {(b.variant.kernel.name, b.fatbin.targets): b.variant.kernel for b in variants}
     for (_, targets), kernel in kernels.items():
         missing, limit = holes(targets), kernel.limits.find("holes")
@@ -172,12 +177,12 @@ def _holes(manifest: Manifest, variants: Sequence[BuiltVariant]) -> Iterator[_Fa
             continue
         text = f"{', '.join(targets)} leaves out {', '.join(map(str, missing))}"
         remedy = f"Add {', '.join(targets_for(missing))}"
-        if limit:
+        stated = kernel.targets or manifest.targets
+        key = stated.key if stated and stated.names == targets else manifest.key
+        if limit and (key is not manifest.key or not is_partial):  # else --target chose them
             text += f": {counted(len(missing), 'hole')}; the limit is {limit.bound}"
             yield _Fault("error", limit.key, text, f"{remedy}, or raise the limit.")
         else:
-            stated = kernel.targets or manifest.targets
-            key = stated.key if stated and stated.names == targets else manifest.key
             remedy += ". If the hole is meant, set `limits = { holes = false }` under [options]."
             yield _Fault("warning", key, text, remedy)
 

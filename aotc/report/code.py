@@ -25,8 +25,10 @@ _CONTROL = re.compile(r"[^\t\n -~]+")
 
 def listing(path: Path, report: Report, kind: str, whole: bool) -> Iterator[str]:
     """The text of each `ptx` or `cubin` image: `whole`, or only the report's kernels."""
-    if not any(image.kind == kind for image in report.images):
-        targets = ", ".join(dict.fromkeys(image.target for image in report.images)) or "nothing"
+    holding = {function.image for function in report.functions}
+    images = [image for image in report.images if whole or image.number in holding]
+    if not any(image.kind == kind for image in images):
+        targets = ", ".join(dict.fromkeys(image.target for image in images)) or "nothing"
         noun, other = ("PTX", "--sass") if kind == "ptx" else ("machine code", "--ptx")
         remedy = f"It has {targets}. Select other targets, or try {other}."
         raise InputError(shown(path), f"the selection has no {noun}", remedy)

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from aotc.errors import InputError, suggest
-from aotc.report.gpus import FUTURE, GPUS, dotted
+from aotc.report.gpus import FUTURE, GPUS
 from aotc.report.selection import matching_kernels, matching_targets
 from aotc.report.snapshot import Reach, Snapshot
-from aotc.wording import parse_size
+from aotc.wording import parse_size, printable
 
 SCHEMA = 1
 
 _FIGURES = ("registers", "shared", "dynamic_shared", "stack", "spills", "size", "occupancy")
 _MEASURED = tuple(figure for figure in _FIGURES if figure != "dynamic_shared")  # `shared` has it
 _CHECKS = (*_MEASURED, "removed", "coverage")
-_RANKS = {"none": 0, "partial": 1, "jit": 2, "native": 3}
 
 
 class Tolerance(NamedTuple):
@@ -57,6 +57,7 @@ class CoverageChange(NamedTuple):
     gpu: str
     old: Reach
     new: Reach
+    lost: Sequence[str]  # the kernels that no longer run, or now need JIT
     is_worse: bool
     fails: bool
 
@@ -65,10 +66,7 @@ class CoverageChange(NamedTuple):
         return next((str(gpu) for gpu in (*GPUS, FUTURE) if gpu.target == self.gpu), self.gpu)
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {
-            side: reach._asdict() | {"driver": reach.driver and dotted(reach.driver)}
-            for side, reach in (("old", self.old), ("new", self.new))
-        }
+        return self._asdict() | {"old": self.old.to_json(), "new": self.new.to_json()}
 
 
 @dataclass(frozen=True)
@@ -81,6 +79,7 @@ class Diff:
     added: Sequence[Presence]
     removed: Sequence[Presence]
     coverage: Sequence[CoverageChange]
+    not_compared: Mapping[str, int]  # by figure, the pairs in which only one side knows it
 
     @property
     def regressions(self) -> int:
@@ -100,6 +99,7 @@ class Diff:
             "added": [item._asdict() for item in self.added],
             "removed": [item._asdict() for item in self.removed],
             "coverage": [change.to_json() for change in self.coverage],
+            "not_compared": dict(self.not_compared),
         }
 
 
@@ -138,6 +138,11 @@ def compare(
     if old.machine != new.machine:
         remedy = "Save both with the same --gpu and --driver, or with neither."
         raise InputError(new.place, f"answers for another machine than {old.place}", remedy)
+    if old.selection != new.selection or "top" in old.selection:
+        narrowed = old if old.selection else new
+        cause = f"was narrowed by {', '.join(map(printable, narrowed.selection))} when it was saved"
+        remedy = "Save whole reports, and narrow the diff itself with --kernel or --target."
+        raise InputError(narrowed.place, cause, remedy)
     checks = dict.fromkeys(_CHECKS if "any" in asked else (), Tolerance()) | dict(asked)
     keys = list(new.figures | old.figures)
     if targets:
@@ -153,7 +158,7 @@ def compare(
         if old.size is not None and new.size is not None:
             size = _change(("", ""), "size", old.size, new.size, checks)
             judged.add("size")
-        if old.coverage:
+        if old.gpus and (new.gpus or not new.figures):
             coverage = list(_coverage(old, new, "coverage" in checks))
             judged.add("coverage")
     _check_judged(asked.keys() - judged - {"any"}, old, new)
@@ -170,21 +175,31 @@ def compare(
         added=_grouped((key for key in keys if key not in old.figures), False),
         removed=_grouped((key for key in keys if key not in new.figures), "removed" in checks),
         coverage=coverage,
+        not_compared=Counter(figure for key in common for figure in _gaps(old, new, key)),
     )
 
 
 def _comparable(old: Snapshot, new: Snapshot, key: tuple[str, str]) -> list[str]:
     known = old.figures[key].keys() & new.figures[key].keys()
-    if (key in old.assumed) != (key in new.assumed):
+    # A guessed block says nothing of the one that a manifest has come to state.
+    sources = old.block_sources[key], new.block_sources[key]
+    if "assumed" in sources and "manifest" in sources:
         known.discard("occupancy")
     return [figure for figure in _FIGURES if figure in known]
+
+
+def _gaps(old: Snapshot, new: Snapshot, key: tuple[str, str]) -> list[str]:
+    either, compared = old.figures[key] | new.figures[key], _comparable(old, new, key)
+    return [figure for figure in _FIGURES if either.get(figure) and figure not in compared]
 
 
 def _check_judged(unjudged: set[str], old: Snapshot, new: Snapshot) -> None:
     """A check that was asked for by name must not pass for want of figures."""
     remedies = {
         "spills": "Only aotc's packages record them. Fail on `stack`, where spills go.",
-        "coverage": "It needs whole reports: pass no --kernel or --target, or save OLD anew.",
+        "coverage": "It needs whole reports that hold kernels, and no --kernel or --target.",
+        "occupancy": "It needs machine code for the same kernel, target and kind of block. "
+        "If an earlier aotc made OLD, build it again.",
     }
     for check in sorted(unjudged):
         remedy = remedies.get(check, "They need machine code for the same kernel and target.")
@@ -207,14 +222,11 @@ def _grouped(keys: Iterable[tuple[str, str]], fails: bool) -> list[Presence]:
 
 
 def _coverage(old: Snapshot, new: Snapshot, is_checked: bool) -> Iterator[CoverageChange]:
-    for gpu in old.coverage | new.coverage:
-        # A report leaves out an old GPU only if nothing runs on it.
-        before, after = old.coverage.get(gpu, Reach()), new.coverage.get(gpu, Reach())
-        if before.status == after.status == "partial":
-            lost = after.missing - before.missing
-        else:
-            lost = _RANKS[before.status] - _RANKS[after.status]
-        if lost or before.driver != after.driver:
+    gpus = sorted({*old.gpus, *new.gpus}, key=lambda gpu: gpu.capability)
+    for gpu, before, after in zip(gpus, old.reach(gpus), new.reach(gpus), strict=True):
+        lost = (before.native - after.native) | (before.jit - after.native - after.jit)
+        if lost or before.to_json() != after.to_json():
             is_raised = bool(before.driver and after.driver and after.driver > before.driver)
-            is_worse = lost > 0 or is_raised
-            yield CoverageChange(gpu, before, after, is_worse, is_worse and is_checked)
+            is_worse = bool(lost) or is_raised
+            fails = is_worse and is_checked
+            yield CoverageChange(gpu.target, before, after, sorted(lost), is_worse, fails)

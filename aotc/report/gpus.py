@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from aotc.errors import InputError, suggest
+from aotc.report.occupancy import MULTIPROCESSORS
 
 Version = tuple[int, int]  # of CUDA
 
@@ -53,12 +54,12 @@ GPUS = (
     _gpu(62, "Pascal", (8, 0), "Jetson TX2"),
     _gpu(70, "Volta", (9, 0), "V100, Titan V"),
     _gpu(72, "Volta", (10, 0), "Jetson Xavier"),
-    _gpu(75, "Turing", (10, 0), "T4, RTX 2080, RTX 2070, RTX 2060, GTX 1660, GTX 1650"),
+    _gpu(75, "Turing", (10, 0), "T4, RTX 2080, RTX 2070, RTX 2060, GTX 1660, GTX 1650, RTX 6000"),
     _gpu(80, "Ampere", (11, 0), "A100, A30, A800"),
     _gpu(
         86, "Ampere", (11, 1), "RTX 3090, A10, A10G, A40, RTX A6000, RTX 3080, RTX 3070, RTX 3060"
     ),
-    _gpu(87, "Ampere", (11, 4), "Jetson Orin"),
+    _gpu(87, "Ampere", (11, 4), "Jetson Orin, Jetson Orin Nano, Jetson Orin NX"),
     _gpu(89, "Ada", (11, 8), "RTX 4090, L4, L40, L40S, RTX 6000 Ada, RTX 4080, RTX 4070, RTX 4060"),
     _gpu(90, "Hopper", (11, 8), "H100, H200, GH200, H20, H800"),
     _gpu(100, "Blackwell", (12, 8), "B200, GB200, B100"),
@@ -82,7 +83,9 @@ _BRANCHES = {
 }  # fmt: skip
 
 # What `nvidia-smi` puts around a model's name.
-_DECORATION = re.compile(r"\b(nvidia|geforce|tesla|agx|ti|super|pcie|nvl|sxm\d?|hbm\w*|\d+gb)\b")
+_DECORATION = re.compile(
+    r"\b(nvidia|geforce|tesla|quadro|generation|agx|ti|super|pcie|nvl|sxm\d?|hbm\w*|\d+gb)\b"
+)
 
 
 def gpu_with(capability: int) -> Gpu:
@@ -92,10 +95,13 @@ def gpu_with(capability: int) -> Gpu:
 def parse_gpu(text: str) -> Gpu:
     """`H100`, `NVIDIA GeForce RTX 4090`, `sm_89`, `8.9` or `89`."""
     if match := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)[af]?", text.strip().lower(), re.ASCII):
-        return gpu_with(int(match[1] + match[2]))
+        number = int(match[1] + match[2])
+        # A bare 980 is a model.
+        if not text.strip().isdecimal() or number in MULTIPROCESSORS:
+            return gpu_with(number)
     by_model = {model: gpu for gpu in GPUS for model in gpu.models}
     for model, gpu in by_model.items():
-        if _bare(text) in (_bare(model), _bare(model).removeprefix("rtx").removeprefix("jetson")):
+        if _bare(text) in (_bare(model), re.sub("^(rtx|gtx|jetson)", "", _bare(model))):
             return gpu
     remedy = (
         f"{suggest(text, by_model, 'known ones')} A compute capability, such as 8.9, works too."

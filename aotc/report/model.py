@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from aotc.report.gpus import Gpu, Version, dotted
@@ -150,6 +150,7 @@ class Report:
     cohorts: Sequence[Cohort] = ()
     gpu: Gpu | None = None  # of the machine that was asked about
     driver: Version | None = None
+    selection: Mapping[str, object] = field(default_factory=dict)  # the options that narrowed it
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -160,6 +161,7 @@ class Report:
             "size": self.size,
             "gpu": self.gpu and self.gpu.target,
             "driver": self.driver and dotted(self.driver),
+            "selection": dict(self.selection),
             "functions": [row.to_json() for row in self.functions],
             "images": [dict(vars(image)) for image in self.images],
             "coverage": [coverage.to_json() for coverage in self.coverage],

@@ -33,6 +33,7 @@ SORT_KEYS: dict[str, Callable[[FunctionRow], Any]] = {
     "block": lambda row: _negated(row.block),
     "occupancy": lambda row: found.percent if (found := row.occupancy) else None,
 }
+SORT_KEYS["occ."] = SORT_KEYS["occ"] = SORT_KEYS["occupancy"]
 _MOST_SUGGESTED = 12
 
 
@@ -58,6 +59,12 @@ class Query:
         if self.sort is not None and self.sort not in SORT_KEYS:
             remedy = suggest(self.sort, SORT_KEYS, "columns")
             raise InputError("--sort", f"there is no column `{self.sort}`", remedy)
+
+    @property
+    def selection(self) -> dict[str, object]:
+        chosen = {"kernels": sorted(self.kernels), "targets": sorted(self.targets)}
+        given = {"block": self.block, "shared": self.shared, "top": self.top}
+        return {name: value for name, value in (chosen | given).items() if value not in (None, [])}
 
 
 def select(report: Report, query: Query) -> Report:
@@ -100,6 +107,7 @@ def select(report: Report, query: Query) -> Report:
         cohorts=cohorts,
         gpu=query.gpu,
         driver=query.driver,
+        selection=query.selection,
     )
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar
 
 from aotc.errors import InputError
-from aotc.report.gpus import Version
+from aotc.report.coverage import cohorts, combined
+from aotc.report.gpus import FUTURE, Gpu, Version, dotted, gpu_with
 from aotc.report.inspection import read_report
-from aotc.report.model import SCHEMA, Status
+from aotc.report.model import SCHEMA, FunctionRow, ImageRow, Status
 from aotc.report.sources import open_file
 from aotc.runtime.variant import variant_name
 from aotc.wording import printable, shown
@@ -26,9 +28,17 @@ _LARGEST_FIGURE = 1 << 64
 
 
 class Reach(NamedTuple):
+    """What one GPU runs."""
+
     status: Status = "none"
     missing: int = 0
     driver: Version | None = None
+    native: frozenset[str] = frozenset()
+    jit: frozenset[str] = frozenset()
+
+    def to_json(self) -> dict[str, Any]:
+        driver = self.driver and dotted(self.driver)
+        return {"status": self.status, "missing": self.missing, "driver": driver}
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,25 @@ class Snapshot:
     size: int | None
     names: dict[str, tuple[str, str]]  # the kernel and the symbol of each
     figures: dict[tuple[str, str], Figures]  # by name and target
-    assumed: set[tuple[str, str]]  # those whose block is a guess
-    coverage: dict[str, Reach]  # by GPU
-    machine: tuple[object, object]  # the GPU and the driver that it answers for
+    block_sources: dict[tuple[str, str], object]
+    gpus: Sequence[Gpu]  # those that it lists; none, if it cannot tell what runs where
+    rows: Sequence[FunctionRow]
+    images: Sequence[ImageRow]
+    machine: tuple[object, Version | None]  # the GPU and the driver that it answers for
+    selection: Mapping[str, object]
+
+    def reach(self, gpus: Sequence[Gpu]) -> list[Reach]:
+        groups = cohorts(self.rows, self.images, gpus, self.machine[1])
+
+        def kernels(at: int, status: Status) -> frozenset[str]:
+            return frozenset(n for g in groups if g.coverage[at].status == status for n in g.names)
+
+        return [
+            Reach(
+                total.status, total.missing, total.driver, kernels(at, "native"), kernels(at, "jit")
+            )
+            for at, total in enumerate(combined(groups))
+        ] or [Reach()] * len(gpus)
 
 
 def take_snapshot(path: Path) -> Snapshot:
@@ -69,28 +95,36 @@ def _saved(path: Path) -> bytes | None:
 
 def _snapshot(document: Mapping[str, Any], place: str) -> Snapshot:
     """Only `functions` must be there, since earlier releases saved no size and no coverage."""
-    names, assumed = {}, set()
+    names, block_sources = {}, {}
     figures: dict[tuple[str, str], Figures] = {}
     for row in _field(document, "functions", list):
         kernel, target = _field(row, "kernel", str), _field(row, "target", str)
         name = variant_name(kernel, _field(row, "variant", dict))
         names[name] = kernel, _field(row, "symbol", str)
-        if row.get("block_source") == "assumed":
-            assumed.add((name, target))
+        block_sources[name, target] = row.get("block_source")
         # A library may hold many copies of a kernel. The worst stands for them all.
         worst = figures.setdefault((name, target), {})
         for figure, value in _figures(row).items():
             worse = min if figure == "occupancy" else max
             worst[figure] = worse(worst.get(figure, value), value)
-    gpus = _field(document, "coverage", list) if "coverage" in document else []
+    selection = _field(document, "selection", dict) if "selection" in document else {}
+    has_coverage = "coverage" in document and "targets" not in selection
+    listed = _field(document, "coverage", list) if has_coverage else []
+    images = list(map(_image, _field(document, "images", list))) if has_coverage else []
+    rows = list(map(_row, document["functions"])) if has_coverage else []
+    if {row.image for row in rows} - {image.number for image in images}:
+        raise ValueError("a function's `image` is not among the images")
     return Snapshot(
         place=place,
         size=int(_number(document, "size")) if "size" in document else None,
         names=names,
         figures=figures,
-        assumed=assumed,
-        coverage={_field(row, "gpu", str): _reach(row) for row in gpus},
-        machine=(document.get("gpu"), document.get("driver")),
+        block_sources=block_sources,
+        gpus=[_gpu(_field(row, "gpu", str)) for row in listed],
+        rows=rows,
+        images=images,
+        machine=(document.get("gpu"), _version(document) if document.get("driver") else None),
+        selection=selection,
     )
 
 
@@ -105,14 +139,49 @@ def _figures(row: Mapping[str, Any]) -> Figures:
     return figures
 
 
-def _reach(row: Mapping[str, Any]) -> Reach:
-    if row.get("status") not in get_args(Status):
-        raise ValueError("a GPU's `status` is missing or unknown")
-    driver = None
-    if row.get("driver") is not None:
-        major, _, minor = _field(row, "driver", str).partition(".")
-        driver = int(major), int(minor)
-    return Reach(row["status"], int(_number(row, "missing")), driver)
+# These read just what decides the coverage.
+def _row(row: Mapping[str, Any]) -> FunctionRow:
+    return FunctionRow(
+        kernel=row["kernel"],
+        variant=row["variant"],
+        symbol=row["symbol"],
+        file="",
+        target=_target(row),
+        shared=int(_figures(row).get("shared", 0)),
+        dynamic_shared=int(_number(row, "dynamic_shared")) if row.get("dynamic_shared") else 0,
+        image=_field(row, "image", int),
+        driver=_version(row),
+    )
+
+
+def _image(image: Mapping[str, Any]) -> ImageRow:
+    return ImageRow(
+        file="",
+        target=_target(image),
+        kind=_field(image, "kind", str),
+        size=0,
+        unpacked_size=0,
+        compression="",
+        number=_field(image, "number", int),
+        fatbin=_field(image, "fatbin", int),
+        relocatable=_field(image, "relocatable", bool),
+    )
+
+
+def _gpu(target: str) -> Gpu:
+    return FUTURE if target == FUTURE.target else gpu_with(int(target.removeprefix("sm_")))
+
+
+def _target(record: Mapping[str, Any]) -> str:
+    target = _field(record, "target", str)
+    if not re.fullmatch(r"[a-z\d]+_\d{1,10}[af]?", target, re.ASCII):
+        raise ValueError(f"{target!r} is not a target")
+    return target
+
+
+def _version(record: Mapping[str, Any]) -> Version:
+    major, _, minor = _field(record, "driver", str).partition(".")
+    return int(major), int(minor)
 
 
 def _field(record: object, name: str, kind: type[T]) -> T:

@@ -19,7 +19,7 @@ def run_gpu_suite(examples, tmp_path):
     """Runs it from a copy, with only the prebuilt packages beside it and no aotc to import."""
     shutil.copytree(GPU_TESTS, tmp_path / "tests/gpu")
     shutil.copytree(examples, tmp_path / "build" / examples.name)
-    aotc.build(GPU_TESTS / "kernels", out=tmp_path / "build")
+    aotc.build(GPU_TESTS / "kernels", out=tmp_path / "build", targets=["sm_80", "sm_90"])
     main = "import sys, pytest; sys.modules.update(aotc=None, cuda=None); sys.exit(pytest.main())"
 
     def run(**environment):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from aotc.manifest import sandbox
 from aotc.pipeline import plan
 
 LOOPS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
@@ -26,7 +27,6 @@ def test_a_product_of_a_trillion(project, where):
         ("{{ 'x'|center(10 ** 12) }}", "16 MiB"),
         ("{{ 'x'.ljust(10 ** 12) }}", "16 MiB"),
         ("{% for x in [1]|slice(10 ** 12) %}{% endfor %}", "steps"),
-        ("{% for a in range(99999) %}{% set b = range(99999)|sort %}{% endfor %}", "steps"),
         ("{{ 9 ** (9 ** 9) }}", "too large"),
         (
             "{% set n = namespace(s='x') %}"
@@ -45,3 +45,9 @@ def test_sources_that_are_too_large_together(project, monkeypatch):
     monkeypatch.setattr(plan, "MAX_TOTAL_SIZE", 2 << 20)
     project.kernel("{{ N }}{{ ' ' * 2 ** 20 }}", "params.N = [1, 2, 3]", file="k.cu.j2")
     assert "come to more than 2 MiB" in project.failure(status=2)
+
+
+def test_a_filters_items_count_as_steps(project, monkeypatch):
+    monkeypatch.setattr(sandbox, "MAX_STEPS", 10_000)
+    template = "{% for a in range(99) %}{% set b = range(9999)|sort %}{% endfor %}"
+    assert "10,000 steps" in project.kernel(template, file="k.cu.j2").failure(status=2)

@@ -171,6 +171,7 @@ def test_a_hole_is_told_on_every_build_until_it_is_meant(project):
     assert "warning" not in project.run("build").stderr
     project.kernel(settings="limits = { holes = 0 }", targets=targets)
     assert "2 holes; the limit is 0" in project.failure()
+    assert "warning" in project.run("build", "--target", "80 120").stderr
 
 
 @pytest.mark.parametrize(

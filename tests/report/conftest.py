@@ -35,8 +35,11 @@ def pack(images, *options):
 @pytest.fixture(scope="session")
 def images():
     """By target."""
+    flags = ["--no-cache"]  # or NVRTC calls into the test driver, if that is loaded
     outputs = {
-        number: compile_program("zoo.cu", SOURCE.read_text(), [f"-arch=sm_{number}"], [], {})
+        number: compile_program(
+            "zoo.cu", SOURCE.read_text(), [f"-arch=sm_{number}", *flags], [], {}
+        )
         for number in ("80", "90", "90a", "100f", "120")
     }
     assert all(output.succeeded for output in outputs.values())

@@ -145,6 +145,8 @@ def test_gpus_and_drivers_as_people_write_them():
     names = ["NVIDIA A100-SXM4-80GB", "Tesla T4", "NVIDIA GeForce RTX 4080 SUPER", "5090", "h100"]
     names += ["NVIDIA H100 80GB HBM3", "sm_90a", "8.9", "107"]
     assert [parse_gpu(name).capability for name in names] == [80, 75, 89, 120, 90, 90, 90, 89, 107]
+    names = ["980", "NVIDIA RTX 6000 Ada Generation", "Quadro RTX 6000", "Orin Nano"]
+    assert [parse_gpu(name).capability for name in names] == [52, 89, 75, 87]
     versions = ["550.54.14", "R535", "12.4", "CUDA 13", "576.02"]
     assert [*map(parse_driver, versions)] == [(12, 4), (12, 2), (12, 4), (13, 0), (12, 9)]
     with pytest.raises(aotc.InputError, match="Did you mean `RTX 4090`"):

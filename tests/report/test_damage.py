@@ -51,7 +51,7 @@ def test_a_file_that_is_cut_short_is_refused(zoo, file, kept):
 
 def test_ptx_that_ends_inside_a_kernel_is_refused(zoo):
     data = (zoo / "zoo.ptx").read_bytes()
-    for text in (b"ret;", b".param .u64", b".entry"):
+    for text in (b"ret;", b".param .u64", b".entry", b"\n.visi"):
         assert read(zoo, data[: data.rindex(text) + len(text)]) is None
 
 

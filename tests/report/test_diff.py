@@ -142,3 +142,74 @@ def test_a_saved_field_of_the_wrong_type_is_refused_or_harmless(builds, data, va
         assert error.place.endswith("saved.json")
     else:
         assert found.regressions == 0
+
+
+def saved(project, name, *fatbins):
+    """A report of fatbins that each hold one kernel, as in `a:sm_80,compute_80`."""
+    functions, images = [], []
+    for kernel, _, targets in (fatbin.partition(":") for fatbin in fatbins):
+        first = len(images) + 1
+        for target in targets.split(","):
+            number, kind = len(images) + 1, "cubin" if target.startswith("sm") else "ptx"
+            images.append(
+                {
+                    "target": target,
+                    "kind": kind,
+                    "number": number,
+                    "fatbin": first,
+                    "relocatable": False,
+                }
+            )
+            functions.append(
+                {
+                    "kernel": kernel,
+                    "variant": {},
+                    "symbol": kernel,
+                    "target": target,
+                    "image": number,
+                    "driver": "13.0",
+                }
+            )
+    coverage = [{"gpu": image["target"].replace("compute", "sm")} for image in images]
+    report = {"schema": 1, "functions": functions, "images": images, "coverage": coverage}
+    return project.write(name, json.dumps(report))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lost"),
+    [
+        ("a:compute_75 b:sm_80", "a:compute_75 b:compute_80", {"sm_80": ["b"]}),
+        ("a:sm_80 b:sm_80", "a:sm_80", {"sm_80": ["b"]}),
+        ("a:sm_80 b:sm_90", "a:sm_90 b:sm_80", {"sm_80": ["a"], "sm_90": ["b"]}),
+        ("a:sm_80,sm_90", "a:sm_80,sm_90 b:sm_90", {}),
+        ("a:sm_100,sm_107", "a:sm_100", {}),
+    ],
+)
+def test_coverage_is_compared_kernel_by_kernel(project, old, new, lost):
+    files = saved(project, "old.json", *old.split()), saved(project, "new.json", *new.split())
+    found = diff(project, *files, "--fail-on", "coverage", status=int(bool(lost)))
+    assert {
+        change["gpu"]: change["lost"] for change in found["coverage"] if change["fails"]
+    } == lost
+
+
+@pytest.mark.parametrize("options", ["--top 1", "--kernel k", "--block 1024", "--shared 0"])
+def test_a_narrowed_report_is_not_taken_for_a_whole_one(builds, project, options):
+    project.write("old.json", json.dumps(project.inspect(builds[0], *options.split())))
+    assert (
+        "old.json: error: was narrowed by"
+        in project.run("diff", "old.json", builds[0], status=2).stderr
+    )
+
+
+def test_what_only_one_side_knows_is_said_to_be_unchecked(builds, project):
+    old, new = project.inspect(builds[0]), project.inspect(builds[0])
+    old["functions"][0] |= {"dynamic_shared": None, "block_source": "assumed"}
+    new["functions"][0] |= {"dynamic_shared": 8}
+    old["functions"][1] |= {"block_source": "assumed"}
+    new["functions"][1] |= {"block_source": "kernel", "occupancy": {"percent": 50}}
+    files = project.write("old.json", json.dumps(old)), project.write("new.json", json.dumps(new))
+    found = diff(project, *files, "--fail-on", "any", status=1)
+    assert found["not_compared"] == {"dynamic_shared": 1, "occupancy": 1}
+    assert [(change["figure"], change["new"]) for change in found["changes"]] == [("occupancy", 50)]
+    assert "Not compared: dynamic_shared of 1 function" in project.run("diff", *files).stdout

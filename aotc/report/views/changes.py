@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aotc.report.diff import Change, Diff, Presence
+from aotc.report.diff import Change, CoverageChange, Diff, Presence
 from aotc.report.gpus import dotted
 from aotc.report.occupancy import percentage
 from aotc.report.snapshot import Reach
@@ -30,8 +30,7 @@ def diff_sheets(diff: Diff) -> list[Sheet]:
         return [[names[p.name], " ".join(p.targets), change, Bad("FAILS" * p.fails)] for p in items]
 
     coverage = [
-        [c.label, _reach(c.old), _reach(c.new), _verdict(c.is_worse, c.fails)]
-        for c in diff.coverage
+        [c.label, _reach(c.old), _reach(c.new), _coverage_verdict(c)] for c in diff.coverage
     ]
     presence = listed(diff.removed, "removed") + listed(diff.added, "added")
     figures = ("kernel", "target", "figure", "old", "new", "change", "")
@@ -58,6 +57,14 @@ def _verdict(is_worse: bool, fails: bool) -> str:
     return Bad("FAILS") if fails else Doubtful("worse") if is_worse else Good("better")
 
 
+def _coverage_verdict(change: CoverageChange) -> str:
+    if not change.is_worse and change.new.missing > change.old.missing:
+        return ""  # a new kernel that is not for this GPU
+    verdict = _verdict(change.is_worse, change.fails)
+    is_unexplained = change.lost and change.old.status == change.new.status
+    return type(verdict)(f"{verdict} for {len(change.lost):,}") if is_unexplained else verdict
+
+
 def _reach(reach: Reach) -> str:
     text = f"{reach.missing:,} cannot run" if reach.status == "partial" else STATUSES[reach.status]
     return f"{text}, CUDA {dotted(reach.driver)}" if reach.driver else str(text)
@@ -73,4 +80,7 @@ def _totals(diff: Diff) -> list[str]:
         old, new, amount = _values(size)
         text = f"Size: {old} -> {new} bytes ({amount}, {size.new / max(1, size.old) - 1:+.1%})"
         notes.append(Bad(f"{text} FAILS") if size.fails else text)
+    for figure, count in diff.not_compared.items():
+        text = f"Not compared: {figure} of {counted(count, 'function')}, known for only one side"
+        notes.append(Doubtful(text))
     return notes
