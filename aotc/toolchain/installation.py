@@ -62,11 +62,16 @@ def find_toolkit() -> Toolkit:
 
 @functools.cache
 def library_wheel(library: str) -> importlib.metadata.Distribution:
-    # Wheels for CUDA 12 and 13 can lie side by side. The bindings serve only one of the two.
-    is_cuda_12 = _wheel("cuda-bindings").version.startswith("12.")
-    return _wheel(_LIBRARY_WHEELS[library] + ("-cu12" if is_cuda_12 else ""))
+    return _wheel(_LIBRARY_WHEELS[library] + _wheel_suffix())
 
 
+@functools.cache
+def _wheel_suffix() -> str:
+    """Wheels for CUDA 12 and 13 can lie side by side. The bindings serve only one of the two."""
+    return "-cu12" if _wheel("cuda-bindings").version.startswith("12.") else ""
+
+
+@functools.cache
 def _wheel(name: str) -> importlib.metadata.Distribution:
     try:
         return importlib.metadata.distribution(name)
