@@ -15,7 +15,7 @@ CONTENT_FOLDER = "_kernels"
 
 UNFINISHED = ".aotc-unfinished"
 
-_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json|bin)")
+_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json|bin|\w+\.so)")
 
 
 def content_name(stem: str, data: bytes, suffix: str) -> str:

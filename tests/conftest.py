@@ -52,6 +52,7 @@ def driver(loaded_driver):
     """Fails the test if the driver had to refuse a call, or a context was left current."""
     loaded_driver.take_refusals()
     yield loaded_driver
+    loaded_driver.forget_scripts()
     assert loaded_driver.take_refusals() == []
     assert loaded_driver.current_context() is None
 
@@ -61,6 +62,14 @@ def site(tmp_path_factory):
     """A folder with the package of tests/kernels."""
     folder = tmp_path_factory.mktemp("site")
     aotc.build(ROOT / "tests" / "kernels", out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def portable_site(tmp_path_factory):
+    """A folder with the package of tests/cpu/kernels."""
+    folder = tmp_path_factory.mktemp("site")
+    aotc.build(ROOT / "tests/cpu/kernels", out=folder)
     return folder
 
 
@@ -88,3 +97,8 @@ def fresh_import(monkeypatch):
 @pytest.fixture
 def k(site, driver, fresh_import):
     return fresh_import(site, "samples")
+
+
+@pytest.fixture
+def p(portable_site, driver, fresh_import):
+    return fresh_import(portable_site, "portable")

@@ -20,6 +20,7 @@ class CallGraph:
             match[2]: functions.intersection(re.findall(r"[\w$]+", match[3]) if functions else ())
             for match in self._definitions
         }
+        self.bodies = {match[2]: match[3] for match in self._definitions}
         self.kernels = [match[2] for match in self._definitions if match[1] == "entry"]
 
     def reached_from(self, kernel: str) -> set[str]:
@@ -32,7 +33,7 @@ class CallGraph:
         return reached
 
     def functions_that_mention(self, text: str) -> set[str]:
-        return {match[2] for match in self._definitions if text in match[3]}
+        return {name for name, body in self.bodies.items() if text in body}
 
     def kernels_that_reach(self, line: int) -> list[str]:
         offset = sum(map(len, self._ptx.splitlines(keepends=True)[: line - 1]))

@@ -34,11 +34,14 @@ class Recipe:
             "every kernel": unit.is_module,
             "LTO-IR": job.wants_ir,
         }
+        if job.host:
+            settings[f"as sm_{job.host.capability}"] = True
+            settings |= {f"linking {linked.source}": True for linked in job.host.linked}
         return cls(
             aotc=code_identity("binary", "toolchain", "cache"),
-            compiler=find_toolkit().identity,
+            compiler=find_toolkit().identity + (job.host.compiler if job.host else ""),
             source=unit.source,
-            text=digest(encode(unit.text)),
+            text=digest(encode("\0".join(unit.text for unit in job.units))),
             flags=flags_for(unit.options) + [name for name, is_on in settings.items() if is_on],
             entries=key_of(unit.entries),
             architecture=job.architecture,

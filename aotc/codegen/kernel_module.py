@@ -42,7 +42,8 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
     rows = []
     for built in variants:
         fatbin = built.fatbin
-        image = _number(images, (*_row(fatbin), _number(variables, fatbin.variables)))
+        library = _row(fatbin.library)[:3] if fatbin.library else ()
+        image = _number(images, (*_row(fatbin), _number(variables, fatbin.variables), *library))
         if fatbin.pieces:
             links[image] = fatbin.undefined, [(*_row(p), p.kind) for p in fatbin.pieces]
         rows.append(

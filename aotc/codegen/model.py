@@ -11,6 +11,7 @@ from aotc.binary.ctype import Argument, Variable
 from aotc.layout import content_name
 from aotc.manifest.model import Options
 from aotc.manifest.variants import Variant
+from aotc.runtime.compatibility import CPU, host_platform
 from aotc.toolchain.job import Entry
 
 
@@ -21,7 +22,7 @@ def prototype(arguments: Sequence[Argument]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """A file of the package that the driver is given."""
+    """A file of the package that holds code."""
 
     stem: str
     kind: str
@@ -30,7 +31,8 @@ class Binary:
 
     @functools.cached_property
     def file(self) -> str:
-        return content_name(self.stem, self.data, ".fatbin" if self.kind == "fatbin" else ".bin")
+        suffix = {"fatbin": ".fatbin", "host": f".{host_platform()}.so"}.get(self.kind, ".bin")
+        return content_name(self.stem, self.data, suffix) if self.data else ""
 
     @functools.cached_property
     def sha256(self) -> str:
@@ -39,9 +41,16 @@ class Binary:
 
 @dataclass(frozen=True, eq=False)
 class Fatbin(Binary):
+    """A unit's code. With cpu as its only target, it is empty, and no file."""
+
     variables: tuple[Variable, ...]
     pieces: tuple[Binary, ...]  # if it is relocatable, the inputs of a link at run time
     undefined: tuple[str, ...]  # what only such a link can give it
+    library: Binary | None = None  # for the cpu target
+
+    @property
+    def files(self) -> list[Binary]:
+        return [part for part in (self, *self.pieces, self.library) if part and part.data]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +60,19 @@ class BuiltVariant:
     options: Options
     fatbin: Fatbin
     arguments: tuple[Argument, ...]
-    by_target: Mapping[str, Entry]
+    by_target: Mapping[str, Entry]  # for GPUs
+    on_cpu: Entry | None = None
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        return {**self.by_target, **({CPU: self.on_cpu} if self.on_cpu else {})}
 
     @property
     def symbol(self) -> str:
-        return next(iter(self.by_target.values())).function.symbol
+        return next(iter(self.entries.values())).function.symbol
 
     @property
     def required_block(self) -> tuple[int, int, int] | None:
         """The block that every target demands, if there is one."""
-        blocks = {entry.function.required_block for entry in self.by_target.values()}
+        blocks = {entry.function.required_block for entry in self.entries.values()}
         return blocks.pop() if len(blocks) == 1 else None

@@ -12,6 +12,7 @@ from aotc.codegen.model import BuiltVariant
 from aotc.codegen.names import camel_case
 from aotc.layout import BANNER, CONTENT_FOLDER, content_name
 from aotc.manifest.model import Kernel
+from aotc.manifest.targets import in_order
 
 
 def package_files(
@@ -28,7 +29,7 @@ def package_files(
     by_kernel: dict[str, list[BuiltVariant]] = {}
     for built in variants:
         by_kernel.setdefault(built.variant.kernel.name, []).append(built)
-        files |= {binary.file: binary.data for binary in (built.fatbin, *built.fatbin.pieces)}
+        files |= {binary.file: binary.data for binary in built.fatbin.files}
 
     def add(name: str, code: bytes) -> str:
         file = content_name(name, code, ".py")
@@ -52,6 +53,7 @@ def package_files(
         record=record_file,
         toolkit=toolkit,
         ptx=ptx,
+        targets=in_order(target for built in variants for target in built.entries),
         modules=exports,
     )
     return files

@@ -13,7 +13,8 @@ from aotc.runtime import Kernel, dtypes, parts
 
 # The classes are attributes of the kernel, so they must not hide its own, or an annotation.
 _KERNEL_ATTRIBUTES = (
-    *dir(Kernel), "name", "bytes", "complex", "enum", "hints", "rt", "str", "tuple",
+    *set(dir(Kernel)) - {"close", "execute", "id", "metadata"},  # a type keeps these names
+    "name", "bytes", "complex", "enum", "hints", "rt", "str", "tuple",
 )  # fmt: skip
 _ENUM_ATTRIBUTES = (*dir(int), "is_integer", "mro", "name", "value")
 

@@ -9,7 +9,7 @@ from aotc.errors import suggest
 from aotc.manifest.keys import Key
 from aotc.manifest.tables import Table, describe
 from aotc.manifest.targets import TargetError, parse_targets
-from aotc.runtime.compatibility import is_ptx, selects
+from aotc.runtime.compatibility import CPU, is_ptx, selects
 from aotc.wording import parse_size
 
 # Each with an example of its value.
@@ -84,6 +84,8 @@ def _targets(key: Key) -> tuple[str, ...]:
 def _check_applies(figure: str, target: str | None, key: Key) -> None:
     if target and figure == "holes":
         raise key.error("is a limit on all the targets together", "Move it up one level.")
+    if target == CPU:
+        raise key.error("limits are on a GPU's resources", "Set the limit for an `sm_` target.")
     if target and is_ptx(target) and figure != "package_size":
         cause = "PTX has no such figure until a driver compiles it"
         raise key.error(cause, "Set the limit for an `sm_` target.")

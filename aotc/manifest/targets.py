@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from aotc.runtime.compatibility import TEGRA, architecture, capability_of, is_ptx
+from aotc.runtime.compatibility import CPU, TEGRA, architecture, capability_of, is_ptx
 
 _SPELLING = re.compile(
     r"(?:(?P<prefix>sm|compute)_?)?(?P<number>[1-9]\d{1,2}|[1-9]\d?\.\d)(?P<suffix>[af]?)"
@@ -37,12 +37,18 @@ def parse_targets(spellings: Iterable[object]) -> tuple[str, ...]:
 
 
 def in_order(targets: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(set(targets), key=lambda t: (is_ptx(t), capability_of(t), architecture(t))))
+    unique = set(targets)
+    ordered = sorted(for_gpus(unique), key=lambda t: (is_ptx(t), capability_of(t), architecture(t)))
+    return (*ordered, *unique & {CPU})
+
+
+def for_gpus(targets: Iterable[str]) -> tuple[str, ...]:
+    return tuple(target for target in targets if target != CPU)
 
 
 def _parse(word: str) -> list[str]:
-    if word.lower() == "cpu":
-        raise TargetError("this version of aotc has no `cpu` target", "List only GPU targets.")
+    if word.lower() == CPU:
+        return [CPU]
     match = _SPELLING.fullmatch(word.lower())
     if match is None or (match["prefix"], match["tail"]) in (
         ("compute", "-real"),
@@ -72,7 +78,7 @@ def default_targets(supported: Sequence[int]) -> tuple[str, ...]:
 
 
 def check_supported(targets: Iterable[str], supported: Sequence[int], compiler: str) -> None:
-    for target in targets:
+    for target in for_gpus(targets):
         number = capability_of(target)
         if number not in supported:
             remedy = f"It supports {', '.join(f'sm_{n}' for n in supported)}."

@@ -9,10 +9,11 @@ from aotc.binary.ctype import Argument, Variable
 from aotc.binary.mangling import demangle, source_name
 from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.manifest.files import encode
+from aotc.manifest.targets import for_gpus
 from aotc.pipeline.link_files import for_architecture
 from aotc.pipeline.links import Results
 from aotc.pipeline.plan import PlannedUnit
-from aotc.runtime.compatibility import architecture, is_ptx
+from aotc.runtime.compatibility import CPU, architecture, is_ptx
 from aotc.toolchain.job import Entry
 from aotc.toolchain.libraries import device_runtime
 from aotc.toolchain.nvfatbin import pack
@@ -22,18 +23,23 @@ def assemble(
     planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], linked: Results, compress: str
 ) -> Iterator[BuiltVariant]:
     """`compiled` has the unit and the sources that it links, as they were before any link."""
+    host = linked.get(CPU)
     undefined = dict.fromkeys(symbol for result in linked.values() for symbol in result.undefined)
     results = compiled[planned] if undefined else linked
-    targets = [t for t in planned.targets if not is_ptx(t) or results[architecture(t)].ptx]
-    is_relocatable = planned.unit.options.relocatable
+    targets = [
+        t for t in for_gpus(planned.targets) if not is_ptx(t) or results[architecture(t)].ptx
+    ]
+    is_relocatable = planned.unit.options.relocatable and targets
+    stem = planned.variants[0][0].kernel.name
     fatbin = Fatbin(
-        stem=planned.variants[0][0].kernel.name,
+        stem=stem,
         kind="fatbin",
-        data=_pack(planned, targets, results, compress),
+        data=_pack(planned, targets, results, compress) if targets else b"",
         targets=tuple(targets),
         variables=_variables([planned, *planned.sources], compiled, linked),
         pieces=tuple(_pieces(planned, compiled, linked, compress)) if is_relocatable else (),
         undefined=tuple(map(demangle, undefined)),
+        library=Binary(stem, "host", host.cubin, (CPU,)) if host else None,
     )
     # A module's kernels may differ by target, so each is known by its name.
     entries: dict[str, dict[str, Entry]] = {}
@@ -44,14 +50,15 @@ def assemble(
                 _names(planned, result.entries), result.interface.signatures, strict=True
             ):
                 signatures.setdefault(name, arguments)
-    for target in targets:
+    for target in [*targets, CPU] if host else targets:
         own = results[architecture(target)].entries
         for name, entry in zip(_names(planned, own), own, strict=True):
             entries.setdefault(name, {})[target] = entry
     for index, (name, by_target) in enumerate(entries.items()):
+        on_cpu = by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
             yield BuiltVariant(
-                variant, name, planned.unit.options, fatbin, signatures[name], by_target
+                variant, name, planned.unit.options, fatbin, signatures[name], by_target, on_cpu
             )
 
 
@@ -68,7 +75,8 @@ def _pack(planned: PlannedUnit, targets: Sequence[str], results: Results, compre
 def _variables(
     units: Sequence[PlannedUnit], compiled: Mapping[PlannedUnit, Results], linked: Results
 ) -> tuple[Variable, ...]:
-    kept = {symbol for result in linked.values() for symbol in result.variable_sizes}
+    results = [result for name, result in linked.items() if name != CPU] or linked.values()
+    kept = {symbol for result in results for symbol in result.variable_sizes}
     by_name: dict[str, dict[str, Variable]] = {}  # and then by symbol
     for planned in units:
         interfaces = [result.interface for result in compiled[planned].values()]
@@ -84,13 +92,13 @@ def _pieces(
     planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], linked: Results, compress: str
 ) -> Iterator[Binary]:
     """What the driver is to link on the user's machine."""
-    stem = planned.variants[0][0].kernel.name
+    stem, gpus = planned.variants[0][0].kernel.name, for_gpus(planned.targets)
     for unit in (planned, *planned.sources):
-        data = _pack(unit, planned.targets, compiled[unit], compress)
-        yield Binary(stem if unit is planned else "linked", "fatbin", data, planned.targets)
-    chosen = {t: for_architecture(planned.files, architecture(t)) for t in planned.targets}
+        data = _pack(unit, gpus, compiled[unit], compress)
+        yield Binary(stem if unit is planned else "linked", "fatbin", data, gpus)
+    chosen = {t: for_architecture(planned.files, architecture(t)) for t in gpus}
     for part in planned.files:
         targets = tuple(target for target, parts in chosen.items() if part in parts)
         yield Binary("linked", part.kind, part.data, targets)
     if any(result.needs_device_runtime for result in linked.values()):
-        yield Binary("cudadevrt", "library", device_runtime().data, planned.targets)
+        yield Binary("cudadevrt", "library", device_runtime().data, gpus)

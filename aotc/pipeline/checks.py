@@ -90,7 +90,7 @@ def _check_tuning(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
 
 def _check_block(built: BuiltVariant) -> None:
     block = built.variant.fixed("block")
-    for target, entry in built.by_target.items() if block else ():
+    for target, entry in built.entries.items() if block else ():
         most, required = entry.function.max_threads, entry.function.required_block
         threads = block[0] * block[1] * block[2]
         if required not in (None, block):

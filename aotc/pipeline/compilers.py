@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from aotc.cache.store import Store, key_of
 from aotc.errors import InputError
 from aotc.manifest.model import Kernel
 from aotc.toolchain import nvcc_installation, nvrtc
+from aotc.toolchain.cpu import compiler as host_compiler
 from aotc.toolchain.installation import find_toolkit
 
 
@@ -22,6 +24,11 @@ class Compilers:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.used: dict[str, Compiler] = {}  # by the manifest's `compiler`
+
+    @functools.cached_property
+    def host(self) -> str | None:
+        """The identity of the host's C++ compiler, if there is one."""
+        return host_compiler.identity()
 
     def of(self, kernel: Kernel) -> Compiler:
         choice = kernel.options.compiler

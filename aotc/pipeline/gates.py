@@ -14,6 +14,7 @@ from aotc.codegen.model import BuiltVariant
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Gates, Limit
 from aotc.manifest.model import Manifest
+from aotc.manifest.targets import for_gpus
 from aotc.pipeline.events import Message
 from aotc.report.coverage import holes, targets_for
 from aotc.report.inspection import Site, function_row
@@ -150,7 +151,7 @@ def _too_many_threads(row: FunctionRow, kernel: Key) -> Iterator[_Fault]:
 
 def _package_size(limits: Gates, variants: Sequence[BuiltVariant]) -> Iterator[_Fault]:
     owned = {built.fatbin for built in variants}
-    files = {part.file: part for fatbin in owned for part in (fatbin, *fatbin.pieces)}.values()
+    files = {part.file: part for fatbin in owned for part in fatbin.files}.values()
     for limit in limits.limits:
         if limit.figure != "package_size" or limit.bound is None:
             continue
@@ -173,12 +174,16 @@ def _holes(
     kernels = {(b.variant.kernel.name, b.fatbin.targets): b.variant.kernel for b in variants}
     for (_, targets), kernel in kernels.items():
         missing, limit = holes(targets), kernel.limits.find("holes")
-        if not missing or (limit and (limit.bound is None or len(missing) <= limit.bound)):
+        if (
+            not targets
+            or not missing
+            or (limit and (limit.bound is None or len(missing) <= limit.bound))
+        ):
             continue
         text = f"{', '.join(targets)} leaves out {', '.join(map(str, missing))}"
         remedy = f"Add {', '.join(targets_for(missing))}"
         stated = kernel.targets or manifest.targets
-        key = stated.key if stated and stated.names == targets else manifest.key
+        key = stated.key if stated and for_gpus(stated.names) == targets else manifest.key
         if limit and (key is not manifest.key or not is_partial):  # else --target chose them
             text += f": {counted(len(missing), 'hole')}; the limit is {limit.bound}"
             yield _Fault("error", limit.key, text, f"{remedy}, or raise the limit.")
@@ -194,7 +199,7 @@ def _idle_limits(variants: Sequence[BuiltVariant]) -> Iterator[_Fault]:
         for limit in built.variant.kernel.limits.limits:
             reach.setdefault(limit, set()).update(built.by_target)
     for limit, targets in reach.items():
-        if limit.bound is None:
+        if limit.bound is None or not targets:
             continue
         if limit.target and not any(selects(limit.target, target) for target in targets):
             text = f"checks nothing, since {limit.target} is not built"

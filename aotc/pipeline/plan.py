@@ -8,22 +8,18 @@ from dataclasses import dataclass, field, replace
 from aotc.binary.objects import Part
 from aotc.errors import InputError, suggest
 from aotc.manifest.doubts import doubts
+from aotc.manifest.files import SOURCE_SUFFIXES
 from aotc.manifest.model import Kernel, Manifest
 from aotc.manifest.render import Renderer
-from aotc.manifest.targets import (
-    TargetError,
-    check_supported,
-    default_targets,
-    in_order,
-    parse_targets,
-)
+from aotc.manifest.targets import for_gpus, in_order
 from aotc.manifest.variants import Variant, expand
-from aotc.pipeline.compilers import Compiler, Compilers
+from aotc.pipeline.compilers import Compilers
 from aotc.pipeline.events import Message
 from aotc.pipeline.link_files import read_link_file
-from aotc.runtime.compatibility import architecture, is_ptx
+from aotc.pipeline.targets import cpu_passes_for, kernel_targets, no_host_compiler
+from aotc.runtime.compatibility import CPU, architecture, is_ptx
 from aotc.toolchain.inputs import FOLDER, THERE, Inputs, digest
-from aotc.toolchain.job import Job, Unit
+from aotc.toolchain.job import Host, Job, Unit
 
 # A source with more instantiations is split, so that it can keep several cores busy.
 MAX_ENTRIES_PER_UNIT = 64
@@ -39,6 +35,7 @@ class PlannedUnit:
     ir_for: frozenset[str] = frozenset()  # the architectures whose links take LTO-IR
     sources: tuple[PlannedUnit, ...] = ()  # what it links
     files: tuple[Part, ...] = ()
+    host: Host | None = None  # if cpu is among the targets
 
     @property
     def has_kernels(self) -> bool:
@@ -47,11 +44,14 @@ class PlannedUnit:
 
     @property
     def jobs(self) -> list[Job]:
-        architectures = dict.fromkeys(map(architecture, self.targets))
-        return [
+        architectures = dict.fromkeys(map(architecture, for_gpus(self.targets)))
+        jobs = [
             Job(self.unit, name, index == 0, name in self.ir_for)
             for index, name in enumerate(architectures)
         ]
+        if self.host:
+            jobs.append(Job(self.unit, CPU, wants_interface=True, host=self.host))
+        return jobs
 
     def targets_of(self, job: Job) -> list[str]:
         return [target for target in self.targets if architecture(target) == job.architecture]
@@ -83,12 +83,14 @@ class _Group:
     unit: Unit
     sources: tuple[Unit, ...]
     targets: tuple[str, ...]
+    host: Host | None
     by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
 
     @property
     def ir_for(self) -> frozenset[str]:
         options = self.unit.options
-        wanted = (t for t in self.targets if options.lto or (options.is_linked and is_ptx(t)))
+        targets = for_gpus(self.targets)
+        wanted = (t for t in targets if options.lto or (options.is_linked and is_ptx(t)))
         return frozenset(map(architecture, wanted))
 
 
@@ -98,10 +100,14 @@ def make_plan(
     renderer = Renderer(manifest)
     variants: list[Variant] = []
     warnings: list[Message] = []
+    left_out: list[str] = []
     size = 0
     groups: dict[_Group, _Group] = {}
     for kernel in select_kernels(manifest, kernels):
-        own_targets = _targets(manifest, kernel, compilers.of(kernel), targets)
+        own_targets = kernel_targets(manifest, kernel, compilers, targets)
+        if CPU in own_targets and compilers.host is None:
+            own_targets = for_gpus(own_targets)
+            left_out.append(kernel.name)
         code: dict[Variant, object] = {}
         for variant in expand(kernel):
             rendered = renderer.render(variant)
@@ -110,7 +116,10 @@ def make_plan(
             )
             as_part = replace(rendered.options, link=(), lto=False, relocatable=True)
             sources = tuple(Unit(name, text, as_part, ()) for name, text in rendered.linked)
-            group = _Group(unit, sources, own_targets)
+            host = None
+            if CPU in own_targets and compilers.host:
+                host = Host(compilers.host, cpu_passes_for(manifest, kernel, compilers), sources)
+            group = _Group(unit, sources if for_gpus(own_targets) else (), own_targets, host)
             size += 0 if group in groups else len(unit.text)
             if size > MAX_TOTAL_SIZE:
                 raise (kernel.key / "params").error(
@@ -125,10 +134,11 @@ def make_plan(
             Message("warning", manifest.file, place.line(), f"{place.dotted}: {cause}", remedy)
             for place, cause, remedy in doubts(kernel, code)
         ]
+    warnings += [no_host_compiler(manifest, left_out)] if left_out else []
     read, files = {**renderer.files_read, manifest.file: manifest.data}, {}
     for group in groups:
         for name in group.unit.options.link:
-            if name not in files and all(name != source.source for source in group.sources):
+            if name not in files and not name.lower().endswith(SOURCE_SUFFIXES):
                 read[name], files[name] = read_link_file(manifest.root, name)
     linked = _linked_sources(list(groups))
     units = [*linked.values(), *(u for group in groups for u in _units(group, linked, files))]
@@ -147,7 +157,7 @@ def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
     return {
         source: PlannedUnit(
             source,
-            in_order(target for group in own for target in group.targets),
+            in_order(target for group in own for target in for_gpus(group.targets)),
             (tuple(v for group in own for alike in group.by_entry.values() for v in alike),),
             frozenset().union(*(group.ir_for for group in own)),
         )
@@ -168,6 +178,7 @@ def _units(
             group.ir_for,
             tuple(sources[source] for source in group.sources),
             tuple(files[name] for name in group.unit.options.link if name in files),
+            group.host,
         )
 
 
@@ -177,20 +188,3 @@ def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:
             remedy = suggest(name, manifest.kernels, "kernels")
             raise InputError(manifest.key.file, f"there is no kernel `{name}`", remedy)
     return [kernel for name, kernel in manifest.kernels.items() if name in names or not names]
-
-
-def _targets(
-    manifest: Manifest, kernel: Kernel, compiler: Compiler, chosen: Sequence[str]
-) -> tuple[str, ...]:
-    """`chosen` are those of --target."""
-    listed = kernel.targets or manifest.targets
-    if not chosen and listed is None:
-        return default_targets(compiler.capabilities)
-    try:
-        targets = listed.names if listed and not chosen else parse_targets(chosen)
-        check_supported(targets, compiler.capabilities, compiler.name)
-    except TargetError as error:
-        if listed and not chosen:
-            raise listed.key.error(error.cause, error.remedy) from None
-        raise InputError("--target", error.cause, error.remedy) from None
-    return targets

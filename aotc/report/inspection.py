@@ -55,7 +55,8 @@ def read_report(path: Path, query: Query | None = None, jobs: int = 1) -> Report
     with open_source(path) as source:
         for part in source.parts:
             reader.add(part)
-    if not reader.images:
+    on_cpu = [v.name for record in source.records for v in record.variants if v.library]
+    if not reader.images and not on_cpu:
         cause = f"at offset {source.size:#x}, the file ends, and no CUDA code was in it"
         raise InputError(printable(shown(path)), cause, "Pass a file that holds device code.")
     variants = [variant.name for record in source.records for variant in record.variants]
@@ -66,6 +67,7 @@ def read_report(path: Path, query: Query | None = None, jobs: int = 1) -> Report
         functions=_by_kernel(reader.functions, variants),
         images=reader.images,
         size=source.size,
+        on_cpu=on_cpu,
     )
     return select(whole, query or Query())
 

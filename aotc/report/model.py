@@ -151,6 +151,7 @@ class Report:
     gpu: Gpu | None = None  # of the machine that was asked about
     driver: Version | None = None
     selection: Mapping[str, object] = field(default_factory=dict)  # the options that narrowed it
+    on_cpu: Sequence[str] = ()  # the variants that have the cpu target, which no row counts
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -165,6 +166,7 @@ class Report:
             "functions": [row.to_json() for row in self.functions],
             "images": [dict(vars(image)) for image in self.images],
             "coverage": [coverage.to_json() for coverage in self.coverage],
+            "on_cpu": list(self.on_cpu),
             "size_by_target": [part._asdict() for part in self.by_target],
             "size_by_kernel": [part._asdict() for part in self.by_kernel],
         }

@@ -14,7 +14,7 @@ from aotc.codegen.model import BuiltVariant, prototype
 from aotc.errors import InputError
 from aotc.manifest.model import Value
 from aotc.runtime.compatibility import is_ptx
-from aotc.runtime.variant import variant_id
+from aotc.runtime.handles import variant_id
 from aotc.toolchain.flags import flags_for
 from aotc.toolchain.job import Entry
 from aotc.version import __version__
@@ -46,12 +46,13 @@ class VariantRecord:
     signature: str
     flags: Sequence[str]
     symbol: str
-    file: str
+    file: str  # its fatbin; empty if cpu is its only target
     targets: Sequence[str]
     resources: Mapping[str, Resources]  # by machine-code target
     compiler: str = ""
     block: int | None = None  # threads, if the manifest fixes them
     dynamic_shared: int | None = None  # bytes, if the manifest fixes them
+    library: str = ""  # its file for the cpu target
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Record:
     compiler: str
     name: str
     partial: bool  # built with --kernel or --target
-    sha256: Mapping[str, str]  # by fatbin
+    sha256: Mapping[str, str]  # by file
     variants: Sequence[VariantRecord]
 
     def to_json(self) -> bytes:
@@ -78,7 +79,7 @@ def record_of(
         compiler=" and ".join(compilers.values()),
         name=name,
         partial=partial,
-        sha256={built.fatbin.file: built.fatbin.sha256 for built in variants},
+        sha256={part.file: part.sha256 for built in variants for part in built.fatbin.files},
         variants=[_variant_record(built, compilers[built.options.compiler]) for built in variants],
     )
 
@@ -97,11 +98,12 @@ def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
         flags=flags_for(built.options),
         symbol=built.symbol,
         file=built.fatbin.file,
-        targets=tuple(built.by_target),
+        targets=tuple(built.entries),
         compiler=compiler,
         resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
         block=math.prod(block) if block else None,
         dynamic_shared=built.variant.fixed("shared") if "shared" in kernel.shape else 0,
+        library=built.fatbin.library.file if built.on_cpu and built.fatbin.library else "",
     )
 
 

@@ -168,5 +168,6 @@ def _by_file(records: Mapping[str, Record]) -> dict[str, list[VariantRecord]]:
     by_file: dict[str, list[VariantRecord]] = {}
     for folder, record in records.items():
         for variant in record.variants:
-            by_file.setdefault(folder + variant.file, []).append(variant)
+            if variant.file:
+                by_file.setdefault(folder + variant.file, []).append(variant)
     return by_file

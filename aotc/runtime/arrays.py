@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import dtypes, gpus
+from . import driver, dtypes, gpus
 from .errors import Error
 from .gpus import ANY_GPU, HOST
 
@@ -47,6 +47,10 @@ class ArrayView:
         """A GPU's ordinal, ANY_GPU or HOST."""
         return ANY_GPU if 0 in self.shape else gpus.place_of(self.address)
 
+    def is_hosted(self) -> bool:
+        """Whether its library calls it a host array. It may yet be pinned."""
+        return False
+
     def is_portable(self) -> bool:
         return gpus.is_portable(self.address)
 
@@ -79,6 +83,8 @@ def is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 def place_of_host_array(view: ArrayView) -> int:
     """An array that its library calls a host array may yet lie in pinned or managed memory."""
+    if 0 not in view.shape and not driver.is_in_process():
+        return HOST
     try:
         return HOST if ArrayView.place(view) == HOST else ANY_GPU
     except Error:
@@ -88,7 +94,8 @@ def place_of_host_array(view: ArrayView) -> int:
 def host_array_error(view: ArrayView) -> TypeError:
     return TypeError(
         f"this {type(view.owner).__name__} is a host array, in memory that a GPU cannot reach. "
-        "Copy it to the device first, as with runtime.to_device(array) or tensor.cuda()"
+        "Copy it to the device first, as with runtime.to_device(array) or tensor.cuda(). "
+        'To run on the CPU, add "cpu" to the kernel\'s `targets`'
     )
 
 
@@ -150,11 +157,47 @@ class HostView(InterfaceView):
 
     def __init__(self, owner: Any) -> None:
         super().__init__(owner, owner.__array_interface__)
-        if place_of_host_array(self) == HOST:  # the first thing to say, whatever else is wrong
-            raise host_array_error(self)
+
+    def place(self) -> int:
+        return place_of_host_array(self)
+
+    def is_hosted(self) -> bool:
+        return True
 
     def refresh(self) -> None:
         if self.owner.__array_interface__["data"][0] != self.address:
+            raise moved()
+
+
+class BufferView(ArrayView):
+    """A `Buffer` of any package."""
+
+    __slots__ = ("_memory",)
+
+    def __init__(self, buffer: Any) -> None:
+        self.owner = buffer
+        self._memory = getattr(buffer, "_memory", None)  # so that `close` cannot end it mid-launch
+        self.address = buffer.address
+        self.dtype = buffer.dtype
+        self.itemsize = buffer.itemsize
+        self.contiguous = self.writable = True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self.owner.shape
+        return shape
+
+    def place(self) -> int:
+        return self.owner.device.ordinal if self.address else ANY_GPU
+
+    def is_hosted(self) -> bool:
+        return bool(self.owner.device.ordinal == HOST)
+
+    def is_portable(self) -> bool:
+        return False
+
+    def refresh(self) -> None:
+        if self.owner._address is None:
             raise moved()
 
 
@@ -197,6 +240,9 @@ class TorchView(ArrayView):
 
     def place(self) -> int:
         return place_of_host_array(self) if self._ordinal is None else self._ordinal
+
+    def is_hosted(self) -> bool:
+        return self._ordinal is None and str(self.owner.device) == "cpu"
 
     def stream(self, ordinal: int) -> int | None:
         torch = sys.modules["torch"]

@@ -1,16 +1,26 @@
 """Which target runs on which GPU.
 
-A target is spelled `sm_90a` or `compute_120`. A capability is a number: 86 for 8.6.
+A target is spelled `sm_90a`, `compute_120` or `cpu`. A capability is a number: 86 for 8.6.
 """
 
 from __future__ import annotations
+
+import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+CPU = "cpu"
+
 # Tegra GPUs run only machine code that was built for exactly them.
 TEGRA = (53, 62, 72, 87, 101, 110)
+
+
+def host_platform() -> str:
+    """As a wheel's tag spells it: `linux_x86_64`."""
+    return f"{sys.platform}_{os.uname().machine}" if hasattr(os, "uname") else sys.platform
 
 
 def is_ptx(target: str) -> bool:
@@ -19,7 +29,7 @@ def is_ptx(target: str) -> bool:
 
 def architecture(target: str) -> str:
     """`90a` for both `sm_90a` and `compute_90a`."""
-    return target.partition("_")[2]
+    return target.rpartition("_")[2]
 
 
 def capability_of(target: str) -> int:

@@ -19,6 +19,11 @@ class Context:
         device = driver.get_int("cuCtxGetDevice")
         self.device: Device = next(gpu for gpu in devices() if gpu.handle == device)
 
+    def is_alive(self) -> bool:
+        identity = c_uint64()
+        status = driver.attempt("cuCtxGetId", self.handle, byref(identity))
+        return not status and identity.value == self.id
+
 
 _known: dict[int, Context] = {}
 

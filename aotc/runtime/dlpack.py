@@ -130,6 +130,9 @@ class DLPackView(ArrayView):
         kind, ordinal = self._device
         return ordinal if kind == _CUDA else place_of_host_array(self) if kind == _CPU else ANY_GPU
 
+    def is_hosted(self) -> bool:
+        return self._device[0] == _CPU
+
     def stream(self, ordinal: int) -> int | None:
         return work_stream(type(self.owner), _CUDA, ordinal) if self._device[0] == _CUDA else None
 

@@ -23,6 +23,7 @@ NO_DEVICE = 100
 INVALID_CONTEXT = 201
 INVALID_HANDLE = 400
 NOT_FOUND = 500
+NOT_READY = 600
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
@@ -49,7 +50,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuDriverGetVersion": (_out,),
     "cuEventCreate": (_out, c_uint),
     "cuEventDestroy_v2": (_handle,),
+    "cuEventElapsedTime": (_out, _handle, _handle),  # its `_v2` needs a driver for CUDA 12.8
+    "cuEventQuery": (_handle,),
     "cuEventRecord": (_handle, _handle),
+    "cuEventSynchronize": (_handle,),
     "cuFuncGetAttribute": (_out, c_int, _handle),
     "cuFuncSetAttribute": (_handle, c_int, c_int),
     "cuGetErrorName": (c_int, _out),
@@ -67,6 +71,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuModuleGetFunction": (_out, _handle, c_char_p),
     "cuModuleGetGlobal_v2": (_out, _out, _handle, c_char_p),
     "cuModuleLoadData": (_out, c_void_p),
+    "cuModuleUnload": (_handle,),
     "cuOccupancyMaxActiveBlocksPerMultiprocessor": (_out, _handle, c_int, c_size_t),
     "cuOccupancyMaxPotentialClusterSize": (_out, _handle, c_void_p),
     "cuPointerGetAttribute": (_out, c_int, _address),
@@ -129,6 +134,14 @@ def initialise() -> ctypes.CDLL:
 
 def is_ready() -> bool:
     return _library is not None
+
+
+def is_in_process() -> bool:
+    """Whether any library has opened the driver. Until then, no memory is CUDA's."""
+    try:
+        return is_ready() or bool(ctypes.CDLL(LIBRARY, getattr(os, "RTLD_NOLOAD", 0)))
+    except OSError:
+        return False
 
 
 def attempt(name: str, *arguments: object) -> int:

@@ -33,7 +33,7 @@ class NoDeviceError(Error):
 
 @_shared
 class NoImageError(Error):
-    """The package holds no code that this GPU and driver can run."""
+    """The package holds no code that this device and driver can run."""
 
 
 @_shared
@@ -59,6 +59,13 @@ class LinkError(DriverError):
 
     error_log = ""
     info_log = ""
+
+
+@_shared
+class KernelError(Error):
+    """A kernel failed on the CPU. `block` and `thread` are the indices of the thread at fault."""
+
+    block = thread = (0, 0, 0)
 
 
 def rephrase(error: Exception, subject: str) -> Exception:

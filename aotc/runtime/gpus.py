@@ -1,11 +1,12 @@
-"""The machine's GPUs, and which of them a piece of memory is on."""
+"""The machine's GPUs and its CPU, and which of them a piece of memory is on."""
 
 from __future__ import annotations
 
+import os
 from ctypes import byref, c_int, c_uint64, create_string_buffer
 
 from . import driver
-from .errors import NoDeviceError
+from .errors import ForkError, NoDeviceError, NoDriverError
 
 # CUdevice_attribute
 _MULTIPROCESSOR_COUNT = 16
@@ -28,6 +29,8 @@ HOST = -2
 
 class Device:
     """One GPU. `capability` is 86 for compute capability 8.6."""
+
+    backend = "cuda"
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -59,6 +62,42 @@ class Device:
     def __repr__(self) -> str:
         return f"<{self}>"
 
+    # Each package has a class of its own.
+    def __eq__(self, other: object) -> bool:
+        return type(other).__name__ == type(self).__name__ and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return self.ordinal
+
+
+class Cpu(Device):
+    """The device of the cpu target."""
+
+    backend = name = "cpu"
+    ordinal = HOST
+    capability = 0
+    max_shared = 227 * 1024  # as on an H100
+    supports_cooperative = False
+
+    def __init__(self) -> None:
+        pass
+
+    @property
+    def multiprocessors(self) -> int:
+        """The cores that a launch is spread over."""
+        wanted = os.environ.get("AOTC_CPU_THREADS")
+        if not wanted:
+            return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+        if not wanted.isdecimal() or not int(wanted):
+            raise ValueError(f"AOTC_CPU_THREADS: expected a whole number from 1, not {wanted!r}")
+        return int(wanted)
+
+    def __str__(self) -> str:
+        return "cpu"
+
+
+CPU = Cpu()
+
 
 _devices: tuple[Device, ...] = ()
 
@@ -73,10 +112,30 @@ def devices() -> tuple[Device, ...]:
     return _devices
 
 
+def usable_gpus() -> tuple[Device, ...]:
+    """As `devices`, but a machine that has none is no error."""
+    try:
+        driver.initialise()
+        return devices()
+    except (NoDriverError, NoDeviceError, ForkError):
+        return ()
+
+
+def place_of_device(device: object) -> int | None:
+    """As `ordinal_of`, but "cpu" is HOST."""
+    return HOST if device is not None and str(device) == "cpu" else ordinal_of(device)
+
+
+def device_at(place: int) -> Device:
+    return CPU if place == HOST else devices()[place]
+
+
 def ordinal_of(device: object) -> int | None:
     """For a `device=`: 1, "cuda:1", a `Device` or a `torch.device`. None means the current GPU."""
     if device is None or str(device) == "cuda":
         return None
+    if str(device) == "cpu":
+        raise ValueError("device: this needs a GPU, and cannot be done on the cpu")
     ordinal = getattr(device, "ordinal", device)
     if hasattr(ordinal, "__index__") and not isinstance(ordinal, bool):
         number: int = ordinal.__index__()

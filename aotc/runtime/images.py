@@ -6,23 +6,29 @@ import _thread
 import os
 from ctypes import byref, c_size_t, c_uint64
 
-from . import compatibility, driver, transfers
+from . import compatibility, contexts, driver, transfers
 from .errors import DriverError, NoImageError
 from .function import Function
+from .gpus import HOST
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from .contexts import Context
+    from .cpu import Library
     from .gpus import Device
     from .package import Package
 
+    File = tuple[str, int, str]  # with its size and SHA-256
+    Fatbin = tuple[str, int, str, str]  # and its targets
     # A file, its size and SHA-256, the targets whose links take it, and its kind.
     Piece = tuple[str, int, str, str, str]
 
 # Invalid image, no binary for GPU, invalid PTX, no JIT compiler, PTX too new, JIT disabled.
 _UNFIT = (200, 209, 218, 221, 222, 223)
+
+NO_CPU_TARGET = 'it has no cpu target. Add "cpu" to `targets` in kernels.toml and rebuild'
 
 _lock = _thread.RLock()
 _images: dict[str, Image] = {}
@@ -31,27 +37,37 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-def image_for(package: Package, file: str, size: int, sha256: str, targets: str) -> Image:
+def image_for(package: Package, fatbin: Fatbin, library: File | None = None) -> Image:
     """Kernels that were compiled together get the same image, and so share its variables."""
-    return _images.get(file) or _images.setdefault(
-        file, Image(package, file, size, sha256, targets)
-    )
+    key = fatbin[0] + (library[0] if library else "")
+    return _images.get(key) or _images.setdefault(key, Image(package, *fatbin, library))
 
 
 class _Module:
-    __slots__ = ("functions", "handle", "ordinal", "unwritten")
+    __slots__ = ("context", "functions", "handle", "unwritten")
 
-    def __init__(self, handle: int, ordinal: int, unwritten: dict[str, bytes]) -> None:
+    def __init__(self, handle: int, context: Context, unwritten: dict[str, bytes]) -> None:
         self.handle = handle
-        self.ordinal = ordinal
+        self.context = context
         self.unwritten = unwritten
         self.functions: dict[str, Function] = {}
 
 
 class Image:
-    """One fatbin. A method that takes a context needs it to be current."""
+    """One fatbin, and any library of the same code for the CPU.
 
-    def __init__(self, package: Package, file: str, size: int, sha256: str, targets: str) -> None:
+    A method that takes a context needs it to be current.
+    """
+
+    def __init__(
+        self,
+        package: Package,
+        file: str,
+        size: int,
+        sha256: str,
+        targets: str,
+        library: File | None = None,
+    ) -> None:
         self.package = package
         self.file = file
         self.targets = tuple(targets.split())
@@ -62,6 +78,10 @@ class Image:
         self._data: bytes | None = None  # kept, since the driver may read it after loading
         self._modules: dict[int, _Module] = {}
         self._written: dict[int, dict[str, bytes]] = {}
+        self.library_file = library
+        self.all_targets = (*self.targets, compatibility.CPU) if library else self.targets
+        self._library: Library | None = None
+        self._used_on_cpu: set[str] = set()
 
     def function(self, symbol: str, context: Context, owner: str) -> Function:
         with _lock:
@@ -76,21 +96,65 @@ class Image:
             function.ready_in = context.id
             return function
 
-    def is_loaded(self, context: Context) -> bool:
-        return context.id in self._modules
+    def library(self, owner: str, symbol: str = "") -> Library:
+        """`symbol` is the kernel that is to be launched from it, if any."""
+        with _lock:
+            if self._library is None:
+                if self.library_file is None:
+                    raise NoImageError(f"{owner} cannot run on the cpu: {NO_CPU_TARGET}.")
+                from .cpu import Library
 
-    def read_variable(self, symbol: str, context: Context, owner: str) -> bytes:
+                self._library = Library(self.package, *self.library_file, owner)
+            self._used_on_cpu.update([symbol] if symbol else ())
+            return self._library
+
+    def target_for(self, device: Device, targets: Sequence[str]) -> str | None:
+        """The one of `targets` that the device would run, by our own rules."""
+        if device.ordinal == HOST:
+            file = self.library_file[0] if self.library_file else ""
+            is_fit = file.endswith(f".{compatibility.host_platform()}.so")
+            return compatibility.CPU if is_fit and compatibility.CPU in targets else None
+        best = compatibility.best_target(self.targets, device.capability)
+        if best not in targets or best is None or self.undefined:
+            return None
+        return best if driver.version() >= self._oldest_driver(best) else None
+
+    def unload(self, symbol: str) -> None:
+        """Forget a kernel. The code and its variables stay until all that were used are gone."""
+        with _lock:
+            for module in list(self._modules.values()):
+                function = module.functions.pop(symbol, None)
+                if function is not None:
+                    function.ready_in = None
+                if not module.functions:
+                    del self._modules[module.context.id]
+                    _unload(module)
+            self._used_on_cpu.discard(symbol)
+            if self._library is not None and not self._used_on_cpu:
+                self._library.reset(self._written.get(HOST, {}))
+
+    # For the three methods on variables, no context means the CPU.
+    def is_loaded(self, context: Context | None) -> bool:
+        return context.id in self._modules if context else bool(self._used_on_cpu)
+
+    def read_variable(self, symbol: str, context: Context | None, owner: str) -> bytes:
+        if context is None:
+            return self.library(owner).read(symbol)
         with _lock:
             return transfers.download(*_variable(self._module(context, owner).handle, symbol))
 
-    def write_variable(self, symbol: str, data: bytes, context: Context, owner: str) -> None:
+    def write_variable(self, symbol: str, data: bytes, context: Context | None, owner: str) -> None:
         """Set a variable in every module on the context's GPU, including those loaded later."""
+        if context is None:
+            self.library(owner).write(symbol, data)
+            self._written.setdefault(HOST, {})[symbol] = data
+            return
         ordinal = context.device.ordinal
         with _lock:
             self._written.setdefault(ordinal, {})[symbol] = data
             # Another context may have been destroyed, so its module waits until it is next used.
             for module in self._modules.values():
-                if module.ordinal == ordinal:
+                if module.context.device.ordinal == ordinal:
                     module.unwritten[symbol] = data
                     for function in module.functions.values():
                         function.ready_in = None
@@ -105,9 +169,13 @@ class Image:
                     f"{owner} calls for {', '.join(self.undefined)}, which the package does not "
                     "hold. Supply that through runtime.Linker, and launch what `complete` returns."
                 )
+            if not self.targets:
+                raise NoImageError(
+                    f"{owner} cannot run on {context.device}: it was built only for the cpu. "
+                    f'Pass host arrays; or add "sm_{context.device.capability}" to `targets`.'
+                )
             handle = self._load(context, owner, "cuModuleLoadData", self._verified())
-            ordinal = context.device.ordinal
-            module = _Module(handle, ordinal, dict(self._written.get(ordinal, {})))
+            module = _Module(handle, context, dict(self._written.get(context.device.ordinal, {})))
             self._modules[context.id] = module
         for symbol, data in list(module.unwritten.items()):
             transfers.upload(_variable(module.handle, symbol)[0], data)
@@ -138,14 +206,17 @@ class Image:
         targets: list[str] = self.package.metadata(owner)["targets"]
         return targets if set(self.targets) - set(targets) else []
 
+    def _oldest_driver(self, target: str) -> tuple[int, int]:
+        zstd = compatibility.starts_with_zstd(self._verified())
+        return compatibility.oldest_driver(target, self.package.toolkit, zstd)
+
     def _why_unfit(self, device: Device, error: DriverError) -> str:
         toolkit = self.package.toolkit
         add = f'Add "sm_{device.capability}" to `targets` in kernels.toml and rebuild'
         best = compatibility.best_target(self.targets, device.capability)
         if best is None:
             return f"it was built for {', '.join(self.targets)}. {add}."
-        zstd = compatibility.starts_with_zstd(self._verified())
-        needed, found = compatibility.oldest_driver(best, toolkit, zstd), driver.version()
+        needed, found = self._oldest_driver(best), driver.version()
         if found >= needed:
             return f"{best} should fit, but {error}." + f" {add}." * compatibility.is_ptx(best)
         versions = "a driver for CUDA {}.{}, and this one supports {}.{}".format(*needed, *found)
@@ -166,6 +237,13 @@ class LinkedImage(Image):
 
     def _why_unfit(self, device: Device, error: DriverError) -> str:
         return f"it was linked for {self.targets[0]} ({error}). Link it again, with device=."
+
+
+def _unload(module: _Module) -> None:
+    if driver.is_ready() and module.context.is_alive():  # else it went with its process or context
+        with contexts.Entered(None, module.context.handle):
+            driver.call("cuCtxSynchronize")
+            driver.call("cuModuleUnload", module.handle)
 
 
 def _variable(module: int, symbol: str) -> tuple[int, int]:

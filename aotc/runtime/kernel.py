@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from .arrays import ArrayView
 from .errors import ARGUMENT_ERRORS, rephrase
+from .handles import Handle, variant_id
 from .images import image_for
 from .operands import Operands, is_array
-from .options import LAUNCH_OPTIONS, spelled_out
+from .options import BUILT_IN_BACKENDS, LAUNCH_OPTIONS, spelled_out
 from .package import preload_those_that_fit
 from .selection import Table
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .images import Image, Piece
+    from .launch import Launch
     from .package import Package
     from .scalars import CType
     from .selection import Row
@@ -23,11 +25,12 @@ if TYPE_CHECKING:
     from .variables import Variables
     from .variant import Variant
 
-    # A fatbin's file, size, SHA-256, targets, and the number of its table of variables.
-    ImageRow = tuple[str, int, str, str, int]
+    # A fatbin's file, size, SHA-256, targets, and the number of its table of variables;
+    # then the file, size and SHA-256 of any library for the CPU.
+    ImageRow = tuple[Any, ...]
 
 
-class Kernel:
+class Kernel(Handle):
     """Call it to launch the variant that suits the call's params and arrays."""
 
     def __init__(
@@ -50,6 +53,7 @@ class Kernel:
         self._table = Table(params, defaults, tune, [s for _, s in signatures], variants)
         self._variable_tables = variables
         self._images = images
+        self._takes_host = any(len(row) > 5 for row in images)
         self._links = links or {}
         self._linked: Mapping[Image, Image] = {}  # what stands in for each image, after a link
         self._variants: dict[tuple[Any, ...], Variant] = {}
@@ -57,6 +61,23 @@ class Kernel:
         # Where all variants have their pointers in the same places, any one can resolve them.
         places = {(len(s), *s.pointers) for _, s in signatures}
         self._resolver = signatures[0][1] if len(places) == 1 else None
+
+    @property
+    def id(self) -> str:
+        """Sixteen hex digits that stay the same from one build to the next."""
+        return variant_id(self.name, {})
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """Its package, its params, and the targets and names of its variants."""
+        rows = [variant.metadata for variant in self.variants]
+        return {
+            "name": self.name,
+            "package": self._package.name,
+            "params": self.params,
+            "targets": list(dict.fromkeys(target for row in rows for target in row["targets"])),
+            "variants": [row["name"] for row in rows],
+        }
 
     @property
     def params(self) -> dict[str, tuple[Any, ...]]:
@@ -83,7 +104,7 @@ class Kernel:
         return spelled_out(self.__call__)
 
     def preload(self, *, device: object = None) -> None:
-        """Load every variant that the GPU can run now, so that no launch has to."""
+        """Load every variant that the device can run now, so that no launch has to."""
         preload_those_that_fit(self.variants, device)
 
     def variant(self, *arguments: Any, **params: Any) -> Variant:
@@ -91,8 +112,10 @@ class Kernel:
 
     # These two serve a kernel whose variants differ in their argument lists.
     def __call__(self, /, *arguments: Any, **named: Any) -> None:
+        if named.get("backend") not in BUILT_IN_BACKENDS:
+            return self._by_operation(arguments, named)
         variant, arguments = self._arrange(arguments, named)
-        variant(*arguments, **named)
+        return variant(*arguments, **named)
 
     def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], None]:
         variant, arguments = self._arrange(arguments, named)
@@ -101,6 +124,10 @@ class Kernel:
     def __repr__(self) -> str:
         count = len(self._table.rows)
         return f"<kernel {self.name}, {count} variant{'s' * (count != 1)}>"
+
+    def _close(self) -> None:
+        for variant in self.variants:
+            variant._close()
 
     def _variant(self, given: tuple[Any, ...]) -> Any:
         try:
@@ -111,11 +138,29 @@ class Kernel:
     def _launch(
         self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
     ) -> None:
+        if options and options.get("backend") not in BUILT_IN_BACKENDS:
+            params = {n: v for n, v in zip(self._table.params, given, strict=True) if v is not None}
+            self._by_operation(arguments, {**params, **options})
+            return
         variant, resolved, operands = self._dispatch(given, arguments, options)
         if operands is None:
             variant(*arguments, **options)
         else:
             variant._launch(resolved, options, operands)
+
+    def _prepare(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launch:
+        """For a call whose arguments, params and options have yet to be told apart."""
+        options = dict(named)
+        variant, arguments = self._arrange(arguments, options)
+        try:
+            return variant._prepare(arguments, options, None)
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, variant.name) from None
+
+    def _by_operation(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        from .service import execute
+
+        execute(self, *arguments, **named)
 
     def _bind(
         self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
@@ -128,9 +173,9 @@ class Kernel:
     ) -> tuple[Variant, Sequence[Any], Operands | None]:
         """The variant; and the resolved arguments and their operands, if there are arrays."""
         try:
-            operands = Operands(options.get("stream"))
+            operands = Operands(options.get("stream"), self._takes_host)
             if self._resolver is None:
-                return self._choose(given, _elements(_views(arguments, operands))), arguments, None
+                return self._choose(given, self._elements(arguments, operands)), arguments, None
             resolved = self._resolver.resolve(arguments, operands)
             elements = _elements(resolved)
             return self._choose(given, elements), resolved, operands if any(elements) else None
@@ -168,18 +213,35 @@ class Kernel:
                 )
                 raise TypeError(f"expected the arguments {known}")
             arguments += tuple(keywords[name] for name in next(iter(fitting.values())))
-            elements = _elements(_views(arguments, Operands(named.get("stream"))))
+            elements = self._elements(arguments, Operands(named.get("stream"), self._takes_host))
             rows = table.taking([row for row in rows if row[3] in fitting], elements)
             return self._variant_of(table.choose(rows, given)), arguments
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
 
+    def _elements(self, arguments: Sequence[Any], operands: Operands) -> tuple[str | None, ...]:
+        """For when it is not yet known which arguments are pointers: those that are arrays."""
+        # A NumPy array may also be a vector's values.
+        pointers = {at for signature in self._table.signatures for at in signature.pointers}
+        return _elements(
+            [
+                operands.resolve(value)
+                if (is_array(value) or hasattr(value, "__cuda_array_interface__"))
+                and (
+                    not hasattr(value, "__array_interface__")
+                    or (operands.takes_host and at in pointers)
+                )
+                else value
+                for at, value in enumerate(arguments)
+            ]
+        )
+
     def _variant_of(self, row: Row) -> Variant:
         values, symbol, number, signature, required_block = row
         variant = self._variants.get(values)
         if variant is None:
-            file, size, sha256, targets, variables = self._images[number]
-            image = image_for(self._package, file, size, sha256, targets)
+            own: Any = self._images[number]
+            image, variables = image_for(self._package, own[:4], own[5:] or None), own[4]
             if number in self._links:
                 image.undefined, image.pieces = self._links[number]
             variant = self._classes[signature](
@@ -206,14 +268,3 @@ class Kernel:
 
 def _elements(resolved: Sequence[Any]) -> tuple[str | None, ...]:
     return tuple([value.dtype if isinstance(value, ArrayView) else None for value in resolved])
-
-
-def _views(arguments: Sequence[Any], operands: Operands) -> list[Any]:
-    """For when it is not yet known which arguments are pointers: those that are device arrays."""
-    return [
-        operands.resolve(value)
-        if not hasattr(value, "__array_interface__")
-        and (is_array(value) or hasattr(value, "__cuda_array_interface__"))
-        else value
-        for value in arguments
-    ]

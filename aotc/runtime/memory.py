@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import sys
-from ctypes import byref, c_int
+from ctypes import addressof, byref, c_char, c_int
 
 from . import contexts, driver, dtypes, gpus, transfers
-from .arrays import ArrayView, moved
+from .arrays import ArrayView, BufferView
 from .errors import Error
+from .gpus import HOST
+from .package import own_package
+from .placement import default_place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _RELAXED_CAPTURE = 2
+_ALIGNMENT = 256  # as the driver's
 
 # The struct module's codes, as a memoryview reports them.
 _KIND_OF_CODE = {
@@ -25,14 +29,16 @@ _KIND_OF_CODE = {
 
 
 class Buffer:
-    """A C-contiguous array on a GPU, whose contents start out undefined.
+    """A C-contiguous array on a device, whose contents start out undefined.
 
+    By default that is the current GPU; or the CPU, if the package can run only there.
     `dtype` is a name such as "float32" or "bfloat16", or a NumPy type. The memory is freed by
     `close`, at the end of a `with` block, or when the buffer is collected.
     """
 
     _address: int | None = None
     _allocation: int | None = None
+    _memory: memoryview | None = None  # on the CPU
 
     def __init__(
         self, shape: int | Sequence[int], dtype: object = "uint8", *, device: object = None
@@ -50,7 +56,13 @@ class Buffer:
         self.nbytes = self.size * self.itemsize
         if self.nbytes >> 63:
             raise OverflowError(f"shape: {self.nbytes} bytes is more than can be addressed")
-        with contexts.Entered(gpus.ordinal_of(device)) as context:
+        package = own_package()
+        place = default_place(package.targets if package else (), device)
+        if place == HOST:
+            self.device: gpus.Device = gpus.CPU
+            self._memory, self._address = _host_memory(self.nbytes)
+            return
+        with contexts.Entered(place) as context:
             self._context = context
             self.device = context.device
             self._address = driver.get_handle("cuMemAlloc_v2", self.nbytes) if self.nbytes else 0
@@ -64,7 +76,17 @@ class Buffer:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        data = self.address, False
+        if self.device.ordinal == HOST:
+            raise AttributeError("the buffer is on the cpu")
+        return self._interface((self.address, False))
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if self.device.ordinal != HOST:
+            raise AttributeError("the buffer is on a GPU")
+        return self._interface(self._memory if self.address else bytearray())
+
+    def _interface(self, data: object) -> dict[str, Any]:
         return {"version": 3, "shape": self.shape, "typestr": self._typestr, "data": data}
 
     def write(self, array: Any) -> None:
@@ -90,6 +112,9 @@ class Buffer:
 
     def close(self) -> None:
         address, self._address = self._address, None
+        if self._memory is not None:
+            self._memory = None
+            return
         # The driver must not be called in a forked child, or while the process ends.
         if not address or not driver.is_ready() or sys.is_finalizing():
             return
@@ -99,11 +124,15 @@ class Buffer:
                 _free(address)
 
     def _upload(self, data: bytes) -> None:
-        if self.address:
+        if self._memory is not None:
+            self._memory[:] = data
+        elif self.address:
             with contexts.Entered(self.device.ordinal):
                 transfers.upload(self.address, data)
 
     def _download(self) -> bytearray:
+        if self._memory is not None:
+            return bytearray(self._memory)
         data = bytearray(self.nbytes)
         if self.address:
             with contexts.Entered(self.device.ordinal):
@@ -111,7 +140,8 @@ class Buffer:
         return data
 
     def _launch_view(self) -> ArrayView:
-        return _BufferView(self)
+        """For the packages of other releases, which know a buffer by this method."""
+        return BufferView(self)
 
     def __enter__(self) -> Buffer:  # noqa: PYI034 (typing.Self needs Python 3.11)
         return self
@@ -133,37 +163,19 @@ class Buffer:
 
 
 def to_device(array: Any, *, device: object = None) -> Buffer:
-    """Copy a NumPy array, or anything else with the buffer protocol, to a GPU."""
+    """Copy a NumPy array, or anything else with the buffer protocol, to a device."""
     shape, dtype, data = _read_host_array(array)
     buffer = Buffer(shape, dtype, device=device)
     buffer._upload(data)
     return buffer
 
 
-class _BufferView(ArrayView):
-    __slots__ = ()
-
-    def __init__(self, buffer: Buffer) -> None:
-        self.owner = buffer
-        self.address = buffer.address
-        self.dtype = buffer.dtype
-        self.itemsize = buffer.itemsize
-        self.contiguous = self.writable = True
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        shape: tuple[int, ...] = self.owner.shape
-        return shape
-
-    def place(self) -> int:
-        return self.owner.device.ordinal if self.address else gpus.ANY_GPU
-
-    def is_portable(self) -> bool:
-        return False
-
-    def refresh(self) -> None:
-        if self.owner._address is None:
-            raise moved()
+def _host_memory(size: int) -> tuple[memoryview, int]:
+    """With its address."""
+    memory = bytearray(size + _ALIGNMENT)
+    start = addressof(c_char.from_buffer(memory))
+    skipped = -start % _ALIGNMENT
+    return memoryview(memory)[skipped : skipped + size], start + skipped if size else 0
 
 
 def _free(address: int) -> None:

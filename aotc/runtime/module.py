@@ -7,11 +7,13 @@ from .package import preload_those_that_fit
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
-    from typing import Any
+    from typing import Any, TypeVar
 
     from .kernel import Kernel
     from .package import Package
     from .variables import Variables
+
+    M = TypeVar("M", bound="Module")
 
 # A kernel with one of these names gains a trailing underscore.
 RESERVED = ("globals", "preload", "_files", "_name", "_package", "TYPE_CHECKING")
@@ -33,8 +35,15 @@ class Module:
         return Variables(self._name, lambda: [v for kernel in self for v in kernel.variants])
 
     def preload(self, *, device: object = None) -> None:
-        """Load all its kernels that the GPU can run, so that no launch has to."""
+        """Load all its kernels that the device can run, so that no launch has to."""
         preload_those_that_fit(list(self), device)
+
+    def __enter__(self: M) -> M:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for kernel in self:
+            kernel._close()
 
     def __iter__(self) -> Iterator[Kernel]:
         return (getattr(self, name) for name in self._files)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import streams
-from .arrays import ArrayView, HostView, InterfaceView, TorchView, host_array_error
+from .arrays import ArrayView, BufferView, HostView, InterfaceView, TorchView, host_array_error
 from .errors import ARGUMENT_ERRORS, rephrase
 from .gpus import ANY_GPU, HOST
 
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 class Operands:
     """Collects arrays as a launch's arguments are converted, and keeps them alive."""
 
-    __slots__ = ("addresses", "arrays", "chosen_stream", "name", "stream_owner")
+    __slots__ = ("addresses", "arrays", "chosen_stream", "name", "stream_owner", "takes_host")
 
-    def __init__(self, stream: object = None) -> None:
+    def __init__(self, stream: object = None, takes_host: bool = False) -> None:
+        self.takes_host = takes_host  # whether there is anything to run host arrays on
         self.stream_owner = stream
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []
@@ -32,7 +33,10 @@ class Operands:
         reader = _readers.get(type(value))
         if reader is None:
             reader = _readers[type(value)] = _reader_for(type(value))
-        return reader(value, self.chosen_stream)
+        view = reader(value, self.chosen_stream)
+        if type(view) is HostView and not self.takes_host and view.place() == HOST:
+            raise host_array_error(view)  # the first thing to say, whatever else is wrong
+        return view
 
     def ordinal(self, demanded: int | None, current: int | None) -> int | None:
         """The GPU that the arrays must be used on, or None if they would suit any."""
@@ -117,7 +121,7 @@ def _reader_for(kind: type) -> Reader:
     if "jax" in libraries or "jaxlib" in libraries:
         return lambda array, stream: _by_dlpack(array, stream, is_jax=True)
     if hasattr(kind, "_launch_view"):
-        return lambda buffer, stream: buffer._launch_view()
+        return lambda buffer, stream: BufferView(buffer)
     return _by_protocol
 
 

@@ -12,6 +12,8 @@ LAUNCH_OPTIONS = (
     "backend", "options",
 )  # fmt: skip
 
+BUILT_IN_BACKENDS = (None, "cuda", "cpu")
+
 
 def check_options(options: Mapping[str, Any]) -> None:
     """Those that need nothing else to be checked."""
@@ -24,8 +26,6 @@ def check_options(options: Mapping[str, Any]) -> None:
             continue
         if name in ("cooperative", "dependent") and value not in (True, False):
             raise TypeError(f"{name}: expected True or False, not {value!r}")
-        if name == "backend" and value != "cuda":
-            raise ValueError(f'backend: this package has only "cuda", not {value!r}')
         if name == "options" and value:
             raise ValueError(f"options: this package knows none, but was given {value!r}")
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .errors import NoImageError, PackageError
-from .gpus import ordinal_of
+from .errors import NoDeviceError, NoDriverError, NoImageError, PackageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 
     from .kernel import Kernel
     from .module import Module
-    from .variant import Variant
 
 REBUILT = (
     "If the package was rebuilt while this program ran, restart the program; "
@@ -27,11 +25,19 @@ class Package:
     """Finds a package's files, and imports each kernel's module when it is first asked for."""
 
     def __init__(
-        self, name: str, *, record: str, toolkit: tuple[int, int], ptx: str, kernels: dict[str, str]
+        self,
+        name: str,
+        *,
+        record: str,
+        toolkit: tuple[int, int],
+        ptx: str,
+        targets: str,
+        kernels: dict[str, str],
     ) -> None:
         self.name = name
         self.toolkit = toolkit
         self.ptx = ptx
+        self.targets = tuple(targets.split())  # of all its kernels together
         self.kernel_modules = kernels
         self._module: Any = sys.modules[name]
         self._record_file = record
@@ -93,31 +99,18 @@ class Package:
         return self._metadata[variant_name]
 
 
-def preload(name: str | None = None, /, *, device: object = None) -> None:
-    """Load one kernel or module, or all that fit the GPU, so that no later launch has to.
-
-    Call it before capturing a CUDA graph. `device` defaults to the current GPU.
-    """
-    package: Package = sys.modules[__name__.rsplit(".", 2)[0]]._package
-    ordinal = ordinal_of(device)
-    if name is None:
-        preload_those_that_fit([package.kernel(name) for name in package.kernel_modules], ordinal)
-        return
-    table, _, member = name.partition(".")
-    if table not in package.kernel_modules:
-        known = ", ".join(package.kernel_modules)
-        raise ValueError(f"{package.name} has no kernel {name!r}; it has {known}")
-    found = package.kernel(table)
-    (getattr(found, member) if member else found).preload(device=ordinal)
+def own_package() -> Package | None:
+    """None for aotc's own copy of the runtime."""
+    return getattr(sys.modules[__name__.rsplit(".", 2)[0]], "_package", None)
 
 
-def preload_those_that_fit(items: Sequence[Kernel | Module | Variant], device: object) -> None:
+def preload_those_that_fit(items: Sequence[Any], device: object) -> None:
     """It is an error only if none does."""
     unfit = []
     for item in items:
         try:
             item.preload(device=device)
-        except NoImageError as error:
+        except (NoImageError, NoDeviceError, NoDriverError) as error:
             unfit.append(error)
     if len(unfit) == len(items):
         raise unfit[0]

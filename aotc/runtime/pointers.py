@@ -60,7 +60,8 @@ class Pointer(CType):
         try:
             self._check(target)
         except ARGUMENT_ERRORS:
-            if target.place() == HOST:  # the first thing to say, whatever else is wrong
+            # The first thing to say, whatever else is wrong.
+            if not operands.takes_host and target.place() == HOST:
                 raise host_array_error(target) from None
             raise
         operands.arrays.append((operands.name, target))

@@ -43,5 +43,23 @@ real_runs: _thread._local = slot("real_runs", _thread._local())
 recorders: list[Callable[[dict[str, object]], None]] = slot("recorders", [])
 
 
+class RealRun:
+    """Inside `with`, this thread's launches are made, even in a dry run."""
+
+    def __enter__(self) -> None:
+        real_runs.depth = getattr(real_runs, "depth", 0) + 1
+
+    def __exit__(self, *exception: object) -> None:
+        real_runs.depth -= 1
+
+
 def launches_are_skipped() -> bool:
     return bool(dry_runs) and not getattr(real_runs, "depth", 0)
+
+
+def announce(**launch: object) -> list[Callable[[], None]]:
+    """Tell the recorders of a launch. Returns what they want called once it has been made."""
+    afterwards: list[Callable[[], None]] = []
+    for recorder in tuple(recorders):
+        recorder({**launch, "afterwards": afterwards})
+    return afterwards

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ctypes import byref, c_int
 
 from . import driver
+from .events import UNTIMED, Event
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
 # Handle 0 is the legacy stream too. Handles above PER_THREAD belong to one context.
 LEGACY = 1
 PER_THREAD = 2
-
-_EVENT_DISABLE_TIMING = 2
 
 
 def handle_of(stream: Any) -> int:
@@ -50,9 +49,8 @@ def is_capturing(stream: int) -> bool:
 
 def order(*, first: int, then: int) -> None:
     """Make later work on `then` wait for the work that is now on `first`."""
-    event = driver.get_handle("cuEventCreate", _EVENT_DISABLE_TIMING)
+    event = Event(first, UNTIMED)
     try:
-        driver.call("cuEventRecord", event, first)
-        driver.call("cuStreamWaitEvent", then, event, 0)
+        driver.call("cuStreamWaitEvent", then, event.handle, 0)
     finally:
-        driver.call("cuEventDestroy_v2", event)
+        event.destroy()

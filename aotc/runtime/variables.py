@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from . import contexts, gpus
+from . import contexts, gpus, placement
 from .errors import ARGUMENT_ERRORS, rephrase
+from .gpus import HOST
 from .operands import Operands
 
 TYPE_CHECKING = False
@@ -15,26 +16,29 @@ if TYPE_CHECKING:
     from .scalars import CType
     from .variant import Variant
 
-# The arrays that a variable points to, by file, symbol and GPU, alive until it is next written.
-_pointed_to: dict[tuple[str, str, int], Operands] = {}
+# The arrays that a variable points to, by image, symbol and device, alive until it is next written.
+_pointed_to: dict[tuple[Image, str, int], Operands] = {}
 
 
 class Variables:
     """A mapping from a variable's C++ name to its value on the current GPU.
 
+    Where only the cpu target can run, it is on the CPU. A write that names no device reaches both.
+
     Each access waits for all work on that GPU, so none may happen during graph capture.
     """
 
     def __init__(
-        self, owner: str, variants: Callable[[], Sequence[Variant]], ordinal: int | None = None
+        self, owner: str, variants: Callable[[], Sequence[Variant]], device: object = None
     ) -> None:
         self._owner = owner
         self._variants = variants
-        self._ordinal = ordinal
+        self._device = device
+        gpus.place_of_device(device)
 
     def on(self, device: object) -> Variables:
-        """The same variables on another GPU."""
-        return Variables(self._owner, self._variants, gpus.ordinal_of(device))
+        """The same variables on one device."""
+        return Variables(self._owner, self._variants, device)
 
     def keys(self) -> list[str]:
         return list(dict.fromkeys(name for v in self._variants() for name in v._variables))
@@ -50,7 +54,7 @@ class Variables:
 
     def __getitem__(self, name: str) -> Any:
         copies = self._copies(name)
-        with contexts.Entered(self._ordinal) as context:
+        with _entered(self._place(copies)) as context:
             loaded = [copy for copy in copies if copy[0].is_loaded(context)] or copies[:1]
             contents = [image.read_variable(s, context, self._owner) for image, s, _ in loaded]
         values = [kind.decode(data) for (_, _, kind), data in zip(loaded, contents, strict=True)]
@@ -63,7 +67,8 @@ class Variables:
 
     def __setitem__(self, name: str, value: Any) -> None:
         copies = self._copies(name)
-        operands = Operands()
+        has_cpu = all(image.library_file for image, _, _ in copies)
+        operands = Operands(takes_host=has_cpu)
         operands.name = name
         try:
             # All are encoded first, so that a value which one variant refuses changes none.
@@ -71,12 +76,24 @@ class Variables:
             encoded = {kind: kind.encode(value, operands) for kind in kinds}
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, f"{self._owner}: {name}") from None
-        with contexts.Entered(self._ordinal) as context:
-            ordinal = context.device.ordinal
-            operands.ordinal(ordinal, ordinal)
-            for image, symbol, kind in copies:
-                image.write_variable(symbol, encoded[kind], context, self._owner)
-                _pointed_to[image.file, symbol, ordinal] = operands
+        places = {self._place(copies)}
+        if has_cpu:
+            on_cpu = placement.is_on_cpu(operands.arrays, any(operands.addresses))
+            if self._device is None:  # pointers mean something on only one side
+                places = {*places, HOST} if on_cpu is None else {HOST if on_cpu else None}
+            elif on_cpu is False and HOST in places:
+                raise TypeError(f"{self._owner}: {name}: the cpu cannot reach device memory")
+        for place in places:
+            with _entered(place) as context:
+                ordinal = context.device.ordinal if context else HOST
+                if context:
+                    operands.ordinal(ordinal, ordinal)
+                for image, symbol, kind in copies:
+                    image.write_variable(symbol, encoded[kind], context, self._owner)
+                    _pointed_to[image, symbol, ordinal] = operands
+
+    def _place(self, copies: Sequence[tuple[Image, str, CType]]) -> int | None:
+        return placement.default_place(copies[0][0].all_targets, self._device)
 
     def _copies(self, name: str) -> list[tuple[Image, str, CType]]:
         """Each image has its own copy of a variable."""
@@ -88,3 +105,15 @@ class Variables:
 
     def __repr__(self) -> str:
         return f"<variables of {self._owner}: {', '.join(self.keys())}>"
+
+
+class _OnCpu:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+def _entered(place: int | None) -> contexts.Entered | _OnCpu:
+    return _OnCpu() if place == HOST else contexts.Entered(place)

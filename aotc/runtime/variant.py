@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import struct
 
-from . import contexts, driver, gpus, streams
+from . import contexts, driver, gpus, placement, streams
 from .binding import bind
 from .errors import ARGUMENT_ERRORS, rephrase
 from .formulas import Shapes
 from .frame import UNKNOWN, Frame
+from .gpus import HOST
+from .handles import Handle, variant_id
 from .launch import Launch, launch_failure
 from .operands import Operands
 from .options import spelled_out
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from .contexts import Context
     from .formulas import Formula
     from .function import Function
+    from .gpus import Device
     from .images import Image
     from .kernel import Kernel
     from .scalars import CType
@@ -41,16 +44,7 @@ def variant_name(kernel: str, params: Mapping[str, object]) -> str:
     return f"{kernel}[{settings}]" if settings else kernel
 
 
-def variant_id(kernel: str, params: Mapping[str, object]) -> str:
-    """Depends on the kernel's name and the params alone, so it outlives edits and rebuilds."""
-    import hashlib
-    import json
-
-    identity = json.dumps([kernel, dict(params)], sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()[:16]
-
-
-class Variant:
+class Variant(Handle):
     """A kernel with a value for each of its params. Call it to launch it."""
 
     _formulas: tuple[Formula, ...] = ()
@@ -108,8 +102,27 @@ class Variant:
             return self._function(context).handle
 
     def preload(self, *, device: object = None) -> None:
-        """Load it now, so that no launch has to."""
-        self.handle(device=device)
+        """Load it now, so that no launch has to. `device="all"` is every one that can run it."""
+        if str(device) == "all":
+            devices = placement.ranked_devices([self])
+            if not devices:
+                raise placement.nowhere(self.name, self._image.all_targets)
+            for each in devices:
+                self.preload(device=each)
+        elif placement.default_place(self._image.all_targets, device) == HOST:
+            self._image.library(self.name, self.symbol).prepare(self.symbol, self.name)
+        else:
+            self.handle(device=device)
+
+    def _close(self) -> None:
+        self._functions.clear()
+        self._image.unload(self.symbol)
+
+    def _target_for(self, device: Device) -> str | None:
+        # An #if can keep a module's kernel from some of its image's targets.
+        is_in_module = "." in self.kernel.name
+        targets = self.metadata["targets"] if is_in_module else self._image.all_targets
+        return self._image.target_for(device, targets)
 
     def __call__(self, *arguments: Any, **named: Any) -> None:
         raise NotImplementedError
@@ -216,7 +229,7 @@ class Variant:
         self, arguments: Sequence[Any], options: Mapping[str, Any], operands: Operands | None
     ) -> Launch:
         if operands is None:
-            operands = Operands(options.get("stream"))
+            operands = Operands(options.get("stream"), self.kernel._takes_host)
             arguments = self.signature.resolve(arguments, operands)
         return Launch(self, arguments, operands, options)
 

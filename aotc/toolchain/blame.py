@@ -162,15 +162,14 @@ def _at_first_include(diagnostic: Diagnostic, output: Output, unit: Unit) -> Dia
     chain = include_chain(output.headers, unit.source, diagnostic.file)
     for includer, header in reversed(list(itertools.pairwise(chain))):
         if not is_toolkits(includer):
-            text = unit.text if includer == unit.source else _read(includer)
-            file, line = _line_that_includes(header, text, includer)
+            file, line = place_of_include(header, includer, unit)
             detail = (f"  in {diagnostic.file}:{diagnostic.line}", *diagnostic.detail)
             return replace(diagnostic, file=file, line=line, detail=detail)
     return diagnostic
 
 
-def _line_that_includes(header: str, text: str, file: str) -> tuple[str, int | None]:
-    number = 0
+def place_of_include(header: str, file: str, unit: Unit) -> tuple[str, int | None]:
+    text, number = unit.text if file == unit.source else _read(file), 0
     for line in text.split("\n"):
         number += 1
         if moved := re.fullmatch(r'#line (\d+) "(.*)"', line):

@@ -12,6 +12,7 @@ from pathlib import Path
 from aotc.binary.cubin import read_cubin
 from aotc.toolchain.attempts import best_attempt
 from aotc.toolchain.blame import explain_failure, place_warnings
+from aotc.toolchain.cpu.job import compile_for_cpu
 from aotc.toolchain.includes import find_inputs
 from aotc.toolchain.inputs import LOCATION, Files
 from aotc.toolchain.installation import find_toolkit
@@ -33,18 +34,23 @@ def run_job(job: Job) -> Finished:
     """The working directory must be the manifest's folder."""
     started_ns, start = time.time_ns(), time.monotonic()
     files = Files(Path.cwd())
-    listings: list[str] = []
+    listings: dict[str, list[str]] = {unit.source: [] for unit in job.units}
     tools = [identity_input(job.unit)] if job.unit.options.compiler == "nvcc" else []
     inputs = {name: files.state(name) for name in tools}
 
     def compile(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
         output = invoke(unit, target, *extra, names=names)
-        listings.append(output.headers)  # also of an attempt that failed, since that led on
+        # Also of an attempt that failed, since that led on.
+        listings[unit.source].append(output.headers)
         return output
 
     try:
-        compiled = _compile(job, compile)
-        inputs |= find_inputs(job.unit, listings, started_ns)
+        if job.host:
+            compiled = compile_for_cpu(job, lambda job: _compile(job, compile), listings)
+        else:
+            compiled = _compile(job, compile)
+        for unit in job.units:
+            inputs |= find_inputs(unit, listings[unit.source], started_ns)
     except Refusal as refusal:
         return Finished(Failed(refusal.diagnostics), time.monotonic() - start)
     except Unsettled as unsettled:

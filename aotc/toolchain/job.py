@@ -31,13 +31,27 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Host:
+    """What a job for the cpu target needs besides its unit."""
+
+    compiler: str  # its identity
+    capability: int  # of the GPU that the CPU passes for
+    linked: tuple[Unit, ...]
+
+
+@dataclass(frozen=True)
 class Job:
     """A unit for one architecture. It yields the cubin and its PTX, so all PTX is assembled."""
 
     unit: Unit
-    architecture: str  # "90a"
+    architecture: str  # "90a", or "cpu"
     wants_interface: bool
     wants_ir: bool = False  # for link-time optimisation, or to link into PTX
+    host: Host | None = None  # for the cpu target
+
+    @property
+    def units(self) -> tuple[Unit, ...]:
+        return (self.unit, *(self.host.linked if self.host else ()))
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Compiled:
-    cubin: bytes = field(repr=False)
+    cubin: bytes = field(repr=False)  # for the cpu target, a shared library
     ptx: str = field(repr=False)  # empty if a link could give none
     entries: tuple[Entry, ...]
     variable_sizes: dict[str, int]

@@ -20,6 +20,11 @@ from aotc.toolchain.log import Diagnostic, read_diagnostics
 # Including or calling these instantiates kernels of their own.
 _IN_A_LIBRARY = re.compile(r"cub::|thrust::|cuda::(\w+::)*__")
 
+# Under -G, NVRTC 13.5 cannot compile these for GPUs before sm_100. No signature depends on them.
+_WITHOUT_DOT_PRODUCTS = (
+    "#define __dp4a(...) 0\n#define __dp2a_lo(...) 0\n#define __dp2a_hi(...) 0\n#line 1\n"
+)
+
 
 class Signatures:
     """`symbols` and `prototypes` are in the order of the entries, or else of the kernels' names."""
@@ -88,7 +93,12 @@ class Signatures:
             self._job.unit, options=replace(options, debug=True, opt_level=None, flags=flags)
         )
         as_built = () if options.debug else ("--undefine-macro=__CUDACC_DEBUG__",)
-        return self._compile(unit, f"compute_{self._job.architecture}", *as_built, names=names)
+        target = f"compute_{self._job.architecture}"
+        output = self._compile(unit, target, *as_built, names=names)
+        if not output.succeeded and "unsupported operation" in output.log:
+            unit = replace(unit, text=_WITHOUT_DOT_PRODUCTS + unit.text)
+            output = self._compile(unit, target, *as_built, names=names)
+        return output
 
     def _defined(self, index: int, symbol: str) -> str:
         symbol = self._built.of(symbol)

@@ -86,6 +86,25 @@ class Driver:
     def fail_next(self, function, code):
         self.library.testDriverFailNext(function.encode(), code)
 
+    def script(self, symbol, block, milliseconds, *, adds=(-1, 0)):
+        """How long a launch takes; and which argument's first float it adds to, and what."""
+        effect = adds[0], ctypes.c_float(adds[1])
+        self.library.testDriverScript(
+            symbol.encode(), block, ctypes.c_double(milliseconds), *effect
+        )
+
+    def forget_scripts(self):
+        self.library.testDriverScript(None, 0, ctypes.c_double(), 0, ctypes.c_float())
+
+    @contextmanager
+    def held(self):
+        """No work finishes meanwhile."""
+        self.library.testDriverHold(1)
+        try:
+            yield
+        finally:
+            self.library.testDriverHold(0)
+
     def current_context(self):
         return self.get("cuCtxGetCurrent")
 

@@ -95,6 +95,7 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
     CUresult status = api(__func__, [] {});
     return status ? status : CUDA_ERROR_INVALID_CONTEXT;
   }
+  if (context && !context->alive) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   API({ *id = or_current(context)->id; });
 }
 

@@ -111,11 +111,13 @@ CUcontext current_context();
 // streams.cpp
 void check_stream(CUstream stream, CUcontext context);
 bool is_capturing(CUstream stream);
+double& clock_of(CUstream stream);  // milliseconds, which only launches advance
 void forbid_during_capture(bool relaxed_mode_allows);
 
 // memory.cpp
 CUdeviceptr allocate(const Bytes& contents, CUcontext context);
 const Bytes& contents_at(CUdeviceptr address);
+unsigned char* bytes_at(CUdeviceptr address, size_t size);
 
 // images.cpp
 Bytes copy_image(const void* image);

@@ -81,7 +81,27 @@ std::string variables_json(CUmodule module) {
   return "{" + json + "}";
 }
 
+// What a kernel is to seem to do, by its symbol and the width of its block.
+struct Script {
+  double milliseconds;
+  int pointer;  // which argument, or -1
+  float addend;
+};
+std::map<std::pair<std::string, unsigned>, Script> scripts;
+
+void play(const Script& script, CUstream stream, void** parameters) {
+  clock_of(stream) += script.milliseconds;
+  if (script.pointer >= 0) *(float*)bytes_at(*(CUdeviceptr*)parameters[script.pointer], sizeof(float)) += script.addend;
+}
+
 }  // namespace
+
+// The launch takes so long, and adds to the first float of one argument. A null symbol ends all scripts.
+extern "C" void testDriverScript(const char* symbol, unsigned block, double milliseconds, int pointer, float addend) {
+  std::lock_guard guard(lock);
+  if (symbol) scripts[{symbol, block}] = {milliseconds, pointer, addend};
+  else scripts.clear();
+}
 
 CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction handle, const CUlaunchConfig* config) {
   API({
@@ -108,6 +128,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     if (attributes.cooperative) check_residency(function, grid, block, config->sharedMemBytes, context->device);
     require(!attributes.dependent || sm >= 90, CUDA_ERROR_NOT_SUPPORTED, "dependent launch needs sm_90");
     std::string arguments = arguments_json(function->code, parameters);
+    auto script = scripts.find({function->name, block[0]});
+    if (script != scripts.end() && !is_capturing(config->hStream)) play(script->second, config->hStream, parameters);
     Event("launch")
         .add("symbol", function->name)
         .add("target", function->module->code.target)

@@ -32,11 +32,15 @@ std::pair<const CUdeviceptr, Allocation>& containing(CUdeviceptr address, size_t
 void* copyable(CUdeviceptr address, size_t size) {
   current_context();
   forbid_during_capture(false);
-  auto& [start, allocation] = containing(address, size);
-  return allocation.kind == DEVICE ? &allocation.contents[address - start] : (void*)address;
+  return bytes_at(address, size);
 }
 
 }  // namespace
+
+unsigned char* bytes_at(CUdeviceptr address, size_t size) {
+  auto& [start, allocation] = containing(address, size);
+  return allocation.kind == DEVICE ? &allocation.contents[address - start] : (unsigned char*)address;
+}
 
 CUdeviceptr allocate(const Bytes& contents, CUcontext context) {
   CUdeviceptr address = next_address;

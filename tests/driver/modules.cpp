@@ -63,6 +63,15 @@ CUfunction resolve_function(CUfunction handle) {
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) { API({ *module = load(copy_image(image)); }); }
 
+CUresult cuModuleUnload(CUmodule module) {
+  API({
+    forbid_during_capture(false);
+    for (auto& [name, function] : loaded(module)->functions) functions.erase(&function);
+    modules.erase(module);
+    Event("unload").add("device", module->context->device);
+  });
+}
+
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   API({ *function = function_in(loaded(module), name); });
 }

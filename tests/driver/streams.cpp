@@ -1,16 +1,20 @@
 // Streams, events and graph capture.
+#include <unistd.h>
+
 #include "driver.h"
 
 struct CUevent_st {
   CUcontext context;
-  bool recorded = false;
+  bool timed, recorded = false;
   CUstream stream = nullptr;
+  double milliseconds = 0;
 };
 
 namespace {
 
 std::set<CUstream> streams;
 std::set<CUevent> events;
+std::atomic<bool> is_held;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 bool is_legacy(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY; }
@@ -26,11 +30,22 @@ CUevent created(CUevent event) {
   return event;
 }
 
+CUevent finished(CUevent event) {
+  require(created(event)->recorded, CUDA_ERROR_INVALID_HANDLE, "the event was never recorded");
+  require(!is_capturing(event->stream), CUDA_ERROR_CAPTURED_EVENT, "the event was captured");
+  return event;
+}
+
 CUcontext context_of(CUstream stream) {
   return is_default(stream) ? current_context() : created(stream)->context;
 }
 
 }  // namespace
+
+double& clock_of(CUstream stream) {
+  static std::map<std::pair<CUcontext, CUstream>, double> clocks;
+  return clocks[{context_of(stream), is_legacy(stream) ? nullptr : stream}];
+}
 
 bool is_capturing(CUstream stream) { return !is_default(stream) && created(stream)->capturing; }
 
@@ -87,8 +102,8 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   API({ std::swap(*mode, capture_mode); });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) {
-  API({ events.insert(*event = new CUevent_st{current_context()}); });
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  API({ events.insert(*event = new CUevent_st{current_context(), !(flags & CU_EVENT_DISABLE_TIMING)}); });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -103,7 +118,37 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     check_stream(stream, created(event)->context);
     event->recorded = true;
     event->stream = stream;
+    event->milliseconds = clock_of(stream);
   });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  CUresult status = api(__func__, [&] { finished(event); });
+  return status || !is_held ? status : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  while (is_held) usleep(1000);
+  API({ finished(event); });
+}
+
+// The name that drivers before CUDA 12.8 know.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  API({
+    require(finished(start)->timed && finished(end)->timed, CUDA_ERROR_INVALID_HANDLE, "an event is not timed");
+    require(start->context == end->context, CUDA_ERROR_INVALID_HANDLE, "events of two contexts");
+    require(!is_held, CUDA_ERROR_NOT_READY, "the work has not finished");
+    *milliseconds = end->milliseconds - start->milliseconds;
+  });
+}
+
+// While the GPU is held, no work finishes.
+extern "C" void testDriverHold(int held) { is_held = held; }
+
+extern "C" int testDriverLiveEvents() {
+  std::lock_guard guard(lock);
+  return events.size();
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {

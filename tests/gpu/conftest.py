@@ -1,4 +1,7 @@
-"""Tests for a real GPU. They need pytest, NumPy, and the packages from `make gpu-packages`."""
+"""Tests for a real GPU. They need pytest, NumPy, and the packages from `make gpu-packages`.
+
+With AOTC_TEST_ON_CPU set, they run on the cpu target, of the kernels that have one.
+"""
 
 import importlib
 import os
@@ -18,6 +21,9 @@ def prebuilt(name):
         pytest.exit(
             f"{name} is not in {PACKAGES}. Run `make gpu-packages`, or set AOTC_PACKAGES.", 2
         )
+    if os.environ.get("AOTC_TEST_ON_CPU"):
+        assert str(package.runtime.Buffer(1).device) == "cpu", "hide the GPUs"
+        return package
     try:
         package.runtime.devices()
     except package.runtime.Error as error:

@@ -27,14 +27,23 @@ def test_axpy(mykernels, dtype, block, n):
     assert_close(result, np.append(1.5 * x.astype("f8") + y[:n], y[n]))
 
 
-def test_axpy_in_bfloat16(mykernels):
-    def top_halves(values):  # exact for small integers
+@pytest.mark.parametrize("block", [128, 256])
+def test_axpy_in_bfloat16(mykernels, block):
+    """NumPy has no such type, so the values travel as their bits."""
+
+    def bits(values):  # exact for small integers
         return (values.astype("f4").view("u4") >> 16).astype("u2")
 
-    values = np.arange(50)
-    x, y = (mykernels.runtime.to_device(top_halves(values)) for _ in "xy")
-    mykernels.axpy(2.0, x.address, y.address, 50, T="__nv_bfloat16")
-    np.testing.assert_array_equal(y.to_numpy(), top_halves(3 * values))
+    class Bfloat16:
+        dtype, shape, __array_interface__ = "bfloat16", (301,), None
+
+        def tobytes(self):
+            return bits(values).tobytes()
+
+    values = np.arange(301) % 50
+    x, y = (mykernels.runtime.to_device(Bfloat16()) for _ in "xy")
+    mykernels.axpy(2.0, x, y, 301, BLOCK=block)
+    assert y.tobytes() == bits(3 * values).tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

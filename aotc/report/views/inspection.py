@@ -224,6 +224,8 @@ def _total(report: Report) -> list[Sheet]:
     targets = [f"{t} {byte_size(size)}" for t, size, kernels in report.by_target if kernels]
     if targets and len(report.functions) <= _MOST_LISTED_ROWS:
         notes.append(Faint(", ".join(targets)))
+    if report.on_cpu:
+        notes.append(f"The cpu target has {counted(len(report.on_cpu), 'variant')}.")
     if any(image.relocatable for image in report.images):
         notes.append("Some code is relocatable: its stack and shared memory are set by the link.")
     if any(image.kind == "lto" for image in report.images):

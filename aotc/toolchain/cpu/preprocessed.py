@@ -1,0 +1,109 @@
+"""Preprocessed C++, in which the few things that no macro can replace are replaced."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Callable
+
+from aotc.toolchain.inputs import SYSTEM
+
+# Inline PTX becomes a call of this, with a number. Only the link shows which calls are reached.
+INLINE_PTX = "__aotc_inline_ptx_"
+
+_MARKER = re.compile(r'# (\d+) "(.*)"((?: \d)*)')
+_SKIPPED = r"""
+    ^\#.* | R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)" | "(?:\\.|[^"\\\n])*"
+    | \b\d[\w']* | '(?:\\.|[^'\\\n])*'
+"""
+_CUDA_ONLY = re.compile(
+    rf"""{_SKIPPED}
+    | (?P<asm>\b(?:asm|__asm|__asm__)\b[\s\w]*\()
+    | (?P<dropped>\b__noinline__\b | (?<!operator)<<<[^;]*?>>>(?=\s*\())
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_PARENTHESES = re.compile(rf"{_SKIPPED} | [()]", re.VERBOSE | re.MULTILINE)
+_NO_INSTRUCTION = re.compile(r'\s*""\s*[:)]')
+
+
+class Preprocessed:
+    """`portable` gives a path its name as an input. The markers then hold only such names.
+
+    `inline_ptx` gains the place of each, whose number is its index.
+    """
+
+    def __init__(
+        self, text: str, portable: Callable[[str], str], inline_ptx: list[tuple[str, int]]
+    ) -> None:
+        self._portable = portable
+        self._system: set[str] = set()
+        self._headers: list[str] = []
+        self._inline_ptx = inline_ptx
+        runs: list[tuple[bool, list[str]]] = []  # each starts with a marker
+        depth = 0
+        for line in text.split("\n"):
+            if marker := _MARKER.fullmatch(line):
+                path = os.fsdecode(codecs.escape_decode(os.fsencode(marker[2]))[0])
+                name, flags = self._name(path), marker[3].split()
+                if "1" in flags and not path.startswith("<"):  # as in <built-in>
+                    self._headers.append(" " * depth + name)
+                    self._system.update([name] if "3" in flags else ())
+                depth += ("1" in flags) - ("2" in flags)
+                is_own = name not in self._system
+                if not runs or runs[-1][0] != is_own:
+                    runs.append((is_own, []))
+                line = f'# {marker[1]} "{_escaped(name)}"{marker[3]}'
+            if runs:
+                runs[-1][1].append(line)
+        texts = ((is_own, "\n".join(lines)) for is_own, lines in runs)
+        self.text = "\n".join(self._replaced(text) if is_own else text for is_own, text in texts)
+
+    @property
+    def listing(self) -> str:
+        """The headers that were read, one to a line and indented by depth."""
+        return "\n".join(self._headers)
+
+    def _name(self, path: str) -> str:
+        name = self._portable(path)
+        return SYSTEM + name if os.path.isabs(name) else name
+
+    def _replaced(self, text: str) -> str:
+        parts, done = [], 0
+        for match in _CUDA_ONLY.finditer(text):
+            if match.start() < done or not (match["asm"] or match["dropped"]):
+                continue
+            end, replacement = match.end(), ""
+            if match["asm"]:
+                end = _after_parentheses(text, end)
+                name = f"{INLINE_PTX}{len(self._inline_ptx)}"
+                replacement = f"({{ extern void {name}(); {name}(); }})"
+                if _NO_INSTRUCTION.match(text, match.end()):
+                    replacement = 'asm volatile("" ::: "memory")'
+                self._inline_ptx.append(_place(text, match.start()))
+            lines = re.findall(r"\n(?:#.*\n)*", text[match.start() : end])
+            parts += [text[done : match.start()], replacement, *lines]
+            done = end
+        return "".join([*parts, text[done:]])
+
+
+def _after_parentheses(text: str, start: int) -> int:
+    depth = 1
+    for match in _PARENTHESES.finditer(text, start):
+        depth += {"(": 1, ")": -1}.get(match[0], 0)
+        if not depth:
+            return match.end()
+    return len(text)
+
+
+def _place(text: str, offset: int) -> tuple[str, int]:
+    start = text.rfind("\n# ", 0, offset) + 1
+    marker = _MARKER.match(text, start)
+    assert marker is not None
+    name = re.sub(r"\\(.)", r"\1", marker[2])
+    return name, int(marker[1]) + text.count("\n", marker.end() + 1, offset)
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r'["\\]', r"\\\g<0>", name)

@@ -1,0 +1,97 @@
+"""What the host compiler is given: our headers, the user's text, and a table of what it exports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aotc.binary.mangling import kernel_name
+from aotc.manifest.paths import is_in_package
+from aotc.runtime.shapes import MAX_THREADS
+from aotc.toolchain.flags import DEFINES, split_defines
+from aotc.toolchain.includes import _pairs
+from aotc.toolchain.inputs import is_toolkits
+from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.job import Compiled, Unit
+
+TABLE = "__aotc_table"  # what diagnostics call it
+
+# These have code for the host, which they choose if nothing says that the compiler is CUDA's.
+_NVIDIAS = re.compile(
+    r"(?:>|include|cccl)/((?:cuda|thrust|nv)/.*|cuda_(?:fp\d+|bf16)\.h|cuComplex\.h)$"
+)
+_TURNS_OFF_OPERATORS = re.compile(r"^#define __CUDA_NO_\w+", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A unit, and what its compile for a GPU showed."""
+
+    unit: Unit
+    compiled: Compiled
+    listing: str
+
+    def includes(self) -> Iterator[tuple[str, str]]:
+        """Each header of a library that one of the user's files includes, after that file."""
+        for includer, header in _pairs(self.listing, self.unit.source):
+            is_own = includer == self.unit.source or not _is_a_librarys(includer)
+            if is_own and not includer.startswith("__") and _is_a_librarys(header):
+                yield includer, header
+
+
+def _is_a_librarys(name: str) -> bool:
+    return is_toolkits(name) or is_in_package(name) or bool(re.search(r"\bcut(e|lass)/", name))
+
+
+def host_text(source: Source, number: int, capability: int) -> str:
+    """Source 0 has the kernels, and the others are linked to it."""
+    unit, (major, minor) = source.unit, find_toolkit().version
+    found = (_NVIDIAS.search(header) for _, header in source.includes() if is_toolkits(header))
+    name = unit.source.replace('"', '\\"')
+    lines = [
+        *_TURNS_OFF_OPERATORS.findall(unit.text),
+        "#include <__aotc_cpu/kernel.h>",
+        *(f"#include <{header}>" for header in dict.fromkeys(match[1] for match in found if match)),
+        "#include <__aotc_cpu/keywords.h>",
+        f"#define __CUDA_ARCH__ {capability}0",
+        f"#define __CUDACC_VER_MAJOR__ {major}",
+        f"#define __CUDACC_VER_MINOR__ {minor}",
+        f"#define {'__NVCC__' if unit.options.compiler == 'nvcc' else '__CUDACC_RTC__'} 1",
+        f'#line 1 "{DEFINES}"',
+        split_defines(unit.options)[1],
+        *(f'#include "{file}"' for file in _pre_included(unit)),
+        f'#line 1 "{name}"',
+        unit.text,
+        "",
+        f'#line 1 "{TABLE}"',
+        *_table("Kernel", "aotc_kernels", _kernels(source) if number == 0 else None),
+        *_table("Variable", f"aotc_variables_{number}", _variables(source.compiled)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _pre_included(unit: Unit) -> Iterator[str]:
+    for flag in unit.options.flags:
+        if flag.startswith("--pre-include="):
+            yield flag.partition("=")[2]
+
+
+def _table(kind: str, name: str, rows: Iterator[str] | None) -> list[str]:
+    exported = 'extern "C" __attribute__((__visibility__("default")))'
+    return [f"{exported} const __aotc::{kind} {name}[] = {{", *rows, "{}};"] if rows else []
+
+
+def _kernels(source: Source) -> Iterator[str]:
+    for at, entry in enumerate(source.compiled.entries):
+        function = entry.function
+        entries = source.unit.entries
+        name = entries[at] if entries else kernel_name(function.symbol).expression
+        arguments = ", ".join([f"({name})", *map(str, function.parameter_sizes)])
+        limits = f"{function.max_threads or MAX_THREADS}, {function.shared}"
+        yield f'{{"{function.symbol}", __aotc::Entry<{arguments}>::threads, {limits}}},'
+
+
+def _variables(compiled: Compiled) -> Iterator[str]:
+    for variable in compiled.interface.variables if compiled.interface else ():
+        yield f'{{"{variable.symbol}", &::{variable.name}, sizeof ::{variable.name}}},'

@@ -1,0 +1,154 @@
+"""Building for the cpu target, and being told what cannot run there."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aotc.toolchain.cpu.preprocessed import INLINE_PTX, Preprocessed
+
+SHAPE = "block = 1\ngrid = 1\n"
+
+
+@pytest.fixture
+def result_of_k(project, fresh_import):
+    def run():
+        package = fresh_import(project.root / "build", "pkg")
+        package.k(x := np.zeros(1, "f4"))
+        return x[0]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "message"),
+    [
+        ("", 'asm volatile("ret;");', "k.cu:3: error: the cpu target cannot run inline PTX"),
+        ("#include <mma.h>", "", "k.cu:1: error: the cpu target cannot run tensor cores (<mma.h>)"),
+        ("#include <cub/util_macro.cuh>", "", "k.cu:1: error: the cpu target cannot run CUB ("),
+        ("", "*x = __vadd4(*x, 1);", "k.cu:3: error: the cpu target has no `__vadd4`"),
+        (
+            "",
+            "volatile __shared__ float s[64]; int t = threadIdx.x; s[t] = *x; *x = s[t + 1];",
+            "cannot run code that counts on a warp's lanes being in lockstep",
+        ),
+        ("__global__ void child() {}", "child<<<1, 1>>>();", "cannot run dynamic parallelism"),
+    ],
+)
+def test_what_cannot_run_is_named(project, header, body, message):
+    project.kernel(f"{header} // 1\n__global__ void k(float* x) {{\n{body}\n}}", targets=["cpu"])
+    failure = project.failure()
+    assert message in failure
+    assert "for cpu\n" in failure
+    assert "`#ifdef __AOTC_CPU__`. Or give the kernel `targets` without cpu" in failure
+
+
+def test_a_source_as_people_write_them(project, result_of_k):
+    """Inline PTX is no obstacle where it is guarded, or where no listed kernel reaches it."""
+    project.write("inc dir/é.h", "\ufeff#define FROM_HEADER 1\r")
+    source = """
+        #include <cuda/std/limits>
+        #include <cuda_runtime.h>
+        #include <device_launch_parameters.h>
+        #include <memory>
+        #include "é.h"
+        __device__ unsigned lane() { unsigned n; asm("mov.u32 %0, %%laneid;" : "=r"(n)); return n; }
+        __global__ void unlisted(unsigned* out) { *out = lane(); }
+        static __device__ __noinline__ int size(int gridDim) { return gridDim + sizeof("asm("); }
+        namespace {
+        __global__ void k(float* __restrict__ x) {
+          asm volatile("" ::: "memory");
+        #if defined(__CUDACC__) && __CUDA_ARCH__ == 860
+          *x = size(N) + FROM_HEADER + cuda::std::numeric_limits<T>::max();
+        #endif
+        #ifndef __AOTC_CPU__
+          *x = lane();
+        #endif
+        }
+        }
+    """
+    settings = (
+        'defines = { T = "unsigned char", N = 1000 }\ninclude_dirs = ["inc dir"]\nstd = "c++17"'
+    )
+    project.kernel(source, SHAPE + settings, targets=["sm_86", "sm_90", "CPU"]).build()
+    assert result_of_k() == 1000 + 5 + 1 + 255
+
+
+def test_linked_sources_and_the_cache(project, result_of_k):
+    project.write("scale.h", "#define SCALE 2")
+    helper = (
+        '#include "scale.h"\n__device__ float gain = SCALE; __device__ float f() { return gain; }'
+    )
+    project.write("f.cu", helper)
+    source = "__device__ float f(); __global__ void k(float* x) { *x = f(); }"
+    project.kernel(source, f'{SHAPE}link = ["f.cu"]', targets=["cpu"])
+    assert len(project.compiles()) == 1
+    assert not list(project.package.rglob("*.fatbin"))
+    assert project.inspect()["on_cpu"] == ["k"]
+    assert "The cpu target has 1 variant." in project.run("inspect").stdout
+    project.run("diff", project.package, project.package)
+    shutil.rmtree(project.package)
+    assert project.compiles() == []
+
+    project.write("scale.h", "#define SCALE 3")
+    assert project.compiles() == ["scale.h changed"]
+    assert len(list(project.package.rglob("*.linux_*.so"))) == 1
+    assert result_of_k() == 3
+
+    project.write("f.cu", "")
+    assert "cannot run a call of `f()`, which no source defines for it" in project.failure()
+    project.write("f.ptx", "")
+    project.kernel(source, 'link = ["f.ptx"]', targets=["cpu"])
+    assert "the cpu target cannot link f.ptx" in project.failure(status=2)
+
+
+def test_the_library_is_the_same_in_any_folder(project, tmp_path_factory):
+    project.write("a.h", "#include <cuda_fp16.h>\n__device__ void f(int n) { assert(7 / n); }")
+    project.kernel('#include "a.h"\n__global__ void k(int n) { f(n); }', targets=["cpu"]).build()
+    elsewhere = shutil.copytree(project.root, tmp_path_factory.mktemp("other") / "copy")
+    project.build("-m", elsewhere, "--no-cache")
+    assert project.files(elsewhere / "build/pkg") == project.files()
+    (library,) = project.package.rglob("*.so")
+    assert b"site-packages" not in library.read_bytes()
+
+
+def test_host_code_under_nvcc(project, result_of_k):
+    source = """
+        #include <vector>
+        __global__ void k(float* x) { *x = 4; }
+        int main() { std::vector<float> v(1); float* x; cudaMalloc(&x, 4); k<<<1, 1>>>(x); }
+    """
+    project.kernel(source, f'{SHAPE}compiler = "nvcc"', targets=["cpu"]).build()
+    assert result_of_k() == 4
+
+
+def test_without_a_host_compiler(project, monkeypatch):
+    project.kernel(targets=["sm_90", "cpu"])
+    with monkeypatch.context() as patch:
+        patch.setenv("CXX", "no-such-compiler")
+        for _ in range(2):
+            result = project.run("build", "--json")
+            assert "no host compiler, so the cpu target is left out of k" in result.stderr
+        assert json.loads(result.stdout)["cached"] == 1
+        assert "cpu is the only target" in project.failure("--target", "cpu", status=2)
+    assert [job["targets"] for job in project.build()["compiles"]] == [["cpu"]]
+
+
+TOKENS = ['"asm("', "'('", "1'000", 'R"x(asm(")x"', "plasma(1)", "f(a, (b))", "\n", "x <<= 1;"]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(TOKENS), max_size=4).map(" ".join), min_size=3, max_size=3)
+)
+def test_only_inline_ptx_is_replaced_and_no_line_moves(parts):
+    before, inside, after = parts
+    text = f'# 5 "k.cu"\n {before} asm volatile ("a;" {inside}); {after}'
+    places = []
+    found = Preprocessed(text, str, places).text
+    assert places == [("k.cu", 5 + before.count("\n"))]
+    assert found.startswith(f'# 5 "k.cu"\n {before} ({{ extern void {INLINE_PTX}0();')
+    assert found.endswith(f"; {after}")
+    assert found.count("\n") == text.count("\n")
