@@ -83,7 +83,7 @@ def is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 def place_of_host_array(view: ArrayView) -> int:
     """An array that its library calls a host array may yet lie in pinned or managed memory."""
-    if 0 not in view.shape and not driver.is_in_process():
+    if 0 not in view.shape and not driver.is_in_use():
         return HOST
     try:
         return HOST if ArrayView.place(view) == HOST else ANY_GPU

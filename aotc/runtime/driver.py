@@ -93,6 +93,7 @@ quick_context_id: Callable[..., int] = _not_ready
 quick_launch: Callable[..., int] = _not_ready
 
 _library: ctypes.CDLL | None = None
+_current_context: Callable[..., int] | None = None
 _functions: dict[str, Callable[..., int]] = {}
 
 
@@ -136,12 +137,17 @@ def is_ready() -> bool:
     return _library is not None
 
 
-def is_in_process() -> bool:
-    """Whether any library has opened the driver. Until then, no memory is CUDA's."""
-    try:
-        return is_ready() or bool(ctypes.CDLL(LIBRARY, getattr(os, "RTLD_NOLOAD", 0)))
-    except OSError:
-        return False
+def is_in_use() -> bool:
+    """Whether any library has initialised CUDA. Until one has, no memory is CUDA's."""
+    global _current_context
+    if is_ready():
+        return True
+    if _current_context is None:
+        try:
+            _current_context = ctypes.CDLL(LIBRARY).cuCtxGetCurrent
+        except (OSError, AttributeError):
+            _current_context = _not_ready
+    return not _current_context(byref(c_void_p()))
 
 
 def attempt(name: str, *arguments: object) -> int:

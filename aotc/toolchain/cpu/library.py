@@ -20,7 +20,7 @@ from aotc.manifest.files import encode
 from aotc.runtime.gpus import CPU
 from aotc.toolchain.cpu.compiler import MISSING, find_host_compiler
 from aotc.toolchain.cpu.obstacles import REMEDY, refusal
-from aotc.toolchain.cpu.preprocessed import INLINE_PTX, Preprocessed
+from aotc.toolchain.cpu.preprocessed import INDICES, INLINE_PTX, Preprocessed
 from aotc.toolchain.cpu.source import TABLE, Source, host_text
 from aotc.toolchain.flags import flags_for, include_dirs_of, split_defines
 from aotc.toolchain.inputs import SYSTEM, toolkit_name
@@ -33,7 +33,6 @@ from aotc.toolchain.mounts import Mounts
 Listings = dict[str, list[str]]  # by source, the headers that each compile of it read
 
 _OURS = Path(__file__).with_name("__aotc_cpu")
-_SCHEDULERS = ("threadIdx", "blockIdx", "blockDim", "gridDim", "_ZN6__aotc10is_resumedE")
 
 _COMMON = (
     *("-O2", "-w", "-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"),
@@ -175,7 +174,7 @@ def _extern_shared(path: Path) -> Iterator[str]:
     assert isinstance(table, SymbolTableSection)
     for symbol in table.iter_symbols():
         is_extern = symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["type"] == "STT_TLS"
-        if is_extern and symbol.name not in _SCHEDULERS:
+        if is_extern and symbol.name not in INDICES:
             yield symbol.name
 
 

@@ -12,6 +12,8 @@ from aotc.toolchain.inputs import SYSTEM
 # Inline PTX becomes a call of this, with a number. Only the link shows which calls are reached.
 INLINE_PTX = "__aotc_inline_ptx_"
 
+INDICES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+
 _MARKER = re.compile(r'# (\d+) "(.*)"((?: \d)*)')
 _SKIPPED = r"""
     ^\#.* | R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)" | "(?:\\.|[^"\\\n])*"
@@ -20,6 +22,7 @@ _SKIPPED = r"""
 _CUDA_ONLY = re.compile(
     rf"""{_SKIPPED}
     | (?P<asm>\b(?:asm|__asm|__asm__)\b[\s\w]*\()
+    | (?P<index>\b(?:{"|".join(INDICES)})\b)
     | (?P<dropped>\b__noinline__\b | (?<!operator)<<<[^;]*?>>>(?=\s*\())
     """,
     re.VERBOSE | re.MULTILINE,
@@ -57,7 +60,12 @@ class Preprocessed:
                 line = f'# {marker[1]} "{_escaped(name)}"{marker[3]}'
             if runs:
                 runs[-1][1].append(line)
-        texts = ((is_own, "\n".join(lines)) for is_own, lines in runs)
+        texts = [(is_own, "\n".join(lines)) for is_own, lines in runs]
+        # An index is read faster through a function, but a source may declare the name for itself.
+        own = "\n".join(text for is_own, text in texts if is_own)
+        self._built_in = {
+            n for n in INDICES if not re.search(rf"\b{n}\b(?!\s*\.)|(\.|::|->)\s*{n}\b", own)
+        }
         self.text = "\n".join(self._replaced(text) if is_own else text for is_own, text in texts)
 
     @property
@@ -72,9 +80,10 @@ class Preprocessed:
     def _replaced(self, text: str) -> str:
         parts, done = [], 0
         for match in _CUDA_ONLY.finditer(text):
-            if match.start() < done or not (match["asm"] or match["dropped"]):
+            is_index = match["index"] in self._built_in
+            if match.start() < done or not (match["asm"] or match["dropped"] or is_index):
                 continue
-            end, replacement = match.end(), ""
+            end, replacement = match.end(), f"__aotc::{match[0]}_()" if is_index else ""
             if match["asm"]:
                 end = _after_parentheses(text, end)
                 name = f"{INLINE_PTX}{len(self._inline_ptx)}"

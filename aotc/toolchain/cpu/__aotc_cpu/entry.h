@@ -20,12 +20,15 @@ struct Slot<T&> : Slot<T*> {
 };
 
 template <auto kernel, class... Slots>
-[[noreturn]] inline void run_threads(Slots... slots) {
-  const dim3 extent = blockDim;
-  for (uint3 next = threadIdx; next.z < extent.z; ++next.z, next.y = 0)
+[[noreturn, gnu::flatten]] void run_threads(Slots... slots) {
+  // The kernel's own calls of these then reuse the results.
+  asm volatile("" : : "r"(threadIdx_().x), "r"(blockIdx_().x), "r"(blockDim_().x), "r"(gridDim_().x));
+  const dim3 extent = blockDim_();
+  const bool& is_resumed = is_resumed_();
+  for (uint3 next = threadIdx_(); next.z < extent.z; ++next.z, next.y = 0)
     for (; next.y < extent.y; ++next.y, next.x = 0)
-      for (threadIdx = next; next.x < extent.x; ++next.x) {
-        threadIdx.x = next.x;
+      for (threadIdx_() = next; next.x < extent.x; ++next.x) {
+        threadIdx_().x = next.x;
         kernel(slots.get()...);
         if (is_resumed) leave();
       }

@@ -20,8 +20,6 @@ __thread dim3 blockDim, gridDim;
 
 namespace __aotc {
 
-__thread bool is_resumed;
-
 // runtime/cpu.py mirrors it.
 struct Launch {
   Threads* threads;
@@ -62,6 +60,7 @@ struct Block {
 };
 
 __thread Block* block;
+__thread bool is_resumed;
 
 unsigned number_of(uint3 index) { return (index.z * blockDim.y + index.y) * blockDim.x + index.x; }
 
@@ -235,6 +234,14 @@ bool is_stopped() { return __atomic_load_n(&block->launch->is_stopped, __ATOMIC_
 }
 
 }  // namespace
+
+uint3& threadIdx_() noexcept { return threadIdx; }
+const uint3& blockIdx_() noexcept { return blockIdx; }
+const dim3& blockDim_() noexcept { return blockDim; }
+const dim3& gridDim_() noexcept { return gridDim; }
+const bool& is_resumed_() noexcept { return is_resumed; }
+
+unsigned lane() { return number_of(threadIdx) % 32; }
 
 void leave() { _longjmp(block->scheduler, 1); }
 

@@ -44,11 +44,16 @@ void give_way();
 // Ends the launch. Python raises the message, with the block and the thread.
 [[noreturn]] void fail(Site site, const char* format, ...) __attribute__((format(printf, 2, 3)));
 
-// Once a thread has been resumed, all have been started.
-extern __thread bool is_resumed;
+// Each use of a thread-local costs a call. The compiler can take these out of a loop.
+[[gnu::const]] uint3& threadIdx_() noexcept;
+[[gnu::const]] const uint3& blockIdx_() noexcept;
+[[gnu::const]] const dim3& blockDim_() noexcept;
+[[gnu::const]] const dim3& gridDim_() noexcept;
+[[gnu::const]] const bool& is_resumed_() noexcept;  // once a thread has been, all have been started
+
 [[noreturn]] void leave();
 
-inline unsigned lane() { return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % 32; }
+unsigned lane();
 
 // Runs the block's threads from threadIdx on, and leaves.
 using Threads = void(const char* arguments);
