@@ -1,9 +1,12 @@
 """The manual's examples, run as they are written."""
 
+import os
 import re
 import shlex
 import shutil
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
+def without_a_gpu(script, site):
+    environment = os.environ | {"PYTHONPATH": str(site), "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+
+
 def test_the_readmes_first_screen(project, driver, fresh_import):
     (session,) = blocks("README.md", "console")
     for command in re.findall(r"^\$ aotc (.*)", session, re.M):
@@ -23,6 +31,7 @@ def test_the_readmes_first_screen(project, driver, fresh_import):
     # The figures change with the compiler.
     assert re.sub(r"[\d.─]+", "", output).split() == re.sub(r"[\d.─]+", "", shown).split()
 
+    assert without_a_gpu(blocks("README.md", "python")[0], "build") == "[1. 3. 5. 7.]\n"
     fresh_import("build", "mykernels")
     exec(blocks("README.md", "python")[0], {})
     launch = driver.launch()
@@ -43,6 +52,13 @@ def test_the_calling_page(examples, driver, fresh_import):
     x = fresh_import(examples.parent, "mykernels").runtime.Buffer(1000, "float32")
     exec(blocks("docs/calling.md", "python")[0], {"x": x, "y": x, "n": 1000, "s": driver.stream()})
     assert [launch.grid[0] for launch in driver.events("launch")] == [4, 8, 64, 4]
+
+
+def test_the_pages_on_the_cpu_and_the_service(examples):
+    script = "\n".join(blocks("docs/cpu.md", "python") + blocks("docs/service.md", "python"))
+    printed = without_a_gpu(f"{script}\nprint(y.to_numpy()[0], c.trace())", examples.parent)
+    assert re.search(r"axpy\[T=float, BLOCK=256\] +cpu +2 ", printed)
+    assert printed.endswith("5.0 4.0\n")
 
 
 @pytest.mark.parametrize(

@@ -53,27 +53,25 @@ async def _submitted(queue: object, start: Start) -> Any:
     """Only the threads hold `start`'s arrays to the end, since the caller may be cancelled."""
     done: Future[Any] = Future()
 
-    def finish(step: Callable[[], Any]) -> None:
-        try:
-            done.set_result(step())
-        except BaseException as error:
+    def settle(step: Future[Any]) -> None:
+        if error := step.exception():
             done.set_exception(error)
+        else:
+            done.set_result(step.result())
 
-    def launch() -> None:
+    def launch() -> Wait | None:
         if not done.set_running_or_notify_cancel():
-            return
-        try:
-            with state.RealRun():  # as the caller found, whatever dry run has opened since
-                wait = start()
-        except BaseException as error:
-            done.set_exception(error)
-            return
-        try:
-            _threads(_WAITING, os.getpid()).submit(finish, wait)
-        except RuntimeError:  # the interpreter is exiting
-            finish(wait)
+            return None
+        with state.RealRun():  # as the caller found, whatever dry run has opened since
+            return start()
 
-    _threads(queue, os.getpid()).submit(launch)
+    def await_device(launched: Future[Wait | None]) -> None:
+        if launched.exception():
+            settle(launched)
+        elif wait := launched.result():
+            _threads(_WAITING, os.getpid()).submit(wait).add_done_callback(settle)
+
+    _threads(queue, os.getpid()).submit(launch).add_done_callback(await_device)
     try:
         return await asyncio.wrap_future(done)
     finally:

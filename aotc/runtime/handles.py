@@ -5,9 +5,9 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any, TypeVar
+    from typing import Any
 
-    H = TypeVar("H", bound="Handle")
+    from .hints import Self
 
 
 def variant_id(kernel: str, params: Mapping[str, object]) -> str:
@@ -39,7 +39,7 @@ class Handle:
     def _close(self) -> None:
         raise NotImplementedError
 
-    def __enter__(self: H) -> H:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from collections.abc import Sequence as Sequence
 from typing import Any, Protocol, TypeAlias, TypedDict
 
+from typing_extensions import Self as Self
 from typing_extensions import Unpack as Unpack
 
 from .gpus import Device

@@ -7,13 +7,12 @@ from .package import preload_those_that_fit
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
-    from typing import Any, TypeVar
+    from typing import Any
 
+    from .hints import Self
     from .kernel import Kernel
     from .package import Package
     from .variables import Variables
-
-    M = TypeVar("M", bound="Module")
 
 # A kernel with one of these names gains a trailing underscore.
 RESERVED = ("globals", "preload", "_files", "_name", "_package", "TYPE_CHECKING")
@@ -38,7 +37,7 @@ class Module:
         """Load all its kernels that the device can run, so that no launch has to."""
         preload_those_that_fit(list(self), device)
 
-    def __enter__(self: M) -> M:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from . import streams
-from .arrays import ArrayView, BufferView, HostView, InterfaceView, TorchView, host_array_error
+from . import arrays, streams
+from .arrays import ArrayView, HostView, host_array_error
 from .errors import ARGUMENT_ERRORS, rephrase
 from .gpus import ANY_GPU, HOST
 
@@ -117,11 +117,11 @@ def _reader_for(kind: type) -> Reader:
         return lambda address, stream: int(address.__index__())
     libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if any(base.__module__ == "torch" and base.__name__ == "Tensor" for base in kind.__mro__):
-        return lambda tensor, stream: TorchView(tensor)
+        return lambda tensor, stream: arrays.TorchView(tensor)
     if "jax" in libraries or "jaxlib" in libraries:
         return lambda array, stream: _by_dlpack(array, stream, is_jax=True)
     if hasattr(kind, "_launch_view"):
-        return lambda buffer, stream: BufferView(buffer)
+        return lambda buffer, stream: arrays.BufferView(buffer)
     return _by_protocol
 
 
@@ -133,7 +133,7 @@ def _by_protocol(value: Any, stream: int | None) -> ArrayView:
             raise TypeError(f"the array's __cuda_array_interface__ failed: {error}") from None
         interface = None
     if interface is not None:
-        return InterfaceView(value, interface)
+        return arrays.InterfaceView(value, interface)
     if hasattr(value, "__array_interface__") and hasattr(value, "__len__"):
         return HostView(value)
     if hasattr(value, "__dlpack__"):

@@ -15,6 +15,7 @@ from .state import recorders
 
 if TYPE_CHECKING:
     from .contexts import Context
+    from .hints import Self
 
 # Beyond so many, those that have finished are read, to give their events back.
 _MOST_PENDING = 256
@@ -56,7 +57,7 @@ class Profile:
         self._origins: dict[Context, tuple[Event, float]] = {}
         self._opened = time.perf_counter()
 
-    def __enter__(self) -> Profile:  # noqa: PYI034 (typing.Self needs Python 3.11)
+    def __enter__(self) -> Self:
         recorders.append(self._record)
         return self
 

@@ -47,6 +47,7 @@ def test_every_prototype_matches_cuda_h():
     declared = {}
     for name, parameters in re.findall(r"^CUresult CUDAAPI\s(cu\w+)\(([^)]*)\);", header, re.M):
         declared.setdefault(renamed.get(name, name), parameters)
+    declared["cuEventElapsedTime"] = declared.get("cuEventElapsedTime_v2")  # of the same type
     narrow = re.compile(r"(unsigned int|int|CUdevice|CUresult|CU\w+_attribute|CUjitInputType) \w+")
     for name, argtypes in bindings._PROTOTYPES.items():
         parameters = [p.strip() for p in declared[name].split(",") if p != "void"]
