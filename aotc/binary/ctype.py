@@ -66,6 +66,7 @@ class Pointer:
     const: bool
     alignment: int  # 1, unless the item needs more than its scalars do
     size: int = 8
+    indirect: bool = False  # whether the item holds pointers that can be written through
 
 
 CType = Scalar | Enum | Array | Struct | Opaque | Pointer

@@ -207,7 +207,18 @@ def _pointer(target: Die) -> Pointer:
         any_sign=_is_signless(target),
         const=is_const(target),
         alignment=_alignment(item),
+        indirect=_leads_to_writes(target, set()),
     )
+
+
+def _leads_to_writes(die: Die, seen: set[int]) -> bool:
+    if die is None or die.offset in seen or die.tag == "DW_TAG_subroutine_type":
+        return False
+    seen.add(die.offset)
+    if die.tag in _POINTERS and not is_const(target_of(die)):
+        return getattr(target_of(die), "tag", "") != "DW_TAG_subroutine_type"
+    parts = [c for c in die.iter_children() if c.tag in ("DW_TAG_member", "DW_TAG_inheritance")]
+    return any(_leads_to_writes(target_of(part), seen) for part in (die, *parts))
 
 
 def _is_signless(die: Die) -> bool:

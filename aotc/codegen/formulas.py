@@ -14,6 +14,8 @@ def formula(option: str, dimensions: Sequence[Expression], positions: Mapping[st
     """`positions` says where each argument comes; any other name is a param."""
     parts = [ast.unparse(_Lookups(positions).visit(copy.deepcopy(d.tree))) for d in dimensions]
     body = parts[0] if option == "shared" else f"({', '.join([*parts, '1', '1'][:3])})"
+    if option == "tune_key":
+        body = f"({', '.join(parts)}{',' * (len(parts) == 1)})"
     text = ", ".join(dimension.text for dimension in dimensions)
     reads = {
         name: positions[name]

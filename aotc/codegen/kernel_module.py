@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from aotc.binary.ctype import Argument, Variable
 from aotc.codegen import templates
 from aotc.codegen.formulas import formula
-from aotc.codegen.model import Binary, BuiltVariant, prototype
+from aotc.codegen.model import Binary, BuiltVariant, Outline, PrunedVariant, Tailoring, prototype
 from aotc.codegen.names import argument_names, argument_positions, camel_case, unused
 from aotc.codegen.text import call, literal
 from aotc.codegen.types import Types, plain_class, union
-from aotc.manifest.model import Kernel
+from aotc.manifest.model import Kernel, Value
 
 T = TypeVar("T", bound=Hashable)
 
 _MOST_IN_DOCSTRING = 8
+
+_Row = tuple[tuple[Value, ...], str, int, int, object]  # as runtime/selection.py has it
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,19 @@ class _Form:
     name: str
     hints: dict[str, str]
     formulas: list[str]
+    tune_key: str
     inputs: str  # the arguments that the formulas read
     plain: str | None  # the test for arguments that need no converting, if any can pass it
 
 
-def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
+def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], tailoring: Tailoring) -> bytes:
     stem = camel_case(kernel.name.replace(".", "_"))
     types = Types(f"{stem}Kernel")
     signatures: dict[tuple[tuple[Argument, ...], str], int] = {}
     variables: dict[tuple[Variable, ...], int] = {}
     images: dict[tuple[object, ...], int] = {}
     links = {}
-    rows = []
+    rows: list[_Row] = []
     for built in variants:
         fatbin = built.fatbin
         library = _row(fatbin.library)[:3] if fatbin.library else ()
@@ -59,6 +62,9 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
     forms = _forms(kernel, stem, lists, types)
     # These fill in `types`, so they must come before the template reads it.
     signature_code = [(forms[argument_names(a)].name, _signature(kernel, a, types)) for a in lists]
+    rows, outlines = _with_pruned(kernel, rows, tailoring.pruned.get(kernel.name, ()), len(lists))
+    signature_code += [("rt.Variant", _outline(outline)) for outline in outlines]
+    is_uniform = len({*forms, *(tuple(name for name, _ in each) for each in outlines)}) == 1
     variable_code = [[(v.name, v.symbol, types.converter(v.type)) for v in t] for t in variables]
     names = {name for form in forms for name in form} | set(kernel.params)
     fields = {name for struct in types.structs.values() for name in struct.hints}
@@ -77,14 +83,54 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant]) -> bytes:
             for name, values in kernel.params.items()
         },
         launch=unused("launch", names),
-        hints=next(iter(forms.values())).hints if len(forms) == 1 else None,
+        hints=next(iter(forms.values())).hints if is_uniform else None,
         types=types,
         signatures=signature_code,
         variables=variable_code,
         images=list(images),
         links=links,
         rows=rows,
+        tune_key=tuple(expression.text for expression in kernel.tune_key),
+        timings=_timings(kernel, tailoring.results.get(kernel.name, ())),
     )
+
+
+def _with_pruned(
+    kernel: Kernel, rows: list[_Row], pruned: Sequence[PrunedVariant], count: int
+) -> tuple[list[_Row], list[Outline]]:
+    """With the outlines of the signatures that follow the `count` which were built."""
+    if not pruned:
+        return rows, []
+    numbers, outlines = {row[0]: row[3] for row in rows}, dict[tuple[int, Outline], int]()
+    for each in pruned:
+        if isinstance(each.signature, tuple):
+            number = count + _number(outlines, each.signature)
+        else:
+            number = numbers[tuple(each.signature.values())]
+        rows.append((tuple(each.variant.params.values()), "", each.reason, number, None))
+    lists = list(kernel.params.values())
+    rows.sort(key=lambda row: [own.index(v) for own, v in zip(lists, row[0], strict=True)])
+    return rows, [outline for _, outline in outlines]
+
+
+def _outline(outline: Outline) -> str:
+    parts = []
+    for name, elements in outline:
+        kind = "rt.Opaque(0)" if elements is None else call("rt.Pointer", [*map(literal, elements)])
+        parts.append(call("rt.Argument", [literal(name), literal("pruned"), kind], width=83))
+    return call("rt.Signature", parts, width=0)
+
+
+def _timings(kernel: Kernel, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """As runtime/choices.py has them."""
+    timings: dict[str, Any] = {}
+    for result in results:
+        bucket = tuple(result["bucket"][expression.text] for expression in kernel.tune_key)
+        values = tuple(result["variant"][name] for name in kernel.params)
+        time = None if "fault" in result else result["microseconds"]
+        by_values = timings.setdefault(result["device"], {}).setdefault(bucket, {})
+        by_values[values] = result["target"], time
+    return timings
 
 
 def _row(binary: Binary) -> tuple[str, int, str, str]:
@@ -113,6 +159,7 @@ def _forms(
                 formula(option, dimensions, argument_positions(alike[0]))
                 for option, dimensions in kernel.shape.items()
             ],
+            tune_key=formula("tune_key", kernel.tune_key, argument_positions(alike[0])),
             inputs=_inputs(kernel, names, alike[0]),
             plain=_plain_test(names, alike, taken),
         )

@@ -6,10 +6,11 @@ import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from aotc.binary.ctype import Argument, Variable
 from aotc.layout import content_name
-from aotc.manifest.model import Options
+from aotc.manifest.model import Options, Value
 from aotc.manifest.variants import Variant
 from aotc.runtime.compatibility import CPU, host_platform
 from aotc.toolchain.job import Entry
@@ -62,6 +63,7 @@ class BuiltVariant:
     arguments: tuple[Argument, ...]
     by_target: Mapping[str, Entry]  # for GPUs
     on_cpu: Entry | None = None
+    code: Mapping[str, str] = field(default_factory=dict)  # if it is tuned, a hash by target
 
     @property
     def entries(self) -> dict[str, Entry]:
@@ -76,3 +78,25 @@ class BuiltVariant:
         """The block that every target demands, if there is one."""
         blocks = {entry.function.required_block for entry in self.entries.values()}
         return blocks.pop() if len(blocks) == 1 else None
+
+
+# Each argument's name, and if it is a pointer, the types of array that it takes.
+Outline = tuple[tuple[str, tuple[str, ...] | None], ...]
+
+
+@dataclass(frozen=True)
+class PrunedVariant:
+    """It keeps its place in the kernel's table, so that no call chooses another in its stead."""
+
+    variant: Variant
+    reason: int  # as runtime/pruned.py numbers them
+    signature: Mapping[str, Value] | tuple[int, Outline]  # a built variant's params, or its own
+
+
+@dataclass(frozen=True)
+class Tailoring:
+    """What traces and tuning results add to a package, or take from it."""
+
+    pruned: Mapping[str, Sequence[PrunedVariant]] = field(default_factory=dict)  # by kernel
+    pruned_whole: Sequence[str] = ()  # kernels and modules
+    results: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)  # by kernel

@@ -8,7 +8,7 @@ from importlib import resources
 
 from aotc.codegen import templates
 from aotc.codegen.kernel_module import kernel_module
-from aotc.codegen.model import BuiltVariant
+from aotc.codegen.model import BuiltVariant, Tailoring
 from aotc.codegen.names import camel_case
 from aotc.layout import BANNER, CONTENT_FOLDER, content_name
 from aotc.manifest.model import Kernel
@@ -16,9 +16,14 @@ from aotc.manifest.targets import in_order
 
 
 def package_files(
-    variants: Sequence[BuiltVariant], record: bytes, toolkit: tuple[int, int], ptx: str
+    variants: Sequence[BuiltVariant],
+    record: bytes,
+    toolkit: tuple[int, int],
+    ptx: str,
+    tailoring: Tailoring | None = None,
 ) -> dict[str, bytes]:
     """By path within the package. `ptx` is the version of the PTX that the toolkit writes."""
+    tailoring = tailoring or Tailoring()
     record_file = content_name("build", record, ".json")
     files = {
         "py.typed": b"",
@@ -40,7 +45,7 @@ def package_files(
     members: dict[str, dict[str, str]] = {}
     for name, own in by_kernel.items():
         table, _, member = name.partition(".")
-        exports[table] = add(name, kernel_module(own[0].variant.kernel, own))
+        exports[table] = add(name, kernel_module(own[0].variant.kernel, own, tailoring))
         if member:
             members.setdefault(table, {})[member] = exports[table].rpartition(".")[2]
     for name, kernels in members.items():
@@ -49,12 +54,13 @@ def package_files(
     files["__init__.py"] = templates.render(
         "package.py.j2",
         doc="CUDA kernels that need only the driver.\n\n" + "\n".join(f"- {n}" for n in exports),
-        exported=sorted([*exports, "runtime"]),
+        exported=sorted([*exports, *tailoring.pruned_whole, "runtime"]),
         record=record_file,
         toolkit=toolkit,
         ptx=ptx,
         targets=in_order(target for built in variants for target in built.entries),
         modules=exports,
+        pruned=tuple(tailoring.pruned_whole),
     )
     return files
 

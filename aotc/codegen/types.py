@@ -138,6 +138,7 @@ def _pointer(kind: Pointer, strided: bool) -> str:
         "item_size": kind.item_size if is_compound or kind.alignment > 1 else 0,
         "alignment": kind.alignment if kind.alignment > 1 else 0,
         "strided": strided,
+        "indirect": kind.indirect,
     }
     named = [f"{name}={value}" for name, value in options.items() if value]
     return call("rt.Pointer", [*map(literal, elements), *named])

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
+from aotc.binary import fingerprints
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.mangling import demangle, source_name
+from aotc.cache.store import key_of
 from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.manifest.files import encode
 from aotc.manifest.targets import for_gpus
@@ -57,9 +60,25 @@ def assemble(
     for index, (name, by_target) in enumerate(entries.items()):
         on_cpu = by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
-            yield BuiltVariant(
+            built = BuiltVariant(
                 variant, name, planned.unit.options, fatbin, signatures[name], by_target, on_cpu
             )
+            yield replace(built, code=_code(built, results)) if variant.kernel.tune else built
+
+
+def _code(built: BuiltVariant, results: Results) -> dict[str, str]:
+    """For each target, a hash of all that a tuning result depends on."""
+    kernel, hashes = built.variant.kernel, {}
+    launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.shape.items()}
+    for target, entry in built.entries.items():
+        result, symbol = results[architecture(target)], entry.function.symbol
+        if target == CPU or is_ptx(target):
+            code = fingerprints.of_ptx(result.ptx, symbol)
+        else:
+            is_linked = built.options.is_linked or built.options.debug
+            code = fingerprints.of_machine_code(result.cubin, symbol, is_linked)
+        hashes[target] = key_of(code, entry.function.shared, launch, kernel.cooperative)[:16]
+    return hashes
 
 
 def _names(planned: PlannedUnit, entries: Sequence[Entry]) -> Sequence[str]:

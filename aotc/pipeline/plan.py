@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from aotc.binary.objects import Part
@@ -74,6 +74,7 @@ class Plan:
     units: tuple[PlannedUnit, ...]
     inputs: Inputs  # the manifest and all that it names, as they were read
     warnings: tuple[Message, ...]
+    left_out: tuple[Variant, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,21 +96,31 @@ class _Group:
 
 
 def make_plan(
-    manifest: Manifest, compilers: Compilers, kernels: Sequence[str], targets: Sequence[str]
+    manifest: Manifest,
+    compilers: Compilers,
+    kernels: Sequence[str],
+    targets: Sequence[str],
+    keeps: Callable[[Variant], bool] = lambda variant: True,
 ) -> Plan:
     renderer = Renderer(manifest)
     variants: list[Variant] = []
     warnings: list[Message] = []
-    left_out: list[str] = []
+    left_out: list[Variant] = []
+    without_cpu: list[str] = []
     size = 0
     groups: dict[_Group, _Group] = {}
     for kernel in select_kernels(manifest, kernels):
+        every = expand(kernel)
+        left_out += (variant for variant in every if not keeps(variant))
+        kept = list(filter(keeps, every))
+        if not kept:
+            continue
         own_targets = kernel_targets(manifest, kernel, compilers, targets)
         if CPU in own_targets and compilers.host is None:
             own_targets = for_gpus(own_targets)
-            left_out.append(kernel.name)
+            without_cpu.append(kernel.name)
         code: dict[Variant, object] = {}
-        for variant in expand(kernel):
+        for variant in kept:
             rendered = renderer.render(variant)
             unit = Unit(
                 kernel.source, rendered.located_text, rendered.options, (), kernel.is_module
@@ -132,9 +143,9 @@ def make_plan(
         variants += code
         warnings += [
             Message("warning", manifest.file, place.line(), f"{place.dotted}: {cause}", remedy)
-            for place, cause, remedy in doubts(kernel, code)
+            for place, cause, remedy in (doubts(kernel, code) if kept == every else ())
         ]
-    warnings += [no_host_compiler(manifest, left_out)] if left_out else []
+    warnings += [no_host_compiler(manifest, without_cpu)] if without_cpu else []
     read, files = {**renderer.files_read, manifest.file: manifest.data}, {}
     for group in groups:
         for name in group.unit.options.link:
@@ -145,7 +156,7 @@ def make_plan(
     inputs = {name: None if data is None else digest(data) for name, data in read.items()}
     for kernel in manifest.kernels.values():
         inputs |= {FOLDER + folder: THERE for folder in kernel.options.include_dirs}
-    return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings))
+    return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings), tuple(left_out))
 
 
 def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,8 @@ class VariantRecord:
     block: int | None = None  # threads, if the manifest fixes them
     dynamic_shared: int | None = None  # bytes, if the manifest fixes them
     library: str = ""  # its file for the cpu target
+    max_threads: int | None = None  # in a block, if the source limits them
+    code: Mapping[str, str] = field(default_factory=dict)  # by target, what tuning results name
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ def record_of(
 def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
     kernel, params = built.variant.kernel, built.variant.params
     block = built.variant.fixed("block")
+    bounds = [entry.function.max_threads for entry in built.entries.values()]
     return VariantRecord(
         kernel=kernel.name,
         name=built.variant.name,
@@ -104,6 +107,8 @@ def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
         block=math.prod(block) if block else None,
         dynamic_shared=built.variant.fixed("shared") if "shared" in kernel.shape else 0,
         library=built.fatbin.library.file if built.on_cpu and built.fatbin.library else "",
+        max_threads=None if None in bounds else max(filter(None, bounds)),
+        code=built.code,
     )
 
 

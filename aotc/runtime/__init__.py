@@ -4,6 +4,8 @@ aotc copies this folder into every package that it builds. It runs on Python 3.1
 imports the standard library only, and leaves the driver alone until a kernel is used.
 """
 
+import os as _os
+
 from .errors import (
     DriverError,
     Error,
@@ -14,6 +16,8 @@ from .errors import (
     NoDriverError,
     NoImageError,
     PackageError,
+    PrunedError,
+    TuningWarning,
 )
 from .gpus import Device, devices
 from .kernel import Kernel
@@ -25,14 +29,19 @@ from .variant import Variant
 # These are imported when they are first asked for, so that they add nothing to a program's start.
 _LATER = {
     "Operation": "operations",
+    "Placeholder": "rehearsal",
     "Profile": "profiling",
+    "autotune": "tuner",
     "best_device": "service",
+    "choice": "service",
     "close": "service",
+    "dry_run": "rehearsal",
     "execute": "service",
     "execute_async": "asynchronous",
     "kernels": "registry",
     "preload": "service",
     "profile": "profiling",
+    "real_run": "rehearsal",
     "register": "registry",
     "supported_devices": "service",
     "validate": "validation",
@@ -44,7 +53,9 @@ if TYPE_CHECKING:
     from .operations import Operation
     from .profiling import Profile, profile
     from .registry import kernels, register
-    from .service import best_device, close, execute, preload, supported_devices
+    from .rehearsal import Placeholder, dry_run, real_run
+    from .service import best_device, choice, close, execute, preload, supported_devices
+    from .tuner import autotune
     from .validation import validate
 else:
 
@@ -58,10 +69,15 @@ else:
         return sorted({*globals(), *_LATER})
 
 
+if any(name in _os.environ for name in ("AOTC_TRACE", "AOTC_DRY_RUN", "AOTC_TUNE")):
+    from .observed import obey_environment as _obey_environment
+
+    _obey_environment()
+
 __all__ = [
     "Buffer", "Device", "DriverError", "Error", "ForkError", "Kernel", "KernelError", "LinkError",
     "Linker", "Module", "NoDeviceError", "NoDriverError", "NoImageError", "Operation",
-    "PackageError", "Profile", "Variant", "best_device", "close", "devices", "execute",
-    "execute_async", "kernels", "preload", "profile", "register", "supported_devices", "to_device",
-    "validate",
+    "PackageError", "Placeholder", "Profile", "PrunedError", "TuningWarning", "Variant", "autotune",
+    "best_device", "choice", "close", "devices", "dry_run", "execute", "execute_async", "kernels",
+    "preload", "profile", "real_run", "register", "supported_devices", "to_device", "validate",
 ]  # fmt: skip

@@ -42,7 +42,7 @@ def execute_async(name: str | Handle, /, *arguments: Any, **named: Any) -> Corou
         return _ready(service.execute(name, *arguments, **named))
     if isinstance(call.server, Operation):
         return _submitted(*_for_operation(call, arguments))
-    return _submitted(*_for_kernel(service.prepare(call, arguments)))
+    return _submitted(*_for_kernel(*service.prepare(call, arguments)))
 
 
 async def _ready(result: Any) -> Any:
@@ -84,7 +84,7 @@ def _threads(purpose: object, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(32 if purpose == _WAITING else 1, f"aotc {purpose}")
 
 
-def _for_kernel(launch: Launch) -> tuple[object, Start]:
+def _for_kernel(launch: Launch, given: tuple[Any, ...]) -> tuple[object, Start]:
     found: list[Context] = []
 
     def pin(context: Context) -> None:
@@ -100,12 +100,12 @@ def _for_kernel(launch: Launch) -> tuple[object, Start]:
         found.append(context)
 
     def on_this_thread() -> Wait:
-        service.run(launch)
+        service.run(launch, given)
         return lambda: None
 
     def on_gpu() -> Wait:
         with contexts.Entered(None, found[0].handle):
-            service.run(launch)
+            service.run(launch, given)
             event = Event(launch.operands.chosen_stream or 0, BLOCKING | UNTIMED)
         return functools.partial(_wait, event, launch)
 

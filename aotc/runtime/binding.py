@@ -5,9 +5,8 @@ from __future__ import annotations
 from . import driver
 from .errors import ARGUMENT_ERRORS, rephrase
 from .frame import Frame
-from .gpus import HOST
 from .launch import launch_failure
-from .state import dry_runs, recorders
+from .state import dry_runs, recorders, watchers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +51,9 @@ def bind(launch: Launch) -> Callable[[], None]:
         frames.append(frame)
 
     run(frames[0], check_only=True)
-    if 0 not in launch.shape.grid and launch.ordinal != HOST:
+    for watcher in watchers:
+        watcher(variant)
+    if hasattr(frames[0], "function"):
         # Addresses belong to the GPU that they were bound on, whichever is current later.
         launch.ordinal = frames[0].function.device.ordinal
     return bound_launch

@@ -118,13 +118,17 @@ class Library:
         if launch.fault:
             raise _fault(launch, owner)
 
+    def locate(self, symbol: str) -> tuple[int, int]:
+        if symbol not in self._variables:
+            raise KeyError(f"an #if leaves the variable {symbol} out of the cpu target")
+        return self._variables[symbol].address, self._variables[symbol].size
+
     def read(self, symbol: str) -> bytes:
-        variable = self._variable(symbol)
-        return ctypes.string_at(variable.address, variable.size)
+        return ctypes.string_at(*self.locate(symbol))
 
     def write(self, symbol: str, data: bytes) -> None:
-        variable = self._variable(symbol)
-        ctypes.memmove(variable.address, data, variable.size)
+        address, size = self.locate(symbol)
+        ctypes.memmove(address, data, size)
 
     def reset(self, written: dict[str, bytes]) -> None:
         """Leave the variables as a fresh load would."""
@@ -135,11 +139,6 @@ class Library:
         if symbol not in self._kernels:
             raise NoImageError(f"{owner} cannot run on the cpu: an #if leaves it out there.")
         return self._kernels[symbol]
-
-    def _variable(self, symbol: str) -> _Variable:
-        if symbol not in self._variables:
-            raise KeyError(f"an #if leaves the variable {symbol} out of the cpu target")
-        return self._variables[symbol]
 
 
 def _opened(data: bytes, owner: str) -> ctypes.CDLL:

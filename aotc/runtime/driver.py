@@ -28,6 +28,9 @@ SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
 
+# Invalid value, out of resources, too large for a cooperative launch, invalid cluster size.
+REFUSED_LAUNCH = (1, 701, 720, 912)
+
 # After one of these, every later call in the process fails.
 _FATAL = (700, 710, 714, 715, 716, 717, 718, 719)
 
@@ -66,6 +69,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuLinkDestroy": (_handle,),
     "cuMemAlloc_v2": (_out, c_size_t),
     "cuMemFree_v2": (_address,),
+    "cuMemcpyDtoDAsync_v2": (_address, _address, c_size_t, _handle),
     "cuMemcpyDtoH_v2": (_out, _address, c_size_t),
     "cuMemcpyHtoD_v2": (_address, c_void_p, c_size_t),
     "cuModuleGetFunction": (_out, _handle, c_char_p),

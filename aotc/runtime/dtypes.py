@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 # Types that the array interface cannot name. It passes them as records.
@@ -32,6 +36,19 @@ def from_typestr(typestr: str) -> tuple[str, int]:
         return f"V{size}", size
     name = "bool" if kind == "b" else f"{_KINDS[kind]}{8 * size}" if kind in _KINDS else typestr
     return (f"big-endian {name}" if order == ">" and size > 1 else name), size
+
+
+def element_type(dtype: Any) -> tuple[str, str]:
+    """The name and typestr for a name, a NumPy dtype or a NumPy scalar type."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    if name in TYPESTRS:
+        return name, TYPESTRS[name]
+    if name in NARROW_FLOATS:
+        return name, f"<V{NARROW_FLOATS[name]}"
+    if getattr(dtype, "names", None) and not dtype.hasobject:
+        return f"V{dtype.itemsize}", f"|V{dtype.itemsize}"
+    known = ", ".join([*TYPESTRS, *NARROW_FLOATS])
+    raise TypeError(f"dtype: expected a structured type or one of {known}; not {name}")
 
 
 def refine(name: str, dtype: object) -> str:

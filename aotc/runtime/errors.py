@@ -37,6 +37,11 @@ class NoImageError(Error):
 
 
 @_shared
+class PrunedError(NoImageError):
+    """The build left this variant out, as unused or as too slow."""
+
+
+@_shared
 class PackageError(Error):
     """A file of the package is missing or damaged."""
 
@@ -66,6 +71,11 @@ class KernelError(Error):
     """A kernel failed on the CPU. `block` and `thread` are the indices of the thread at fault."""
 
     block = thread = (0, 0, 0)
+
+
+@_shared
+class TuningWarning(RuntimeWarning):
+    """A candidate gave a wrong result, or a call could not be tuned."""
 
 
 def rephrase(error: Exception, subject: str) -> Exception:

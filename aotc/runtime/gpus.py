@@ -41,6 +41,11 @@ class Device:
         self.capability = 10 * self._get(_CAPABILITY_MAJOR) + self._get(_CAPABILITY_MINOR)
 
     @property
+    def model(self) -> str:
+        """What tuning results are kept under."""
+        return self.name
+
+    @property
     def multiprocessors(self) -> int:
         return self._get(_MULTIPROCESSOR_COUNT)
 
@@ -79,8 +84,22 @@ class Cpu(Device):
     max_shared = 227 * 1024  # as on an H100
     supports_cooperative = False
 
+    _model = ""
+
     def __init__(self) -> None:
         pass
+
+    @property
+    def model(self) -> str:
+        if not Cpu._model:
+            try:
+                with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+                    names = (line for line in file if line.startswith(("model name", "CPU part")))
+                    name = next(names, "").partition(":")[2].strip()
+            except OSError:
+                name = ""
+            Cpu._model = f"cpu {name}".strip()
+        return Cpu._model
 
     @property
     def multiprocessors(self) -> int:

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from .hints import Self
+    from . import hints
 
 
 def variant_id(kernel: str, params: Mapping[str, object]) -> str:
@@ -39,7 +39,7 @@ class Handle:
     def _close(self) -> None:
         raise NotImplementedError
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> hints.Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -23,7 +23,13 @@ class TorchDevice(Protocol):
     @property
     def type(self) -> str: ...
 
-Pointer: TypeAlias = CudaArray | DLPackArray | int | None
+class StandIn(Protocol):
+    @property
+    def shape(self) -> Any: ...
+    @property
+    def dtype(self) -> Any: ...
+
+Pointer: TypeAlias = CudaArray | DLPackArray | StandIn | int | None
 BoundLaunch: TypeAlias = Callable[[], None]
 Bytes: TypeAlias = bytes | bytearray | memoryview
 Fields: TypeAlias = Mapping[str, Any]

@@ -133,15 +133,21 @@ class Image:
             if self._library is not None and not self._used_on_cpu:
                 self._library.reset(self._written.get(HOST, {}))
 
-    # For the three methods on variables, no context means the CPU.
+    # For the methods on variables, no context means the CPU.
     def is_loaded(self, context: Context | None) -> bool:
         return context.id in self._modules if context else bool(self._used_on_cpu)
+
+    def locate(self, symbol: str, context: Context | None, owner: str) -> tuple[int, int]:
+        """A variable's address and size."""
+        if context is None:
+            return self.library(owner).locate(symbol)
+        with _lock:
+            return _variable(self._module(context, owner).handle, symbol)
 
     def read_variable(self, symbol: str, context: Context | None, owner: str) -> bytes:
         if context is None:
             return self.library(owner).read(symbol)
-        with _lock:
-            return transfers.download(*_variable(self._module(context, owner).handle, symbol))
+        return transfers.download(*self.locate(symbol, context, owner))
 
     def write_variable(self, symbol: str, data: bytes, context: Context | None, owner: str) -> None:
         """Set a variable in every module on the context's GPU, including those loaded later."""

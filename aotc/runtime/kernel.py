@@ -6,16 +6,19 @@ from .arrays import ArrayView
 from .errors import ARGUMENT_ERRORS, rephrase
 from .handles import Handle, variant_id
 from .images import image_for
-from .operands import Operands, is_array
+from .operands import Operands
 from .options import BUILT_IN_BACKENDS, LAUNCH_OPTIONS, spelled_out
 from .package import preload_those_that_fit
 from .selection import Table
+from .state import tuners
+from .variant import variant_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
+    from .choices import Choice, Chooser, Timings
     from .images import Image, Piece
     from .launch import Launch
     from .package import Package
@@ -46,6 +49,8 @@ class Kernel(Handle):
         images: Sequence[ImageRow],
         variants: Sequence[Row],
         links: Mapping[int, tuple[tuple[str, ...], Sequence[Piece]]] | None = None,
+        tune_key: tuple[str, ...] = (),
+        timings: Timings | None = None,
     ) -> None:
         self.name = name
         self._package = package
@@ -55,6 +60,9 @@ class Kernel(Handle):
         self._images = images
         self._takes_host = any(len(row) > 5 for row in images)
         self._links = links or {}
+        self._tune_key = tune_key
+        self._timings = timings or {}
+        self._chooser: Chooser | None = None
         self._linked: Mapping[Image, Image] = {}  # what stands in for each image, after a link
         self._variants: dict[tuple[Any, ...], Variant] = {}
         self._choices: dict[tuple[Any, ...], Variant] = {}
@@ -82,7 +90,7 @@ class Kernel(Handle):
     @property
     def params(self) -> dict[str, tuple[Any, ...]]:
         """Each param, with the values that were built."""
-        rows = self._table.rows
+        rows = self._table.built
         return {
             name: tuple(dict.fromkeys(row[0][at] for row in rows))
             for at, name in enumerate(self._table.params)
@@ -90,7 +98,7 @@ class Kernel(Handle):
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        return tuple(map(self._variant_of, self._table.rows))
+        return tuple(map(self._variant_of, self._table.built))
 
     @property
     def globals(self) -> Variables:
@@ -114,15 +122,15 @@ class Kernel(Handle):
     def __call__(self, /, *arguments: Any, **named: Any) -> None:
         if named.get("backend") not in BUILT_IN_BACKENDS:
             return self._by_operation(arguments, named)
-        variant, arguments = self._arrange(arguments, named)
-        return variant(*arguments, **named)
+        variant, given, arguments = self._arrange(arguments, named)
+        return self._tuned(variant, given, arguments, named)(*arguments, **named)
 
     def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], None]:
-        variant, arguments = self._arrange(arguments, named)
-        return variant.bind(*arguments, **named)
+        variant, given, arguments = self._arrange(arguments, named)
+        return self._tuned(variant, given, arguments, named).bind(*arguments, **named)
 
     def __repr__(self) -> str:
-        count = len(self._table.rows)
+        count = len(self._table.built)
         return f"<kernel {self.name}, {count} variant{'s' * (count != 1)}>"
 
     def _close(self) -> None:
@@ -148,14 +156,40 @@ class Kernel(Handle):
         else:
             variant._launch(resolved, options, operands)
 
-    def _prepare(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launch:
-        """For a call whose arguments, params and options have yet to be told apart."""
+    def _prepare(
+        self, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Launch, tuple[Any, ...]]:
+        """For a call whose arguments, params and options have yet to be told apart.
+
+        The launch is of the variant that it would get with no tuning. The params come with it.
+        """
         options = dict(named)
-        variant, arguments = self._arrange(arguments, options)
+        variant, given, arguments = self._arrange(arguments, options)
         try:
-            return variant._prepare(arguments, options, None)
+            return variant._prepare(arguments, options, None), given
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, variant.name) from None
+
+    def _choice(self, launch: Launch, given: tuple[Any, ...], *, may_tune: bool = True) -> Choice:
+        if self._chooser is None:
+            from .choices import Chooser
+
+            self._chooser = Chooser(self)
+        return self._chooser.choose(launch, given, may_tune=may_tune)
+
+    def _tuned(
+        self,
+        default: Variant,
+        given: tuple[Any, ...],
+        arguments: Sequence[Any],
+        options: Mapping[str, Any],
+    ) -> Variant:
+        if not (self._timings or (tuners and self._table.tune)):
+            return default
+        try:
+            return self._choice(default._prepare(arguments, options, None), given).variant
+        except ARGUMENT_ERRORS as error:
+            raise rephrase(error, default.name) from None
 
     def _by_operation(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         from .service import execute
@@ -175,12 +209,19 @@ class Kernel(Handle):
         try:
             operands = Operands(options.get("stream"), self._takes_host)
             if self._resolver is None:
-                return self._choose(given, self._elements(arguments, operands)), arguments, None
-            resolved = self._resolver.resolve(arguments, operands)
-            elements = _elements(resolved)
-            return self._choose(given, elements), resolved, operands if any(elements) else None
+                resolved: Sequence[Any] = arguments
+                elements = self._elements(arguments, operands)
+            else:
+                resolved = self._resolver.resolve(arguments, operands)
+                elements = _elements(resolved)
+            variant = self._choose(given, elements)
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
+        if self._timings or tuners:
+            chooser = None if self._resolver is None else self._chooser
+            known = chooser.quickly(variant, given, resolved) if chooser else None
+            variant = known or self._tuned(variant, given, arguments, options)
+        return variant, resolved, operands if resolved is not arguments and any(elements) else None
 
     def _choose(self, given: tuple[Any, ...], elements: tuple[str | None, ...]) -> Variant:
         try:
@@ -193,7 +234,7 @@ class Kernel(Handle):
 
     def _arrange(
         self, arguments: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Variant, tuple[Any, ...]]:
+    ) -> tuple[Variant, tuple[Any, ...], tuple[Any, ...]]:
         """Takes the params and arguments out of `named`, which leaves the launch options."""
         table = self._table
         given = tuple(named.pop(name, None) for name in table.params)
@@ -215,7 +256,7 @@ class Kernel(Handle):
             arguments += tuple(keywords[name] for name in next(iter(fitting.values())))
             elements = self._elements(arguments, Operands(named.get("stream"), self._takes_host))
             rows = table.taking([row for row in rows if row[3] in fitting], elements)
-            return self._variant_of(table.choose(rows, given)), arguments
+            return self._variant_of(table.choose(rows, given)), given, arguments
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
 
@@ -226,7 +267,7 @@ class Kernel(Handle):
         return _elements(
             [
                 operands.resolve(value)
-                if (is_array(value) or hasattr(value, "__cuda_array_interface__"))
+                if operands.is_array(value)
                 and (
                     not hasattr(value, "__array_interface__")
                     or (operands.takes_host and at in pointers)
@@ -239,6 +280,12 @@ class Kernel(Handle):
     def _variant_of(self, row: Row) -> Variant:
         values, symbol, number, signature, required_block = row
         variant = self._variants.get(values)
+        if variant is None and not symbol:
+            from .pruned import REASONS, Pruned
+
+            name = variant_name(self.name, dict(zip(self._table.params, values, strict=True)))
+            pruned: Any = Pruned(name, REASONS[number])
+            variant = self._variants.setdefault(values, pruned)
         if variant is None:
             own: Any = self._images[number]
             image, variables = image_for(self._package, own[:4], own[5:] or None), own[4]
@@ -262,6 +309,7 @@ class Kernel(Handle):
         wanted = {tuple(variant.params.values()) for variant in variants}
         rows = [row for row in table.rows if row[0] in wanted]
         vars(copy).update(vars(self), _linked=images, _variants={}, _choices={})
+        copy._timings, copy._chooser = {}, None  # which were for other code
         copy._table = Table(table.params, table.defaults, table.tune, table.signatures, rows)
         return copy
 

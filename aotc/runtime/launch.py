@@ -1,12 +1,11 @@
-"""A launch from start to end: check it, choose its context and stream, and submit it."""
+"""A launch from start to end: check it, choose its device and stream, and submit it."""
 
 from __future__ import annotations
 
 from . import contexts, driver, gpus, placement, state, streams
 from .gpus import HOST
-from .images import NO_CPU_TARGET
 from .options import check_options
-from .shapes import Shape
+from .shapes import MAX_THREADS, Shape
 from .state import dry_runs, recorders
 
 TYPE_CHECKING = False
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
     from .contexts import Context
     from .frame import Frame
+    from .gpus import Device
     from .operands import Operands
     from .variant import Variant
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 class Launch:
     """A launch whose arguments are checked and packed. Its pointers must be resolved already."""
 
-    __slots__ = ("_packed", "_values", "operands", "ordinal", "shape", "variant")
+    __slots__ = (
+        "operands", "options", "ordinal", "packed", "shape", "stand_in", "values", "variant",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -34,53 +36,50 @@ class Launch:
     ) -> None:
         self.variant = variant
         self.operands = operands
+        self.options = options
         self.ordinal: int | None = None  # the GPU that was asked for, or HOST
-        values, self._packed = variant.signature.pack(arguments, operands)
+        self.stand_in = ""  # an argument that only a dry run can take
+        values, self.packed = variant.signature.pack(arguments, operands)
         for at in variant.signature.pointers:  # formulas see arrays, not their addresses
             values[at] = arguments[at]
-        self._values = values
+        self.values = values
         if options:
             check_options(options)
-            self.ordinal = gpus.place_of_device(options.get("device"))
-        if (options or variant._image.library_file) and self._is_for_cpu(options):
-            self.ordinal = HOST
+        if options or operands.takes_host:
+            self.ordinal = placement.place_of_launch(self)
         self.shape = variant._shapes.shape(values, options)
 
-    def _is_for_cpu(self, options: Mapping[str, Any]) -> bool:
-        variant, operands, backend = self.variant, self.operands, options.get("backend")
-        has_cpu = variant._image.library_file is not None
-        if backend not in (None, "cuda") and not (backend == "cpu" and has_cpu):
-            known = '"cuda" and "cpu"' if has_cpu else 'only "cuda"'
-            raise ValueError(f"backend: it has {known}, not {backend!r}")
-        if not has_cpu:
-            if self.ordinal == HOST:
-                raise ValueError(f"device: {NO_CPU_TARGET}")
-            return False
-        on_cpu = placement.is_on_cpu(operands.arrays, any(self.addresses()))
-        if options.get("device") is not None:
-            if on_cpu is False and self.ordinal == HOST:
-                raise TypeError(
-                    "device: the cpu cannot reach the device memory among the arguments, and "
-                    "nothing is copied unasked. Pass host arrays"
-                )
-            on_cpu = self.ordinal == HOST
-        elif on_cpu is None and not operands.chosen_stream:
-            on_cpu = backend == "cpu" or placement.ranked_devices([variant])[:1] == [gpus.CPU]
-        if on_cpu and operands.chosen_stream:
-            raise ValueError("stream: the cpu has no streams, and a launch there ends in the call")
-        return bool(on_cpu)
+    def of(self, variant: Variant) -> Launch:
+        """The same call of another variant, which must have the same signature."""
+        other = object.__new__(Launch)
+        for name in Launch.__slots__:
+            setattr(other, name, getattr(self, name))
+        other.variant, other.shape = variant, variant._shapes.shape(self.values, self.options)
+        return other
 
     def addresses(self) -> list[int]:
         """Those that were passed in place of arrays."""
-        direct = (self._values[at] for at in self.variant.signature.pointers)
+        direct = (self.values[at] for at in self.variant.signature.pointers)
         return [a for a in (*direct, *self.operands.addresses) if type(a) is int and a]
 
+    def device(self) -> Device | None:
+        """None if it has no grid, or if there is only a dry run's imagined one."""
+        found: list[Device] = [gpus.CPU] if self.ordinal == HOST else []
+        if not found and not placement.is_imagined():
+            self.in_context(lambda context: found.append(context.device))
+        return found[0] if found else None
+
     def run(self, frame: Frame, *, check_only: bool = False) -> bool:
-        """Launch from `frame`. False if that was left as it was: on the CPU, or with no grid."""
+        """Launch from `frame`. False if that was left as it was, since no GPU had work to do."""
+        if self.stand_in and not state.launches_are_skipped():
+            raise TypeError(f"{self.stand_in}: it stood in for a device array in a dry run")
         if self.ordinal == HOST:
             self._run_on_cpu(check_only)
-            return False
-        return self.in_context(self._run_in, frame, check_only)
+        elif dry_runs and placement.is_imagined():
+            self._imagine(check_only)
+        else:
+            return self.in_context(self._run_in, frame, check_only)
+        return False
 
     def in_context(self, step: Callable[..., None], *arguments: object) -> bool:
         """Call `step` with the launch's context made current, unless the grid is empty."""
@@ -119,7 +118,7 @@ class Launch:
         function.admit(self.shape)
         stream = operands.stream(ordinal)
         frame.configure(function, self.shape, stream)
-        frame.values[:] = self._packed
+        frame.values[:] = self.packed
         if check_only or (dry_runs and self._is_skipped(ordinal, stream)):
             return
         others = operands.streams_to_order(stream, ordinal)
@@ -143,9 +142,20 @@ class Launch:
         if check_only or (dry_runs and self._is_skipped(HOST, 0)):
             return
         afterwards = self._announce(HOST, 0) if recorders else ()
-        library.run(variant.symbol, self.shape, self._packed, variant.name)
+        library.run(variant.symbol, self.shape, self.packed, variant.name)
         for callback in afterwards:
             callback()
+
+    def _imagine(self, check_only: bool) -> None:
+        x, y, z = self.shape.block
+        most = self.variant.metadata.get("max_threads") or MAX_THREADS
+        if x * y * z > most:
+            raise ValueError(
+                f"block: {x * y * z} threads is more than the {most} that this kernel's "
+                "__launch_bounds__ allow"
+            )
+        if not check_only and 0 not in self.shape.grid:
+            self._announce(None, self.operands.chosen_stream or 0, skipped=True)
 
     def _is_skipped(self, ordinal: int, stream: int) -> bool:
         skipped = state.launches_are_skipped()
@@ -154,7 +164,7 @@ class Launch:
         return skipped
 
     def _announce(
-        self, ordinal: int, stream: int, skipped: bool = False
+        self, ordinal: int | None, stream: int, skipped: bool = False
     ) -> list[Callable[[], None]]:
         return state.announce(
             **{name: getattr(self.shape, name) for name in Shape.__slots__},

@@ -6,11 +6,11 @@ import sys
 from ctypes import addressof, byref, c_char, c_int
 
 from . import contexts, driver, dtypes, gpus, transfers
-from .arrays import ArrayView, BufferView
+from .arrays import ArrayView, BufferView, checked_shape
 from .errors import Error
 from .gpus import HOST
 from .package import own_package
-from .placement import default_place
+from .placement import default_place, is_imagined
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,11 +43,8 @@ class Buffer:
     def __init__(
         self, shape: int | Sequence[int], dtype: object = "uint8", *, device: object = None
     ) -> None:
-        extents: Any = shape if hasattr(shape, "__iter__") else [shape]
-        if not all(hasattr(extent, "__index__") and extent >= 0 for extent in extents):
-            raise ValueError(f"shape: expected whole numbers that are not negative, not {shape!r}")
-        self.shape = tuple(map(int, extents))
-        self.dtype, self._typestr = _element_type(dtype)
+        self.shape = checked_shape(shape)
+        self.dtype, self._typestr = dtypes.element_type(dtype)
         self._numpy_dtype = dtype if hasattr(dtype, "byteswap") or hasattr(dtype, "kind") else None
         self.itemsize = int(self._typestr[2:])
         self.size = 1
@@ -57,7 +54,7 @@ class Buffer:
         if self.nbytes >> 63:
             raise OverflowError(f"shape: {self.nbytes} bytes is more than can be addressed")
         package = own_package()
-        place = default_place(package.targets if package else (), device)
+        place = HOST if is_imagined() else default_place(package.targets if package else (), device)
         if place == HOST:
             self.device: gpus.Device = gpus.CPU
             self._memory, self._address = _host_memory(self.nbytes)
@@ -92,7 +89,7 @@ class Buffer:
     def write(self, array: Any) -> None:
         """Copy in a host array of the same shape and type."""
         shape, dtype, data = _read_host_array(array)
-        given = _element_type(dtype)[0]
+        given = dtypes.element_type(dtype)[0]
         if (shape, given) != (self.shape, self.dtype):
             raise ValueError(
                 f"array: expected {self.dtype} of shape {self.shape}, not {given} of shape {shape}"
@@ -186,19 +183,6 @@ def _free(address: int) -> None:
         driver.call("cuMemFree_v2", address)
     finally:
         driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))
-
-
-def _element_type(dtype: Any) -> tuple[str, str]:
-    """The name and typestr for a name, a NumPy dtype or a NumPy scalar type."""
-    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    if name in dtypes.TYPESTRS:
-        return name, dtypes.TYPESTRS[name]
-    if name in dtypes.NARROW_FLOATS:
-        return name, f"<V{dtypes.NARROW_FLOATS[name]}"
-    if getattr(dtype, "names", None) and not dtype.hasobject:
-        return f"V{dtype.itemsize}", f"|V{dtype.itemsize}"
-    known = ", ".join([*dtypes.TYPESTRS, *dtypes.NARROW_FLOATS])
-    raise TypeError(f"dtype: expected a structured type or one of {known}; not {name}")
 
 
 def _read_host_array(array: Any) -> tuple[tuple[int, ...], object, bytes]:

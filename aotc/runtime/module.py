@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
     from typing import Any
 
-    from .hints import Self
+    from . import hints
     from .kernel import Kernel
     from .package import Package
     from .variables import Variables
@@ -37,7 +37,7 @@ class Module:
         """Load all its kernels that the device can run, so that no launch has to."""
         preload_those_that_fit(list(self), device)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> hints.Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

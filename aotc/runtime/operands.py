@@ -6,6 +6,7 @@ from . import arrays, streams
 from .arrays import ArrayView, HostView, host_array_error
 from .errors import ARGUMENT_ERRORS, rephrase
 from .gpus import ANY_GPU, HOST
+from .state import dry_runs, launches_are_skipped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,10 +19,19 @@ if TYPE_CHECKING:
 class Operands:
     """Collects arrays as a launch's arguments are converted, and keeps them alive."""
 
-    __slots__ = ("addresses", "arrays", "chosen_stream", "name", "stream_owner", "takes_host")
+    __slots__ = (
+        "addresses",
+        "arrays",
+        "chosen_stream",
+        "is_dry",
+        "name",
+        "stream_owner",
+        "takes_host",
+    )
 
     def __init__(self, stream: object = None, takes_host: bool = False) -> None:
-        self.takes_host = takes_host  # whether there is anything to run host arrays on
+        self.is_dry = bool(dry_runs) and launches_are_skipped()
+        self.takes_host = takes_host or self.is_dry  # to run on the CPU, or as stand-ins
         self.stream_owner = stream
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []
@@ -30,6 +40,8 @@ class Operands:
 
     def resolve(self, value: Any) -> ArrayView | int:
         """A pointer's argument as a view or as an address, neither of them checked yet."""
+        if self.is_dry and arrays.is_stand_in(value):
+            return arrays.StandInView(value)
         reader = _readers.get(type(value))
         if reader is None:
             reader = _readers[type(value)] = _reader_for(type(value))
@@ -37,6 +49,23 @@ class Operands:
         if type(view) is HostView and not self.takes_host and view.place() == HOST:
             raise host_array_error(view)  # the first thing to say, whatever else is wrong
         return view
+
+    def is_array(self, value: Any) -> bool:
+        return (
+            _is_array_class(type(value))
+            or hasattr(value, "__cuda_array_interface__")
+            or (self.is_dry and arrays.is_stand_in(value))
+        )
+
+    def set_aside_stand_ins(self, *, has_cpu: bool) -> str:
+        """Leaves only the arrays that a launch could be made on. Returns a name of the others."""
+        imagined = [pair for pair in self.arrays if type(pair[1]) is arrays.StandInView]
+        hosted = [pair for pair in self.arrays if pair[1].is_hosted() and pair[1].place() == HOST]
+        real = [pair for pair in self.arrays if pair not in imagined and pair not in hosted]
+        if not imagined and not any(view.size for _, view in real) and has_cpu:
+            return ""
+        self.arrays = real
+        return next((name for name, _ in imagined + hosted), "")
 
     def ordinal(self, demanded: int | None, current: int | None) -> int | None:
         """The GPU that the arrays must be used on, or None if they would suit any."""

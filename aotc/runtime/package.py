@@ -33,17 +33,23 @@ class Package:
         ptx: str,
         targets: str,
         kernels: dict[str, str],
+        pruned: tuple[str, ...] = (),
     ) -> None:
         self.name = name
         self.toolkit = toolkit
         self.ptx = ptx
         self.targets = tuple(targets.split())  # of all its kernels together
         self.kernel_modules = kernels
+        self.pruned = pruned
         self._module: Any = sys.modules[name]
         self._record_file = record
         self._metadata: dict[str, dict[str, Any]] | None = None
 
-    def kernel(self, name: str) -> Kernel | Module:
+    def kernel(self, name: str) -> Any:
+        if name in self.pruned:
+            from .pruned import Pruned
+
+            return Pruned(name)
         if name not in self.kernel_modules:
             raise AttributeError(
                 f"{self.name} has no kernel {name!r}; it has {', '.join(self.kernel_modules)}"
@@ -61,7 +67,7 @@ class Package:
         return sys.modules[module].kernel
 
     def names(self) -> list[str]:
-        return sorted({*vars(self._module), *self.kernel_modules})
+        return sorted({*vars(self._module), *self.kernel_modules, *self.pruned})
 
     def path(self, file: str) -> str:
         return os.path.join(os.path.dirname(self._module.__file__), *file.split("/"))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from . import compatibility, contexts, gpus
+from . import compatibility, contexts, gpus, state
 from .errors import NoImageError
 from .gpus import CPU, HOST
+from .images import NO_CPU_TARGET
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +13,13 @@ if TYPE_CHECKING:
 
     from .arrays import ArrayView
     from .gpus import Device
+    from .launch import Launch
     from .variant import Variant
+
+
+def is_imagined() -> bool:
+    """Whether this is a dry run on a machine with no GPU, where nothing can be loaded."""
+    return state.launches_are_skipped() and not gpus.usable_gpus()
 
 
 def default_place(targets: Sequence[str], device: object) -> int | None:
@@ -50,6 +57,39 @@ def nowhere(name: str, targets: Iterable[str]) -> Exception:
         f"{name} cannot run here: it was built for {', '.join(targets)}, and this machine has "
         f"{found}. Add a target that fits, or cpu, to `targets` in kernels.toml and rebuild."
     )
+
+
+def place_of_launch(launch: Launch) -> int | None:
+    """HOST, the GPU that was asked for, or None to leave it to the arrays and the context."""
+    variant, operands, options = launch.variant, launch.operands, launch.options
+    backend, device = options.get("backend"), options.get("device")
+    has_cpu = variant._image.library_file is not None
+    if backend not in (None, "cuda") and not (backend == "cpu" and has_cpu):
+        known = '"cuda" and "cpu"' if has_cpu else 'only "cuda"'
+        raise ValueError(f"backend: it has {known}, not {backend!r}")
+    if operands.is_dry and str(device) != "cpu":
+        is_for_gpu = device is not None or operands.chosen_stream or launch.addresses()
+        launch.stand_in = operands.set_aside_stand_ins(has_cpu=has_cpu and not is_for_gpu)
+        if device is not None and is_imagined():
+            return None
+    place = gpus.place_of_device(device)
+    if place == HOST and not has_cpu:
+        raise ValueError(f"device: {NO_CPU_TARGET}")
+    if not has_cpu or launch.stand_in:
+        return place
+    on_cpu = is_on_cpu(operands.arrays, bool(launch.addresses()))
+    if device is not None:
+        if on_cpu is False and place == HOST:
+            raise TypeError(
+                "device: the cpu cannot reach the device memory among the arguments, and "
+                "nothing is copied unasked. Pass host arrays"
+            )
+        on_cpu = place == HOST
+    elif on_cpu is None and not operands.chosen_stream:
+        on_cpu = backend == "cpu" or ranked_devices([variant])[:1] == [CPU]
+    if on_cpu and operands.chosen_stream:
+        raise ValueError("stream: the cpu has no streams, and a launch there ends in the call")
+    return HOST if on_cpu else place
 
 
 def is_on_cpu(arrays: Sequence[tuple[str, ArrayView]], has_addresses: bool) -> bool | None:

@@ -22,7 +22,8 @@ class Pointer(CType):
     """A pointer to items of `item_size` bytes, held by an array of one of the `elements` types.
 
     With no `elements`, as for `void*`, any array will do. `alignment` is given where the items
-    need more than their scalars do, as `float4` does.
+    need more than their scalars do, as `float4` does. `indirect` items hold pointers that
+    can be written through.
     """
 
     size, format = 8, "Q"
@@ -34,12 +35,14 @@ class Pointer(CType):
         item_size: int = 0,
         alignment: int = 1,
         strided: bool = False,
+        indirect: bool = False,
     ) -> None:
         self.elements = elements
         self.const = const
         self.item_size = item_size
         self.alignment = alignment
         self.strided = strided
+        self.indirect = indirect
         self.plain = int if alignment == 1 else None
 
     def takes(self, dtype: str) -> bool:

@@ -14,8 +14,8 @@ from .events import Event
 from .state import recorders
 
 if TYPE_CHECKING:
+    from . import hints
     from .contexts import Context
-    from .hints import Self
 
 # Beyond so many, those that have finished are read, to give their events back.
 _MOST_PENDING = 256
@@ -57,7 +57,7 @@ class Profile:
         self._origins: dict[Context, tuple[Event, float]] = {}
         self._opened = time.perf_counter()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> hints.Self:
         recorders.append(self._record)
         return self
 

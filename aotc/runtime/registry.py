@@ -30,6 +30,7 @@ class Registry(Mapping[str, Any]):
         # A kernel's Python is imported only when it is asked for.
         self._tables: dict[str, tuple[Package, str]] = {}
         self._operations: dict[str, list[Operation]] = {}
+        self._packages: list[tuple[str, Package]] = []  # each after its prefix
         if own is not None:
             self._add_package(own, "")
 
@@ -66,6 +67,14 @@ class Registry(Mapping[str, Any]):
         members = [each for each in found._files if member in ("", each)]
         return {f"{table}.{each}": getattr(found, each) for each in members}
 
+    def _pruned(self, name: str) -> Any:
+        """What is left of it, if it was pruned whole."""
+        for prefix, package in self._packages:
+            own = name.removeprefix(prefix).partition(".")[0]
+            if name.startswith(prefix) and own in package.pruned:
+                return package.kernel(own)
+        return None
+
     def _add_package(self, package: Package, prefix: str) -> None:
         tables = {prefix + name: (package, name) for name in package.kernel_modules}
         taken = [name for name, table in tables.items() if self._tables.get(name, table) != table]
@@ -75,6 +84,7 @@ class Registry(Mapping[str, Any]):
                 f'Pass a prefix, as in register({package.name}, prefix="{package.name}.")'
             )
         self._tables |= tables
+        self._packages.append((prefix, package))
 
     def _add_operation(self, operation: Operation) -> None:
         others = self.operations(operation.name)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .signature import Signature
 
     # A variant's param values, symbol, image number, signature number and required block.
+    # One that was pruned has no symbol, and the number of the reason in place of its image's.
     Row = tuple[tuple[Any, ...], str, int, int, "tuple[int, int, int] | None"]
 
 _MOST_LISTED = 12
@@ -34,6 +35,11 @@ class Table:
         self.tune = tune
         self.signatures = signatures
         self.rows = rows
+
+    @property
+    def built(self) -> list[Row]:
+        """A pruned variant keeps its row, so that no call's choice changes."""
+        return [row for row in self.rows if row[1]]
 
     def matching(self, given: Sequence[Any]) -> Sequence[Row]:
         """The variants that agree with `given`, which has None for a param that was left out."""
@@ -115,7 +121,7 @@ class Table:
         if not shown:
             return ""
         built = _unique(
-            " ".join(f"{self.params[at]}={row[0][at]}" for at in shown) for row in self.rows
+            " ".join(f"{self.params[at]}={row[0][at]}" for at in shown) for row in self.built
         )
         return f" The variants that were built: {_listed(built)}"
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import gpus, placement
+from .arrays import StandInView
 from .errors import ARGUMENT_ERRORS, rephrase
 from .frame import Frame
 from .gpus import ANY_GPU, CPU, HOST
 from .kernel import Kernel
-from .operands import Operands, is_array
+from .operands import Operands
 from .operations import Operation
 from .options import BUILT_IN_BACKENDS
 from .package import preload_those_that_fit
+from .pruned import Pruned
 from .registry import kernels, runtime_of
+from .state import launches_are_skipped, tuners
 
 if TYPE_CHECKING:
+    from .choices import Choice
     from .gpus import Device
     from .handles import Handle
     from .launch import Launch
@@ -43,8 +47,19 @@ def execute(name: str | Handle, /, *arguments: Any, **named: Any) -> Any:
         return runtime_of(call.server).execute(call.server, *arguments, **call.named)
     if isinstance(call.server, Operation):
         return call.server(*arguments, **call.named)
-    run(prepare(call, arguments))
+    run(*prepare(call, arguments))
     return None
+
+
+def choice(name: str | Handle, /, *arguments: Any, **named: Any) -> Choice:
+    """The variant that such a call of the kernel would get, and why. Nothing is run or tuned."""
+    kernel, params, _ = _look_up(name)
+    if kernel is None:
+        raise ValueError(f"{name} has only operations, and so no variants to choose from")
+    if not isinstance(kernel, Kernel):
+        theirs: Choice = runtime_of(kernel).choice(kernel, *arguments, **params, **named)
+        return theirs
+    return kernel._choice(*prepare(Call(kernel, params | named), arguments), may_tune=False)
 
 
 def supported_devices(name: str | Handle, /) -> list[Device]:
@@ -72,7 +87,7 @@ def preload(name: str | None = None, /, *, device: object = None) -> None:
 
     Call it before capturing a CUDA graph. `device` defaults to the current GPU, and may be "all".
     """
-    if str(device) != "all":
+    if str(device) != "all" and not placement.is_imagined():
         gpus.place_of_device(device)
     chosen = _named(name)
     if chosen:
@@ -106,7 +121,12 @@ def route(name: str | Handle, arguments: tuple[Any, ...], named: dict[str, Any])
             for operation in fitting:
                 if operation.backend == backend:
                     return Call(operation, named, place)
-            if fitting and not any(_is_at(each, place) for each in _devices_of(kernel, params)):
+            # What a dry run lacks, the real one may have.
+            is_unknown = (
+                kernel and launches_are_skipped() and (place == HOST or placement.is_imagined())
+            )
+            devices = _devices_of(kernel, params)
+            if fitting and not is_unknown and not any(_is_at(each, place) for each in devices):
                 return Call(fitting[0], named, place)
             if kernel is None:
                 side = "host" if place == HOST else "device"
@@ -118,20 +138,23 @@ def route(name: str | Handle, arguments: tuple[Any, ...], named: dict[str, Any])
     return Call(kernel, named, place)
 
 
-def prepare(call: Call, arguments: tuple[Any, ...]) -> Launch:
-    """Where nothing in the call ties it to one GPU, it goes to the best."""
-    launch: Launch = call.server._prepare(arguments, call.named)
+def prepare(call: Call, arguments: tuple[Any, ...]) -> tuple[Launch, tuple[Any, ...]]:
+    """With the params that were given. Where nothing ties it to one GPU, it goes to the best."""
+    launch, given = call.server._prepare(arguments, call.named)
     operands = launch.operands
     if launch.ordinal is None and not operands.chosen_stream and not launch.addresses():
         devices = gpus.usable_gpus()
         if len(devices) > 1 and all(view.is_portable() for _, view in operands.arrays):
             ranked = (gpu for gpu in placement.ranked_devices([launch.variant]) if gpu != CPU)
             launch.ordinal = next((gpu.ordinal for gpu in ranked), None)
-    return launch
+    return launch, given
 
 
-def run(launch: Launch, *, check_only: bool = False) -> None:
+def run(launch: Launch, given: tuple[Any, ...], *, check_only: bool = False) -> None:
+    kernel = launch.variant.kernel
     try:
+        if kernel._timings or tuners:
+            launch = launch.of(kernel._choice(launch, given, may_tune=not check_only).variant)
         launch.run(Frame(launch.variant.signature), check_only=check_only)
     except ARGUMENT_ERRORS as error:
         raise rephrase(error, launch.variant.name) from None
@@ -142,8 +165,12 @@ def _look_up(name: Any) -> tuple[Any, dict[str, Any], list[Operation]]:
     if isinstance(name, str):
         kernel, operations = kernels._kernels(name).get(name), kernels.operations(name)
         if kernel is None and not operations:
+            if pruned := kernels._pruned(name):
+                pruned()
             raise _unknown(name)
         return kernel, {}, operations
+    if isinstance(name, Pruned):
+        name()
     if isinstance(name, Operation):
         return None, {}, [name]
     kernel, params = (name.kernel, name._params) if hasattr(name, "_params") else (name, {})
@@ -157,7 +184,7 @@ def _look_up(name: Any) -> tuple[Any, dict[str, Any], list[Operation]]:
 def _named(name: str | None) -> list[Kernel]:
     tables = list(kernels._tables) if name is None else [name]
     found = [kernel for table in tables for kernel in kernels._kernels(table).values()]
-    if name is not None and not found and not kernels.operations(name):
+    if name is not None and not (found or kernels.operations(name) or kernels._pruned(name)):
         raise _unknown(name)
     return found
 
@@ -183,14 +210,16 @@ def _place_of(arguments: tuple[Any, ...], named: dict[str, Any]) -> int | None:
     views: list[Any] = [
         operands.resolve(value)
         for value in (*arguments, *named.values())
-        if is_array(value) or hasattr(value, "__cuda_array_interface__")
+        if operands.is_array(value)
     ]
+    if operands.is_dry and any(type(view) is StandInView for view in views):
+        return ANY_GPU
     views = [view for view in views if 0 not in view.shape] or views
     # Beside device arrays, a host array may be the values of a vector.
     on_gpus = [v for v in views if not v.is_hosted() or (v.size and v.place() != HOST)]
     fixed = (view.place() for view in on_gpus if not view.is_portable())
     place = next(fixed, ANY_GPU) if on_gpus else HOST if views else None
-    if named.get("device") is None:
+    if named.get("device") is None or placement.is_imagined():
         return place
     demanded = gpus.place_of_device(named["device"])
     demanded = ANY_GPU if demanded is None else demanded

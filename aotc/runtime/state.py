@@ -42,6 +42,12 @@ real_runs: _thread._local = slot("real_runs", _thread._local())
 # Each is called with a description of every launch, to which later releases may add keys.
 recorders: list[Callable[[dict[str, object]], None]] = slot("recorders", [])
 
+# One dict of settings for each open `autotune`. The last holds, for every thread.
+tuners: list[dict[str, Any]] = slot("tuners", [])
+
+# Each is called with a variant that is bound or handed out, and so needed without being launched.
+watchers: list[Callable[[Any], None]] = slot("watchers", [])
+
 
 class RealRun:
     """Inside `with`, this thread's launches are made, even in a dry run."""

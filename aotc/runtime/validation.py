@@ -41,7 +41,7 @@ def validate(name: str | Handle, /, *arguments: Any, **named: Any) -> list[str]:
         return list(runtime_of(call.server).validate(call.server, *arguments, **call.named))
     if isinstance(call.server, Operation):
         return _of_operation(call.server, arguments, call.named)
-    problems.attempt(lambda: service.run(service.prepare(call, arguments), check_only=True))
+    problems.attempt(lambda: service.run(*service.prepare(call, arguments), check_only=True))
     return list(problems and (_of_kernel(call.server, arguments, call.named) or problems))
 
 
@@ -73,7 +73,9 @@ def _of_kernel(kernel: Kernel, arguments: tuple[Any, ...], named: dict[str, Any]
         given[at] = named.get(param)
         if problems.attempt(table.matching, given) is None:
             given[at] = None
-    rows = table.matching(given)
+    rows = [row for row in table.matching(given) if row[1]]
+    if not rows:
+        return []
     options = {name: value for name, value in named.items() if name in LAUNCH_OPTIONS}
     keywords = {n: v for n, v in named.items() if n not in options and n not in table.params}
     candidates = []

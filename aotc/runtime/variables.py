@@ -34,7 +34,8 @@ class Variables:
         self._owner = owner
         self._variants = variants
         self._device = device
-        gpus.place_of_device(device)
+        if not placement.is_imagined():
+            gpus.place_of_device(device)
 
     def on(self, device: object) -> Variables:
         """The same variables on one device."""
@@ -76,6 +77,8 @@ class Variables:
             encoded = {kind: kind.encode(value, operands) for kind in kinds}
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, f"{self._owner}: {name}") from None
+        if not has_cpu and placement.is_imagined():
+            return
         places = {self._place(copies)}
         if has_cpu:
             on_cpu = placement.is_on_cpu(operands.arrays, any(operands.addresses))
@@ -93,7 +96,8 @@ class Variables:
                     _pointed_to[image, symbol, ordinal] = operands
 
     def _place(self, copies: Sequence[tuple[Image, str, CType]]) -> int | None:
-        return placement.default_place(copies[0][0].all_targets, self._device)
+        device = None if placement.is_imagined() else self._device
+        return placement.default_place(copies[0][0].all_targets, device)
 
     def _copies(self, name: str) -> list[tuple[Image, str, CType]]:
         """Each image has its own copy of a variable."""

@@ -15,7 +15,7 @@ from .launch import Launch, launch_failure
 from .operands import Operands
 from .options import spelled_out
 from .shapes import dim3
-from .state import dry_runs, recorders
+from .state import dry_runs, recorders, watchers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class Variant(Handle):
 
     _formulas: tuple[Formula, ...] = ()
     _cooperative = False
+    _tune_key: Formula | None = None
 
     def __init__(
         self,
@@ -98,11 +99,18 @@ class Variant(Handle):
 
     def handle(self, *, device: object = None) -> int:
         """The CUfunction, in the context that a launch on `device` would use."""
+        for watcher in watchers:
+            watcher(self)
+        return self._handle(device)
+
+    def _handle(self, device: object) -> int:
         with contexts.Entered(gpus.ordinal_of(device)) as context:
             return self._function(context).handle
 
     def preload(self, *, device: object = None) -> None:
         """Load it now, so that no launch has to. `device="all"` is every one that can run it."""
+        if placement.is_imagined():
+            return
         if str(device) == "all":
             devices = placement.ranked_devices([self])
             if not devices:
@@ -112,7 +120,7 @@ class Variant(Handle):
         elif placement.default_place(self._image.all_targets, device) == HOST:
             self._image.library(self.name, self.symbol).prepare(self.symbol, self.name)
         else:
-            self.handle(device=device)
+            self._handle(device)
 
     def _close(self) -> None:
         self._functions.clear()

@@ -98,6 +98,13 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
   });
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  API({
+    check_stream(stream, current_context());
+    memcpy(bytes_at(to, size), bytes_at(from, size), size);
+  });
+}
+
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   if (idle) return *(int*)value = 0, CUDA_SUCCESS;
   // Asking about host memory breaks no rule, so the answer is kept out of the record.

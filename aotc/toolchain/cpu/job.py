@@ -40,7 +40,7 @@ def _merged(sources: Sequence[Source], library: bytes) -> Compiled:
     variables = [v for result in results if result.interface for v in result.interface.variables]
     return Compiled(
         cubin=library,
-        ptx="",
+        ptx="\n".join(result.ptx for result in results),  # which stands for the code in tuning
         entries=results[0].entries,
         variable_sizes={k: v for result in results for k, v in result.variable_sizes.items()},
         interface=replace(results[0].interface, variables=tuple(variables)),

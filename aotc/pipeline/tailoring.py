@@ -1,0 +1,209 @@
+"""Fitting a package to its use: leaving out what was never traced, and baking in what won."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from aotc.codegen.model import BuiltVariant, PrunedVariant, Tailoring
+from aotc.errors import InputError
+from aotc.manifest.files import decode, read_bytes
+from aotc.manifest.model import Kernel, Manifest
+from aotc.manifest.variants import Variant
+from aotc.pipeline.events import Message
+from aotc.pipeline.traces import Params, Usage
+from aotc.runtime import results
+from aotc.runtime.pruned import SLOWER, UNTRACED
+from aotc.runtime.selection import Table
+from aotc.runtime.variant import variant_name
+from aotc.toolchain.inputs import digest
+from aotc.wording import abridged, counted, shown
+
+Result = dict[str, Any]
+
+_TRACE_AGAIN = "Trace the program again, with a full build."
+
+
+def results_file(manifest: Path) -> Path:
+    return manifest.with_name(f"{manifest.stem}.tuning.json")
+
+
+def read_results(path: Path) -> tuple[list[Result], str | None]:
+    """With the file's hash, or None if there is no file."""
+    if not path.exists():
+        return [], None
+    data = read_bytes(path, shown(path))
+    try:
+        return results.merged(results.parse(decode(data, shown(path)))), digest(data)
+    except ValueError as error:
+        remedy = "Mend it; or move it aside, and run `aotc tune` again."
+        raise InputError(shown(path), str(error), remedy) from None
+
+
+class Tailor:
+    def __init__(self, manifest: Manifest, usage: Usage | None) -> None:
+        self._manifest = manifest
+        self._usage = usage
+        file = results_file(Path(manifest.file))
+        self._file = str(file)
+        self._results, state = read_results(manifest.root / file)
+        self.inputs = {self._file: state}
+        self._losers: set[tuple[str, Params]] = set()
+        self._wanted: dict[str, set[Params]] = {}  # by kernel, the values of its untuned params
+
+    def keeps(self, variant: Variant) -> bool:
+        return self._is_traced(variant) and _key(variant) not in self._losers
+
+    def drop_losers(self, variants: Sequence[BuiltVariant]) -> bool:
+        """From now on, leave out those that were measured and won nothing. False if none were."""
+        measured = {_key(built.variant) for built, _ in self._valid(variants)}
+        won = set()
+        for contest in self._contests(variants).values():
+            best = min(result["microseconds"] for _, result in contest)
+            won |= {_key(built.variant) for built, r in contest if r["microseconds"] == best}
+        # A call may name its candidate, and where nothing was measured it gets the default.
+        used = self._usage.used.items() if self._usage else ()
+        named = {(name, params) for name, own in used for params in own}
+        losers = measured - won - named - set(map(_key, _defaults(variants)))
+        self._losers = {key for key in losers if key[0] in self._manifest.kernels}  # no module's
+        return bool(self._losers)
+
+    def tailoring(self, variants: Sequence[BuiltVariant], left_out: Sequence[Variant]) -> Tailoring:
+        built: dict[str, list[Variant]] = {}
+        for each in variants:
+            built.setdefault(each.variant.kernel.name.partition(".")[0], []).append(each.variant)
+        pruned: dict[str, list[PrunedVariant]] = {}
+        for name, own in itertools.groupby(left_out, lambda variant: variant.kernel.name):
+            pruned[name] = self._pruned(list(own), built[name]) if name in built else []
+        valid: dict[str, list[Result]] = {}
+        for _, result in self._valid(variants):
+            valid.setdefault(result["kernel"], []).append(result)
+        return Tailoring(pruned, [name for name in pruned if name not in built], valid)
+
+    def messages(self, variants: Sequence[BuiltVariant], every: Sequence[Variant]) -> list[Message]:
+        """`every` has the variants that were left out too."""
+        built = {_key(each.variant): each for each in variants}
+        renewed = {(_key_of(result), result["target"]) for _, result in self._valid(variants)}
+        stale = {
+            result["kernel"]: None
+            for result in self._results
+            if result["target"] in getattr(built.get(_key_of(result)), "code", ())
+            and (_key_of(result), result["target"]) not in renewed
+        }
+        messages = []
+        if stale:
+            text = f"has results for {_listed(stale)} from before an edit, which are not used"
+            messages.append(Message("warning", self._file, None, text, "Run `aotc tune` again."))
+        return messages + (self._of_traces(self._usage, every) if self._usage else [])
+
+    def _of_traces(self, usage: Usage, every: Sequence[Variant]) -> list[Message]:
+        own = [variant for variant in every if not variant.kernel.is_module]
+        have, planned = set(map(_key, own)), {variant.kernel.name for variant in own}
+        gone = [
+            variant_name(name, dict(sorted(params)))
+            for name, used in usage.used.items()
+            for params in used
+            if (name, params) not in have
+            and (name.partition(".")[0] not in self._manifest.kernels or name in planned)
+        ]
+        new = [
+            variant.name
+            for variant in own
+            if _key(variant)[1] not in usage.signatures.get(variant.kernel.name, [_key(variant)[1]])
+        ]
+        texts = [(str(path), f"may lack some variants: {cause}") for path, cause in usage.doubts]
+        if gone:
+            texts.append(
+                (self._manifest.file, f"no longer has {_listed(sorted(gone))}, which was traced")
+            )
+        if new:
+            text = f"has {counted(len(new), 'variant')} that the traced package lacked, all built"
+            texts.append((self._manifest.file, f"{text}: {_listed(new)}"))
+        return [Message("warning", file, None, text, _TRACE_AGAIN) for file, text in texts]
+
+    def _is_traced(self, variant: Variant) -> bool:
+        kernel, usage = variant.kernel, self._usage
+        if usage is None:
+            return True
+        if kernel.is_module:  # whose kernels are compiled together
+            return any(name.startswith(f"{kernel.name}.") for name in usage.used)
+        if kernel.name not in usage.used:
+            return False
+        if kernel.name not in self._wanted:
+            self._wanted[kernel.name] = {_untuned(kernel, used) for used in usage.used[kernel.name]}
+        params = _key(variant)[1]
+        # Without its signature, there is no telling which calls would choose it.
+        is_unknown = params not in usage.signatures.get(kernel.name, ())
+        return is_unknown or _untuned(kernel, params) in self._wanted[kernel.name]
+
+    def _pruned(self, variants: Sequence[Variant], built: Sequence[Variant]) -> list[PrunedVariant]:
+        kernel = variants[0].kernel
+        traced = self._usage.signatures.get(kernel.name, {}) if self._usage else {}
+        siblings = {_untuned(kernel, _key(each)[1]): each.params for each in built}
+        alike = {traced.get(_key(each)[1]): each.params for each in built}
+        pruned = []
+        for variant in variants:
+            params = _key(variant)[1]
+            if self._is_traced(variant):
+                pruned.append(PrunedVariant(variant, SLOWER, siblings[_untuned(kernel, params)]))
+            else:
+                signature = traced[params]
+                pruned.append(PrunedVariant(variant, UNTRACED, alike.get(signature, signature)))
+        return pruned
+
+    def _valid(self, variants: Sequence[BuiltVariant]) -> list[tuple[BuiltVariant, Result]]:
+        built = {_key(each.variant): each for each in variants if each.code}
+        pairs = ((built.get(_key_of(result)), result) for result in self._results)
+        return [
+            (each, result)
+            for each, result in pairs
+            if each
+            and each.code.get(result["target"]) == result["code"]
+            and result["bucket"].keys() == {e.text for e in each.variant.kernel.tune_key}
+        ]
+
+    def _contests(
+        self, variants: Sequence[BuiltVariant]
+    ) -> dict[object, list[tuple[BuiltVariant, Result]]]:
+        contests: dict[object, list[tuple[BuiltVariant, Result]]] = {}
+        for built, result in self._valid(variants):
+            name, params = _key(built.variant)
+            problem = _untuned(built.variant.kernel, params), frozenset(result["bucket"].items())
+            if "fault" not in result:
+                key = name, result["device"], result["target"], problem
+                contests.setdefault(key, []).append((built, result))
+        return contests
+
+
+def _key(variant: Variant) -> tuple[str, Params]:
+    return variant.kernel.name, frozenset(variant.params.items())
+
+
+def _key_of(result: Mapping[str, Any]) -> tuple[str, Params]:
+    return result["kernel"], frozenset(result["variant"].items())
+
+
+def _untuned(kernel: Kernel, params: Params) -> Params:
+    return frozenset(pair for pair in params if pair[0] not in kernel.tune)
+
+
+def _defaults(variants: Sequence[BuiltVariant]) -> list[Variant]:
+    """Of each set of candidates, the one that the runtime takes where nothing was measured."""
+    groups: dict[object, dict[tuple[Any, ...], Variant]] = {}
+    for variant in (built.variant for built in variants if built.code):
+        key = variant.kernel.name, _untuned(variant.kernel, _key(variant)[1])
+        groups.setdefault(key, {})[tuple(variant.params.values())] = variant
+    defaults = []
+    for by_values in groups.values():
+        first = next(iter(by_values.values()))
+        kernel, rows = first.kernel, [(values, "", 0, 0, None) for values in by_values]
+        table = Table(tuple(kernel.params), dict(kernel.defaults), kernel.tune, [], rows)
+        given = [None if name in kernel.tune else value for name, value in first.params.items()]
+        defaults.append(by_values[table.choose(rows, given)[0]])
+    return defaults
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(abridged(list(names)))

@@ -1,0 +1,51 @@
+"""What is left of a kernel, a module or a variant that the build left out."""
+
+from __future__ import annotations
+
+from .errors import PrunedError
+from .handles import Handle
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+UNTRACED, SLOWER = range(2)
+REASONS = (
+    "the trace given to --only-traced never used it. Trace this use too, and rebuild",
+    "it won no tuning, and the build had --drop-losers. Rebuild without that",
+)
+
+
+class Pruned(Handle):
+    """A program may name it, as it did when it was traced. Only running it is an error."""
+
+    def __init__(self, name: str, reason: str = REASONS[UNTRACED]) -> None:
+        self.name = name
+        self._reason = reason
+
+    def _refuse(self, /, *arguments: Any, **named: Any) -> NoReturn:
+        raise PrunedError(f"{self.name} was pruned from this package: {self._reason}.")
+
+    __call__ = __getitem__ = bind = handle = preload = _refuse
+    _bind = _launch = _prepare = _refuse
+
+    def variant(self, /, **params: Any) -> Pruned:
+        return self
+
+    # These two let a write to `globals` pass, since no launch can miss it.
+    def on(self, device: object) -> Pruned:
+        return self
+
+    def __setitem__(self, name: str, value: object) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self if name == "globals" else Pruned(f"{self.name}.{name}", self._reason)
+
+    def _close(self) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return f"<{self.name}, pruned>"

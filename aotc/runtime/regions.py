@@ -1,0 +1,177 @@
+"""The memory that a launch may write: finding it, putting it back, and comparing it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import struct
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import driver, dtypes, gpus, transfers
+from .arrays import ArrayView
+from .operands import Operands
+from .pointers import Pointer
+from .records import Array, Layout, Opaque
+
+if TYPE_CHECKING:
+    from .launch import Launch
+    from .scalars import CType
+
+_CHUNK = 1 << 16
+# For each type of real: its struct code, and how far two right results may differ by default.
+_REALS = {
+    "float16": ("e", 5e-3),
+    "bfloat16": ("f", 3e-2),
+    "float32": ("f", 1e-4),
+    "float64": ("d", 1e-9),
+    "complex64": ("f", 1e-4),
+    "complex128": ("d", 1e-9),
+}
+
+
+class Region(NamedTuple):
+    name: str
+    address: int
+    size: int
+    dtype: str
+
+
+class Unknowable(Exception):
+    """The signature cannot tell what a launch writes."""
+
+
+def written_by(launch: Launch) -> list[Region]:
+    signature = launch.variant.signature
+    named = (launch.options.get("options") or {}).get("writes")
+    regions, doubts = [], []
+    for argument, value in zip(signature, launch.values, strict=True):
+        kind = argument.type
+        if isinstance(kind, Pointer) and value:
+            if not kind.const and isinstance(value, ArrayView):
+                regions.append(_region_of(argument.name, value))
+            elif not kind.const:
+                doubts.append(f"{argument.name} is an address, of memory of unknown size")
+            if kind.indirect:
+                doubts.append(f"{argument.name} points to pointers")
+        elif not isinstance(kind, Pointer) and (
+            _hides_writes(kind) or "Surface" in argument.c_type
+        ):
+            doubts.append(f"{argument.name} may hold pointers")
+    variables = launch.variant._variables.items()
+    doubts += [f"the variable {n} may hold pointers" for n, (_, k) in variables if _hides_writes(k)]
+    if named is None and doubts:
+        raise Unknowable(
+            f'{" and ".join(doubts)}. Pass options={{"writes": [...]}}, with each array, or '
+            "(address, size), that the kernel may write and that is not an array argument"
+        )
+    regions += [_named(launch, at, item) for at, item in enumerate(named or ())]
+    return [region for region in regions if region.size]
+
+
+def _hides_writes(kind: CType) -> bool:
+    if isinstance(kind, Pointer):
+        return not kind.const or kind.indirect
+    if isinstance(kind, Layout):
+        return any(_hides_writes(field.type) for field in kind.fields)
+    if isinstance(kind, Array):
+        return _hides_writes(kind.element)
+    return isinstance(kind, Opaque) and kind.size >= 8
+
+
+def _named(launch: Launch, at: int, item: Any) -> Region:
+    name, on_cpu = f"writes[{at}]", launch.ordinal == gpus.HOST
+    if isinstance(item, tuple) and len(item) in (2, 3) and not on_cpu:
+        address, size, *dtype = item
+        if not all(type(number) is int and number >= 0 for number in (address, size)):
+            raise TypeError(f"options: {name}: expected an address and a size in bytes")
+        return Region(name, address, size, dtypes.element_type(*dtype)[0] if dtype else "uint8")
+    view = Operands(takes_host=on_cpu).resolve(item)
+    if not isinstance(view, ArrayView) or (view.size and (view.place() == gpus.HOST) != on_cpu):
+        raise TypeError(f"options: {name}: expected an array on the launch's device")
+    if not view.writable:
+        raise ValueError(f"options: {name}: the array is read-only")
+    return _region_of(name, view)
+
+
+def _region_of(name: str, view: ArrayView) -> Region:
+    reach = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
+    first, count = sum(min(step, 0) for step in reach), sum(map(abs, reach)) + 1
+    size = count * view.itemsize if view.size else 0
+    return Region(name, view.address + first * view.itemsize, size, view.dtype)
+
+
+class HostCopy:
+    """A region's contents, as they were when this was made."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self._saved = self.read()
+
+    def read(self) -> bytes:
+        """What the region holds now."""
+        return bytes((ctypes.c_char * self.region.size).from_address(self.region.address))
+
+    def restore(self) -> None:
+        ctypes.memmove(self.region.address, self._saved, self.region.size)
+
+    def close(self) -> None:
+        pass
+
+
+class DeviceCopy(HostCopy):
+    """Kept on the GPU, whose context must be current."""
+
+    def __init__(self, region: Region, stream: int) -> None:
+        self.region, self._stream = region, stream
+        self._copy = driver.get_handle("cuMemAlloc_v2", region.size)
+        try:
+            driver.call("cuMemcpyDtoDAsync_v2", self._copy, region.address, region.size, stream)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self) -> bytes:
+        return transfers.download(self.region.address, self.region.size)
+
+    def restore(self) -> None:
+        _, address, size, _ = self.region
+        driver.call("cuMemcpyDtoDAsync_v2", address, self._copy, size, self._stream)
+
+    def close(self) -> None:
+        driver.attempt("cuCtxSynchronize")
+        driver.attempt("cuMemFree_v2", self._copy)
+
+
+def difference(
+    region: Region, expected: bytes, found: bytes, rtol: float | None, atol: float | None
+) -> str:
+    """The first that is beyond the tolerance, or nothing. All but reals must be equal."""
+    if expected == found:
+        return ""
+    for start in range(0, region.size, _CHUNK):
+        old, new = expected[start : start + _CHUNK], found[start : start + _CHUNK]
+        if old == new:
+            continue
+        if region.dtype not in _REALS:
+            at = next(at for at, (a, b) in enumerate(zip(old, new, strict=True)) if a != b)
+            return f"{region.name} differs at byte {start + at}"
+        wanted, given = _reals(old, region.dtype), _reals(new, region.dtype)
+        relative = _REALS[region.dtype][1] if rtol is None else rtol
+        # A sum that cancels is only as exact as its terms, for which its neighbours must stand.
+        sizes = sorted(abs(value) for value in wanted if math.isfinite(value)) or [0.0]
+        absolute = relative * sizes[len(sizes) // 2] if atol is None else atol
+        for at, (a, b) in enumerate(zip(wanted, given, strict=True)):
+            is_close = math.isfinite(a) and abs(a - b) <= absolute + relative * abs(a)
+            if not (a == b or is_close or (math.isnan(a) and math.isnan(b))):
+                index = start * len(wanted) // len(old) + at
+                return f"{region.name} has {b:.7g} at {index}, where {a:.7g} was expected"
+    return ""
+
+
+def _reals(data: bytes, dtype: str) -> tuple[float, ...]:
+    if dtype == "bfloat16":  # the upper half of a float32
+        wide = bytearray(2 * len(data))
+        wide[2::4], wide[3::4] = data[::2], data[1::2]
+        data = bytes(wide)
+    code = _REALS[dtype][0]
+    return struct.unpack_from(f"<{len(data) // struct.calcsize(code)}{code}", data)
