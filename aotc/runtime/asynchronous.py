@@ -54,7 +54,10 @@ async def _submitted(queue: object, start: Start) -> Any:
     done: Future[Any] = Future()
 
     def settle(step: Future[Any]) -> None:
-        if error := step.exception():
+        error = step.exception()
+        if isinstance(error, StopIteration):  # which asyncio cannot carry
+            done.set_exception(RuntimeError(f"the operation raised {error!r}"))
+        elif error:
             done.set_exception(error)
         else:
             done.set_result(step.result())

@@ -66,7 +66,9 @@ def place_of_launch(launch: Launch) -> int | None:
     has_cpu = variant._image.library_file is not None
     if backend not in (None, "cuda") and not (backend == "cpu" and has_cpu):
         known = '"cuda" and "cpu"' if has_cpu else 'only "cuda"'
-        raise ValueError(f"backend: it has {known}, not {backend!r}")
+        raise ValueError(
+            f"backend: it has {known}, not {backend!r}. For an operation's, use execute"
+        )
     if operands.is_dry and str(device) != "cpu":
         is_for_gpu = device is not None or operands.chosen_stream or launch.addresses()
         launch.stand_in = operands.set_aside_stand_ins(has_cpu=has_cpu and not is_for_gpu)
@@ -83,6 +85,11 @@ def place_of_launch(launch: Launch) -> int | None:
             raise TypeError(
                 "device: the cpu cannot reach the device memory among the arguments, and "
                 "nothing is copied unasked. Pass host arrays"
+            )
+        if on_cpu and place != HOST:
+            raise TypeError(
+                "device: a GPU cannot reach the host arrays among the arguments, and nothing is "
+                "copied unasked. Copy them with runtime.to_device, or leave device= out"
             )
         on_cpu = place == HOST
     elif on_cpu is None and not operands.chosen_stream:

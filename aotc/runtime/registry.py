@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from types import ModuleType
@@ -40,6 +41,8 @@ class Registry(Mapping[str, Any]):
         return [operation for some in list(lists) for operation in some if not operation.is_closed]
 
     def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str):
+            raise KeyError(name)
         found = self._kernels(name).get(name) or next(iter(self.operations(name)), None)
         if found is None:
             raise KeyError(name)
@@ -133,9 +136,9 @@ def _register_package(module: Any, *, prefix: str = "") -> None:
 
 def _register_callable(
     name: str,
-    function: Callable[..., Any],
+    function: Any = None,
     *,
-    backend: str,
+    backend: Any = None,
     device: str | None = None,
     metadata: Mapping[str, Any] | None = None,
     close: Callable[[], object] | None = None,
@@ -147,10 +150,23 @@ def _register_callable(
     if device not in BUILT_IN_BACKENDS:
         raise ValueError(f'device: expected "cpu", "cuda" or None for both, not {device!r}')
     kernel = kernels._kernels(name).get(name)
-    tuned = kernel._table.tune if kernel else ()
-    operation = Operation(name, function, backend, device, metadata or {}, tuned, close)
+    ignored = _needless_params(kernel, function) if kernel else ()
+    operation = Operation(name, function, backend, device, metadata or {}, ignored, close)
     kernels._add_operation(operation)
     return operation
+
+
+def _needless_params(kernel: Kernel, function: Callable[..., Any]) -> tuple[str, ...]:
+    """Those that are tuned; and those that the arrays' types show, unless it asks for them."""
+    table = kernel._table
+    implied = [name for at, name in enumerate(table.params) if table._shows_in_signature(at)]
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return (*table.tune, *implied)
+    parameters = signature.parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return (*table.tune, *(name for name in implied if not takes_any and name not in parameters))
 
 
 def runtime_of(kernel: Kernel) -> Any:

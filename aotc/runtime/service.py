@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import gpus, placement
 from .arrays import StandInView
-from .errors import ARGUMENT_ERRORS, rephrase
+from .errors import ARGUMENT_ERRORS, NoDeviceError, NoDriverError, NoImageError, rephrase
 from .frame import Frame
 from .gpus import ANY_GPU, CPU, HOST
 from .kernel import Kernel
@@ -15,6 +15,7 @@ from .operations import Operation
 from .options import BUILT_IN_BACKENDS
 from .package import preload_those_that_fit
 from .pruned import Pruned
+from .records import Struct
 from .registry import kernels, runtime_of
 from .state import launches_are_skipped, tuners
 
@@ -82,7 +83,7 @@ def best_device(name: str | Handle, /) -> Device:
     raise placement.nowhere(kernel.name, kernel.variants[0].metadata["targets"])
 
 
-def preload(name: str | None = None, /, *, device: object = None) -> None:
+def preload(name: str | Handle | None = None, /, *, device: object = None) -> None:
     """Load one kernel or module, or all that fit the device, so that no later launch has to.
 
     Call it before capturing a CUDA graph. `device` defaults to the current GPU, and may be "all".
@@ -90,18 +91,22 @@ def preload(name: str | None = None, /, *, device: object = None) -> None:
     if str(device) != "all" and not placement.is_imagined():
         gpus.place_of_device(device)
     chosen = _named(name)
-    if chosen:
-        preload_those_that_fit(chosen, device)
+    try:
+        if chosen:
+            preload_those_that_fit(chosen, device)
+    except (NoImageError, NoDeviceError, NoDriverError):
+        if not _operations_of(name):  # which would serve the calls
+            raise
 
 
-def close(name: str | None = None, /) -> None:
+def close(name: str | Handle | None = None, /) -> None:
     """Unload one kernel or module, or all, and close their operations.
 
     A kernel is loaded again when it is next used.
     """
     for kernel in _named(name):
         kernel._close()
-    for operation in kernels.operations(name):
+    for operation in _operations_of(name):
         operation.close()
 
 
@@ -116,7 +121,7 @@ def route(name: str | Handle, arguments: tuple[Any, ...], named: dict[str, Any])
             choices = ", ".join(map(repr, dict.fromkeys(known[1:])))
             raise ValueError(f"backend: expected one of {choices}, not {backend!r}")
         if operations:
-            place = _place_of(arguments, named)
+            place = _place_of(kernel, arguments, named)
             fitting = [operation for operation in operations if operation.takes(place)]
             for operation in fitting:
                 if operation.backend == backend:
@@ -181,7 +186,17 @@ def _look_up(name: Any) -> tuple[Any, dict[str, Any], list[Operation]]:
     return kernel, dict(params), operations
 
 
-def _named(name: str | None) -> list[Kernel]:
+def _operations_of(name: Any) -> list[Operation]:
+    """Of one name, of a module's kernels, or all."""
+    if not isinstance(name, str):
+        return kernels.operations() if name is None else [name] * isinstance(name, Operation)
+    return [each for each in kernels.operations() if f"{each.name}.".startswith(f"{name}.")]
+
+
+def _named(name: Any) -> list[Any]:
+    if name is not None and not isinstance(name, str):
+        kernel = _look_up(name)[0] if not hasattr(name, "_files") else None
+        return [name] if kernel else [] if isinstance(name, Operation) else list(name)
     tables = list(kernels._tables) if name is None else [name]
     found = [kernel for table in tables for kernel in kernels._kernels(table).values()]
     if name is not None and not (found or kernels.operations(name) or kernels._pruned(name)):
@@ -204,21 +219,23 @@ def _devices_of(kernel: Any, params: dict[str, Any]) -> list[Device]:
     return placement.ranked_devices([kernel.variant(**params)] if params else kernel.variants)
 
 
-def _place_of(arguments: tuple[Any, ...], named: dict[str, Any]) -> int | None:
+def _place_of(kernel: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> int | None:
     """HOST, a GPU's ordinal or ANY_GPU, by `device=` and the arrays; None if they leave it open."""
     operands = Operands(named.get("stream"), takes_host=True)
-    views: list[Any] = [
-        operands.resolve(value)
-        for value in (*arguments, *named.values())
-        if operands.is_array(value)
-    ]
+    views: list[Any] = list(map(operands.resolve, _arrays_in([*arguments, named], operands)))
+    signatures = kernel._table.signatures if kernel else ()
+    has_addresses = any(
+        type(value := arguments[at] if at < len(arguments) else named.get(name)) is int and value
+        for at, name in (signatures[0].pointers.items() if signatures else ())
+        if all(at in signature.pointers for signature in signatures)
+    )
     if operands.is_dry and any(type(view) is StandInView for view in views):
         return ANY_GPU
     views = [view for view in views if 0 not in view.shape] or views
     # Beside device arrays, a host array may be the values of a vector.
     on_gpus = [v for v in views if not v.is_hosted() or (v.size and v.place() != HOST)]
     fixed = (view.place() for view in on_gpus if not view.is_portable())
-    place = next(fixed, ANY_GPU) if on_gpus else HOST if views else None
+    place = next(fixed, ANY_GPU) if on_gpus or has_addresses else HOST if views else None
     if named.get("device") is None or placement.is_imagined():
         return place
     demanded = gpus.place_of_device(named["device"])
@@ -227,6 +244,21 @@ def _place_of(arguments: tuple[Any, ...], named: dict[str, Any]) -> int | None:
         where = "a GPU" if place == ANY_GPU else gpus.device_at(place)
         raise ValueError(f"device: the arrays are on {where}, and nothing is copied unasked")
     return demanded if place in (None, ANY_GPU) else place
+
+
+def _arrays_in(value: Any, operands: Operands) -> list[Any]:
+    """Those inside structs and sequences too."""
+    if operands.is_array(value):
+        return [value]
+    parts = value._fields() if isinstance(value, Struct) else value
+    parts = (
+        parts.values()
+        if isinstance(parts, dict)
+        else parts
+        if isinstance(parts, (list, tuple))
+        else ()
+    )
+    return [array for part in parts for array in _arrays_in(part, operands)]
 
 
 def _is_at(device: Device, place: int | None) -> bool:

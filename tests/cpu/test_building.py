@@ -35,6 +35,11 @@ def result_of_k(project, fresh_import):
             "volatile __shared__ float s[64]; int t = threadIdx.x; s[t] = *x; *x = s[t + 1];",
             "cannot run code that counts on a warp's lanes being in lockstep",
         ),
+        (
+            "volatile __shared__ float s[64];",
+            "for (int t = threadIdx.x, k = *x; k; k /= 2) if (t < k) s[t] += s[t + k];",
+            "cannot run code that counts on a warp's lanes being in lockstep",
+        ),
         ("__global__ void child() {}", "child<<<1, 1>>>();", "cannot run dynamic parallelism"),
     ],
 )
@@ -75,6 +80,30 @@ def test_a_source_as_people_write_them(project, result_of_k):
     )
     project.kernel(source, SHAPE + settings, targets=["sm_86", "sm_90", "CPU"]).build()
     assert result_of_k() == 1000 + 5 + 1 + 255
+
+
+def test_a_source_written_for_nvrtc_alone(project, result_of_k):
+    source = """
+        #define threads 2
+        typedef long long int64_t;
+        constexpr float M_PI = 3;
+        __constant__ float gamma = 10;
+        __device__ float random() { return 100; }
+        struct Cell { float value; __device__ Cell() {} };
+        __global__ void k(float* x) {
+          extern __shared__ Cell cells[];
+          __shared__ alignas(sizeof(float4)) volatile float synced[threads];
+          for (int64_t turn = 0; turn < *x + 3; ++turn) {
+            synced[threadIdx.x] = M_PI + gamma + random();
+            __syncwarp();
+            cells[0].value = synced[0];
+            __syncwarp();
+          }
+          *x = cells[0].value;
+        }
+    """
+    project.kernel(source, f"{SHAPE}shared = 4", targets=["cpu"]).build()
+    assert result_of_k() == 113
 
 
 def test_linked_sources_and_the_cache(project, result_of_k):

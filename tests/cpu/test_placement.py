@@ -35,8 +35,8 @@ def test_nothing_is_copied(p, driver):
         (there.address, host, {}, "y: this is a host array, but an address is in device memory"),
         (there, there, {"device": "cpu"}, "device: the cpu cannot reach the device memory"),
         (there.address, None, {"device": "cpu", "T": "float"}, "device: the cpu cannot reach"),
-        (host, host, {"device": 0}, "x: this ndarray is a host array"),
-        (host, host, {"device": "cuda"}, "x: this ndarray is a host array"),
+        (host, host, {"device": 0}, "device: a GPU cannot reach the host arrays"),
+        (host, host, {"device": "cuda"}, "device: a GPU cannot reach the host arrays"),
     ]:
         with pytest.raises(TypeError, match=message):
             p.axpy(2.0, x, y, 4, **options)

@@ -21,7 +21,7 @@ GPU_TESTS = Path(__file__).parents[1] / "gpu"
 def test_the_gpu_suite_passes_on_the_cpu(examples, tmp_path):
     """The examples against NumPy, and each of CUDA's built-ins."""
     shutil.copytree(examples, tmp_path / examples.name)
-    aotc.build(GPU_TESTS / "kernels", out=tmp_path, kernels="language", targets="cpu")
+    aotc.build(GPU_TESTS / "kernels", out=tmp_path, kernels=["language", "tickets"], targets="cpu")
     files = [GPU_TESTS / "test_examples.py", GPU_TESTS / "test_language.py"]
     settings = {"AOTC_PACKAGES": str(tmp_path), "AOTC_TEST_ON_CPU": "1", "CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run(

@@ -69,6 +69,11 @@ def test_votes(run):
         assert found == [thirds, 2, 2, 255 << lane // 8 * 8, 0, halves, *late]
 
 
+def test_active_lanes(probes):
+    probes.tickets(counters := probes.runtime.to_device(np.zeros(6, "i4")))
+    assert counters.to_numpy().tolist() == [42, 22, 32, 21, 16, sum(range(32, 64))]
+
+
 def test_atomics(run):
     fields = {"u8": "wide", "f8": "precise", "f4": "real", "i4": "sum least most locked lock"}
     fields |= {"u4": "any all odd up down", "f2": "low high"}

@@ -82,6 +82,9 @@ def test_an_operation_runs_off_the_loop(p, driver):
 
     p.runtime.register("where", where, backend="python")
     assert asyncio.run(p.runtime.execute_async("where", np.ones(1))) == (False, None)
+    p.runtime.register("ends", lambda: next(iter(())), backend="python")
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(p.runtime.execute_async("ends"))
     with driver.primary(1):
         context = driver.current_context()
     there = InterfaceArray(driver, device=1)

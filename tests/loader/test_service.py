@@ -107,6 +107,25 @@ def test_an_operation_serves_when_preferred_or_when_nothing_fits(p, driver):
         execute("ampere", 1.0, y, y, 4, device=1)
 
 
+def test_an_operation_for_host_arrays_is_never_given_device_memory(p, driver):
+    def numpy(*arguments):
+        return "by numpy"
+
+    for name in ("axpy", "ampere", "faults.last_of"):
+        p.runtime.register(name, numpy, backend="numpy", device="cpu")
+    assert p.runtime.execute("axpy", 1.0, 256, 256, 4, T="float", backend="numpy") is None
+    assert driver.launch().device == 0
+    with pytest.raises(p.runtime.NoImageError):
+        view = {"data": InterfaceArray(driver), "n": 1}
+        p.runtime.execute("faults.last_of", view, None, backend="numpy")
+    variant = p.axpy.variant(T="float")
+    assert p.runtime.execute(variant, 1.0, ones(), ones(), 4, backend="numpy") == "by numpy"
+    p.runtime.preload("ampere", device="cpu"), p.runtime.preload(variant), p.runtime.close(variant)
+    p.runtime.close("faults")
+    assert [each.name for each in p.runtime.kernels.operations()] == ["axpy", "ampere"]
+    assert 3 not in p.runtime.kernels
+
+
 def test_an_operations_handle(p, driver):
     closed, register = [], p.runtime.register
     settings = {"backend": "numpy", "device": "cpu", "metadata": {"version": 2}}

@@ -17,7 +17,10 @@ _ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 
 def find_host_compiler() -> list[str] | None:
     """The command, which CXX may give as several words."""
-    named = shlex.split(os.environ.get("CXX", ""))
+    try:
+        named = shlex.split(os.environ.get("CXX", ""))
+    except ValueError:  # a quote is left open, so it names no program
+        return None
     for program, *arguments in [named] if named else [["c++"], ["g++"], ["clang++"]]:
         if sys.platform == "linux" and (path := shutil.which(program)):
             return [os.path.abspath(path), *arguments]

@@ -52,24 +52,31 @@ _LACKS = re.compile(r"^'(\w+)' was not declared|^use of undeclared identifier '(
 def build_library(sources: Sequence[Source], capability: int, listings: Listings) -> bytes:
     """Adds to `listings` the headers that each source read."""
     with tempfile.TemporaryDirectory() as scratch:
-        compiler = _Compiler(Path(scratch))
+        is_in_step = any(source.asks_for_active_lanes for source in sources)
+        compiler = _Compiler(Path(scratch), is_in_step)
         inline_ptx: list[tuple[str, int]] = []
         objects = []
         for number, source in enumerate(sources):
-            text = host_text(source, number, capability)
+            text = host_text(source, number, capability, is_in_step)
             preprocessed = compiler.preprocess(source.unit, text, inline_ptx)
             listings[source.unit.source].append(f"{preprocessed.listing}\n{NAME_MAP}")
-            objects.append(compiler.compile(source.unit, preprocessed.text, f"source{number}"))
+            objects.append(compiler.compile(source.unit, preprocessed, f"source{number}"))
         return compiler.link(objects, inline_ptx)
 
 
 class _Compiler:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, is_in_step: bool) -> None:
         command = find_host_compiler()
         if command is None:
             raise Refusal(Diagnostic("error", "there is no host compiler", remedy=MISSING))
         self._command = [*command, *_COMMON]
         self._scratch = scratch
+        is_clang = b"clang" in self._run("--version").stdout
+        # Without this, g++ looks for a function to initialise each `extern __shared__` array.
+        self._for_kernels = [] if is_clang else ["-fno-extern-tls-init"]
+        if is_in_step:  # see scheduler.cpp
+            coverage = "-fsanitize-coverage=trace-pc" + ",no-prune" * is_clang
+            self._for_kernels += ["-O0", "-fno-omit-frame-pointer", coverage]
 
     def preprocess(self, unit: Unit, text: str, inline_ptx: list[tuple[str, int]]) -> Preprocessed:
         path = self._scratch / "source.cpp"
@@ -95,16 +102,18 @@ class _Compiler:
             raise Refusal(*_errors(output.log, unit))
         return results[-1]
 
-    def compile(self, unit: Unit, text: str, name: str) -> str:
-        (self._scratch / f"{name}.ii").write_bytes(encode(text))
-        flags = ["-g", "-O0"] if unit.options.debug else []
-        # From the manifest's folder, where it can quote the line of an error.
-        paths = (f"{self._scratch}/{name}.ii", "-o", f"{self._scratch}/{name}.o")
+    def compile(self, unit: Unit, source: Preprocessed, name: str) -> str:
+        flags = [*_language(unit), *self._for_kernels, *(["-g", "-O0"] * unit.options.debug)]
         flags += [f"-ffile-prefix-map={self._scratch}=.", f"-ffile-prefix-map={os.getcwd()}=."]
-        result = self._run("-c", *_language(unit), *flags, *paths)
-        if result.returncode:
-            raise Refusal(*_errors(_decoded(result.stderr), unit))
-        return f"{name}.o"
+        path, logs = self._scratch / f"{name}.ii", []
+        for text in source.attempts():
+            path.write_bytes(encode(text))
+            # From the manifest's folder, where it can quote the line of an error.
+            result = self._run("-c", *flags, str(path), "-o", str(path.with_suffix(".o")))
+            if not result.returncode:
+                return f"{name}.o"
+            logs.append(_decoded(result.stderr))
+        raise Refusal(*min((_errors(log, unit) for log in logs), key=len))
 
     def link(self, objects: Sequence[str], inline_ptx: Sequence[tuple[str, int]]) -> bytes:
         arrays = {name for file in objects for name in _extern_shared(self._scratch / file)}
@@ -174,7 +183,7 @@ def _extern_shared(path: Path) -> Iterator[str]:
     assert isinstance(table, SymbolTableSection)
     for symbol in table.iter_symbols():
         is_extern = symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["type"] == "STT_TLS"
-        if is_extern and symbol.name not in INDICES:
+        if is_extern and symbol.name not in INDICES and "__aotc" not in symbol.name:
             yield symbol.name
 
 

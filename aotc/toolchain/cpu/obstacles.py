@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Iterator
 
@@ -28,7 +27,11 @@ _GPU_ONLY_HEADERS = {
     "cuRAND": r"curand.*",
 }
 
-_VOLATILE_OR_BARRIER = re.compile(r"\b(?:(ld|st)\.volatile(?!\.global)|bar(?:rier)?\.|shfl\.sync)")
+_STEP = re.compile(
+    r"\b(?P<access>ld|st)\.volatile(?!\.global)|(?P<barrier>\bbar(?:rier)?\.|\bshfl\.sync)"
+    r"|^(?P<label>[$\w]+):|(?P<guard>@!?%\w+\s+)?\b(?:bra(?:\.uni)?\s+(?P<to>[$\w]+)|ret);",
+    re.MULTILINE,
+)
 
 
 def refusal(what: str, file: str = "", line: int | None = None) -> Diagnostic:
@@ -65,5 +68,18 @@ def in_code(source: Source) -> Iterator[Diagnostic]:
 
 
 def _reads_after_writing(ptx: str) -> bool:
-    steps = _VOLATILE_OR_BARRIER.findall(ptx)
-    return ("st", "ld") in itertools.pairwise(steps)
+    """Along any path through one function."""
+    steps = list(_STEP.finditer(ptx))
+    labels = {step["label"]: at for at, step in enumerate(steps) if step["label"]}
+    waiting, seen = [at for at, step in enumerate(steps) if step["access"] == "st"], set()
+    while waiting:
+        at = waiting.pop()
+        if at in seen or at == len(steps) or steps[at]["barrier"]:
+            continue
+        seen.add(at)
+        step = steps[at]
+        if step["access"] == "ld":
+            return True
+        waiting += [labels[step["to"]]] if step["to"] in labels else []
+        waiting += [at + 1] if step["access"] or step["label"] or step["guard"] else []
+    return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from aotc.toolchain.inputs import SYSTEM
 
@@ -28,6 +28,17 @@ _CUDA_ONLY = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _PARENTHESES = re.compile(rf"{_SKIPPED} | [()]", re.VERBOSE | re.MULTILINE)
+_REDECLARED = re.compile(
+    r"\b(?:typedef\b[^;{]*?|using\s)\b(u?int(?:\d+|ptr|max)_t|u(?:char|short|int|long)|s?size_t"
+    r"|ptrdiff_t|(?:float|double|time|key|id|mode|off)_t)\s*[;=]"
+    r"|\b(?!return\b)\w+[\s*&]+(gammaf?|select|s?rand(?:om)?|lerp|r?index|finite|drem|scalb|ffs|div"
+    r"|remove|rename|time|timezone|system|significand|signgam|basename|drand48)\s*[(;=[]"
+)
+# C++ wants it before `extern` and `thread_local`, and CUDA does not mind.
+_LATE_ALIGNAS = re.compile(
+    r"((?:\b(?:extern|static|volatile|thread_local)\s+(?:\#.*\s+)*)+)"
+    r"(alignas\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))"
+)
 _NO_INSTRUCTION = re.compile(r'\s*""\s*[:)]')
 
 
@@ -66,7 +77,27 @@ class Preprocessed:
         self._built_in = {
             n for n in INDICES if not re.search(rf"\b{n}\b(?!\s*\.)|(\.|::|->)\s*{n}\b", own)
         }
-        self.text = "\n".join(self._replaced(text) if is_own else text for is_own, text in texts)
+        self._runs = [(is_own, self._replaced(text) if is_own else text) for is_own, text in texts]
+        self._redeclared = {a or b for a, b in _REDECLARED.findall(re.sub(r"(?m)^#.*", "", own))}
+
+    @property
+    def text(self) -> str:
+        return "\n".join(text for _, text in self._runs)
+
+    def attempts(self) -> Iterator[str]:
+        """If the text fails, that may be for names of the C library's that NVRTC leaves free."""
+        yield self.text
+        if self._redeclared:
+            names = re.compile(
+                rf"{_SKIPPED} | (?<!std::)\b(?P<name>{'|'.join(self._redeclared)})\b",
+                re.VERBOSE | re.MULTILINE,
+            )
+            yield "\n".join(
+                names.sub(lambda match: "__aotc_" * bool(match["name"]) + match[0], text)
+                if is_own
+                else text
+                for is_own, text in self._runs
+            )
 
     @property
     def listing(self) -> str:
@@ -79,6 +110,7 @@ class Preprocessed:
 
     def _replaced(self, text: str) -> str:
         parts, done = [], 0
+        text = _LATE_ALIGNAS.sub(r"\2 \1", text)
         for match in _CUDA_ONLY.finditer(text):
             is_index = match["index"] in self._built_in
             if match.start() < done or not (match["asm"] or match["dropped"] or is_index):

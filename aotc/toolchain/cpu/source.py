@@ -21,6 +21,11 @@ TABLE = "__aotc_table"  # what diagnostics call it
 _NVIDIAS = re.compile(
     r"(?:>|include|cccl)/((?:cuda|thrust|nv)/.*|cuda_(?:fp\d+|bf16)\.h|cuComplex\.h)$"
 )
+# A source that was written for NVRTC alone may declare these for itself.
+_CONSTANTS = (
+    "M_E", "M_LOG2E", "M_LOG10E", "M_LN2", "M_LN10", "M_PI", "M_PI_2", "M_PI_4", "M_1_PI", "M_2_PI",
+    "M_2_SQRTPI", "M_SQRT2", "M_SQRT1_2",
+)  # fmt: skip
 _TURNS_OFF_OPERATORS = re.compile(r"^#define __CUDA_NO_\w+", re.MULTILINE)
 
 
@@ -31,6 +36,10 @@ class Source:
     unit: Unit
     compiled: Compiled
     listing: str
+
+    @property
+    def asks_for_active_lanes(self) -> bool:
+        return "activemask.b32" in self.compiled.ptx
 
     def includes(self) -> Iterator[tuple[str, str]]:
         """Each header of a library that one of the user's files includes, after that file."""
@@ -44,16 +53,18 @@ def _is_a_librarys(name: str) -> bool:
     return is_toolkits(name) or is_in_package(name) or bool(re.search(r"\bcut(e|lass)/", name))
 
 
-def host_text(source: Source, number: int, capability: int) -> str:
+def host_text(source: Source, number: int, capability: int, is_in_step: bool) -> str:
     """Source 0 has the kernels, and the others are linked to it."""
     unit, (major, minor) = source.unit, find_toolkit().version
     found = (_NVIDIAS.search(header) for _, header in source.includes() if is_toolkits(header))
     name = unit.source.replace('"', '\\"')
     lines = [
         *_TURNS_OFF_OPERATORS.findall(unit.text),
+        f"#define __AOTC_IN_STEP {is_in_step:d}",
         "#include <__aotc_cpu/kernel.h>",
         *(f"#include <{header}>" for header in dict.fromkeys(match[1] for match in found if match)),
         "#include <__aotc_cpu/keywords.h>",
+        *(() if "/cmath" in source.listing else map("#undef {}".format, _CONSTANTS)),
         f"#define __CUDA_ARCH__ {capability}0",
         f"#define __CUDACC_VER_MAJOR__ {major}",
         f"#define __CUDACC_VER_MINOR__ {minor}",
@@ -65,8 +76,8 @@ def host_text(source: Source, number: int, capability: int) -> str:
         unit.text,
         "",
         f'#line 1 "{TABLE}"',
-        *_table("Kernel", "aotc_kernels", _kernels(source) if number == 0 else None),
-        *_table("Variable", f"aotc_variables_{number}", _variables(source.compiled)),
+        *_table("kernel", "aotc_kernels", _kernels(source) if number == 0 else None),
+        *_table("variable", f"aotc_variables_{number}", _variables(source.compiled)),
     ]
     return "\n".join(lines) + "\n"
 
@@ -79,7 +90,7 @@ def _pre_included(unit: Unit) -> Iterator[str]:
 
 def _table(kind: str, name: str, rows: Iterator[str] | None) -> list[str]:
     exported = 'extern "C" __attribute__((__visibility__("default")))'
-    return [f"{exported} const __aotc::{kind} {name}[] = {{", *rows, "{}};"] if rows else []
+    return [f"{exported} const __aotc_{kind} {name}[] = {{", *rows, "{}};"] if rows else []
 
 
 def _kernels(source: Source) -> Iterator[str]:
@@ -89,7 +100,7 @@ def _kernels(source: Source) -> Iterator[str]:
         name = entries[at] if entries else kernel_name(function.symbol).expression
         arguments = ", ".join([f"({name})", *map(str, function.parameter_sizes)])
         limits = f"{function.max_threads or MAX_THREADS}, {function.shared}"
-        yield f'{{"{function.symbol}", __aotc::Entry<{arguments}>::threads, {limits}}},'
+        yield f'{{"{function.symbol}", __aotc_threads<{arguments}>, {limits}}},'
 
 
 def _variables(compiled: Compiled) -> Iterator[str]:

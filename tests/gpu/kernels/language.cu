@@ -87,7 +87,7 @@ __global__ void votes(unsigned* out) {
   __syncwarp();
   if (lane >= 20) return;
   out[6] = __ballot_sync(0xfffff, 1);
-  out[7] = __activemask() >> lane & 1;
+  out[7] = __uni_sync(0xfffff, lane > 40);
 }
 
 struct Counters {

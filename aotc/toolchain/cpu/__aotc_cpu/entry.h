@@ -3,6 +3,12 @@
 
 #include "scheduler.h"
 
+#if __AOTC_IN_STEP
+#define __AOTC_INLINING
+#else
+#define __AOTC_INLINING [[gnu::flatten]]
+#endif
+
 namespace __aotc {
 
 // A copy of an argument's bytes, whatever constructors its type has.
@@ -20,7 +26,7 @@ struct Slot<T&> : Slot<T*> {
 };
 
 template <auto kernel, class... Slots>
-[[noreturn, gnu::flatten]] void run_threads(Slots... slots) {
+[[noreturn]] __AOTC_INLINING void run_threads(Slots... slots) {
   // The kernel's own calls of these then reuse the results.
   asm volatile("" : : "r"(threadIdx_().x), "r"(blockIdx_().x), "r"(blockDim_().x), "r"(gridDim_().x));
   const dim3 extent = blockDim_();
@@ -29,7 +35,9 @@ template <auto kernel, class... Slots>
     for (; next.y < extent.y; ++next.y, next.x = 0)
       for (threadIdx_() = next; next.x < extent.x; ++next.x) {
         threadIdx_().x = next.x;
+        if constexpr (__AOTC_IN_STEP) is_in_step = true;
         kernel(slots.get()...);
+        if constexpr (__AOTC_IN_STEP) is_in_step = false;
         if (is_resumed) leave();
       }
   leave();
@@ -54,3 +62,9 @@ struct Entry {
 };
 
 }  // namespace __aotc
+
+// The generated table follows the user's macros, so it can use only reserved names.
+template <auto kernel, size_t... sizes>
+constexpr __aotc::Threads* __aotc_threads = __aotc::Entry<kernel, sizes...>::threads;
+using __aotc_kernel = __aotc::Kernel;
+using __aotc_variable = __aotc::Variable;

@@ -4,6 +4,10 @@
 // stack is then copied aside, and the loop starts again with the next. CUDA forbids pointers to
 // another thread's locals, so they can all share one stack, and a kernel without barriers pays
 // for none of this. When all have waited or exited, those whose wait is over are copied back.
+//
+// Which lanes __activemask() finds depends on how a warp's branches part and rejoin. Code that calls
+// it is compiled unoptimised, to stop at each basic block, and of a warp's lanes those furthest
+// behind in the program always go first.
 #include "scheduler.h"
 
 #include <setjmp.h>
@@ -20,6 +24,8 @@ __thread dim3 blockDim, gridDim;
 
 namespace __aotc {
 
+__thread bool is_in_step;
+
 // runtime/cpu.py mirrors it.
 struct Launch {
   Threads* threads;
@@ -33,7 +39,9 @@ struct Launch {
 
 namespace {
 
-enum class Wait { none, turn, block, lanes, convergence };
+constexpr unsigned MOST_CALLS = 32;
+
+enum class Wait { none, turn, block, lanes, step };
 
 struct Thread {
   Wait wait;  // none, once it has exited
@@ -42,6 +50,8 @@ struct Thread {
   Site site;
   const char* name;
   Bits value;
+  unsigned depth;
+  void* path[MOST_CALLS];  // for a step, the address in each function, from the kernel inwards
   char *low, *saved;  // the end of its stack, and the copy
   size_t room;
   jmp_buf context;
@@ -91,15 +101,21 @@ void* allocated(void* memory, Site site) {
   leave();
 }
 
+Thread& this_thread() {
+  if (!block->threads) block->threads = (Thread*)allocated(calloc(block->size, sizeof(Thread)), {});
+  return block->threads[number_of(threadIdx)];
+}
+
 [[gnu::noinline]] Thread& wait_for(Wait wait, Site site, const char* name = "", unsigned mask = 0, Bits value = 0) {
-  if (!block->threads) block->threads = (Thread*)allocated(calloc(block->size, sizeof(Thread)), site);
-  unsigned number = number_of(threadIdx);
-  if (!is_resumed) block->started = number + 1;
+  Thread& thread = this_thread();
+  if (!is_resumed) block->started = &thread - block->threads + 1;
   ++block->waiting;
-  Thread& thread = block->threads[number];
+  bool was_in_step = is_in_step;
+  is_in_step = false;
   thread.wait = wait, thread.index = threadIdx, thread.site = site;
   thread.name = name, thread.mask = mask, thread.value = value;
   if (!_setjmp(thread.context)) set_aside(thread);
+  is_in_step = was_in_step;
   return thread;
 }
 
@@ -140,8 +156,9 @@ unsigned lanes_where(unsigned first, Test test) {
 void release(unsigned first, unsigned lanes) {
   for (unsigned rest = lanes; rest; rest &= rest - 1) {
     unsigned number = first + __builtin_ctz(rest);
-    block->threads[number].present = lanes;
-    block->exchanged[number] = block->threads[number].value;
+    Thread& thread = block->threads[number];
+    thread.present = lanes;
+    if (thread.wait != Wait::step) block->exchanged[number] = thread.value;
     block->ready[block->ready_count++] = number;
   }
 }
@@ -169,6 +186,25 @@ bool release_groups(unsigned first, Wait wait) {
   return block->ready_count > before;
 }
 
+// Negative if `a` is the further behind.
+long compare_paths(const Thread& a, const Thread& b) {
+  for (unsigned at = 0; at < a.depth && at < b.depth; ++at)
+    if (a.path[at] != b.path[at]) return (char*)a.path[at] - (char*)b.path[at];
+  return long(a.depth) - b.depth;
+}
+
+void release_hindmost(unsigned first) {
+  const Thread* hindmost = nullptr;
+  for (unsigned number = first; number < first + 32 && number < block->size; ++number) {
+    const Thread& thread = block->threads[number];
+    if (thread.wait == Wait::step && (!hindmost || compare_paths(thread, *hindmost) < 0)) hindmost = &thread;
+  }
+  if (!hindmost) return;
+  release(first, lanes_where(first, [&](const Thread& thread) {
+            return thread.wait == Wait::step && !compare_paths(thread, *hindmost);
+          }));
+}
+
 [[noreturn]] void fail_to_meet(const Thread& thread, const Thread& absent) {
   threadIdx = thread.index;
   fail(thread.site, "%s can never be passed, since thread (%u, %u, %u) waits in %s at %s:%d%s", thread.name,
@@ -194,8 +230,7 @@ void release_block() {
 void find_ready() {
   block->ready_count = block->ready_next = 0;
   for (unsigned first = 0; first < block->size; first += 32) {
-    // Lanes that can go on may yet converge with the others.
-    if (!release_groups(first, Wait::lanes)) release_groups(first, Wait::convergence);
+    if (!release_groups(first, Wait::lanes)) release_hindmost(first);
     release_groups(first, Wait::turn);
   }
   if (!block->ready_count) release_block();
@@ -256,7 +291,22 @@ Lanes meet_lanes(const char* name, unsigned mask, Bits value, Site site) {
   return {thread.present, block->exchanged + ((&thread - block->threads) & ~31)};
 }
 
-unsigned converged_lanes(Site site) { return wait_for(Wait::convergence, site).present; }
+unsigned converged_lanes() { return this_thread().present; }
+
+// The compiler calls it at the start of each basic block. A frame starts with its caller's frame
+// and the address to return to.
+extern "C" void __sanitizer_cov_trace_pc() {
+  if (!is_in_step) return;
+  void** const innermost = (void**)__builtin_frame_address(0);
+  auto is_kernels = [](void** frame) { return frame && (char*)frame < block->top; };
+  unsigned depth = 0;
+  for (void** frame = innermost; is_kernels(frame); frame = (void**)frame[0]) ++depth;
+  Thread& thread = this_thread();
+  thread.depth = depth < MOST_CALLS ? depth : MOST_CALLS;
+  for (void** frame = innermost; depth--; frame = (void**)frame[0])
+    if (depth < MOST_CALLS) thread.path[depth] = frame[1];
+  wait_for(Wait::step, {});
+}
 
 void give_way() {
   if (is_stopped()) _longjmp(block->exit, 1);
@@ -286,6 +336,7 @@ extern "C" [[gnu::visibility("default")]] int aotc_run(Launch* launch, double se
   if (!_setjmp(own.exit)) has_more = run_blocks(*launch, now() + seconds);
   for (unsigned number = 0; block->threads && number < block->size; ++number) free(block->threads[number].saved);
   free(block->threads);
+  is_in_step = false;
   fflush(stdout);
   return has_more;
 }

@@ -35,8 +35,9 @@ Tally meet_block(bool vote, Site site);
 // Waits for every lane of `mask` that has not exited. `name` must be the same for them all.
 Lanes meet_lanes(const char* name, unsigned mask, Bits value, Site site);
 
-// The lanes that come to this place together.
-unsigned converged_lanes(Site site);
+// The lanes that came here together. Only code that is compiled to run in step can ask.
+unsigned converged_lanes();
+extern __thread bool is_in_step;
 
 // Lets the block's other threads run, in case this one is waiting for one of them.
 void give_way();

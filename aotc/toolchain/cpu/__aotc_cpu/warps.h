@@ -58,7 +58,7 @@ inline int __syncthreads_or(int vote, __AOTC_SITE) { return __aotc::meet_block(v
 inline int __syncthreads_and(int vote, __AOTC_SITE) { return __aotc::meet_block(!vote, site).votes == 0; }
 
 inline void __syncwarp(unsigned mask = ~0u, __AOTC_SITE) { __aotc::meet_lanes(__func__, mask, 0, site); }
-inline unsigned __activemask(__AOTC_SITE) { return __aotc::converged_lanes(site); }
+inline unsigned __activemask() { return __aotc::converged_lanes(); }
 
 inline unsigned __ballot_sync(unsigned mask, int vote, __AOTC_SITE) {
   return __aotc::match(__func__, mask, vote != 0, 1, site).alike;
