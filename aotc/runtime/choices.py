@@ -96,7 +96,8 @@ class Chooser:
                         break
                 else:
                     return None
-            return self._known[default, given, model, self.bucket(default, resolved), not tuners]
+            tuner = tuners[-1]["token"] if tuners else None
+            return self._known[default, given, model, self.bucket(default, resolved), tuner]
         except (LookupError, AttributeError, ArithmeticError, *ARGUMENT_ERRORS):
             return None
 
@@ -116,14 +117,15 @@ class Chooser:
         device = launch.device()
         if device is None:
             return Choice(default, "default", self.named(bucket))
-        is_settled = not tuners
-        if tuners and may_tune:
+        tuner = next((settings["token"] for settings in tuners[::-1]), None)
+        is_settled = tuner is None
+        if tuner and may_tune:
             from .tuner import tune
 
             is_settled = tune(self, launch, candidates, device, bucket)
         choice = self._best(default, candidates, device, bucket)
         if is_settled:
-            self._known[default, given, device.model, bucket, not tuners] = choice.variant
+            self._known[default, given, device.model, bucket, tuner] = choice.variant
             models = {gpu.model for gpu in gpus.devices()} if device is not CPU else ()
             self._gpu_model = device.model if len(models) == 1 else self._gpu_model
         return choice

@@ -122,4 +122,5 @@ def obey_environment() -> None:
     if (folder := os.environ.get("AOTC_TUNE")) and os.path.isdir(folder):
         with open(os.path.join(folder, "settings.json"), encoding="utf-8") as file:
             settings = json.load(file)
-        state.tuners.append(settings | {"done": set(), "report": _Observer(folder).report})
+        report = _Observer(folder).report
+        state.tuners.append(settings | {"token": token, "done": set(), "report": report})

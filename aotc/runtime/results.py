@@ -51,9 +51,9 @@ def _fault_in(result: Any) -> str:
     for value in (*result["bucket"].values(), *result["variant"].values()):
         if not isinstance(value, str) and not _is_number(value):
             return f"has the value {value!r}"
-    if "fault" in result:
-        return "" if isinstance(result["fault"], str) else "has a `fault` that is no text"
-    time = result.get("microseconds")
+    if not isinstance(result.get("fault", ""), str):
+        return "has a `fault` that is no text"
+    time = result.get("microseconds", 0 if "fault" in result else None)
     return "" if _is_number(time) and time >= 0 else "has no `microseconds`"
 
 

@@ -41,7 +41,7 @@ class Autotune:
         self.results: list[Result] = []
         self._file = file and os.path.abspath(file)
         # Other copies of the runtime read these, so a release may only add keys.
-        self._settings = settings | {"known": [], "done": set(), "report": self._report}
+        self._settings = settings | {"token": object(), "done": set(), "report": self._report}
 
     def __enter__(self) -> hints.Self:
         self._settings["known"] = self._read()
