@@ -59,18 +59,33 @@ def statements(groups):
             ),
             "aotc, a variant, with stream=": f"variant({repeated('2.0, x, y, n')}, stream=handle)",
             "aotc, a kernel": f"kernel({repeated('2.0, x, y, n')})",
+            "aotc, a tuned kernel": f"tuned({repeated('2.0, x, y, n')})",
             "aotc, bound": "bound()",
         },
         "arrays": {
             PEER: through_core(address_of("foreign_x"), address_of("foreign_y")),
             "aotc, a variant": f"variant({repeated('2.0, foreign_x, foreign_y, n')})",
             "aotc, a kernel": f"kernel({repeated('2.0, foreign_x, foreign_y, n')})",
+            "aotc, a tuned kernel": f"tuned({repeated('2.0, foreign_x, foreign_y, n')})",
             "aotc, bound": "bound_to_arrays()",
             "aotc, a variant with runtime.Buffer": (
                 f"variant({repeated('2.0, buffer_x, buffer_y, n')})"
             ),
         },
     }
+
+
+def tuned_twin(driver, kernel, groups):
+    """The same kernel in a second package, tuned so that it makes the same launch."""
+    package = importlib.import_module("twin.launch_kernels")
+    twin, x = getattr(package, kernel.name), package.runtime.Buffer(100_000, "float32")
+    driver.library.testDriverSetIdle(0)
+    driver.script(twin.variant().symbol, 256, 1.0)
+    with package.runtime.autotune():
+        twin(*(2.0, x, x, x.size) * groups)
+    assert package.runtime.choice(twin, *(2.0, x, x, x.size) * groups).source == "tuned"
+    driver.events()
+    return twin
 
 
 def namespace(package, kernel, groups):
@@ -129,6 +144,7 @@ def main():
         compile_floor = ["cc", "-O2", "-shared", "-fPIC", f"-I{headers}", KERNELS / "floor.c"]
         subprocess.run([*compile_floor, library, "-o", f"{folder}/floor.so"], check=True)
         aotc.build(KERNELS, out=folder, cache=False)
+        aotc.build(KERNELS, out=f"{folder}/twin", cache=False)
         driver, floor = Driver(library), ctypes.CDLL(f"{folder}/floor.so")
         sys.path.insert(0, folder)
         package = importlib.import_module("launch_kernels")
@@ -137,6 +153,7 @@ def main():
         print_setting()
         for groups, kernel in ((1, package.four), (4, package.sixteen)):
             names = namespace(package, kernel, groups)
+            names["tuned"] = tuned_twin(driver, kernel, groups)
             for kind, table in statements(groups).items():
                 seconds = measure(driver, floor, names, groups, table)
                 print(f"{f'{4 * groups} arguments, {kind}':54}{'us':>6}{'ratio':>8}")

@@ -6,6 +6,7 @@ from . import arrays, streams
 from .arrays import ArrayView, HostView, host_array_error
 from .errors import ARGUMENT_ERRORS, rephrase
 from .gpus import ANY_GPU, HOST
+from .stand_ins import StandInView, is_stand_in
 from .state import dry_runs, launches_are_skipped
 
 TYPE_CHECKING = False
@@ -40,8 +41,8 @@ class Operands:
 
     def resolve(self, value: Any) -> ArrayView | int:
         """A pointer's argument as a view or as an address, neither of them checked yet."""
-        if self.is_dry and arrays.is_stand_in(value):
-            return arrays.StandInView(value)
+        if self.is_dry and is_stand_in(value):
+            return StandInView(value)
         reader = _readers.get(type(value))
         if reader is None:
             reader = _readers[type(value)] = _reader_for(type(value))
@@ -54,12 +55,12 @@ class Operands:
         return (
             _is_array_class(type(value))
             or hasattr(value, "__cuda_array_interface__")
-            or (self.is_dry and arrays.is_stand_in(value))
+            or (self.is_dry and is_stand_in(value))
         )
 
     def set_aside_stand_ins(self, *, has_cpu: bool) -> str:
         """Leaves only the arrays that a launch could be made on. Returns a name of the others."""
-        imagined = [pair for pair in self.arrays if type(pair[1]) is arrays.StandInView]
+        imagined = [pair for pair in self.arrays if type(pair[1]) is StandInView]
         hosted = [pair for pair in self.arrays if pair[1].is_hosted() and pair[1].place() == HOST]
         real = [pair for pair in self.arrays if pair not in imagined and pair not in hosted]
         if not imagined and not any(view.size for _, view in real) and has_cpu:

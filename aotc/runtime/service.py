@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import gpus, placement
-from .arrays import StandInView
 from .errors import ARGUMENT_ERRORS, NoDeviceError, NoDriverError, NoImageError, rephrase
 from .frame import Frame
 from .gpus import ANY_GPU, CPU, HOST
@@ -17,6 +16,7 @@ from .package import preload_those_that_fit
 from .pruned import Pruned
 from .records import Struct
 from .registry import kernels, runtime_of
+from .stand_ins import StandInView
 from .state import launches_are_skipped, tuners
 
 if TYPE_CHECKING:
