@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING
 from aotc.errors import InputError
 from aotc.layout import is_package
 from aotc.manifest.files import DEFAULT_MANIFEST, manifest_file
-from aotc.pipeline.request import DEFAULT_TIMEOUT, Limits, Request, package_folder
+from aotc.pipeline.request import (
+    DEFAULT_REMOTE_TIMEOUT,
+    DEFAULT_TIMEOUT,
+    Limits,
+    RemoteCache,
+    Request,
+    Shard,
+    package_folder,
+)
 from aotc.wording import shown
 
 if TYPE_CHECKING:
@@ -37,16 +45,28 @@ def build(
     cache: bool = True,
     cache_dir: StrPath | None = None,
     cache_size: int | None = None,
+    remote_cache: StrPath | None = None,
+    remote_read_only: bool = False,
+    remote_timeout: float = DEFAULT_REMOTE_TIMEOUT,
+    scheduler: str | None = None,
+    shard: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     memory_limit: int | None = None,
     progress: Progress | None = None,
 ) -> BuildResult:
     """Build a manifest's package. The keywords are the options of `aotc build`, sizes in bytes."""
-    from aotc.cache.settings import open_store
+    from aotc.cache.settings import is_switched_on, open_store
     from aotc.cache.store import Store
     from aotc.pipeline.events import Progress
     from aotc.pipeline.receipt import redeem_receipt
 
+    if not cache and (remote_cache or shard):
+        option = "--shard" if shard else "--remote-cache"
+        raise InputError(option, "works through the cache, which is off", "Leave out --no-cache.")
+    remote = None
+    if cache and (url := remote_cache or os.environ.get("AOTC_REMOTE_CACHE")):
+        read_only = remote_read_only or is_switched_on("AOTC_REMOTE_READ_ONLY")
+        remote = RemoteCache(os.fspath(url), read_only, remote_timeout)
     request = Request(
         manifest=manifest_file(Path(manifest)),
         out=None if out is None else Path(out),
@@ -55,9 +75,12 @@ def build(
         mode="plan" if plan else "check" if check else "build",
         keep_going=keep_going,
         limits=Limits(jobs, timeout, memory_limit),
+        remote=remote,
+        scheduler=scheduler or os.environ.get("AOTC_SCHEDULER"),
+        shard=None if shard is None else Shard.parse(shard),
     )
     store = open_store(cache_dir, cache_size) if cache else Store(None)
-    if result := redeem_receipt(store, request):
+    if not request.shard and (result := redeem_receipt(store, request)):
         return result
     from aotc.pipeline.build import run_build
 

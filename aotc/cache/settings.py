@@ -22,3 +22,11 @@ def open_store(folder: str | os.PathLike[str] | None = None, max_size: int | Non
         except ValueError as error:
             raise InputError("AOTC_CACHE_SIZE", str(error), "Correct it, or unset it.") from None
     return Store(Path(os.path.abspath(folder)), DEFAULT_MAX_SIZE if max_size is None else max_size)
+
+
+def is_switched_on(variable: str) -> bool:
+    """A value that is not understood must not pass for `false`, which may be the unsafe one."""
+    value = os.environ.get(variable, "")
+    if value.lower() not in ("", "0", "false", "1", "true"):
+        raise InputError(variable, f"{value!r} is not a choice", "Use true, false, 1 or 0.")
+    return value.lower() in ("1", "true")

@@ -1,45 +1,30 @@
-"""The cache on disk: checksummed files that any number of builds may share.
-
-An entry is `v1/ab/KEY/STATE`. The key covers all that is known before compiling. The entry lists
-the other inputs, and each state of them has a file, so going back to an earlier header is a hit.
-"""
+"""The cache on disk: checksummed files that any number of builds may share."""
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import time
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from aotc.cache.entry import TOP, UNFINISHED, Entry, folder_of
 from aotc.toolchain.inputs import Files, Inputs, digest
 
-VERSION = 1
+if TYPE_CHECKING:
+    from aotc.cache.remote import Remote
+
 DEFAULT_MAX_SIZE = 5 << 30
 
-_MAGIC = f"aotc cache entry {VERSION}\n".encode()
 _HEX = "[0-9a-f]"
 _STATES_PER_KEY = 8
-_UNFINISHED = ".unfinished"
 _ABANDONED_SECONDS = 3600
 
 # Tells backup tools to skip the folder.
 _TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
-
-
-@dataclass(frozen=True)
-class Entry:
-    path: Path
-    inputs: Inputs
-    packed: bytes = field(repr=False)
-
-    @property
-    def payload(self) -> bytes:
-        return zlib.decompress(self.packed)
 
 
 @dataclass(frozen=True)
@@ -60,43 +45,59 @@ class Store:
         self.max_size = max_size
         self.has_grown = False
         self.fault: OSError | None = None
+        self.remote: Remote | None = None
 
     def entries(self, key: str) -> Iterator[Entry]:
         """The sound ones, the last used first."""
         for path in self._states(key):
-            with contextlib.suppress(OSError, ValueError, zlib.error):
-                yield _decode(path, key, path.read_bytes())
+            with contextlib.suppress(OSError, ValueError):
+                yield Entry.decode(key, path.read_bytes())
 
     def find(self, key: str, files: Files) -> Entry | None:
         for entry in self.entries(key):
             if files.are_current(entry.inputs):
                 with contextlib.suppress(OSError):  # a read-only cache still serves
-                    os.utime(entry.path)
+                    os.utime(f"{self.folder}/{entry.name}")
                 return entry
         return None
 
-    def put(self, key: str, inputs: Inputs, payload: bytes) -> None:
-        if self.folder is None:
-            return
-        listed = json.dumps(inputs, sort_keys=True).encode()
-        path = self._key_folder(self.folder, key) / digest(listed)[:32]
-        unfinished = path.with_name(f"{path.name}.{os.urandom(8).hex()}{_UNFINISHED}")
+    def find_shared(self, keys: Iterable[str], files: Files) -> dict[str, Entry | None]:
+        """Here, or else in the remote cache."""
+        found = {key: self.find(key, files) for key in keys}
+        missing = [key for key, entry in found.items() if entry is None]
+        for entry in self.remote.fetch(missing, files) if self.remote else ():
+            found[entry.key] = entry
+            self._write(entry)
+        return found
+
+    def put(self, key: str, inputs: Inputs, payload: bytes, *, shared: bool = False) -> None:
+        """What is not `shared` describes this machine or this checkout, and stays here."""
+        if self.folder is not None:
+            entry = Entry.of(key, inputs, payload)
+            self._write(entry)
+            if shared and self.remote:
+                self.remote.send(entry)
+
+    def _write(self, entry: Entry) -> None:
+        assert self.folder is not None
+        path = self.folder / entry.name
+        unfinished = path.with_name(f"{path.name}.{os.urandom(8).hex()}{UNFINISHED}")
         self.has_grown = True
         try:
             self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.write_bytes(_encode(key, listed, payload))
+            unfinished.write_bytes(entry.encode())
             unfinished.replace(path)
         except FileNotFoundError:  # another process is pruning
             pass
         except OSError as error:
             self.fault = error
             _remove(unfinished)
-        for old in self._states(key)[_STATES_PER_KEY:]:
+        for old in self._states(entry.key)[_STATES_PER_KEY:]:
             _remove(old)
 
     def create(self) -> None:
-        if self.folder is not None and not (own := self.folder / f"v{VERSION}").exists():
+        if self.folder is not None and not (own := self.folder / TOP).exists():
             with contextlib.suppress(OSError):
                 own.mkdir(parents=True, exist_ok=True)
                 (own / "CACHEDIR.TAG").write_text(_TAG)
@@ -111,7 +112,7 @@ class Store:
         for path, status in sorted(self._all(), key=lambda pair: -pair[1].st_mtime_ns):
             kept += status.st_size
             age = time.time() - status.st_mtime
-            is_abandoned = path.name.endswith(_UNFINISHED) and age > _ABANDONED_SECONDS
+            is_abandoned = path.name.endswith(UNFINISHED) and age > _ABANDONED_SECONDS
             if (kept > max_size or not max_size or is_abandoned) and _remove(path):
                 count, size = count + 1, size + status.st_size
         return Usage(count, size)
@@ -127,35 +128,11 @@ class Store:
     def _states(self, key: str) -> list[Path]:
         times = {}
         with contextlib.suppress(OSError):
-            for path in self._key_folder(self.folder, key).iterdir() if self.folder else ():
-                if not path.name.endswith(_UNFINISHED):
+            for path in (self.folder / folder_of(key)).iterdir() if self.folder else ():
+                if not path.name.endswith(UNFINISHED):
                     with contextlib.suppress(OSError):
                         times[path] = path.stat().st_mtime_ns
         return sorted(times, key=lambda path: -times[path])
-
-    @staticmethod
-    def _key_folder(folder: Path, key: str) -> Path:
-        return folder / f"v{VERSION}" / key[:2] / key[2:]
-
-
-def _encode(key: str, inputs: bytes, payload: bytes) -> bytes:
-    head = zlib.compress(inputs, 3)
-    body = len(head).to_bytes(4, "little") + head + zlib.compress(payload, 3)
-    return _checksum(key, body) + body
-
-
-def _decode(path: Path, key: str, data: bytes) -> Entry:
-    start = len(_checksum(key, b""))
-    body = data[start:]
-    if data[:start] != _checksum(key, body):
-        raise ValueError("damaged")
-    end = 4 + int.from_bytes(body[:4], "little")
-    return Entry(path, json.loads(zlib.decompress(body[4:end])), body[end:])
-
-
-def _checksum(key: str, body: bytes) -> bytes:
-    """It covers the key, so that an entry which was copied to another key's place is refused."""
-    return _MAGIC + hashlib.sha256(key.encode() + body).digest()
 
 
 def _remove(path: Path) -> bool:

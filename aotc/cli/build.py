@@ -11,8 +11,10 @@ from aotc.cli.messages import print_json, print_message
 from aotc.cli.options import cache_dir_option, cache_size_option, json_option, manifest_option
 from aotc.cli.progress import describe, shown_progress
 from aotc.pipeline.events import BuildResult
-from aotc.pipeline.request import DEFAULT_TIMEOUT
+from aotc.pipeline.request import DEFAULT_REMOTE_TIMEOUT, DEFAULT_TIMEOUT
 from aotc.wording import counted, parse_size, shown
+
+_JSON_FIELDS = ("variants", "compiled", "cached", "downloaded", "on_cluster", "partial", "changed")
 
 
 @click.command()
@@ -45,6 +47,31 @@ from aotc.wording import counted, parse_size, shown
 @cache_size_option
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option(
+    "--remote-cache",
+    metavar="URL",
+    help="Share the cache through s3://, gs:// or a folder. [default: AOTC_REMOTE_CACHE]",
+)
+@click.option(
+    "--remote-read-only",
+    is_flag=True,
+    help="Never write to the remote cache. [default: AOTC_REMOTE_READ_ONLY]",
+)
+@click.option(
+    "--remote-timeout",
+    type=float,
+    default=DEFAULT_REMOTE_TIMEOUT,
+    metavar="SECONDS",
+    help=f"Go on without a remote cache after this wait. [default: {DEFAULT_REMOTE_TIMEOUT:g}]",
+)
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run the jobs on this Dask cluster. [default: AOTC_SCHEDULER]",
+)
+@click.option(
+    "--shard", metavar="I/N", help="Compile the Ith of N shares into the cache, and stop."
+)
+@click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     default=DEFAULT_TIMEOUT,
@@ -74,24 +101,26 @@ def build(as_json: bool, explain: bool, no_cache: bool, **options: Any) -> None:
             f"{counted(result.compiled, 'job')} to compile, {result.cached:,} cached", err=True
         )
     else:
-        _summarise(result, time.monotonic() - start)
+        _summarise(result, options["shard"], time.monotonic() - start)
     if as_json:
-        fields = ("variants", "compiled", "cached", "partial", "changed")
         print_json(
             {
                 "package": str(result.package),
-                **{name: getattr(result, name) for name in fields},
+                **{name: getattr(result, name) for name in _JSON_FIELDS},
                 "compiles": [vars(compile) for compile in result.compiles],
             }
         )
 
 
-def _summarise(result: BuildResult, seconds: float) -> None:
+def _summarise(result: BuildResult, shard: str | None, seconds: float) -> None:
     package = shown(result.package) + (" (partial)" if result.partial else "")
+    subject = f"Built {package}" if result.changed else f"{package} is up to date"
+    start = f"Shard {shard}:" if shard else f"{subject}: {counted(result.variants, 'variant')},"
+    on_cluster = f" ({result.on_cluster:,} on the cluster)" if result.on_cluster else ""
+    downloaded = f" ({result.downloaded:,} downloaded)" if result.downloaded else ""
     click.echo(
-        f"{f'Built {package}' if result.changed else f'{package} is up to date'}: "
-        f"{counted(result.variants, 'variant')}, {counted(result.compiled, 'job')} compiled and "
-        f"{result.cached:,} cached, in {seconds:.1f}s",
+        f"{start} {counted(result.compiled, 'job')} compiled{on_cluster} and "
+        f"{result.cached:,} cached{downloaded}, in {seconds:.1f}s",
         err=True,
     )
     if result.slowest:

@@ -35,7 +35,21 @@ _MOST_DIFFERENCES = 5
 
 
 def run_build(request: Request, store: Store, progress: Progress) -> BuildResult:
-    manifest, toolkit = load_manifest(request.manifest), find_toolkit()
+    if remote := request.remote:
+        from aotc.cache.remote import Remote
+
+        store.remote = Remote(remote.url, read_only=remote.read_only, timeout=remote.timeout)
+    try:
+        return _build(request, store, progress)
+    finally:
+        if store.remote:
+            store.remote.close()
+        if store.has_grown:
+            store.prune(store.max_size)
+
+
+def _build(request: Request, store: Store, progress: Progress) -> BuildResult:
+    manifest = load_manifest(request.manifest)
     package = request.package(manifest.out, manifest.name)
     check_destination(package)
     if request.mode == "check":
@@ -43,8 +57,9 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
     compilers = Compilers(store)
     plan = make_plan(manifest, compilers, request.kernels, request.targets)
     history = History(store, manifest)
-    steps = look_up(plan, store, history)
+    steps = look_up(plan, store, history, request.shard)
     compiles = [step.compile for step in steps if step.entry is None]
+    fetched = store.remote.fetched if store.remote else ()
     result = BuildResult(
         package=package,
         root=manifest.root,
@@ -53,52 +68,65 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
         cached=len(steps) - len(compiles),
         partial=request.is_partial,
         compiles=compiles,
+        downloaded=sum(step.entry.key in fetched for step in steps if step.entry),
     )
     if request.mode == "plan":
-        return result
+        return replace(result, warnings=_settle_cache(store))
 
     progress.started(compiles)
-    run = Run(request, manifest.compress or default_compression(toolkit), store, history, progress)
+    if request.shard and store.remote:  # the build that follows may have no other source
+        for step in steps:
+            if step.entry and step.entry.key not in fetched:
+                store.remote.send(step.entry)
+    compress = manifest.compress or default_compression(find_toolkit())
+    run = Run(request, compress, store, history, progress)
+    run.add_inputs(plan.inputs)
     try:
         run.run(steps)
-        messages = [*plan.warnings, *merge((step, run.diagnostics.get(step, ())) for step in steps)]
-        if run.untried:
-            text = f"stopped with {counted(run.untried, 'job')} untried; --keep-going runs them all"
-            messages.append(Message("remark", manifest.file, None, text))
-        if run.has_failed:
-            raise CompileError(manifest.root, messages)
-        variants = _checked_variants(plan, run)
-        result = replace(result, variants=len(variants))
-        names = {choice: compiler.name for choice, compiler in sorted(compilers.used.items())}
-        record = record_of(manifest.name, names, request.is_partial, variants)
-        messages += review(manifest, variants, record)
-        if any(message.severity == "error" for message in messages):
-            raise CompileError(manifest.root, messages)
-        ptx_version = max(run.ptx_versions, default="unknown")
-        files = package_files(variants, record.to_json(), toolkit.version, ptx_version)
-        changes = differences(package, files)
-        if request.mode == "build":
-            publish(package, files)
-        elif changes:
-            raise _out_of_date(package, changes)
-        run.add_inputs(plan.inputs)
-        if not run.unsettled:
-            outputs = {name: digest(data) for name, data in files.items()}
-            receipt = Receipt(
-                manifest.name, manifest.out, outputs, result.variants, len(steps), messages
-            )
-            file_receipt(store, request, run.inputs, receipt)
     finally:
         if compiles:
-            history.save(forget_others=not request.is_partial)
-        if store.has_grown:
-            store.prune(store.max_size)
-    return replace(
+            history.save(forget_others=not (request.is_partial or request.shard))
+    mishaps = [*_unsettled(run), *run.cluster.warnings, *_settle_cache(store)]
+    messages = [*plan.warnings, *merge((step, run.diagnostics.get(step, ())) for step in steps)]
+    if run.untried:
+        text = f"stopped with {counted(run.untried, 'job')} untried; --keep-going runs them all"
+        messages.append(Message("remark", manifest.file, None, text))
+    if run.has_failed:
+        raise CompileError(manifest.root, [*mishaps, *messages])
+    result = replace(
         result,
-        warnings=[*messages, *_mishaps(run, store)],
+        warnings=messages,
         slowest=[(planned.label, time) for planned, time in run.slowest(_SLOWEST)],
-        changed=bool(changes),
+        on_cluster=run.cluster.compiled,
     )
+    if not request.shard:
+        result = _write_package(request, store, plan, compilers, run, result)
+    return replace(result, warnings=[*result.warnings, *mishaps])
+
+
+def _write_package(
+    request: Request, store: Store, plan: Plan, compilers: Compilers, run: Run, result: BuildResult
+) -> BuildResult:
+    manifest, package = plan.manifest, result.package
+    variants = _checked_variants(plan, run)
+    names = {choice: compiler.name for choice, compiler in sorted(compilers.used.items())}
+    record = record_of(manifest.name, names, request.is_partial, variants)
+    messages = [*result.warnings, *review(manifest, variants, record)]
+    if any(message.severity == "error" for message in messages):
+        raise CompileError(manifest.root, messages)
+    ptx_version = max(run.ptx_versions, default="unknown")
+    files = package_files(variants, record.to_json(), find_toolkit().version, ptx_version)
+    changes = differences(package, files)
+    if request.mode == "build":
+        publish(package, files)
+    elif changes:
+        raise _out_of_date(package, changes)
+    if not run.unsettled:
+        outputs = {name: digest(data) for name, data in files.items()}
+        jobs = result.compiled + result.cached
+        receipt = Receipt(manifest.name, manifest.out, outputs, len(variants), jobs, messages)
+        file_receipt(store, request, run.inputs, receipt)
+    return replace(result, variants=len(variants), warnings=messages, changed=bool(changes))
 
 
 def _checked_variants(plan: Plan, run: Run) -> list[BuiltVariant]:
@@ -135,14 +163,24 @@ def _out_of_date(package: Path, changes: Sequence[str]) -> BuildError:
     )
 
 
-def _mishaps(run: Run, store: Store) -> list[Message]:
+def _unsettled(run: Run) -> list[Message]:
     remedy = "Build again, to be sure of having its latest contents."
-    mishaps = [
+    return [
         Message("warning", file_of(name), None, "changed during the build", remedy)
         for name in sorted(run.unsettled)
     ]
+
+
+def _settle_cache(store: Store) -> list[Message]:
+    """Wait for the uploads, and tell of what went wrong."""
+    warnings = []
     if store.fault:
         text = f"the cache cannot be written: {store.fault.strerror}"
         remedy = "Free some space, or pass another --cache-dir."
-        mishaps.append(Message("warning", str(store.folder), None, text, remedy))
-    return mishaps
+        warnings.append(Message("warning", str(store.folder), None, text, remedy))
+    if remote := store.remote:
+        remote.finish()
+        if fault := remote.fault:
+            text = f"the remote cache {fault.cause}"
+            warnings.append(Message("warning", remote.name, None, text, fault.remedy))
+    return warnings

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aotc.toolchain.inputs import with_real_paths
@@ -22,7 +22,8 @@ class Message:
 
     def located(self, root: Path) -> tuple[str, str, str]:
         """The severity, the place as the user would type it, and the text."""
-        place = shown(root / with_real_paths(self.file)) + (f":{self.line}" if self.line else "")
+        file = self.file if "://" in self.file else shown(root / with_real_paths(self.file))
+        place = file + (f":{self.line}" if self.line else "")
         remedy = f"\n  {self.remedy}" if self.remedy else ""
         return self.severity, place, with_real_paths(self.text + remedy)
 
@@ -49,6 +50,16 @@ class BuildResult:
     compiles: Sequence[Compile] = ()
     slowest: Sequence[tuple[str, float]] = ()  # units, with their seconds on all targets
     changed: bool = False  # whether the package's files did
+    downloaded: int = 0  # of the cached jobs, those that came from the remote cache
+    on_cluster: int = 0  # of the compiled jobs, those that the cluster ran
+
+
+@dataclass
+class ClusterReport:
+    """Filled in as the build goes."""
+
+    compiled: int = 0
+    warnings: list[Message] = field(default_factory=list)
 
 
 class Progress:

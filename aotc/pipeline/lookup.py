@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import heapq
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aotc.cache import codec
+from aotc.cache.entry import Entry
 from aotc.cache.recipe import Recipe
-from aotc.cache.store import Entry, Store, key_of
+from aotc.cache.store import Store, key_of
 from aotc.manifest.model import Manifest
 from aotc.pipeline.events import Compile
 from aotc.pipeline.plan import Plan, PlannedUnit
+from aotc.pipeline.request import Shard
 from aotc.toolchain.inputs import Files
 from aotc.toolchain.job import Job
 from aotc.wording import abridged
@@ -72,20 +75,37 @@ class History:
             self._store.put(key, {}, payload)
 
 
-def look_up(plan: Plan, store: Store, history: History) -> list[Step]:
+def look_up(plan: Plan, store: Store, history: History, shard: Shard | None) -> list[Step]:
     files = Files(plan.manifest.root)
+    jobs = [(planned, job) for planned in plan.units for job in planned.jobs]
+    jobs = _share(jobs, shard) if shard else jobs
+    recipes = [Recipe.of(job) for _, job in jobs]
+    keys = [recipe.key for recipe in recipes]
+    entries = store.find_shared(keys, files)
     steps = []
-    for planned in plan.units:
-        for job in planned.jobs:
-            recipe, last = Recipe.of(job), history.recall(_slot(planned, job))
-            entry = store.find(recipe.key, files)
-            if entry and job.wants_interface and not codec.has_interface(entry.payload):
-                entry, reasons = None, ["it is now the target that gives the signatures"]
-            else:
-                reasons = [] if entry else _reasons(recipe, last and last[0], store, files)
-            seconds = last[1] if last else _guess_seconds(job)
-            steps.append(Step(planned, job, recipe, entry, "; ".join(reasons), seconds))
+    for (planned, job), recipe, key in zip(jobs, recipes, keys, strict=True):
+        entry, last = entries[key], history.recall(_slot(planned, job))
+        if entry and job.wants_interface and not codec.has_interface(entry.payload):
+            entry, reasons = None, ["it is now the target that gives the signatures"]
+        else:
+            reasons = [] if entry else _reasons(recipe, last and last[0], store, files)
+        seconds = last[1] if last else _guess_seconds(job)
+        steps.append(Step(planned, job, recipe, entry, "; ".join(reasons), seconds))
     return steps
+
+
+def _share(jobs: list[tuple[PlannedUnit, Job]], shard: Shard) -> list[tuple[PlannedUnit, Job]]:
+    """Each job, the longest first, goes to the shard with the least to do.
+
+    The times are guesses and never history, since all the machines must agree.
+    """
+    loads, own = [(0.0, number) for number in range(1, shard.count + 1)], []
+    for planned, job in sorted(jobs, key=lambda pair: -_guess_seconds(pair[1])):
+        seconds, number = loads[0]
+        heapq.heapreplace(loads, (seconds + _guess_seconds(job), number))
+        if number == shard.number:
+            own.append((planned, job))
+    return own
 
 
 def longest_first(steps: Sequence[Step]) -> list[Step]:
@@ -119,6 +139,6 @@ def _guess_seconds(job: Job) -> float:
     unit = job.unit
     headers = 2.5 if _HEAVY_INCLUDE.search(unit.text) else 0.05 * unit.text.count("#include")
     headers += unit.options.compiler == "nvcc"
-    return headers * (1 + job.wants_interface) + len(unit.entries) * (
+    return headers * (1 + job.wants_interface) + max(1, len(unit.entries)) * (
         0.03 + len(unit.text) / 50_000
     )

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from aotc.errors import InputError
 
 DEFAULT_TIMEOUT = 1800.0
+DEFAULT_REMOTE_TIMEOUT = 15.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,34 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Shard:
+    number: int  # from 1
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> Shard:
+        match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+        if match is None or not 1 <= int(match[1]) <= int(match[2]):
+            remedy = "Write I/N, with I from 1 to N, as in 1/4."
+            raise InputError("--shard", f"{text!r} is not a shard", remedy)
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+
+@dataclass(frozen=True)
+class RemoteCache:
+    url: str = field(repr=False)  # which may hold a password
+    read_only: bool
+    timeout: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout < 1e9:
+            raise InputError("--remote-timeout", f"is {self.timeout}", "Pass seconds above 0.")
+
+
+@dataclass(frozen=True)
 class Request:
     manifest: Path
     out: Path | None
@@ -36,6 +66,14 @@ class Request:
     mode: Literal["build", "plan", "check"]
     keep_going: bool
     limits: Limits
+    remote: RemoteCache | None = None
+    scheduler: str | None = None
+    shard: Shard | None = None
+
+    def __post_init__(self) -> None:
+        if self.shard and self.mode == "check":
+            remedy = "Pass --check to the build that follows the shards."
+            raise InputError("--shard", "makes no package to check", remedy)
 
     @property
     def root(self) -> Path:

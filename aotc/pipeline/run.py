@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from aotc.binary.ptx import isa_version
 from aotc.cache import codec
@@ -13,7 +14,7 @@ from aotc.codegen.model import BuiltVariant
 from aotc.manifest.variants import Variant
 from aotc.pipeline.agreement import disagreements
 from aotc.pipeline.assemble import assemble
-from aotc.pipeline.events import Progress
+from aotc.pipeline.events import ClusterReport, Progress
 from aotc.pipeline.links import Results, key_of_link, link_of, lost_ptx
 from aotc.pipeline.lookup import History, Step, longest_first
 from aotc.pipeline.plan import PlannedUnit
@@ -21,6 +22,10 @@ from aotc.pipeline.request import Request
 from aotc.toolchain.inputs import Files, Inputs
 from aotc.toolchain.job import Compiled, Failed, Finished, Job, Link
 from aotc.toolchain.log import Diagnostic
+
+if TYPE_CHECKING:
+    from aotc.pipeline.cluster.dispatch import Cluster
+    from aotc.pipeline.workers import Workers
 
 
 class Run:
@@ -48,6 +53,7 @@ class Run:
         self.unsettled: set[str] = set()  # inputs that changed during the build
         self.has_failed = False
         self.ptx_versions: set[str] = set()
+        self.cluster = ClusterReport()
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -57,13 +63,11 @@ class Run:
             for source in planned.sources:
                 self._users[source].append(planned)
         self._waiting += [(step, step.job) for step in longest_first(steps) if not step.entry]
-        for planned in self._steps:
+        for planned in () if self._request.shard else self._steps:
             self._try_to_complete(planned)
         if self._waiting:
-            from aotc.pipeline.workers import Workers
-
             self._store.create()  # now, since a new folder could look like an edit to a compile
-            with Workers(self._request.root, self._request.limits) as workers:
+            with self._workers() as workers:
                 for job, finished in workers.run(self._next_job):
                     step = self._running.pop(id(job))
                     self._seconds[step.planned] += finished.seconds
@@ -75,7 +79,7 @@ class Run:
     @property
     def untried(self) -> int:
         """The jobs that were left, because another had failed."""
-        return len(self._waiting)
+        return len(self._waiting) + len(self._running)
 
     def slowest(self, count: int) -> list[tuple[PlannedUnit, float]]:
         return sorted(self._seconds.items(), key=lambda pair: -pair[1])[:count]
@@ -84,6 +88,15 @@ class Run:
         self.unsettled.update(
             n for n, state in inputs.items() if self.inputs.setdefault(n, state) != state
         )
+
+    def _workers(self) -> Workers | Cluster:
+        if self._request.scheduler:
+            from aotc.pipeline.cluster.dispatch import Cluster
+
+            return Cluster(self._request, self.cluster)
+        from aotc.pipeline.workers import Workers
+
+        return Workers(self._request.root, self._request.limits)
 
     def _next_job(self) -> Job | Link | None:
         if not self._waiting or (self.has_failed and not self._request.keep_going):
@@ -95,7 +108,7 @@ class Run:
     def _take(self, step: Step, job: Job, finished: Finished) -> None:
         outcome = finished.outcome
         if isinstance(outcome, Compiled) and not finished.unsettled:
-            self._store.put(step.recipe.key, finished.inputs, codec.encode(outcome))
+            self._store.put(step.recipe.key, finished.inputs, codec.encode(outcome), shared=True)
             self._history.note(step, finished.seconds)
         self.add_inputs(finished.inputs)
         self.unsettled.update(filter(None, [finished.unsettled]))
@@ -104,11 +117,11 @@ class Run:
             self._progress.finished(
                 step.compile, finished.seconds, not isinstance(outcome, Compiled)
             )
-        if isinstance(outcome, Compiled):
+        if not isinstance(outcome, Compiled):
+            self.has_failed = True
+        elif not self._request.shard:  # which has only some of a unit's jobs
             self._results[step] = outcome
             self._try_to_complete(step.planned)
-        else:
-            self.has_failed = True
 
     def _try_to_complete(self, planned: PlannedUnit) -> None:
         steps = self._steps[planned]
@@ -145,7 +158,8 @@ class Run:
             result = compiled[step.job.architecture]
             if result.is_relocatable:
                 link = link_of(planned, step.job.architecture, self._compiled)
-                entry = self._store.find(key_of_link(link), Files(self._request.root))
+                key = key_of_link(link)
+                entry = self._store.find_shared([key], Files(self._request.root))[key]
                 if entry is None:
                     self._waiting.appendleft((step, link))
                 else:
@@ -155,7 +169,7 @@ class Run:
 
     def _take_link(self, step: Step, link: Link, outcome: Compiled | Failed) -> None:
         if isinstance(outcome, Compiled):
-            self._store.put(key_of_link(link), {}, codec.encode(outcome))
+            self._store.put(key_of_link(link), {}, codec.encode(outcome), shared=True)
             self._take_linked(step, outcome)
         else:
             self._tell(step, outcome.diagnostics)

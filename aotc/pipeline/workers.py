@@ -32,41 +32,55 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from aotc.toolchain.worker imp
 
 class Workers:
     def __init__(self, root: Path, limits: Limits) -> None:
-        self._root = root
+        self.root = root  # where the next job runs
         self._count = limits.workers or machine.default_worker_count()
         self._seconds = limits.seconds
         self._memory = limits.memory or machine.default_memory_limit()
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, Job | Link] = {}
         self._replies: queue.SimpleQueue[_Reply] = queue.SimpleQueue()
+        self._watched = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         for worker in (*self._idle, *self._busy):
             worker.stop()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._busy)
 
     def run(
         self, next_job: Callable[[], Job | Link | None]
     ) -> Iterator[tuple[Job | Link, Finished]]:
         """Asks for a job whenever a worker is free, and ends when none is left or running."""
-        watched = time.monotonic()
         while True:
-            while len(self._busy) < self._count and (job := next_job()):
-                with _interrupts_held():
-                    worker = self._idle.pop() if self._idle else _Worker(self._root, self._replies)
-                    self._busy[worker] = job
-                worker.submit(job)
+            self.fill(next_job)
             if not self._busy:
                 return
-            with contextlib.suppress(queue.Empty):
-                yield from self._take(*self._replies.get(timeout=_WATCH_SECONDS))
-            if time.monotonic() > watched + _WATCH_SECONDS and self._replies.empty():
-                watched = time.monotonic()
-                for worker in list(self._busy):
-                    if fault := self._overrun(worker):
-                        yield self._fail(worker, fault)
+            yield from self.collect(_WATCH_SECONDS)
+
+    def fill(self, next_job: Callable[[], Job | Link | None]) -> None:
+        while len(self._busy) < self._count and (job := next_job()):
+            with _interrupts_held():
+                worker = self._idle.pop() if self._idle else _Worker(self._replies)
+                self._busy[worker] = job
+            worker.submit(self.root, job)
+
+    def collect(self, timeout: float) -> Iterator[tuple[Job | Link, Finished]]:
+        """A job that ends within that time, if any does, and those that are over a limit."""
+        with contextlib.suppress(queue.Empty):
+            yield from self._take(*self._replies.get(timeout=timeout))
+        if time.monotonic() > self._watched + _WATCH_SECONDS and self._replies.empty():
+            self._watched = time.monotonic()
+            for worker in list(self._busy):
+                if fault := self._overrun(worker):
+                    yield self._fail(worker, fault)
 
     def _take(
         self, worker: _Worker, reply: Finished | Exception | None
@@ -100,19 +114,17 @@ class Workers:
 class _Worker:
     """A thread of its own talks to the process, so that the build never waits on a pipe."""
 
-    def __init__(self, root: Path, replies: queue.SimpleQueue[_Reply]) -> None:
+    def __init__(self, replies: queue.SimpleQueue[_Reply]) -> None:
         command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
-        self._process = psutil.Popen(
-            command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        self._jobs: queue.SimpleQueue[Job | Link | None] = queue.SimpleQueue()
+        self._process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._jobs: queue.SimpleQueue[tuple[Path, Job | Link] | None] = queue.SimpleQueue()
         self._since: float | None = None  # starting up does not count towards a job's time
         self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job | Link) -> None:
+    def submit(self, root: Path, job: Job | Link) -> None:
         self._since = None
-        self._jobs.put(job)
+        self._jobs.put((root, job))
 
     def seconds(self) -> float:
         return time.monotonic() - (self._since or time.monotonic())

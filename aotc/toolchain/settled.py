@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,9 +32,7 @@ def settled_contents(name: str, started_ns: int) -> bytes:
 
 def require_settled(name: str, started_ns: int) -> None:
     def has_changed(status: os.stat_result) -> bool:
-        # No program can set the change time back, and a rename moves it too. Windows has none.
-        changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-        return changed_ns + (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_NS) >= started_ns
+        return _settles_at(status) >= started_ns
 
     try:
         if has_changed(os.stat(with_real_paths(name))):
@@ -46,6 +45,17 @@ def require_settled(name: str, started_ns: int) -> None:
                 raise Unsettled(name)
     except OSError:
         raise Unsettled(name) from None
+
+
+def wait_until_settled(path: Path) -> None:
+    """For a file that was just written, so that a job which starts next can vouch for it."""
+    time.sleep(min(max(0, _settles_at(path.stat()) - time.time_ns()), _COARSE_NS) / 1e9)
+
+
+def _settles_at(status: os.stat_result) -> int:
+    # No program can set the change time back, and a rename moves it too. Windows has none.
+    changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    return changed_ns + (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_NS)
 
 
 def _lookups(path: Path, folder: Path) -> Iterator[tuple[Path, Path]]:

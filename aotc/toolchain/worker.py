@@ -28,7 +28,8 @@ def main() -> None:
             results.flush()
             try:
                 # On the main thread, since NVRTC overflows the stack of any other.
-                job = jobs.get()
+                root, job = jobs.get()
+                os.chdir(root)
                 result = run_link(job) if isinstance(job, Link) else run_job(job)
             except Exception as error:
                 import traceback

@@ -16,6 +16,10 @@ from aotc.wording import parse_size
 KEY = key_of("a job")
 
 
+def path_of(store, key):
+    return store.folder / next(store.entries(key)).name
+
+
 def entry_files():
     return list(Path(os.environ["AOTC_CACHE_DIR"]).glob("v1/*/*/*"))
 
@@ -42,9 +46,9 @@ def test_no_damaged_byte_goes_unnoticed(tmp_path_factory, payload, at, flip):
     store.put(KEY, {"absent.h": None}, payload)
     entry = store.find(KEY, Files(store.folder))
     assert entry.payload == payload
-    data = bytearray(entry.path.read_bytes())
+    data = bytearray((store.folder / entry.name).read_bytes())
     data[at % len(data)] ^= flip
-    entry.path.write_bytes(data)
+    (store.folder / entry.name).write_bytes(data)
     assert list(store.entries(KEY)) == []
 
 
@@ -52,7 +56,7 @@ def test_an_entry_under_another_key_is_refused(tmp_path):
     store, other = Store(tmp_path), key_of("another job")
     for key in (KEY, other):
         store.put(key, {}, key.encode())
-    shutil.copy(next(store.entries(KEY)).path, next(store.entries(other)).path)
+    shutil.copy(path_of(store, KEY), path_of(store, other))
     assert list(store.entries(other)) == []
 
 
@@ -60,7 +64,7 @@ def test_pruning_keeps_what_was_used_last(tmp_path):
     store, keys = Store(tmp_path), [key_of(number) for number in range(4)]
     for age, key in enumerate(keys):
         store.put(key, {}, os.urandom(1000))
-        os.utime(next(store.entries(key)).path, (age, age))
+        os.utime(path_of(store, key), (age, age))
     assert store.find(keys[0], Files(tmp_path))
     assert store.prune(2500).entries == 2
     assert [bool(list(store.entries(key))) for key in keys] == [True, False, False, True]

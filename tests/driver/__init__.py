@@ -24,7 +24,7 @@ def build_driver(cache):
     """The folder that holds libcuda.so.1, to go on the library path."""
     cuda_12 = "-cu12" if importlib.metadata.version("cuda-bindings").startswith("12.") else ""
     flags = [
-        *("-std=c++17", "-O1", "-fPIC", "-Wall", "-Wextra", "-Werror", "-DNVJITLINK_NO_INLINE"),
+        *("-std=c++17", "-O1", "-fPIC", "-Wall", "-Wextra", "-Werror"),
         f"-isystem{wheel_file(f'nvidia-cuda-runtime{cuda_12}', 'cuda.h').parent}",
         f"-isystem{wheel_file(f'nvidia-nvjitlink{cuda_12}', 'nvJitLink.h').parent}",
         f'-DNVJITLINK="{wheel_file(f"nvidia-nvjitlink{cuda_12}", "libnvJitLink.so")}"',

@@ -1,0 +1,133 @@
+"""The hatchling build hook, which puts a manifest's package into a project's wheel."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.plugin import hookimpl
+
+from aotc import api
+from aotc.cli.messages import print_message
+from aotc.cli.progress import shown_progress
+from aotc.errors import Error, InputError, suggest
+from aotc.layout import CONTENT_FOLDER, is_package
+from aotc.manifest.files import DEFAULT_MANIFEST
+from aotc.manifest.load import load_manifest
+from aotc.manifest.model import Manifest
+from aotc.pipeline.request import package_folder
+from aotc.wording import shown
+
+_PLACE = "pyproject.toml"
+_HATCHLINGS_OPTIONS = (
+    "dependencies", "enable-by-default", "require-runtime-dependencies", "require-runtime-features",
+)  # fmt: skip
+_HOST_LIBRARY = re.compile(r".+\.(\w+)\.(?:so|dll|dylib)")
+
+
+@hookimpl
+def hatch_register_build_hook() -> type[BuildHook]:
+    return BuildHook
+
+
+class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity varies by release
+    PLUGIN_NAME = "aotc"
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if self.target_name != "wheel":  # an sdist carries the sources
+            return
+        self._scratch = tempfile.TemporaryDirectory(prefix="aotc-")
+        try:
+            manifest = self._manifest()
+            if version == "editable":
+                self._build_in_place(manifest, build_data)
+            else:
+                self._build_into_wheel(manifest, build_data)
+        except Error as error:
+            self._scratch.cleanup()
+            for message in error.messages():
+                print_message(*message)
+            self.app.abort(code=error.exit_status)
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        if self.target_name == "wheel":
+            self._scratch.cleanup()
+
+    def _manifest(self) -> Manifest:
+        for name in self.config.keys() - {"manifest", *_HATCHLINGS_OPTIONS}:
+            remedy = suggest(name, ["manifest"], "options")
+            raise InputError(_PLACE, f"the aotc hook has no option `{name}`", remedy)
+        path = self.config.get("manifest", DEFAULT_MANIFEST)
+        if not isinstance(path, str):
+            remedy = 'For example: manifest = "cuda/kernels.toml"'
+            raise InputError(_PLACE, "the aotc hook's `manifest` is not a path", remedy)
+        if not Path(self.root, path).exists():
+            remedy = "Set the hook's `manifest`. An sdist must include it, and all that it reads."
+            raise InputError(path, "there is no such manifest", remedy)
+        return load_manifest(Path(self.root, path))
+
+    def _build_into_wheel(self, manifest: Manifest, build_data: dict[str, Any]) -> None:
+        package = _build(manifest, Path(self._scratch.name))
+        for path in sorted(filter(Path.is_file, package.rglob("*"))):
+            build_data["force_include"][str(path)] = str(path.relative_to(self._scratch.name))
+        self._leave_out_earlier_builds(manifest)
+        libraries = (_HOST_LIBRARY.fullmatch(p.name) for p in package.glob(f"{CONTENT_FOLDER}/*"))
+        platform = next((library[1] for library in libraries if library), "any")
+        if platform != "any":
+            build_data["pure_python"] = False
+        if not build_data["infer_tag"]:  # which another hook sets for a compiled extension
+            build_data.setdefault("tag", f"py3-none-{platform}")
+
+    def _leave_out_earlier_builds(self, manifest: Manifest) -> None:
+        """An editable install or `aotc build` may have left one among the project's own files."""
+        for out in self._source_folders(manifest.name.partition(".")[0]):
+            package = package_folder(out, manifest.name)
+            if is_package(package):
+                names = (str(path.relative_to(out)) for path in package.rglob("*"))
+                self.build_config.build_reserved_paths.update(names)
+            elif package.exists() and any(package.rglob("*.py")):
+                remedy = f"Give the kernels a name of their own, such as {manifest.name}._kernels."
+                raise InputError(shown(package), "exists, and aotc did not write it", remedy)
+
+    def _build_in_place(self, manifest: Manifest, build_data: dict[str, Any]) -> None:
+        """Where the application imports it from, so that `aotc build` can update it."""
+        out = manifest.root / manifest.out
+        parent, is_nested, _ = manifest.name.partition(".")
+        homes = self._source_folders(parent) if is_nested else []
+        if homes and not any(home.resolve() == out.resolve() for home in homes):
+            out, key = homes[0], manifest.key / "package" / "out"
+            text = f"`aotc build` will not update this install, which is inside `{parent}`"
+            remedy = f"Set `out` to the folder that holds it: {shown(out)}"
+            print_message("warning", key.place, f"{text}\n  {remedy}")
+        _build(manifest, out)
+        if not homes:
+            path_file = Path(self._scratch.name, f"_aotc_{manifest.name}.pth")
+            path_file.write_text(f"{out.resolve()}\n")
+            # The first replaces the second, if another hook has filled it.
+            forced = build_data["force_include_editable"] or build_data["force_include"]
+            forced[str(path_file)] = path_file.name
+
+    def _source_folders(self, package: str) -> list[Path]:
+        """The project's folders from which that top-level package goes into the wheel."""
+        builder = self.build_config.builder
+        try:
+            files = list(builder.recurse_selected_project_files())
+        except ValueError:  # hatchling found no Python to ship
+            return []
+        folders = {
+            Path(file.path).parents[len(parts) - 1]
+            for file in files
+            if (parts := Path(file.distribution_path).parts)[0] == package
+        }
+        return sorted(folders)
+
+
+def _build(manifest: Manifest, out: Path) -> Path:
+    with shown_progress(explain=False) as progress:
+        result = api.build(manifest.root / manifest.file, out=out, progress=progress)
+    for warning in result.warnings:
+        print_message(*warning.located(result.root))
+    return result.package
