@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 
 import click
 
@@ -16,6 +17,10 @@ _COLOURS = {"error": "red", "warning": "yellow", "remark": "cyan"}
 def print_message(severity: str, place: str, body: str) -> None:
     label = click.style(f"{severity}:", fg=_COLOURS[severity], bold=True)
     click.echo(f"{click.style(f'{place}:', bold=True)} {label} {body}", err=True)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        from aotc.cli.annotations import annotation
+
+        click.echo(annotation(severity, place, body), err=True)
 
 
 def print_json_error(error: Error) -> None:
