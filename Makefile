@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TOOLS := $(abspath $(VENV)-tools)
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: all build lint test test-full gpu-packages test-gpu clean
+.PHONY: all build lint test test-full test-cu12 gpu-packages test-gpu clean
 
 all: build
 	$(BIN)/aotc inspect
@@ -20,8 +22,14 @@ test: lint
 	$(BIN)/pytest -n auto --dist loadfile
 
 # The tests with a heavy set-up.
-test-full: $(VENV)-full/sources
-	$(VENV)-full/bin/pytest tests/full
+test-full: $(VENV)-full/sources $(if $(CONDA),$(TOOLS)/installed)
+	WEED=$(TOOLS)/bin/weed ACTIONLINT=$(TOOLS)/bin/actionlint $(VENV)-full/bin/pytest -rs tests/full
+	$(if $(CONDA),$(MAKE) test-cu12,@echo "Skipped test-cu12: its nvcc needs micromamba or conda")
+
+# The build, link and inspect tests again. They judge aotc by nvcc, which CUDA 12's wheels lack.
+test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
+	CUDACXX=$(TOOLS)/bin/nvcc $(VENV)-cu12/bin/pytest -rs -n auto --dist loadfile \
+		tests/binary tests/cache/test_keys.py tests/pipeline tests/report tests/toolchain
 
 # All that the GPU tests need. Copy build/ and tests/gpu/ to run them on another machine.
 gpu-packages: build
@@ -31,11 +39,18 @@ test-gpu: gpu-packages
 	$(BIN)/pytest tests/gpu
 
 clean:
-	rm -rf $(VENV) $(VENV)-full build
+	rm -rf $(VENV) $(VENV)-full $(VENV)-cu12 $(TOOLS) build
 
 # PyTorch may pin CUDA wheels of its own, so it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev
-$(VENV)-full/installed: EXTRAS := dev,frameworks
+$(VENV)-full/installed: EXTRAS := dev,frameworks,cluster,s3
+$(VENV)-cu12/installed: EXTRAS := dev,cu12
+
+$(TOOLS)/installed: tests/full/tools.txt
+	$(if $(CONDA),,$(error The programs in $< need micromamba or conda))
+	rm -rf $(TOOLS)
+	$(CONDA) create --quiet --yes --prefix $(TOOLS) --override-channels -c conda-forge --file $<
+	touch $@
 
 # Only their CUDA files are read, so their own dependencies are left out.
 $(VENV)-full/sources: $(VENV)-full/installed tests/full/sources.txt

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from pathlib import Path
 
 from aotc.errors import BuildError
 from aotc.manifest.targets import in_order
 from aotc.pipeline.events import Message
 from aotc.pipeline.lookup import Step
+from aotc.toolchain.inputs import is_toolkits
 from aotc.toolchain.log import Diagnostic
 from aotc.wording import abridged
 
@@ -53,7 +55,7 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
     findings: dict[tuple[object, ...], _Finding] = {}
     for step, diagnostics in reports:
         served = step.planned.variants
-        for found in diagnostics:
+        for found in filterfalse(_is_nvidias_own_notice, diagnostics):
             found = replace(found, file=found.file or step.job.unit.source)
             gist = _PARTICULARS.sub("", found.message)
             # Without a line, only the remedy and the detail tell two faults apart.
@@ -67,3 +69,11 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
                 finding.variants.update(dict.fromkeys(variant.name for variant in served[entry]))
     messages = [finding.as_message() for finding in findings.values()]
     return sorted(messages, key=lambda message: message.severity == "error")
+
+
+def _is_nvidias_own_notice(found: Diagnostic) -> bool:
+    """CUDA 12.9 deprecates the GPUs that it is chosen for, and things that its own CUB uses."""
+    if found.severity != "warning" or "deprecated" not in found.message:
+        return False
+    origin = next((line[5:] for line in found.detail[:1] if line.startswith("  in ")), found.file)
+    return is_toolkits(origin) or found.message.startswith("Architectures prior to")

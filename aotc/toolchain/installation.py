@@ -53,6 +53,8 @@ def find_toolkit() -> Toolkit:
         str(_wheel(name).locate_file(folder.format(major=major)))
         for name, folder in (_CUDA_12_HEADERS if major == 12 else _LATER_HEADERS).items()
     ]
+    if major == 12:  # later ones put cuRAND's headers with the rest. It need not be installed
+        folders.append(str(library_wheel("cudadevrt").locate_file("nvidia/curand/include")))
     # A wheel's RECORD has the hash of each of its libraries.
     records = "".join(library_wheel(name).read_text("RECORD") or "" for name in _LIBRARY_WHEELS)
     identity = " ".join([version, *sorted(re.findall(r"\.(?:so[.\d]*|dll|a|lib),(\S+)", records))])
@@ -76,4 +78,8 @@ def _wheel(name: str) -> importlib.metadata.Distribution:
     try:
         return importlib.metadata.distribution(name)
     except importlib.metadata.PackageNotFoundError:
-        raise InputError(name, "this wheel is not installed", REINSTALL) from None
+        cause, remedy = "this wheel is not installed", REINSTALL
+        if name.endswith("-cu12"):
+            cause += ", and cuda-bindings is for CUDA 12, as a PyTorch for CUDA 12 may require"
+            remedy = 'Install "aotc[cu12]". If that conflicts, give aotc an environment of its own.'
+        raise InputError(name, cause, remedy) from None

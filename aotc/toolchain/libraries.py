@@ -18,9 +18,10 @@ def load_library(name: str) -> None:
     """Load the wheel's library before cuda.bindings looks, since it would settle for any."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    own = _library_file(name, rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll")
+    if name == "nvrtc":  # it opens this by name, and some releases do not look beside themselves
+        _open(_library_file(name, r"libnvrtc-builtins\.so\.[\d.]+|nvrtc-builtins64_\d+\.dll"))
+    own = open_library(name)._name
     try:
-        ctypes.CDLL(own)
         used = load_nvidia_dynamic_lib(name).abs_path or own
     except (OSError, RuntimeError) as error:
         raise InputError(own, f"cannot be loaded: {error}", REINSTALL) from None
@@ -30,6 +31,18 @@ def load_library(name: str) -> None:
             f"is already loaded, and may not match the headers that come with {own}",
             "Build in a process that has not loaded another CUDA.",
         )
+
+
+@functools.cache
+def open_library(name: str) -> ctypes.CDLL:
+    return _open(_library_file(name, rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll"))
+
+
+def _open(path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise InputError(path, f"cannot be loaded: {error}", REINSTALL) from None
 
 
 def device_runtime() -> Part:

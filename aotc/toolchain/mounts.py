@@ -36,7 +36,8 @@ class Mounts:
         """`folder` is named as inputs are."""
         if folder not in self._spellings:
             path = with_real_paths(folder) or "."
-            self._spellings[folder] = self._mount(path) if CAN_MOUNT else path
+            can_mount = CAN_MOUNT and os.path.isdir(path)
+            self._spellings[folder] = self._mount(path) if can_mount else path
         return self._spellings[folder]
 
     def portable(self, text: str) -> str:

@@ -1,12 +1,18 @@
-"""Packing cubins and PTX into a fatbin."""
+"""Packing cubins and PTX into a fatbin.
+
+This uses ctypes, since another package may pin a cuda-bindings that predates its nvFatbin module.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from ctypes import byref, c_char_p, c_size_t, c_void_p, create_string_buffer
 
+from aotc.errors import BuildError
+from aotc.manifest.files import encode
 from aotc.runtime.compatibility import architecture, is_ptx
 from aotc.toolchain.installation import Toolkit
-from aotc.toolchain.libraries import load_library
+from aotc.toolchain.libraries import open_library
 
 
 def default_compression(toolkit: Toolkit) -> str:
@@ -16,23 +22,30 @@ def default_compression(toolkit: Toolkit) -> str:
 
 def pack(images: Mapping[str, bytes], compress: str, identifier: str) -> bytes:
     """`images` holds a cubin or PTX for each target."""
-    load_library("nvfatbin")
-    from cuda.bindings import nvfatbin
-
     # Without -compress-all, cubins under 10 MB are left as they are.
-    options = ["-compress-all", f"-compress-mode={compress}"]
+    options = [b"-compress-all", f"-compress-mode={compress}".encode()]
     if compress == "none":
-        options = ["-compress=false"]
-    handle = nvfatbin.create(options, len(options))
+        options = [b"-compress=false"]
+    handle, size = c_void_p(), c_size_t()
+    _call("Create", byref(handle), (c_char_p * len(options))(*options), c_size_t(len(options)))
     try:
         for target, image in images.items():
+            names = architecture(target).encode(), encode(identifier)
             if is_ptx(target):
-                text = image + b"\0"
-                nvfatbin.add_ptx(handle, text, len(text), architecture(target), identifier, "")
+                _call("AddPTX", handle, image + b"\0", c_size_t(len(image) + 1), *names, b"")
             else:
-                nvfatbin.add_cubin(handle, image, len(image), architecture(target), identifier)
-        fatbin = bytearray(nvfatbin.size(handle))
-        nvfatbin.get(handle, fatbin)
-        return bytes(fatbin)
+                _call("AddCubin", handle, image, c_size_t(len(image)), *names)
+        _call("Size", handle, byref(size))
+        fatbin = create_string_buffer(size.value)
+        _call("Get", handle, fatbin)
+        return fatbin.raw
     finally:
-        nvfatbin.destroy(handle)
+        _call("Destroy", byref(handle))
+
+
+def _call(function: str, *arguments: object) -> None:
+    library = open_library("nvfatbin")
+    if status := getattr(library, f"nvFatbin{function}")(*arguments):
+        library.nvFatbinGetErrorString.restype = c_char_p
+        reason = (library.nvFatbinGetErrorString(status) or b"no reason").decode()
+        raise BuildError("nvFatbin", f"{function} failed: {reason}", "Check the free memory.")

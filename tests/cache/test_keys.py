@@ -178,7 +178,7 @@ def test_a_fresh_clone_elsewhere_hits(project, tmp_path_factory):
 
 def is_reading_cccl(process):
     try:
-        return any("/cccl/" in file.path for file in process.open_files())
+        return any("cccl/" in file.path for file in process.open_files())
     except psutil.NoSuchProcess:  # not a worker, but the ldconfig that finds a library
         return False
 

@@ -2,13 +2,13 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.cuobjdump import assert_agrees
+from tests.full.environments import new_environment, run
 from tests.project import run_bare
 
 ROOT = Path(__file__).parents[2]
@@ -24,12 +24,6 @@ lto = true
 source = "libraries.cu"
 std = "c++20"
 """
-
-
-def run(*command, cwd=None):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture
@@ -61,9 +55,7 @@ def from_wheel(repository):
 )
 def test_it_builds_the_workload(repository, tmp_path, driver_folder, requirement, compiler):
     environment, work = tmp_path / "environment", tmp_path / "work"
-    run(sys.executable, "-m", "venv", "--without-pip", environment)
-    wanted = requirement(repository), "cuda-toolkit[curand]"
-    run(sys.executable, "-m", "pip", "--python", environment, "install", *wanted)
+    new_environment(environment, requirement(repository), "cuda-toolkit[curand]")
     shutil.copytree(ROOT / "benchmarks/workload", work)
 
     aotc = environment / "bin/aotc"
@@ -73,8 +65,7 @@ def test_it_builds_the_workload(repository, tmp_path, driver_folder, requirement
     assert len(report["functions"]) == 36 * 4
     assert_agrees(work / "build/refkernels", report)
     existing = shutil.copytree(ROOT / "tests/toolchain", tmp_path / "existing")
-    in_wheel = 'include_dirs = ["python:nvidia/curand/include"]' * compiler.startswith("NVRTC 12")
-    (existing / "kernels.toml").write_text(EXISTING + in_wheel)
+    (existing / "kernels.toml").write_text(EXISTING)
     run(aotc, "build", "--target", "9.0+PTX", cwd=existing)
     (tmp_path / "starter").mkdir()
     run(aotc, "init", cwd=tmp_path / "starter")

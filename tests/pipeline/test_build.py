@@ -51,7 +51,7 @@ def test_kernel_and_target_make_a_partial_package(two_kernels, fresh_import):
     assert [(row["kernel"], row["target"]) for row in rows] == [("k", "sm_86"), ("k", "sm_120")]
     assert fresh_import("out", "pkg").__all__ == ["k", "runtime"]
     assert "Did you mean `fill`?" in two_kernels.failure("--kernel", "fil", status=2)
-    assert two_kernels.failure("--target", "sm_70", status=2).startswith("--target: error: ")
+    assert two_kernels.failure("--target", "sm_35", status=2).startswith("--target: error: ")
 
 
 def test_a_failure_under_json_is_one_document_too(project):

@@ -10,6 +10,7 @@ from aotc.toolchain.libraries import load_library
 from aotc.toolchain.nvcc_installation import find_nvcc
 from aotc.toolchain.nvrtc import compile_program
 from tests.driver import wheel_file
+from tests.toolkit import MAJOR, RUNTIME_WHEEL
 
 SOURCE = Path(__file__).parent / "zoo.cu"
 
@@ -68,7 +69,7 @@ def zoo(images, tmp_path_factory):
         "raw": ["-compress=false"],
         "lz4": ["-compress-all", "-compress-mode=speed"],
         "zstd": ["-compress-all", "-compress-mode=size"],
-        "grouped": ["-concat"],
+        "grouped": ["-concat" if MAJOR > 12 else "-compress-mode=size"],  # CUDA 12 has no groups
     }.items():
         (folder / f"{name}.fatbin").write_bytes(pack(three, *options))
     (folder / "zoo.cubin").write_bytes(images["sm_90"])
@@ -80,7 +81,7 @@ def zoo(images, tmp_path_factory):
     targets = ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]
     run(find_nvcc(), *targets, "-Xcompiler=-fPIC", "-c", SOURCE, "-o", "zoo.o")
     run(find_nvcc(), "-arch=sm_90", "-dc", SOURCE, "-o", "relocatable.o")
-    cudart = wheel_file("nvidia-cuda-runtime", "libcudart_static.a")
+    cudart = wheel_file(RUNTIME_WHEEL, "libcudart_static.a")
     runtime = [f"-L{cudart.parent}", "-lcudart_static", "-ldl", "-lrt", "-pthread"]
     run("c++", "zoo.o", "-shared", *runtime, "-o", "libzoo.so")
     run("c++", "zoo.o", "-s", *runtime, "-o", "zoo")

@@ -11,6 +11,7 @@ from aotc.runtime.compatibility import starts_with_zstd
 from aotc.toolchain.installation import find_toolkit
 from tests.project import run_bare
 from tests.report.conftest import pack
+from tests.toolkit import MAJOR
 
 TOOLKIT = dotted(find_toolkit().version)
 
@@ -56,17 +57,21 @@ def test_one_machine(fatbin, project):
         assert {row["target"] for row in report["functions"]} == set(found["targets"])
         return found["status"], found["driver"], *found["obstacles"]
 
-    assert answer("H100", "--driver", "580.65.06") == ("native", "13.0")
-    assert answer("H100", "--driver", "575") == ("none", "13.0", "the driver is too old")
+    first, before = {12: ("525.60.13", "520"), 13: ("580.65.06", "575")}[MAJOR]
+    assert answer("H100", "--driver", first) == ("native", f"{MAJOR}.0")
+    assert answer("H100", "--driver", before) == ("none", f"{MAJOR}.0", "the driver is too old")
+    older = {12: "12.8", 13: "13.0"}[MAJOR]
     assert answer("B200") == answer("B200", "--driver", TOOLKIT) == ("jit", TOOLKIT)
-    assert answer("B200", "--driver", "13.0") == ("none", TOOLKIT, "the driver is too old")
+    assert answer("B200", "--driver", older) == ("none", TOOLKIT, "the driver is too old")
     assert answer("T4") == ("none", None, "no code fits")
     text = project.run("inspect", path, "--gpu", "l4").stdout
     assert "sm_89 RTX 4090, L4 native CUDA 13.0 (R580) sm_80" in " ".join(text.split())
 
 
 def test_compression_and_the_gpu_itself_can_raise_the_driver(project):
-    text = b".version 7.0\n.target sm_70\n.address_size 64\n.entry k()\n{\nret;\n}\n" + b"\n" * 999
+    text = (
+        b"//\n.version 7.0\n.target sm_70\n.address_size 64\n.entry k()\n{\nret;\n}\n" + b"\n" * 999
+    )
 
     def needs(mode, gpu, **options):
         path = project.write(mode, pack({"compute_70": text}, f"-compress-mode={mode}"))
@@ -89,7 +94,7 @@ def test_the_loader_sees_the_same_compression(zoo):
 
 
 def test_a_kernel_that_the_chosen_image_lacks_does_not_run(images, project):
-    other = b".version 8.0\n.target sm_80\n.address_size 64\n.entry other()\n{\nret;\n}\n"
+    other = b"//\n.version 8.0\n.target sm_80\n.address_size 64\n.entry other()\n{\nret;\n}\n"
     path = project.write("mixed.fatbin", pack({"sm_90": images["sm_90"], "compute_80": other}))
     (found,) = aotc.inspect(path, gpu="H100").coverage
     assert (found.status, found.native, found.jit, found.missing) == ("partial", 4, 0, 1)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import aotc
 from tests.project import Project
+from tests.toolkit import MAJOR
 
 SOURCE = """
     extern "C" __global__ void k(float* x, int n) {
@@ -47,7 +48,7 @@ def test_what_changed(builds, project):
     result = project.run("diff", *builds, "--fail-on", "shared", status=1)
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert "k sm_90 shared 4,000 40,000 +36,000 FAILS" in lines
-    assert "sm_80 (A100) native, CUDA 13.0 cannot run worse" in lines
+    assert f"sm_80 (A100) native, CUDA {MAJOR}.0 cannot run worse" in lines
     assert result.stderr.endswith("error: 1 regression\n")
 
 

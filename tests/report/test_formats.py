@@ -18,6 +18,7 @@ from aotc.report.parallel import mapped
 from aotc.toolchain.libraries import load_library
 from tests.cuobjdump import cuobjdump, reported_usage, resource_usage
 from tests.driver import wheel_file
+from tests.toolkit import RUNTIME_WHEEL
 
 THREE = ["sm_80", "sm_90", "compute_90"]
 FATBINS = ["raw.fatbin", "lz4.fatbin", "zstd.fatbin", "grouped.fatbin"]
@@ -61,7 +62,7 @@ def test_figures_agree_with_cuobjdump(zoo, file):
 
 
 def test_cudadevrt_agrees_with_cuobjdump():
-    library = wheel_file("nvidia-cuda-runtime", "libcudadevrt.a")
+    library = wheel_file(RUNTIME_WHEEL, "libcudadevrt.a")
     theirs = resource_usage(library, is_linked=False)
     assert reported_usage(aotc.inspect(library).functions) == theirs
     assert theirs.total() > 300

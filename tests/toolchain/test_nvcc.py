@@ -12,6 +12,7 @@ from aotc.manifest.keys import Key
 from aotc.manifest.nvcc_flags import translate
 from aotc.toolchain.nvcc_installation import find_nvcc
 from tests.project import KERNEL
+from tests.toolkit import needs_cuda_13
 
 NVCC = 'compiler = "nvcc"\n'
 PROGRAM = """
@@ -107,6 +108,7 @@ def test_its_errors_have_their_places(project, source, settings, expected):
     assert [part for part in expected if part not in message] == [], message
 
 
+@needs_cuda_13("CUDA 12's wheels have no nvcc")
 def test_the_extras_nvcc_comes_before_the_systems_and_cudacxx_before_both(project, monkeypatch):
     assert "site-packages" in find_nvcc()
     monkeypatch.setenv("CUDACXX", "/no/such/nvcc")

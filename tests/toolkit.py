@@ -1,0 +1,12 @@
+"""The CUDA that the tests run on. `make test-full` repeats some on CUDA 12."""
+
+import pytest
+
+from aotc.toolchain.installation import find_toolkit
+
+MAJOR = find_toolkit().version[0]
+RUNTIME_WHEEL = "nvidia-cuda-runtime-cu12" if MAJOR == 12 else "nvidia-cuda-runtime"
+
+
+def needs_cuda_13(reason):
+    return pytest.mark.skipif(MAJOR < 13, reason=reason)
