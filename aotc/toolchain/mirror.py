@@ -66,6 +66,8 @@ def _mirror(top: Path, copies: dict[str, bytes]) -> Path:
                 entry, real = real / part, (real / part).resolve()
                 if entry.is_symlink():  # it must lead to the mirror too
                     _vacated(top, entry).symlink_to(_reflected(top, real))
+                if real.is_dir():  # or a `..` after it would lead out of the mirror
+                    _folder_of_links(top, real)
             _vacated(top, real).write_bytes(data)
         except OSError:  # as where the system allows no links
             raise _unreadable(name) from None

@@ -141,8 +141,9 @@ def test_the_build_goes_on_here_if_the_cluster_is_lost(cluster, project, victim)
     processes[victim].kill()
     on_cluster, messages = finish(project, build)
     assert 4 <= on_cluster < 40
-    (told,) = [line for line in messages.splitlines()[:-2] if not line.startswith(("[", " "))]
-    assert "were lost, so jobs ran on this machine" in told
+    told = [line for line in messages.splitlines()[:-2] if not line.startswith(("[", " "))]
+    assert len(told) == 1, messages
+    assert "were lost, so jobs ran on this machine" in told[0]
 
 
 def test_workers_with_another_toolchain_are_refused(cluster, project):

@@ -50,6 +50,7 @@ def server(tmp_path_factory):
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     command = [
         *(program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-master.telemetry=false"),
+        "-master.peers=none",  # or it waits for an election
         *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
@@ -64,7 +65,7 @@ def server(tmp_path_factory):
         assert weed.poll() is None, (folder / "log").read_text()
         with contextlib.suppress(Exception):
             client.makedirs("kernels", exist_ok=True)
-            client.pipe_file("kernels/ready", b"ready")
+            client.pipe_file("kernels/ready", bytes(100_000))  # too large to do without a volume
             return True
 
     with (folder / "log").open("w") as log:

@@ -115,9 +115,9 @@ class Connection:
     @staticmethod
     def _silence_dask(stack: contextlib.ExitStack) -> None:
         """It logs tracebacks for what the build recovers from, and compares unrelated packages."""
-        logger = logging.getLogger("distributed")
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL + 1)
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="distributed")
 
