@@ -61,17 +61,18 @@ def server(tmp_path_factory):
         use_listings_cache=False,
     )
 
-    def takes_a_file():
+    def takes_files():
         assert weed.poll() is None, (folder / "log").read_text()
         with contextlib.suppress(Exception):
             client.makedirs("kernels", exist_ok=True)
-            client.pipe_file("kernels/ready", bytes(100_000))  # too large to do without a volume
+            for name in "abc":  # the first few writes wait while it makes its volumes
+                client.pipe_file(f"kernels/{name}", bytes(100_000))
             return True
 
     with (folder / "log").open("w") as log:
         weed = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
-        wait_until(takes_a_file)
+        wait_until(takes_files)
         yield client
     finally:
         weed.kill()

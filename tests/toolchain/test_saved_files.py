@@ -67,6 +67,12 @@ def test_spaces_accents_and_backslashes_in_paths(project, clean):
     assert cubin(inner) == clean
 
 
+def test_a_header_that_is_reached_by_way_of_another_folder(project, clean):
+    files = FILES | {"include/b.h": FILES["include/b.h"].replace("../lib", "../lib/deep/..")}
+    save(project, FORMS["bom"], files | {"lib/deep/unread.h": ""})
+    assert cubin(project) == clean
+
+
 def test_a_header_behind_a_link_is_left_as_it_was(project, clean):
     save(project, FORMS["bom"])
     (project.root / "real").mkdir()

@@ -11,7 +11,7 @@ from hatchling import build as backend
 import aotc
 from tests.project import run_bare
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "wheel"
+EXAMPLE = Path(__file__).parents[1] / "examples" / "wheel"
 BARE = """
     [project]
     name = "only-kernels"
