@@ -23,13 +23,16 @@ test: lint
 
 # The tests with a heavy set-up.
 test-full: $(VENV)-full/sources $(if $(CONDA),$(TOOLS)/installed)
-	WEED=$(TOOLS)/bin/weed ACTIONLINT=$(TOOLS)/bin/actionlint $(VENV)-full/bin/pytest -rs tests/full
+	WEED=$(TOOLS)/bin/weed ACTIONLINT=$(TOOLS)/bin/actionlint \
+		$(VENV)-full/bin/pytest -rs -n auto --dist loadfile tests/full
 	$(if $(CONDA),$(MAKE) test-cu12,@echo "Skipped test-cu12: its nvcc needs micromamba or conda")
 
 # The build, link and inspect tests again. They judge aotc by nvcc, which CUDA 12's wheels lack.
 test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
 	CUDACXX=$(TOOLS)/bin/nvcc $(VENV)-cu12/bin/pytest -rs -n auto --dist loadfile \
-		tests/binary tests/cache/test_keys.py tests/pipeline tests/report tests/toolchain
+		tests/binary tests/cache/test_keys.py tests/toolchain \
+		$(patsubst %,tests/pipeline/test_%.py,build diagnostics gates reproducible) \
+		$(patsubst %,tests/report/test_%.py,coverage diff formats views)
 
 # All that the GPU tests need. Copy build/ and tests/gpu/ to run them on another machine.
 gpu-packages: build

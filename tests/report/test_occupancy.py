@@ -12,7 +12,6 @@ import aotc
 from aotc.report.occupancy import MULTIPROCESSORS, Demand, largest_block, occupancy
 from aotc.report.views.charts import HEIGHT, WIDTH, curves
 from tests.driver import wheel_file
-from tests.toolkit import RUNTIME_WHEEL
 
 # NVIDIA's table has no entry for the others.
 CAPABILITIES = sorted(MULTIPROCESSORS.keys() - {35, 72, 101})
@@ -22,7 +21,7 @@ RESOURCES = ("warps", "registers", "shared", "blocks", "barriers")
 @pytest.fixture(scope="module")
 def oracle(tmp_path_factory):
     library = tmp_path_factory.mktemp("oracle") / "oracle.so"
-    include = wheel_file(RUNTIME_WHEEL, "cuda_occupancy.h").parent
+    include = wheel_file("nvidia-cuda-runtime", "cuda_occupancy.h").parent
     folders = [f"-isystem{include}", f"-isystem{include / 'cccl'}"]
     source = Path(__file__).parent / "oracle.cpp"
     subprocess.run(

@@ -5,7 +5,6 @@ import shlex
 import shutil
 
 from tests.test_manual import ROOT, blocks
-from tests.toolkit import needs_cuda_13
 
 
 def words(text):
@@ -13,7 +12,6 @@ def words(text):
     return re.sub(r"[\d.─]+", "", text).split()
 
 
-@needs_cuda_13("the page shows CUDA 13's output")
 def test_the_page_on_inspecting(examples, project):
     for session in blocks("docs/inspect.md", "console"):
         command, _, shown = session.partition("\n")
