@@ -23,6 +23,7 @@ NO_DEVICE = 100
 INVALID_CONTEXT = 201
 INVALID_HANDLE = 400
 NOT_FOUND = 500
+NOT_READY = 600
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
@@ -49,7 +50,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuDriverGetVersion": (_out,),
     "cuEventCreate": (_out, c_uint),
     "cuEventDestroy_v2": (_handle,),
+    "cuEventElapsedTime": (_out, _handle, _handle),  # its `_v2` needs a driver for CUDA 12.8
+    "cuEventQuery": (_handle,),
     "cuEventRecord": (_handle, _handle),
+    "cuEventSynchronize": (_handle,),
     "cuFuncGetAttribute": (_out, c_int, _handle),
     "cuFuncSetAttribute": (_handle, c_int, c_int),
     "cuGetErrorName": (c_int, _out),
@@ -67,6 +71,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuModuleGetFunction": (_out, _handle, c_char_p),
     "cuModuleGetGlobal_v2": (_out, _out, _handle, c_char_p),
     "cuModuleLoadData": (_out, c_void_p),
+    "cuModuleUnload": (_handle,),
     "cuOccupancyMaxActiveBlocksPerMultiprocessor": (_out, _handle, c_int, c_size_t),
     "cuOccupancyMaxPotentialClusterSize": (_out, _handle, c_void_p),
     "cuPointerGetAttribute": (_out, c_int, _address),
@@ -88,6 +93,7 @@ quick_context_id: Callable[..., int] = _not_ready
 quick_launch: Callable[..., int] = _not_ready
 
 _library: ctypes.CDLL | None = None
+_current_context: Callable[..., int] | None = None
 _functions: dict[str, Callable[..., int]] = {}
 
 
@@ -129,6 +135,19 @@ def initialise() -> ctypes.CDLL:
 
 def is_ready() -> bool:
     return _library is not None
+
+
+def is_in_use() -> bool:
+    """Whether any library has initialised CUDA. Until one has, no memory is CUDA's."""
+    global _current_context
+    if is_ready():
+        return True
+    if _current_context is None:
+        try:
+            _current_context = ctypes.CDLL(LIBRARY).cuCtxGetCurrent
+        except (OSError, AttributeError):
+            _current_context = _not_ready
+    return not _current_context(byref(c_void_p()))
 
 
 def attempt(name: str, *arguments: object) -> int:

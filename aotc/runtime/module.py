@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
     from typing import Any
 
+    from .hints import Self
     from .kernel import Kernel
     from .package import Package
     from .variables import Variables
@@ -33,8 +34,15 @@ class Module:
         return Variables(self._name, lambda: [v for kernel in self for v in kernel.variants])
 
     def preload(self, *, device: object = None) -> None:
-        """Load all its kernels that the GPU can run, so that no launch has to."""
+        """Load all its kernels that the device can run, so that no launch has to."""
         preload_those_that_fit(list(self), device)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for kernel in self:
+            kernel._close()
 
     def __iter__(self) -> Iterator[Kernel]:
         return (getattr(self, name) for name in self._files)
