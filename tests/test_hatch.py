@@ -1,6 +1,7 @@
 """The hatchling hook, called as pip calls it. tests/full installs the wheels for real."""
 
 import shutil
+import sysconfig
 import tarfile
 import zipfile
 from pathlib import Path
@@ -98,15 +99,10 @@ def test_a_project_with_no_python_of_its_own(project, dist, make):
     assert (Path(where).parent == project.package) == (make is backend.build_editable)
 
 
-def test_a_host_library_ties_the_wheel_to_its_platform(example, dist, monkeypatch):
-    def build_with_library(*arguments, **options):
-        result = aotc.build(*arguments, **options)
-        (result.package / "_kernels/axpy.1234abcd.linux_x86_64.so").write_bytes(b"")
-        return result
-
-    monkeypatch.setattr("aotc.api.build", build_with_library)
+def test_the_cpu_target_ties_the_wheel_to_its_platform(example, dist):
+    replace_in(example.root / "kernels.toml", '"compute_90"', '"compute_90", "cpu"')
     name = backend.build_wheel(str(dist))
-    assert name == "saxpy-1.0-py3-none-linux_x86_64.whl"
+    assert name == f"saxpy-1.0-py3-none-{sysconfig.get_platform().replace('-', '_')}.whl"
     assert b"Root-Is-Purelib: false" in contents(dist / name)["saxpy-1.0.dist-info/WHEEL"]
 
 

@@ -112,7 +112,7 @@ def test_a_result_from_other_files_is_not_taken(steady, project):
     assert "did not see the same" in messages
 
 
-@pytest.mark.parametrize("setting", ["debug = true", 'compiler = "nvcc"'])
+@pytest.mark.parametrize("setting", ["debug = true", 'compiler = "nvcc"', 'targets = "cpu"'])
 def test_what_depends_on_this_machine_runs_here(steady, project, setting):
     compiled, on_cluster, messages = build_on(steady, project.kernel(KERNEL, setting))
     assert (compiled, on_cluster, "warning" in messages) == (1, 0, False)

@@ -20,6 +20,7 @@ from aotc.pipeline.cluster.parcels import Parcels
 from aotc.pipeline.events import ClusterReport, Message
 from aotc.pipeline.request import Request
 from aotc.pipeline.workers import Workers
+from aotc.runtime.compatibility import CPU
 from aotc.toolchain.inputs import Files, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Failed, Finished, Job, Link
@@ -168,7 +169,7 @@ class Cluster:
 
 
 def _depends_on_this_machine(job: Work) -> bool:
-    if job.architecture == "cpu":
+    if job.architecture == CPU:
         return True
     if isinstance(job, Link):
         return False
