@@ -25,7 +25,7 @@ from aotc.pipeline.receipt import Receipt, file_receipt
 from aotc.pipeline.request import Request
 from aotc.pipeline.run import Run
 from aotc.report.record import read_record, record_of
-from aotc.toolchain.inputs import digest, file_of
+from aotc.toolchain.inputs import HOST, digest, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.nvfatbin import default_compression
 from aotc.wording import counted, shown
@@ -81,6 +81,8 @@ def _build(request: Request, store: Store, progress: Progress) -> BuildResult:
     compress = manifest.compress or default_compression(find_toolkit())
     run = Run(request, compress, store, history, progress)
     run.add_inputs(plan.inputs)
+    if "host" in vars(compilers):  # the plan asked for it, so it has the cpu target
+        run.add_inputs({HOST: compilers.host})
     try:
         run.run(steps)
     finally:

@@ -25,6 +25,7 @@ FOLDER = "folder:"  # only whether the folder is there
 LISTING = "listing:"  # the names of all the files below a folder
 LOCATION = "location:"  # where the manifest and the toolkit are
 NVCC = "nvcc:"  # which nvcc there is, and the host compiler, which may be named after the colon
+HOST = "host:"  # which compiler the cpu target has, if any
 THERE = "there"
 SYSTEM = "<system>"
 
@@ -94,6 +95,10 @@ class Files:
             from aotc.toolchain.nvcc_installation import identity
 
             return identity(name.removeprefix(NVCC))
+        if name == HOST:
+            from aotc.toolchain.cpu import compiler
+
+            return compiler.identity()
         if name.startswith(LISTING):
             return digest(ascii(sorted(files_below(self.path(name[len(LISTING) :])))).encode())
         if name.startswith(FOLDER):
