@@ -65,7 +65,9 @@ def test_one_machine(fatbin, project):
     assert answer("B200", "--driver", older) == ("none", TOOLKIT, "the driver is too old")
     assert answer("T4") == ("none", None, "no code fits")
     text = project.run("inspect", path, "--gpu", "l4").stdout
-    assert f"sm_89 RTX 4090, L4 native CUDA {MAJOR}.0 (R{first[:3]}) sm_80" in " ".join(text.split())
+    assert f"sm_89 RTX 4090, L4 native CUDA {MAJOR}.0 (R{first[:3]}) sm_80" in " ".join(
+        text.split()
+    )
 
 
 def test_compression_and_the_gpu_itself_can_raise_the_driver(project):
