@@ -29,5 +29,3 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         if: matrix.goal == 'test-full'
       - run: make all ${{ matrix.goal }}
-        env:
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # PyTorch without its CUDA wheels
