@@ -30,7 +30,7 @@ test-full: $(VENV)-full/sources $(if $(CONDA),$(TOOLS)/installed)
 # The build, link and inspect tests again. They judge aotc by nvcc, which CUDA 12's wheels lack.
 test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
 	CUDACXX=$(TOOLS)/bin/nvcc $(VENV)-cu12/bin/pytest -rs -n auto --dist loadfile \
-		tests/binary tests/cache/test_keys.py tests/toolchain \
+		tests/binary tests/cache/test_keys.py tests/loader/test_linker.py tests/toolchain \
 		$(patsubst %,tests/pipeline/test_%.py,build diagnostics gates reproducible) \
 		$(patsubst %,tests/report/test_%.py,coverage diff formats views)
 

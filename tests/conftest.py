@@ -21,7 +21,9 @@ GPUS = "90,80,100"
 
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_the_users_settings(tmp_path_factory):
-    os.environ.pop("COLUMNS", None)
+    for name in list(os.environ):
+        if name.startswith(("COLUMNS", "GITHUB_ACTIONS", "AOTC_REMOTE_", "AOTC_SCHEDULER")):
+            del os.environ[name]
     os.environ["AOTC_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -32,6 +32,14 @@ class CallGraph:
                 waiting += self._callees.get(function, ())
         return reached
 
+    def is_recursive(self, kernel: str) -> bool:
+        """Whether it reaches a function that reaches itself."""
+        return any(
+            function in self.reached_from(callee)
+            for function in self.reached_from(kernel)
+            for callee in self._callees.get(function, ())
+        )
+
     def functions_that_mention(self, text: str) -> set[str]:
         return {name for name, body in self.bodies.items() if text in body}
 

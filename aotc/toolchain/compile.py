@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from aotc.binary.calls import CallGraph
 from aotc.binary.cubin import read_cubin
 from aotc.toolchain.attempts import best_attempt
 from aotc.toolchain.blame import explain_failure, place_warnings
@@ -79,6 +80,12 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
         raise Refusal(Diagnostic("error", message, unit.source, remedy="Check the `flags`."))
     cubin = read_cubin(output.cubin)
     functions, variables = cubin.functions, cubin.variables
+    if find_toolkit().version < (13, 0):  # which gives a recursive kernel a stack of 0
+        calls = CallGraph(output.ptx)
+        functions = {
+            symbol: replace(function, stack=None) if calls.is_recursive(symbol) else function
+            for symbol, function in functions.items()
+        }
     by_function = read_function_spills(output.log)
     is_relocatable = unit.options.is_linked
     compiles_each_once = unit.options.debug or is_relocatable

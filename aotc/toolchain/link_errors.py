@@ -63,7 +63,7 @@ def _other(log: str, files: list[str]) -> Diagnostic:
     log = _SYMBOL.sub(lambda match: demangle(match[0]), log)
     lines = [line for line in log.splitlines() if not re.match(r"(ptxas )?info|INFO|\s*$", line)]
     remedy = "Check the files in `link`."
-    if "without LTO enabled" in log:
+    if "without LTO" in log:
         remedy = "A file in `link` holds LTO-IR for this target. Set lto = true."
     elif "regcount" in log:
         remedy = "Set `max_registers`, which holds for the linked sources too, or lto = true."

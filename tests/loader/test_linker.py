@@ -8,6 +8,7 @@ import pytest
 import aotc
 from tests.nvcc import nvcc
 from tests.project import HEADER, Project
+from tests.toolkit import needs_cuda_13
 
 MANIFEST = """
     [kernels.apply]
@@ -119,6 +120,7 @@ def test_an_unlinked_kernel_says_what_it_lacks(pkg, driver, folder):
     assert {row.kernel for row in aotc.inspect(folder).functions} >= {"apply", "hooks.first"}
 
 
+@needs_cuda_13("NVRTC 12.9 ignores `weak`")
 def test_a_module_runs_with_its_weak_default_or_with_the_applications_function(pkg, driver):
     with pkg.runtime.Linker() as linker:
         linker.add_file("op.o", "object")

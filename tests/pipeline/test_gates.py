@@ -6,7 +6,6 @@ import pytest
 
 import aotc
 from tests.project import HEADER, KERNEL, Project
-from tests.toolkit import needs_cuda_13
 
 SOURCE = """
     template <int N> __global__ void k(float* x, int n) {
@@ -112,7 +111,6 @@ def test_a_failed_limit_publishes_nothing_whether_cached_or_not(project):
     assert project.files() == before
 
 
-@needs_cuda_13("CUDA 12 gives a recursive kernel a stack of 0")
 def test_a_stack_without_a_bound_is_over_any_limit(project):
     source = "__device__ __noinline__ int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\n"
     project.kernel(source + KERNEL.replace("= n", "= f(n)"), 'limits = { stack = "1M" }')

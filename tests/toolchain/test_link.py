@@ -10,7 +10,6 @@ import pytest
 from aotc.binary.fatbin import read_images
 from tests.nvcc import nvcc
 from tests.project import HEADER, KERNEL
-from tests.toolkit import needs_cuda_13
 
 CALLER = "__device__ float f(float);\n__global__ void k(float* x) { *x = f(*x); }\n"
 CALLEE = "__device__ float f(float x) { return x * 1234.5f; }\n"
@@ -243,7 +242,7 @@ def test_undefined_and_duplicate_symbols(linking, lto):
             for name in ("whole.cubin", "whole.fatbin", "whole.o", "libwhole.a")
         ),
         (["f80.cubin"], 1, "f80.cubin: error: holds no code that can be linked for sm_90"),
-        pytest.param(["f.ltoir"], 1, "Set lto = true", marks=needs_cuda_13("its wording")),
+        (["f.ltoir"], 1, "Set lto = true"),
         (["kernels.toml"], 2, "kernels.toml: error: is not a cubin, PTX"),
         (["gone.a"], 2, "kernels.toml:6: error: kernels.k.link: there is no file 'gone.a'"),
     ],
