@@ -39,6 +39,8 @@ def build(
     jobs: int | None = None,
     kernels: Sequence[str] = (),
     targets: Sequence[str] = (),
+    only_traced: StrPath | Sequence[StrPath] = (),
+    drop_losers: bool = False,
     plan: bool = False,
     check: bool = False,
     keep_going: bool = False,
@@ -67,6 +69,7 @@ def build(
     if cache and (url := remote_cache or os.environ.get("AOTC_REMOTE_CACHE")):
         read_only = remote_read_only or is_switched_on("AOTC_REMOTE_READ_ONLY")
         remote = RemoteCache(os.fspath(url), read_only, remote_timeout)
+    traces = [only_traced] if isinstance(only_traced, str | os.PathLike) else only_traced
     request = Request(
         manifest=manifest_file(Path(manifest)),
         out=None if out is None else Path(out),
@@ -78,6 +81,8 @@ def build(
         remote=remote,
         scheduler=scheduler or os.environ.get("AOTC_SCHEDULER"),
         shard=None if shard is None else Shard.parse(shard),
+        traces=tuple(Path(os.path.abspath(path)) for path in traces),
+        drop_losers=drop_losers,
     )
     store = open_store(cache_dir, cache_size) if cache else Store(None)
     if not request.shard and (result := redeem_receipt(store, request)):

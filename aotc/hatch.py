@@ -22,6 +22,7 @@ from aotc.pipeline.request import package_folder
 from aotc.wording import shown
 
 _PLACE = "pyproject.toml"
+_OPTIONS = ("manifest", "only-traced", "drop-losers")
 _HATCHLINGS_OPTIONS = (
     "dependencies", "enable-by-default", "require-runtime-dependencies", "require-runtime-features",
 )  # fmt: skip
@@ -57,8 +58,8 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
             self._scratch.cleanup()
 
     def _manifest(self) -> Manifest:
-        for name in self.config.keys() - {"manifest", *_HATCHLINGS_OPTIONS}:
-            remedy = suggest(name, ["manifest"], "options")
+        for name in self.config.keys() - {*_OPTIONS, *_HATCHLINGS_OPTIONS}:
+            remedy = suggest(name, _OPTIONS, "options")
             raise InputError(_PLACE, f"the aotc hook has no option `{name}`", remedy)
         path = self.config.get("manifest", DEFAULT_MANIFEST)
         if not isinstance(path, str):
@@ -69,8 +70,17 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
             raise InputError(path, "there is no such manifest", remedy)
         return load_manifest(Path(self.root, path))
 
+    def _pruning(self) -> dict[str, Any]:
+        """An editable install is never pruned, since it is what gets traced."""
+        traces, drops = self.config.get("only-traced", []), self.config.get("drop-losers", False)
+        is_list = isinstance(traces, list) and all(isinstance(path, str) for path in traces)
+        if not is_list or not isinstance(drops, bool):
+            remedy = 'For example: only-traced = ["used.json"] and drop-losers = true'
+            raise InputError(_PLACE, "the aotc hook's pruning options have the wrong type", remedy)
+        return {"only_traced": [Path(self.root, path) for path in traces], "drop_losers": drops}
+
     def _build_into_wheel(self, manifest: Manifest, build_data: dict[str, Any]) -> None:
-        package = _build(manifest, Path(self._scratch.name))
+        package = _build(manifest, Path(self._scratch.name), **self._pruning())
         for path in sorted(filter(Path.is_file, package.rglob("*"))):
             build_data["force_include"][str(path)] = str(path.relative_to(self._scratch.name))
         self._leave_out_earlier_builds(manifest)
@@ -125,9 +135,9 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         return sorted(folders)
 
 
-def _build(manifest: Manifest, out: Path) -> Path:
+def _build(manifest: Manifest, out: Path, **options: Any) -> Path:
     with shown_progress(explain=False) as progress:
-        result = api.build(manifest.root / manifest.file, out=out, progress=progress)
+        result = api.build(manifest.root / manifest.file, out=out, progress=progress, **options)
     for warning in result.warnings:
         print_message(*warning.located(result.root))
     return result.package

@@ -1,6 +1,7 @@
 """The hatchling hook, called as pip calls it. tests/full installs the wheels for real."""
 
 import shutil
+import sys
 import sysconfig
 import tarfile
 import zipfile
@@ -97,6 +98,17 @@ def test_a_project_with_no_python_of_its_own(project, dist, make):
     where, name = imported(wheel, "import pkg; print(pkg.__file__, pkg.k.name)").split()
     assert name == "k"
     assert (Path(where).parent == project.package) == (make is backend.build_editable)
+
+
+def test_a_wheel_of_only_what_was_traced(project, dist):
+    project.kernel(settings='[kernels.idle]\nsource = "k.cu"\nentry = "k"').build()
+    used = "import sys; sys.path.append('build'); import pkg; pkg.k(None, 1, grid=1, block=1)"
+    project.run("trace", "--dry", "--", sys.executable, "-c", used)
+    project.write("pyproject.toml", BARE + 'only-traced = ["used.json"]')
+    wheel = dist / backend.build_wheel(str(dist))
+    assert imported(wheel, "import pkg; print(pkg.k, pkg.idle)") == (
+        "<kernel k, 1 variant> <idle, pruned>\n"
+    )
 
 
 def test_the_cpu_target_ties_the_wheel_to_its_platform(example, dist):

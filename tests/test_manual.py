@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from aotc.runtime import results
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -59,6 +61,12 @@ def test_the_pages_on_the_cpu_and_the_service(examples):
     printed = without_a_gpu(f"{script}\nprint(y.to_numpy()[0], c.trace())", examples.parent)
     assert re.search(r"axpy\[T=float, BLOCK=256\] +cpu +2 ", printed)
     assert printed.endswith("5.0 4.0\n")
+
+
+def test_the_page_on_tuning(examples):
+    printed = without_a_gpu(blocks("docs/tuning.md", "python")[0], examples.parent)
+    assert printed == "Counter({'axpy[T=__half, BLOCK=256]': 1})\n"
+    assert len(results.parse(blocks("docs/tuning.md", "json")[0])) == 1
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from aotc.version import __version__
 
 _INTERRUPTED = 130
 # Imported when they are used, so that a build with nothing to do does not pay for them.
-_LAZY = ("diff", "doctor", "inspect", "schema")
+_LAZY = ("diff", "doctor", "inspect", "schema", "trace", "tune")
 
 
 class _Commands(click.Group):

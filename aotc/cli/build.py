@@ -14,7 +14,16 @@ from aotc.pipeline.events import BuildResult
 from aotc.pipeline.request import DEFAULT_REMOTE_TIMEOUT, DEFAULT_TIMEOUT
 from aotc.wording import counted, parse_size, shown
 
-_JSON_FIELDS = ("variants", "compiled", "cached", "downloaded", "on_cluster", "partial", "changed")
+_JSON_FIELDS = (
+    "variants",
+    "compiled",
+    "cached",
+    "downloaded",
+    "on_cluster",
+    "pruned",
+    "partial",
+    "changed",
+)
 
 
 @click.command()
@@ -37,6 +46,14 @@ _JSON_FIELDS = ("variants", "compiled", "cached", "downloaded", "on_cluster", "p
 @click.option(
     "--kernel", "kernels", multiple=True, help="Build only this kernel or module. Repeats."
 )
+@click.option(
+    "--only-traced",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Build only the variants that this trace used, and their tuning candidates. Repeats.",
+)
+@click.option("--drop-losers", is_flag=True, help="Leave out the candidates that won no tuning.")
 @click.option("--plan", is_flag=True, help="Say what would be compiled, and stop.")
 @click.option("--explain", is_flag=True, help="Say why each job is compiled.")
 @click.option(

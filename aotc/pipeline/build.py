@@ -24,8 +24,9 @@ from aotc.pipeline.publish import check_destination, differences, publish
 from aotc.pipeline.receipt import Receipt, file_receipt
 from aotc.pipeline.request import Request
 from aotc.pipeline.run import Run
+from aotc.pipeline.tailoring import Tailor
 from aotc.report.record import read_record, record_of
-from aotc.toolchain.inputs import HOST, digest, file_of
+from aotc.toolchain.inputs import digest, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.nvfatbin import default_compression
 from aotc.wording import counted, shown
@@ -40,7 +41,8 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
 
         store.remote = Remote(remote.url, read_only=remote.read_only, timeout=remote.timeout)
     try:
-        return _build(request, store, progress)
+        manifest = load_manifest(request.manifest)
+        return _build(request, store, progress, Tailor(manifest, request.traces))
     finally:
         if store.remote:
             store.remote.close()
@@ -48,14 +50,16 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
             store.prune(store.max_size)
 
 
-def _build(request: Request, store: Store, progress: Progress) -> BuildResult:
-    manifest = load_manifest(request.manifest)
+def _build(request: Request, store: Store, progress: Progress, tailor: Tailor) -> BuildResult:
+    manifest = tailor.manifest
     package = request.package(manifest.out, manifest.name)
     check_destination(package)
     if request.mode == "check":
         _check_kind(package, request)
     compilers = Compilers(store)
-    plan = make_plan(manifest, compilers, request.kernels, request.targets)
+    plan = make_plan(manifest, compilers, request.kernels, request.targets, tailor.keeps)
+    if not plan.variants:
+        raise tailor.nothing_left()
     history = History(store, manifest)
     steps = look_up(plan, store, history, request.shard)
     compiles = [step.compile for step in steps if step.entry is None]
@@ -68,6 +72,7 @@ def _build(request: Request, store: Store, progress: Progress) -> BuildResult:
         cached=len(steps) - len(compiles),
         partial=request.is_partial,
         compiles=compiles,
+        pruned=len(plan.left_out),
         downloaded=sum(step.entry.key in fetched for step in steps if step.entry),
     )
     if request.mode == "plan":
@@ -81,8 +86,7 @@ def _build(request: Request, store: Store, progress: Progress) -> BuildResult:
     compress = manifest.compress or default_compression(find_toolkit())
     run = Run(request, compress, store, history, progress)
     run.add_inputs(plan.inputs)
-    if "host" in vars(compilers):  # the plan asked for it, so it has the cpu target
-        run.add_inputs({HOST: compilers.host})
+    run.add_inputs(tailor.inputs)
     try:
         run.run(steps)
     finally:
@@ -102,22 +106,43 @@ def _build(request: Request, store: Store, progress: Progress) -> BuildResult:
         on_cluster=run.cluster.compiled,
     )
     if not request.shard:
-        result = _write_package(request, store, plan, compilers, run, result)
+        variants = _checked_variants(plan, run)
+        # Which results hold is known only from the code, and a loser may share its fatbin.
+        if request.drop_losers and tailor.drop_losers(variants):
+            tailor.inputs |= run.inputs
+            final = _build(request, store, progress, tailor)
+            return _together(result, final)
+        result = _write_package(request, store, plan, compilers, run, result, tailor, variants)
     return replace(result, warnings=[*result.warnings, *mishaps])
 
 
+def _together(first: BuildResult, final: BuildResult) -> BuildResult:
+    compiles = [*first.compiles, *final.compiles]
+    return replace(final, compiled=len(compiles), compiles=compiles)
+
+
 def _write_package(
-    request: Request, store: Store, plan: Plan, compilers: Compilers, run: Run, result: BuildResult
+    request: Request,
+    store: Store,
+    plan: Plan,
+    compilers: Compilers,
+    run: Run,
+    result: BuildResult,
+    tailor: Tailor,
+    variants: Sequence[BuiltVariant],
 ) -> BuildResult:
     manifest, package = plan.manifest, result.package
-    variants = _checked_variants(plan, run)
     names = {choice: compiler.name for choice, compiler in sorted(compilers.used.items())}
     record = record_of(manifest.name, names, request.is_partial, variants)
     messages = [*result.warnings, *review(manifest, variants, record)]
     if any(message.severity == "error" for message in messages):
         raise CompileError(manifest.root, messages)
     ptx_version = max(run.ptx_versions, default="unknown")
-    files = package_files(variants, record.to_json(), find_toolkit().version, ptx_version)
+    tailoring = tailor.tailoring(variants, plan.left_out)
+    files = package_files(
+        variants, record.to_json(), find_toolkit().version, ptx_version, tailoring
+    )
+    messages += tailor.messages(variants, plan)
     changes = differences(package, files)
     if request.mode == "build":
         publish(package, files)
@@ -126,7 +151,9 @@ def _write_package(
     if not run.unsettled:
         outputs = {name: digest(data) for name, data in files.items()}
         jobs = result.compiled + result.cached
-        receipt = Receipt(manifest.name, manifest.out, outputs, len(variants), jobs, messages)
+        receipt = Receipt(
+            manifest.name, manifest.out, outputs, len(variants), jobs, messages, result.pruned
+        )
         file_receipt(store, request, run.inputs, receipt)
     return replace(result, variants=len(variants), warnings=messages, changed=bool(changes))
 

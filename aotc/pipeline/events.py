@@ -52,6 +52,7 @@ class BuildResult:
     changed: bool = False  # whether the package's files did
     downloaded: int = 0  # of the cached jobs, those that came from the remote cache
     on_cluster: int = 0  # of the compiled jobs, those that the cluster ran
+    pruned: int = 0  # variants, which `variants` does not count
 
 
 @dataclass

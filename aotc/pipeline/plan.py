@@ -18,7 +18,7 @@ from aotc.pipeline.events import Message
 from aotc.pipeline.link_files import read_link_file
 from aotc.pipeline.targets import cpu_passes_for, kernel_targets, no_host_compiler
 from aotc.runtime.compatibility import CPU, architecture, is_ptx
-from aotc.toolchain.inputs import FOLDER, THERE, Inputs, digest
+from aotc.toolchain.inputs import FOLDER, HOST, THERE, Inputs, digest
 from aotc.toolchain.job import Host, Job, Unit
 
 # A source with more instantiations is split, so that it can keep several cores busy.
@@ -156,6 +156,8 @@ def make_plan(
     inputs = {name: None if data is None else digest(data) for name, data in read.items()}
     for kernel in manifest.kernels.values():
         inputs |= {FOLDER + folder: THERE for folder in kernel.options.include_dirs}
+    if without_cpu or any(group.host for group in groups):
+        inputs[HOST] = compilers.host
     return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings), tuple(left_out))
 
 

@@ -27,6 +27,7 @@ class Receipt:
     variants: int
     jobs: int
     warnings: Sequence[Message]
+    pruned: int
 
 
 def file_receipt(store: Store, request: Request, inputs: Inputs, receipt: Receipt) -> None:
@@ -53,6 +54,7 @@ def redeem_receipt(store: Store, request: Request) -> BuildResult | None:
         cached=receipt.jobs,
         partial=request.is_partial,
         warnings=receipt.warnings,
+        pruned=receipt.pruned,
     )
 
 
@@ -65,4 +67,6 @@ def _has_leftovers(package: Path, receipt: Receipt) -> bool:
 def _key(request: Request) -> str:
     manifest = Files(request.root).state(request.manifest.name)
     selection = request.manifest.name, request.kernels, request.targets
-    return key_of("receipt", code_identity("."), find_toolkit().identity, manifest, selection)
+    pruning = [str(path) for path in request.traces], request.drop_losers
+    identities = code_identity("."), find_toolkit().identity
+    return key_of("receipt", *identities, manifest, selection, pruning)

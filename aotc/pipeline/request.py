@@ -69,6 +69,8 @@ class Request:
     remote: RemoteCache | None = None
     scheduler: str | None = None
     shard: Shard | None = None
+    traces: tuple[Path, ...] = ()
+    drop_losers: bool = False
 
     def __post_init__(self) -> None:
         if self.shard and self.mode == "check":

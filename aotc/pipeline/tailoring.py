@@ -13,13 +13,14 @@ from aotc.manifest.files import decode, read_bytes
 from aotc.manifest.model import Kernel, Manifest
 from aotc.manifest.variants import Variant
 from aotc.pipeline.events import Message
-from aotc.pipeline.traces import Params, Usage
+from aotc.pipeline.plan import Plan
+from aotc.pipeline.traces import Params, Usage, read_usage
 from aotc.runtime import results
 from aotc.runtime.pruned import SLOWER, UNTRACED
 from aotc.runtime.selection import Table
 from aotc.runtime.variant import variant_name
 from aotc.toolchain.inputs import digest
-from aotc.wording import abridged, counted, shown
+from aotc.wording import abridged, byte_size, counted, shown
 
 Result = dict[str, Any]
 
@@ -43,21 +44,29 @@ def read_results(path: Path) -> tuple[list[Result], str | None]:
 
 
 class Tailor:
-    def __init__(self, manifest: Manifest, usage: Usage | None) -> None:
-        self._manifest = manifest
-        self._usage = usage
-        file = results_file(Path(manifest.file))
-        self._file = str(file)
-        self._results, state = read_results(manifest.root / file)
-        self.inputs = {self._file: state}
+    """Decides which variants a build keeps, and what their package is told of the others."""
+
+    def __init__(self, manifest: Manifest, traces: Sequence[Path]) -> None:
+        self.manifest = manifest
+        files = {path: read_bytes(path, shown(path)) for path in traces}
+        self._usage = read_usage(files, manifest.name) if files else None
+        self._file = results_file(Path(manifest.file)).name
+        self._results, state = read_results(manifest.root / self._file)
+        self.inputs = {self._file: state} | {str(p): digest(data) for p, data in files.items()}
         self._losers: set[tuple[str, Params]] = set()
         self._wanted: dict[str, set[Params]] = {}  # by kernel, the values of its untuned params
 
     def keeps(self, variant: Variant) -> bool:
         return self._is_traced(variant) and _key(variant) not in self._losers
 
+    def nothing_left(self) -> InputError:
+        cause = "the traces use none of the kernels that are to be built"
+        return InputError(self.manifest.key.file, cause, _TRACE_AGAIN)
+
     def drop_losers(self, variants: Sequence[BuiltVariant]) -> bool:
         """From now on, leave out those that were measured and won nothing. False if none were."""
+        if self._losers:
+            return False
         measured = {_key(built.variant) for built, _ in self._valid(variants)}
         won = set()
         for contest in self._contests(variants).values():
@@ -67,7 +76,7 @@ class Tailor:
         used = self._usage.used.items() if self._usage else ()
         named = {(name, params) for name, own in used for params in own}
         losers = measured - won - named - set(map(_key, _defaults(variants)))
-        self._losers = {key for key in losers if key[0] in self._manifest.kernels}  # no module's
+        self._losers = {key for key in losers if key[0] in self.manifest.kernels}  # no module's
         return bool(self._losers)
 
     def tailoring(self, variants: Sequence[BuiltVariant], left_out: Sequence[Variant]) -> Tailoring:
@@ -82,8 +91,7 @@ class Tailor:
             valid.setdefault(result["kernel"], []).append(result)
         return Tailoring(pruned, [name for name in pruned if name not in built], valid)
 
-    def messages(self, variants: Sequence[BuiltVariant], every: Sequence[Variant]) -> list[Message]:
-        """`every` has the variants that were left out too."""
+    def messages(self, variants: Sequence[BuiltVariant], plan: Plan) -> list[Message]:
         built = {_key(each.variant): each for each in variants}
         renewed = {(_key_of(result), result["target"]) for _, result in self._valid(variants)}
         stale = {
@@ -96,7 +104,19 @@ class Tailor:
         if stale:
             text = f"has results for {_listed(stale)} from before an edit, which are not used"
             messages.append(Message("warning", self._file, None, text, "Run `aotc tune` again."))
-        return messages + (self._of_traces(self._usage, every) if self._usage else [])
+        if self._usage:
+            messages += self._of_traces(self._usage, [*plan.variants, *plan.left_out])
+        if self._usage or plan.left_out:
+            messages.append(self._savings(variants, len(plan.left_out)))
+        return messages
+
+    def _savings(self, variants: Sequence[BuiltVariant], pruned: int) -> Message:
+        sizes = {part.file: len(part.data) for built in variants for part in built.fatbin.files}
+        text = f"pruned {pruned:,} of {counted(pruned + len(variants), 'variant')}"
+        text += f", which leaves {byte_size(sum(sizes.values()))} of code"
+        if self._usage and self._usage.size:
+            text += f"; the traced package had {byte_size(self._usage.size)}"
+        return Message("remark", self.manifest.file, None, text)
 
     def _of_traces(self, usage: Usage, every: Sequence[Variant]) -> list[Message]:
         own = [variant for variant in every if not variant.kernel.is_module]
@@ -106,7 +126,7 @@ class Tailor:
             for name, used in usage.used.items()
             for params in used
             if (name, params) not in have
-            and (name.partition(".")[0] not in self._manifest.kernels or name in planned)
+            and (name.partition(".")[0] not in self.manifest.kernels or name in planned)
         ]
         new = [
             variant.name
@@ -116,11 +136,11 @@ class Tailor:
         texts = [(str(path), f"may lack some variants: {cause}") for path, cause in usage.doubts]
         if gone:
             texts.append(
-                (self._manifest.file, f"no longer has {_listed(sorted(gone))}, which was traced")
+                (self.manifest.file, f"no longer has {_listed(sorted(gone))}, which was traced")
             )
         if new:
             text = f"has {counted(len(new), 'variant')} that the traced package lacked, all built"
-            texts.append((self._manifest.file, f"{text}: {_listed(new)}"))
+            texts.append((self.manifest.file, f"{text}: {_listed(new)}"))
         return [Message("warning", file, None, text, _TRACE_AGAIN) for file, text in texts]
 
     def _is_traced(self, variant: Variant) -> bool:

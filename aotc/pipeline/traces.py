@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import array
 import json
-import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 from aotc.codegen.model import Outline
 from aotc.errors import InputError
 from aotc.layout import CONTENT_FOLDER
-from aotc.manifest.files import decode, read_bytes
+from aotc.manifest.files import decode
 from aotc.manifest.model import Value
 from aotc.runtime.observed import FORMAT, MOST_SHAPES
 from aotc.wording import shown
@@ -121,10 +120,6 @@ def read_usage(files: Mapping[Path, bytes], name: str) -> Usage:
         place = ", ".join(map(shown, files))
         raise InputError(place, f"holds no use of {name}{found}", "Trace a program that uses it.")
     return usage
-
-
-def read_traces(paths: Sequence[Path]) -> dict[Path, bytes]:
-    return {Path(os.path.abspath(path)): read_bytes(path, shown(path)) for path in paths}
 
 
 def _add(usage: Usage, package: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 from . import contexts, gpus, placement, service, shapes, streams
-from .errors import ARGUMENT_ERRORS, Error
+from .errors import ARGUMENT_ERRORS, Error, PrunedError
 from .operands import Operands
 from .operations import Operation
 from .options import LAUNCH_OPTIONS, check_options
@@ -41,8 +41,13 @@ def validate(name: str | Handle, /, *arguments: Any, **named: Any) -> list[str]:
         return list(runtime_of(call.server).validate(call.server, *arguments, **call.named))
     if isinstance(call.server, Operation):
         return _of_operation(call.server, arguments, call.named)
-    problems.attempt(lambda: service.run(*service.prepare(call, arguments), check_only=True))
-    return list(problems and (_of_kernel(call.server, arguments, call.named) or problems))
+    try:
+        service.run(*service.prepare(call, arguments), check_only=True)
+    except PrunedError as error:  # and nothing is known of what it takes
+        return [str(error)]
+    except _FAULTS as error:
+        return _of_kernel(call.server, arguments, call.named) or [str(error)]
+    return []
 
 
 class _Problems(list[str]):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -83,7 +84,7 @@ def test_the_whole_loop(project, app, capfd, fresh_import):
 
     project.run("trace", *PYTHON, "app.py")
     said = project.run("build", "--only-traced", "used.json", "--drop-losers").stderr
-    assert "Pruned 23 of 25 variants" in said
+    assert "pruned 23 of 25 variants, which leaves" in said
     assert project.build("--only-traced", "used.json", "--drop-losers")["pruned"] == 23
     assert app() == ["3.0", "0", "tuned"]
     pkg = fresh_import(project.root / "build", "pkg")
@@ -118,6 +119,9 @@ def test_pruning_never_changes_a_calls_choice(project, app, fresh_import):
             call()
     assert doubles == 3
     assert "was pruned" in pkg.runtime.validate("scale", doubles, 1)[0]
+
+    for command in (["ruff", "check", "--no-cache", "--isolated"], ["mypy", "--strict"]):
+        subprocess.run([sys.executable, "-m", *command, "pkg"], cwd="build", check=True)
 
     # The trace of a pruned package still knows every variant.
     project.run("trace", "--dry", "-o", "b.json", *PYTHON, "app.py")
