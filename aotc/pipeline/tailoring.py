@@ -218,7 +218,7 @@ def _defaults(variants: Sequence[BuiltVariant]) -> list[Variant]:
     defaults = []
     for by_values in groups.values():
         first = next(iter(by_values.values()))
-        kernel, rows = first.kernel, [(values, "", 0, 0, None) for values in by_values]
+        kernel, rows = first.kernel, [(values, first.name, 0, 0, None) for values in by_values]
         table = Table(tuple(kernel.params), dict(kernel.defaults), kernel.tune, [], rows)
         given = [None if name in kernel.tune else value for name, value in first.params.items()]
         defaults.append(by_values[table.choose(rows, given)[0]])

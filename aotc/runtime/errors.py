@@ -86,3 +86,5 @@ def rephrase(error: Exception, subject: str) -> Exception:
 
 # What a wrong argument raises.
 ARGUMENT_ERRORS = (TypeError, ValueError, OverflowError)
+
+CANNOT_RUN_HERE = (NoImageError, NoDeviceError, NoDriverError)

@@ -240,23 +240,11 @@ class Kernel(Handle):
         given = tuple(named.pop(name, None) for name in table.params)
         keywords = {name: named.pop(name) for name in list(named) if name not in LAUNCH_OPTIONS}
         try:
-            rows = table.matching(given)
-            lists = {row[3]: table.signatures[row[3]].names for row in rows}
-            fitting = {
-                number: names[len(arguments) :]
-                for number, names in lists.items()
-                if len(names) == len(arguments) + len(keywords)
-                and keywords.keys() == set(names[len(arguments) :])
-            }
-            if len(set(fitting.values())) != 1:
-                known = " or ".join(
-                    f"({', '.join(names)})" for names in dict.fromkeys(lists.values())
-                )
-                raise TypeError(f"expected the arguments {known}")
-            arguments += tuple(keywords[name] for name in next(iter(fitting.values())))
+            rows, order = table.called_with(table.matching(given), len(arguments), keywords)
+            arguments += tuple(keywords[name] for name in order)
             elements = self._elements(arguments, Operands(named.get("stream"), self._takes_host))
-            rows = table.taking([row for row in rows if row[3] in fitting], elements)
-            return self._variant_of(table.choose(rows, given)), given, arguments
+            row = table.choose(table.taking(rows, elements), given)
+            return self._variant_of(row), given, arguments
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
 
@@ -264,18 +252,14 @@ class Kernel(Handle):
         """For when it is not yet known which arguments are pointers: those that are arrays."""
         # A NumPy array may also be a vector's values.
         pointers = {at for signature in self._table.signatures for at in signature.pointers}
-        return _elements(
-            [
-                operands.resolve(value)
-                if operands.is_array(value)
-                and (
-                    not hasattr(value, "__array_interface__")
-                    or (operands.takes_host and at in pointers)
-                )
-                else value
-                for at, value in enumerate(arguments)
-            ]
-        )
+        resolved = list(arguments)
+        for at, value in enumerate(arguments):
+            is_pointer = operands.takes_host and at in pointers
+            if operands.is_array(value) and (
+                is_pointer or not hasattr(value, "__array_interface__")
+            ):
+                resolved[at] = operands.resolve(value)
+        return _elements(resolved)
 
     def _variant_of(self, row: Row) -> Variant:
         values, symbol, number, signature, required_block = row

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .errors import NoDeviceError, NoDriverError, NoImageError, PackageError
+from .errors import CANNOT_RUN_HERE, PackageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def preload_those_that_fit(items: Sequence[Any], device: object) -> None:
     for item in items:
         try:
             item.preload(device=device)
-        except (NoImageError, NoDeviceError, NoDriverError) as error:
+        except CANNOT_RUN_HERE as error:
             unfit.append(error)
     if len(unfit) == len(items):
         raise unfit[0]

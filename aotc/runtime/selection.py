@@ -7,7 +7,7 @@ from .pointers import Pointer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Collection, Iterable, Sequence
     from typing import Any
 
     from .signature import Signature
@@ -52,6 +52,21 @@ class Table:
                 rows = narrowed
         return rows
 
+    def called_with(
+        self, rows: Sequence[Row], count: int, keywords: Collection[str]
+    ) -> tuple[list[Row], tuple[str, ...]]:
+        """Those of `rows` that take so many arguments and then these; and the keywords' order."""
+        lists = {row[3]: self.signatures[row[3]].names for row in rows}
+        fitting = {
+            number: names[count:]
+            for number, names in lists.items()
+            if len(names) == count + len(keywords) and set(keywords) == set(names[count:])
+        }
+        if len(set(fitting.values())) != 1:
+            known = " or ".join(f"({', '.join(names)})" for names in _unique(lists.values()))
+            raise TypeError(f"expected the arguments {known}")
+        return [row for row in rows if row[3] in fitting], next(iter(fitting.values()))
+
     def taking(self, rows: Sequence[Row], elements: Sequence[str | None]) -> Sequence[Row]:
         """Those of `rows` whose pointers take arrays of these element types, given by position."""
         for at, dtype in enumerate(elements):
@@ -90,6 +105,7 @@ class Table:
         ]
         if open_choices:
             raise TypeError(f"choose a variant by keyword: {'; '.join(open_choices)}")
+        rows = [row for row in rows if row[1]] or rows  # they differ only in speed by now
         for at, name in left_out:
             if name in self.defaults:
                 rows = self._with_default(rows, at) or rows

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import gpus, placement
-from .errors import ARGUMENT_ERRORS, NoDeviceError, NoDriverError, NoImageError, rephrase
+from .errors import ARGUMENT_ERRORS, CANNOT_RUN_HERE, rephrase
 from .frame import Frame
 from .gpus import ANY_GPU, CPU, HOST
 from .kernel import Kernel
@@ -94,7 +94,7 @@ def preload(name: str | Handle | None = None, /, *, device: object = None) -> No
     try:
         if chosen:
             preload_those_that_fit(chosen, device)
-    except (NoImageError, NoDeviceError, NoDriverError):
+    except CANNOT_RUN_HERE:
         if not _operations_of(name):  # which would serve the calls
             raise
 

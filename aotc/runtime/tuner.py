@@ -8,9 +8,9 @@ import threading
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from . import driver, regions, results, state, streams
+from . import driver, errors, regions, results, state, streams
 from .bench import Bench
-from .errors import ARGUMENT_ERRORS, DriverError, KernelError, NoImageError, TuningWarning
+from .errors import ARGUMENT_ERRORS, DriverError, KernelError, NoImageError
 from .gpus import HOST
 from .state import tuners
 
@@ -85,7 +85,7 @@ def refuse(variant: Variant, reason: str) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, TuningWarning, stacklevel=2)
+    warnings.warn(message, errors.TuningWarning, stacklevel=2)
 
 
 def tune(
