@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from aotc.runtime import results
+from aotc.toolchain.nvrtc import compile_program
+from tests.project import HEADER
 
 ROOT = Path(__file__).parent.parent
 
@@ -54,6 +56,38 @@ def test_the_calling_page(examples, driver, fresh_import):
     x = fresh_import(examples.parent, "mykernels").runtime.Buffer(1000, "float32")
     exec(blocks("docs/calling.md", "python")[0], {"x": x, "y": x, "n": 1000, "s": driver.stream()})
     assert [launch.grid[0] for launch in driver.events("launch")] == [4, 8, 64, 4]
+
+
+def test_the_calling_pages_variables(k, driver):
+    exec(blocks("docs/calling.md", "python")[1], {"mykernels": k})
+    assert [k.filter.globals.on(gpu)["taps"] for gpu in (0, 1)] == [(0.25, 0.5, 0.25), (0, 1, 0)]
+
+
+def test_the_linking_page(project, driver, fresh_import):
+    op = 'extern "C" __device__ float op(float x)'
+    project.write("apply.cu", f"{op}; __global__ void apply(float* x, int n) {{ *x = op(n); }}")
+    project.write("kernels.toml", HEADER + blocks("docs/linking.md", "toml")[1])
+    ptx = compile_program(
+        "op.cu", f"{op} {{ return -x; }}", ["-rdc=true", "--no-cache"], [], {}
+    ).ptx
+    project.write("op.ptx", ptx), project.build()
+    package = fresh_import("build", "pkg")
+    names = {"mykernels": package, "runtime": package.runtime, "x": 256, "n": 600}
+    exec(blocks("docs/linking.md", "python")[0], names)
+    assert driver.launch().grid == (3, 1, 1)
+
+
+def test_the_commands_on_tuning(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "build")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    shutil.copytree(ROOT / "templates", project.root / "templates")
+    rest = 'source = "templates/axpy.cu.j2"\nblock = "BLOCK"\ngrid = "cdiv(n, BLOCK)"'
+    header = '[package]\nname = "mykernels"\ntargets = ["cpu"]\n'
+    project.write("kernels.toml", header + blocks("docs/tuning.md", "toml")[0] + rest)
+    project.write("app.py", blocks("docs/cpu.md", "python")[0])
+    for line in blocks("docs/tuning.md", "sh")[0].replace("python", sys.executable).splitlines():
+        said = project.run(*shlex.split(line, comments=True)[1:]).stderr
+    assert re.search("pruned [23] of 4 variants", said)
 
 
 def test_the_pages_on_the_cpu_and_the_service(examples):

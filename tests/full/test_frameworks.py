@@ -6,10 +6,10 @@ that must be on a GPU is a subclass that says it is.
 
 import re
 import struct
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import jax
 import jax.numpy as jnp
 import pytest
 import torch
@@ -176,7 +176,8 @@ def test_a_jax_array_goes_to_const_pointers_only(k, driver, dtype, T):
             k.axpy(1.0, x, x, 8)
 
 
-def test_the_manuals_custom_op(examples, driver, fresh_import, monkeypatch):
+def test_the_manuals_custom_op(examples, driver, fresh_import):
+    """On CPU tensors, so that it computes."""
     fresh_import(examples.parent, "mykernels")
     page = (ROOT / "docs/frameworks.md").read_text()
     (code,) = [
@@ -185,10 +186,23 @@ def test_the_manuals_custom_op(examples, driver, fresh_import, monkeypatch):
     names = {}
     exec(code.replace('device_types="cuda"', 'device_types="cpu"'), names)
 
-    # All host memory passes for pinned, since the op allocates its own result.
-    monkeypatch.setattr(sys.modules["mykernels.runtime.gpus"], "place_of", lambda address: 0)
-    x = torch.ones(2, 3, 5).transpose(0, 1)
+    x = torch.randn(2, 3, 5).transpose(0, 1)
     y = torch.compile(names["softmax"], backend="aot_eager", fullgraph=True)(x)
-    launch = driver.launch()
-    assert (y.shape, launch.grid, address_in(launch, 1)) == (x.shape, (6, 1, 1), y.data_ptr())
+    torch.testing.assert_close(y, x.softmax(-1))
     torch.library.opcheck(names["softmax"], (x,), test_utils=("test_schema", "test_faketensor"))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_the_cpu_target_takes_tensors_and_jax_arrays(examples, driver, fresh_import, dtype):
+    mykernels = fresh_import(examples.parent, "mykernels")
+    y = torch.ones(301, dtype=getattr(torch, dtype))
+    for x in (torch.arange(301).remainder(30).to(y.dtype), (jnp.arange(301) % 30).astype(dtype)):
+        mykernels.axpy(2.0, x, y, 301)
+    assert y.tolist() == [1 + 4 * (i % 30) for i in range(301)]
+
+
+def test_a_dry_run_takes_their_shapes_without_memory(k):
+    meta = torch.empty(300, dtype=torch.bfloat16, device="meta")
+    with k.runtime.dry_run() as run:
+        k.axpy(2.0, jax.ShapeDtypeStruct((300,), jnp.bfloat16), meta, 300)
+    assert run.counts == {"axpy[T=__nv_bfloat16, BLOCK=128]": 1}

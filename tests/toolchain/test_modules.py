@@ -140,6 +140,12 @@ def test_params_and_jinjas_inheritance(project, driver, fresh_import):
     assert project.compiles() == []
 
 
+def test_dot_products_which_the_pass_for_signatures_cannot_compile(project):
+    body = "*x = __dp4a(a, a, 1) + __dp2a_lo(a, a, 1) + __dp2a_hi(a, a, 1);"
+    project.kernel(f"__global__ void k(int* x, int a) {{ {body} }}", targets=["9.0+PTX"]).build()
+    assert "dp4a" in project.code()
+
+
 def test_a_kernel_that_only_nvcc_would_see_is_warned_of(project):
     project.module(KERNEL + "#ifdef __NVCC__\n__global__ void j() {}\n#endif\n")
     assert "m.cu: warning: it tests __NVCC__" in project.run("build").stderr

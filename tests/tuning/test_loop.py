@@ -120,8 +120,8 @@ def test_pruning_never_changes_a_calls_choice(project, app, fresh_import):
     assert doubles == 3
     assert "was pruned" in pkg.runtime.validate("scale", doubles, 1)[0]
 
-    for command in (["ruff", "check", "--no-cache", "--isolated"], ["mypy", "--strict"]):
-        subprocess.run([sys.executable, "-m", *command, "pkg"], cwd="build", check=True)
+    for command in ("ruff check --isolated --target-version py310", "mypy --strict"):
+        subprocess.run([sys.executable, "-m", *command.split(), "pkg"], cwd="build", check=True)
 
     # The trace of a pruned package still knows every variant.
     project.run("trace", "--dry", "-o", "b.json", *PYTHON, "app.py")
