@@ -17,6 +17,7 @@ from aotc.errors import Error
 from aotc.report.code import find_nvdisasm
 from aotc.report.gpus import Version, driver_name, gpu_with
 from aotc.runtime.compatibility import best_target, is_ptx, oldest_driver
+from aotc.toolchain.cpu import compiler as host_compiler
 from aotc.toolchain.installation import Toolkit, find_toolkit
 from aotc.toolchain.nvrtc import supported_capabilities
 from aotc.wording import byte_size
@@ -49,6 +50,7 @@ def examine() -> Iterator[Finding]:
         yield Finding("build", "ok", text)
         yield _cache()
         yield _disassembler()
+        yield _host_compiler()
         yield from _machine(folder, toolkit, supported)
 
 
@@ -80,6 +82,13 @@ def _disassembler() -> Finding:
     except Error as error:
         text = f"{error.place} {error.cause}; only `aotc inspect --sass` needs it"
         return Finding("nvdisasm", "note", text, error.remedy)
+
+
+def _host_compiler() -> Finding:
+    command = host_compiler.find_host_compiler()
+    if command and host_compiler.identity():
+        return Finding("C++", "ok", f"{' '.join(command)}, for the cpu target")
+    return Finding("C++", "note", "none works; only the cpu target needs it", host_compiler.MISSING)
 
 
 def _machine(folder: Path, toolkit: Toolkit, supported: Sequence[int]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from ctypes import addressof, byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
 from .compatibility import host_platform
 from .errors import KernelError, NoImageError
 from .gpus import CPU
+from .shapes import check_bounds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,12 +83,8 @@ class Library:
 
     def admit(self, symbol: str, shape: Shape, owner: str) -> None:
         """Refuse what a GPU would, and what the CPU cannot do."""
-        kernel, (x, y, z) = self._kernel(symbol, owner), shape.block
-        if x * y * z > kernel.max_threads:
-            raise ValueError(
-                f"block: {x * y * z} threads is more than the {kernel.max_threads} that this "
-                "kernel's __launch_bounds__ allow"
-            )
+        kernel = self._kernel(symbol, owner)
+        check_bounds(shape.block, kernel.max_threads)
         if shape.shared + kernel.static_shared > CPU.max_shared:
             raise ValueError(
                 f"shared: {shape.shared} dynamic and {kernel.static_shared} static bytes are "

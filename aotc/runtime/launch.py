@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import contexts, driver, gpus, placement, state, streams
 from .gpus import HOST
 from .options import check_options
-from .shapes import MAX_THREADS, Shape
+from .shapes import MAX_THREADS, Shape, check_bounds
 from .state import dry_runs, recorders
 
 TYPE_CHECKING = False
@@ -147,13 +147,7 @@ class Launch:
             callback()
 
     def _imagine(self, check_only: bool) -> None:
-        x, y, z = self.shape.block
-        most = self.variant.metadata.get("max_threads") or MAX_THREADS
-        if x * y * z > most:
-            raise ValueError(
-                f"block: {x * y * z} threads is more than the {most} that this kernel's "
-                "__launch_bounds__ allow"
-            )
+        check_bounds(self.shape.block, self.variant.metadata["max_threads"] or MAX_THREADS)
         if not check_only and 0 not in self.shape.grid:
             self._announce(None, self.operands.chosen_stream or 0, skipped=True)
 

@@ -59,6 +59,16 @@ def checked_block(value: object) -> Dim3:
     return x, y, z
 
 
+def check_bounds(block: Dim3, most: int) -> None:
+    """Where no driver says how many threads a kernel can have."""
+    threads = block[0] * block[1] * block[2]
+    if threads > most:
+        raise ValueError(
+            f"block: {threads} threads is more than the {most} that this kernel's "
+            "__launch_bounds__ allow"
+        )
+
+
 def checked_shared(value: object) -> int:
     try:
         size = _whole(value)

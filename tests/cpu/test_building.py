@@ -117,7 +117,10 @@ def test_linked_sources_and_the_cache(project, result_of_k):
     assert len(project.compiles()) == 1
     assert not list(project.package.rglob("*.fatbin"))
     assert project.inspect()["on_cpu"] == ["k"]
-    assert "The cpu target has 1 variant." in project.run("inspect").stdout
+    assert (
+        "The cpu target has 1 variant."
+        in project.run("inspect", "--show", "sizes", "--show", "total").stdout
+    )
     project.run("diff", project.package, project.package)
     shutil.rmtree(project.package)
     assert project.compiles() == []

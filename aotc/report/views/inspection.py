@@ -165,7 +165,12 @@ def largest(slices: Sequence[Slice], most: int) -> list[Slice]:
 
 def _breakdown(report: Report, heading: str, slices: Sequence[Slice]) -> Sheet:
     rows = [
-        [name, "" if count is None else f"{count:,}", f"{size:,}", f"{size / report.size:.1%}"]
+        [
+            name,
+            "" if count is None else f"{count:,}",
+            f"{size:,}",
+            f"{size / (report.size or 1):.1%}",
+        ]
         for name, size, count in [*slices, Slice("total", report.size)]
     ]
     return Sheet(f"Size by {heading}", (heading, "kernels", "bytes", "share"), "nfff", rows)
