@@ -21,6 +21,7 @@ class CallGraph:
             for match in self._definitions
         }
         self.bodies = {match[2]: match[3] for match in self._definitions}
+        self.texts = {match[2]: match[0] for match in self._definitions}  # with their directives
         self.kernels = [match[2] for match in self._definitions if match[1] == "entry"]
 
     def reached_from(self, kernel: str) -> set[str]:

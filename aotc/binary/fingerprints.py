@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import re
 
@@ -11,6 +12,12 @@ from aotc.binary.calls import CallGraph
 # Labels and temporaries are numbered through the whole file, and line information moves.
 _NUMBERED = re.compile(r"(\$L__BB|__local_depot|\$L__tmp|\$L__func_\w+?|callseq |\$str\$?)\d*")
 _NOT_CODE = re.compile(r"^\s*\.loc\s.*\n|//.*", re.MULTILINE)
+_call_graph = functools.lru_cache(maxsize=16)(CallGraph)  # a file has many kernels
+_DECLARATION = re.compile(
+    r"^(?:\.\w+ )*?\.(?:global|const) (?:\.\w+(?:\(.*?\))? |\d+ )*([\w$]+)[^;]*;"
+    r"|^\.extern \.func\s+(?:\([^)]*\)\s*)?([\w$]+)",
+    re.MULTILINE,
+)
 
 
 def of_machine_code(cubin: bytes, symbol: str, is_linked: bool) -> str:
@@ -28,7 +35,24 @@ def of_machine_code(cubin: bytes, symbol: str, is_linked: bool) -> str:
 
 
 def of_ptx(ptx: str, symbol: str) -> str:
-    calls = CallGraph(ptx)
-    text = "".join(calls.bodies.get(name, "") for name in sorted(calls.reached_from(symbol)))
-    text = _NUMBERED.sub(r"\1", _NOT_CODE.sub("", text)).replace(symbol, "")
+    """With the functions that it calls, and the variables that they name."""
+    text = _code(ptx, symbol)
+    parts = [text, *sorted(_NUMBERED.sub(r"\1", each) for each in _declarations(ptx, text))]
+    text = _NUMBERED.sub(r"\1", "".join(parts)).replace(symbol, "")
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+
+def holds_offsets(ptx: str, symbol: str) -> bool:
+    """Whether its machine code has places in tables that all the kernels of its file share."""
+    return bool(_declarations(ptx, _code(ptx, symbol)))
+
+
+def _code(ptx: str, symbol: str) -> str:
+    calls = _call_graph(ptx)
+    texts = (calls.texts.get(name, "") for name in sorted(calls.reached_from(symbol)))
+    return _NOT_CODE.sub("", "".join(texts))
+
+
+def _declarations(ptx: str, code: str) -> list[str]:
+    names = set(re.findall(r"[\w$]+", code))
+    return [match[0] for match in _DECLARATION.finditer(ptx) if (match[1] or match[2]) in names]

@@ -45,7 +45,10 @@ def tune(
     if tuned.measured or merge:
         summary += f", {len(tuned.measured):,} of them just measured. `aotc build` bakes them in."
     else:
-        summary = f"Nothing was measured: each call had results already, or no `tune`. {summary}."
+        reason = "the calls had results already, nothing to tune, or no device to run on"
+        summary = f"Nothing was measured: {reason}. {summary}."
+    if tuned.other_packages:
+        summary += f"\nResults for {', '.join(tuned.other_packages)} were not kept: pass its -m."
     click.echo(summary, err=True)
     raise click.exceptions.Exit(tuned.status)
 

@@ -15,6 +15,7 @@ from aotc.codegen.names import argument_names, argument_positions, camel_case, u
 from aotc.codegen.text import call, literal
 from aotc.codegen.types import Types, plain_class, union
 from aotc.manifest.model import Kernel, Value
+from aotc.runtime.results import outcome
 
 T = TypeVar("T", bound=Hashable)
 
@@ -127,9 +128,8 @@ def _timings(kernel: Kernel, results: Sequence[Mapping[str, Any]]) -> dict[str, 
     for result in results:
         bucket = tuple(result["bucket"][expression.text] for expression in kernel.tune_key)
         values = tuple(result["variant"][name] for name in kernel.params)
-        time = None if "fault" in result else result["microseconds"]
         by_values = timings.setdefault(result["device"], {}).setdefault(bucket, {})
-        by_values[values] = result["target"], time
+        by_values[(*values, result["target"])] = outcome(dict(result))
     return timings
 
 

@@ -72,12 +72,20 @@ def _code(built: BuiltVariant, results: Results) -> dict[str, str]:
     launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.shape.items()}
     for target, entry in built.entries.items():
         result, symbol = results[architecture(target)], entry.function.symbol
+        function, is_linked = entry.function, built.options.is_linked or built.options.debug
+        code: list[object] = []
         if target == CPU or is_ptx(target):
-            code = fingerprints.of_ptx(result.ptx, symbol)
+            code += [fingerprints.of_ptx(result.ptx, symbol)]
+        elif not is_linked and fingerprints.holds_offsets(result.ptx, symbol):
+            # Its bytes would change with other kernels, so what they are made from stands for them.
+            code += [
+                fingerprints.of_ptx(result.ptx, symbol),
+                function.registers,
+                function.code_size,
+            ]
         else:
-            is_linked = built.options.is_linked or built.options.debug
-            code = fingerprints.of_machine_code(result.cubin, symbol, is_linked)
-        hashes[target] = key_of(code, entry.function.shared, launch, kernel.cooperative)[:16]
+            code += [fingerprints.of_machine_code(result.cubin, symbol, is_linked)]
+        hashes[target] = key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
     return hashes
 
 

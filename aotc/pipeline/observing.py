@@ -8,15 +8,19 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from aotc.errors import BuildError, InputError
 from aotc.manifest.load import load_manifest
+from aotc.manifest.model import Manifest
 from aotc.pipeline import traces
+from aotc.pipeline.request import package_folder
 from aotc.pipeline.tailoring import Result, read_results, results_file
+from aotc.report.record import read_record
 from aotc.runtime import results
 from aotc.wording import shown
 
@@ -33,6 +37,7 @@ class Tuned:
     file: Path
     measured: Sequence[Result]
     results: Sequence[Result]  # all that the file now has
+    other_packages: Sequence[str]  # which were measured too, and not kept
 
 
 def trace_command(command: Sequence[str], out: Path, *, is_dry: bool) -> Traced:
@@ -60,26 +65,48 @@ def tune_command(
     manifest = load_manifest(manifest_path)
     file = results_file(manifest.root / manifest.file)
     _check_writable(file)
-    others = []
     for path in merge:
         if not path.exists():
             raise InputError(shown(path), "there is no such file", "Check the path.")
-        others += read_results(path)[0]
-    known, status = results.merged(read_results(file)[0] + others), 0
-    measured: list[Result] = []
+    if merge:
+        with results.locked(file):
+            every = (r for path in (file, *merge) for r in read_results(path, by_line=True)[0])
+            results.write(file, results.merged(every))
+    known, by_package, status = read_results(file)[0], defaultdict[str, list[Result]](list), 0
     if command:
         with tempfile.TemporaryDirectory(prefix="aotc-tune-") as folder:
-            Path(folder, "settings.json").write_text(json.dumps({**settings, "known": known}))
+            settings = {**settings, "known": known, "only_filed": True}
+            Path(folder, "settings.json").write_text(json.dumps(settings))
             status = _run(command, {"AOTC_TUNE": folder}, is_dry)
             for line, _ in traces.journal_lines(Path(folder)):
-                measured += (
-                    line["results"] if traces.is_named(line["package"], manifest.name) else []
-                )
-    # Read again, since the command may have taken hours.
-    final = results.updated(read_results(file)[0] + others, measured)
-    if measured or others:
+                by_package[line["package"]] += line["results"]
+    own = traces.names_of(manifest.name, by_package)
+    measured = results.merged(result for name in own for result in by_package[name])
+    final = _save(file, measured, _current_code(manifest)) if measured else known
+    return Tuned(status, file, measured, final, sorted(by_package.keys() - own))
+
+
+def _save(file: Path, measured: list[Result], current: Collection[str]) -> list[Result]:
+    with results.locked(file):
+        try:
+            old = read_results(file)[0]  # again, since the command may have taken hours
+        except InputError as error:
+            results.write(aside := file.with_suffix(".new.json"), measured)
+            remedy = f"The new results are in {shown(aside)}, for --merge. {error.remedy}"
+            raise InputError(error.place, error.cause, remedy) from None
+        # Only a result for the code that is built now shows an older one to be outdated.
+        renewed = {results.subject(result) for result in measured if result["code"] in current}
+        final = results.updated((r for r in old if results.subject(r) not in renewed), measured)
         results.write(file, final)
-    return Tuned(status, file, results.merged(measured), final)
+    return final
+
+
+def _current_code(manifest: Manifest) -> set[str]:
+    try:
+        record = read_record(package_folder(manifest.root / manifest.out, manifest.name))
+    except InputError:  # it is built elsewhere
+        return set()
+    return {code for variant in record.variants for code in variant.code.values()}
 
 
 def _check_writable(path: Path) -> None:

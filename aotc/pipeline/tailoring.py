@@ -16,6 +16,7 @@ from aotc.pipeline.events import Message
 from aotc.pipeline.plan import Plan
 from aotc.pipeline.traces import Params, Usage, read_usage
 from aotc.runtime import results
+from aotc.runtime.choices import WRONG
 from aotc.runtime.pruned import SLOWER, UNTRACED
 from aotc.runtime.selection import Table
 from aotc.runtime.variant import variant_name
@@ -31,15 +32,17 @@ def results_file(manifest: Path) -> Path:
     return manifest.with_name(f"{manifest.stem}.tuning.json")
 
 
-def read_results(path: Path) -> tuple[list[Result], str | None]:
+def read_results(path: Path, *, by_line: bool = False) -> tuple[list[Result], str | None]:
     """With the file's hash, or None if there is no file."""
     if not path.exists():
         return [], None
     data = read_bytes(path, shown(path))
     try:
-        return results.merged(results.parse(decode(data, shown(path)))), digest(data)
+        parse = results.parse_lines if by_line else results.parse
+        return results.merged(parse(decode(data, shown(path)))), digest(data)
     except ValueError as error:
-        remedy = "Mend it; or move it aside, and run `aotc tune` again."
+        remedy = f"After a merge in git, run `aotc tune --merge {shown(path)}`. " * (not by_line)
+        remedy += "Otherwise mend it; or move it aside, and run `aotc tune` again."
         raise InputError(shown(path), str(error), remedy) from None
 
 
@@ -53,6 +56,7 @@ class Tailor:
         self._file = results_file(Path(manifest.file)).name
         self._results, state = read_results(manifest.root / self._file)
         self.inputs = {self._file: state} | {str(p): digest(data) for p, data in files.items()}
+        self._codes: set[str] = set()
         self._losers: set[tuple[str, Params]] = set()
         self._wanted: dict[str, set[Params]] = {}  # by kernel, the values of its untuned params
 
@@ -69,9 +73,12 @@ class Tailor:
             return False
         measured = {_key(built.variant) for built, _ in self._valid(variants)}
         won = set()
+        wrong = {_key_of(r) for _, r in self._valid(variants) if results.outcome(r) == WRONG}
         for contest in self._contests(variants).values():
-            best = min(result["microseconds"] for _, result in contest)
-            won |= {_key(built.variant) for built, r in contest if r["microseconds"] == best}
+            # Whether being wrong in one bucket bars it from another is for the runtime to say.
+            for own in (contest, [pair for pair in contest if _key_of(pair[1]) not in wrong]):
+                best = min((result["microseconds"] for _, result in own), default=None)
+                won |= {_key_of(result) for _, result in own if result["microseconds"] == best}
         # A call may name its candidate, and where nothing was measured it gets the default.
         used = self._usage.used.items() if self._usage else ()
         named = {(name, params) for name, own in used for params in own}
@@ -175,12 +182,15 @@ class Tailor:
 
     def _valid(self, variants: Sequence[BuiltVariant]) -> list[tuple[BuiltVariant, Result]]:
         built = {_key(each.variant): each for each in variants if each.code}
+        # A loser that has been dropped may have been the reference.
+        self._codes.update(code for each in variants for code in each.code.values())
         pairs = ((built.get(_key_of(result)), result) for result in self._results)
         return [
             (each, result)
             for each, result in pairs
             if each
             and each.code.get(result["target"]) == result["code"]
+            and result.get("reference", result["code"]) in self._codes
             and result["bucket"].keys() == {e.text for e in each.variant.kernel.tune_key}
         ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -95,9 +95,9 @@ def binary_size(package: Path) -> int:
     return sum(p.stat().st_size for p in package.glob(f"{CONTENT_FOLDER}/*") if p.suffix in _CODE)
 
 
-def is_named(imported: str, name: str) -> bool:
-    """Whether a package that was imported so is the manifest's. It may lie inside another."""
-    return f".{imported}".endswith(f".{name}")
+def names_of(name: str, imported: Collection[str]) -> list[str]:
+    """Those that may be the manifest's package, which can lie inside another."""
+    return [name] if name in imported else sorted(n for n in imported if n.endswith(f".{name}"))
 
 
 def read_usage(files: Mapping[Path, bytes], name: str) -> Usage:
@@ -109,10 +109,13 @@ def read_usage(files: Mapping[Path, bytes], name: str) -> Usage:
                 raise InputError(shown(path), "is from a newer aotc", "Upgrade aotc.")
             if trace["status"]:
                 usage.doubts.append((path, f"its command failed, with status {trace['status']}"))
-            for imported, package in trace["packages"].items():
-                others.add(imported)
-                if is_named(imported, name):
-                    _add(usage, package)
+            others.update(trace["packages"])
+            own = names_of(name, trace["packages"])
+            if len(own) > 1:
+                cause = f"{' and '.join(own)} could each be the manifest's {name}"
+                raise InputError(shown(path), cause, "Give the package its full `name`.")
+            for imported in own:
+                _add(usage, trace["packages"][imported])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(shown(path), f"is not a trace: {error!r}", _REMEDY) from None
     if not usage.used:

@@ -10,7 +10,7 @@ from . import driver, regions
 from .events import Event
 from .frame import Frame
 from .launch import launch_failure
-from .regions import DeviceCopy, HostCopy, Region
+from .regions import DeviceCopy, HostCopy, Output, Region
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -26,43 +26,44 @@ class Bench:
     def __init__(self, launch: Launch, context: Context | None, stream: int) -> None:
         self._launch, self._context, self._stream = launch, context, stream
         self._copies: dict[tuple[int, int], HostCopy] = {}
-        self._outputs: list[HostCopy] = []
+        self._arrays: list[HostCopy] = []
         self._starters: dict[Variant, Callable[[], None]] = {}
 
     def save(self, written: list[Region]) -> None:
         if self._context:
             self._launch.operands.streams_to_order(self._stream, self._context.device.ordinal)
             driver.call("cuCtxSynchronize")
-        self._outputs = list(dict.fromkeys(map(self._saved, written)))
+        self._arrays = list(map(self._saved, written))
 
-    def _load(self, variant: Variant) -> None:
+    def _load(self, variant: Variant) -> list[HostCopy]:
+        """Returns the copies of its variables."""
         launch, frame = self._launch.of(variant), Frame(variant.signature)
         if 0 in launch.shape.grid:
             raise ValueError("its grid is empty")
         launch.run(frame, check_only=True)
+        variables = []
         for name, (symbol, _) in variant._variables.items():
             found = variant._image.locate(symbol, self._context, variant.name)
-            self._saved(Region(name, *found, "uint8"))
+            variables.append(self._saved(regions.of_variable(launch, name, *found)))
         if self._context:
             self._starters[variant] = functools.partial(_submit, variant, frame)
         else:
             run = variant._image.library(variant.name).run
             arguments = variant.symbol, launch.shape, launch.packed, variant.name
             self._starters[variant] = functools.partial(run, *arguments)
+        return variables
 
-    def outputs(self, variant: Variant) -> list[bytes]:
+    def outputs(self, variant: Variant) -> dict[str, Output]:
         """Its first run, which is also its warm-up. Raises what a launch of it would."""
-        self._load(variant)
+        variables = self._load(variant)
         self._restore()
+        before = {copy: copy.read() for copy in variables}
         self._starters[variant]()
-        return [copy.read() for copy in self._outputs]
-
-    def difference(
-        self, expected: list[bytes], found: list[bytes], rtol: float | None, atol: float | None
-    ) -> str:
-        rows = zip(self._outputs, expected, found, strict=True)
-        faults = (regions.difference(copy.region, old, new, rtol, atol) for copy, old, new in rows)
-        return next(filter(None, faults), "")
+        return {
+            copy.region.name: Output(copy.region, before.get(copy, b""), copy.read())
+            for copy in (*variables, *self._arrays)
+            if not copy.region.is_scratch
+        }
 
     def seconds(self, variant: Variant) -> float:
         self._restore()

@@ -6,7 +6,7 @@ from . import driver
 from .errors import ARGUMENT_ERRORS, rephrase
 from .frame import Frame
 from .launch import launch_failure
-from .state import dry_runs, recorders, watchers
+from .state import dry_runs, recorders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,8 +51,6 @@ def bind(launch: Launch) -> Callable[[], None]:
         frames.append(frame)
 
     run(frames[0], check_only=True)
-    for watcher in watchers:
-        watcher(variant)
     if hasattr(frames[0], "function"):
         # Addresses belong to the GPU that they were bound on, whichever is current later.
         launch.ordinal = frames[0].function.device.ordinal

@@ -21,9 +21,12 @@ if TYPE_CHECKING:
     from .variant import Variant
 
     Bucket = tuple[Any, ...]
-    # By the device's model, the bucket and the candidate's params: the target that was measured,
-    # and its microseconds, or None if it was disqualified.
-    Timings = dict[str, dict[Bucket, dict[tuple[Any, ...], tuple[str, "float | None"]]]]
+    # By the device's model, the bucket, and the candidate's params and target: its microseconds, or
+    # why it was disqualified.
+    Timings = dict[str, dict[Bucket, dict[tuple[Any, ...], "float | str"]]]
+
+WRONG = "wrong result"
+_SHAPE_OPTIONS = ("grid", "block", "shared", "cluster")
 
 
 class Choice:
@@ -49,7 +52,7 @@ class Choice:
             "given": "the call leaves nothing to tune",
             "tuned": f"it won the bucket {self.measured}",
             "nearest": f"it won {self.measured}, the nearest bucket to {self.bucket}",
-            "default": "it is the default, and nothing was measured on this device",
+            "default": "it is the default, and no result applies on this device",
         }
         return f"<{self.variant.name}: {reason[self.source]}>"
 
@@ -75,6 +78,7 @@ class Chooser:
         self.kernel = kernel
         self.timings = kernel._timings
         self._known: dict[tuple[object, ...], Variant] = {}
+        self._has_tuned_shape: dict[type, bool] = {}
         self._gpu_model: str | None = None  # if all the GPUs are of one
         self._pointers = tuple(kernel._table.signatures[0].pointers)
 
@@ -83,8 +87,11 @@ class Chooser:
         default: Variant,
         given: tuple[Any, ...],
         resolved: Sequence[Any],
+        options: Mapping[str, Any],
     ) -> Variant | None:
         """The choice that was made before for such a call, if that is plain without checking it."""
+        if options and self._is_shaped_by_hand(default, options):
+            return default
         model = self._gpu_model
         try:
             if self.kernel._takes_host:
@@ -104,7 +111,7 @@ class Chooser:
     def choose(self, launch: Launch, given: tuple[Any, ...], *, may_tune: bool) -> Choice:
         default = launch.variant
         candidates = self.candidates(default, given)
-        if len(candidates) < 2:
+        if len(candidates) < 2 or self._is_shaped_by_hand(default, launch.options):
             return Choice(default, "given")
         try:
             bucket = self.bucket(default, launch.values)
@@ -130,6 +137,16 @@ class Chooser:
             self._gpu_model = device.model if len(models) == 1 else self._gpu_model
         return choice
 
+    def _is_shaped_by_hand(self, default: Variant, options: Mapping[str, Any]) -> bool:
+        """A caller's grid is for the default's block, and would be wrong beside another's."""
+        if all(options.get(name) is None for name in _SHAPE_OPTIONS):
+            return False
+        if type(default) not in self._has_tuned_shape:
+            text = " ".join(formula.text for formula in default._formulas)
+            words = "".join(c if c.isalnum() or c == "_" else " " for c in text).split()
+            self._has_tuned_shape[type(default)] = any(n in words for n in self.kernel._table.tune)
+        return self._has_tuned_shape[type(default)]
+
     def bucket(self, default: Variant, arguments: Sequence[Any]) -> Bucket:
         key = default._tune_key
         return tuple(map(rounded_up, key.evaluate(default._params, arguments))) if key else ()
@@ -147,19 +164,23 @@ class Chooser:
         built = (self.kernel._variant_of(row) for row in table.matching(fixed) if row[1])
         return [default, *(variant for variant in built if variant is not default)]
 
+    def rivals(self, variant: Variant) -> list[Variant]:
+        """The candidates of a call that names no tuned param. Its default comes first."""
+        table = self.kernel._table
+        given = tuple(None if n in table.tune else v for n, v in variant._params.items())
+        default = self.kernel._variant_of(table.choose(table.matching(given), given))
+        return self.candidates(default, given)
+
     def measured(
         self, candidates: Sequence[Variant], device: Device, bucket: Bucket
-    ) -> dict[Variant, float | None]:
-        timings, found = self.timings.get(device.model, {}).get(bucket, {}), {}
-        for variant in candidates:
-            target, time = timings.get(tuple(variant._params.values()), ("", None))
-            if target and target == variant._target_for(device):
-                found[variant] = time
-        return found
+    ) -> dict[Variant, float | str]:
+        timings = self.timings.get(device.model, {}).get(bucket, {})
+        keys = {each: (*each._params.values(), each._target_for(device)) for each in candidates}
+        return {variant: timings[key] for variant, key in keys.items() if key in timings}
 
-    def learn(self, variant: Variant, bucket: Bucket, result: Mapping[str, Any]) -> None:
-        timings = self.timings.setdefault(result["device"], {}).setdefault(bucket, {})
-        timings[tuple(variant._params.values())] = result["target"], result.get("microseconds")
+    def learn(self, variant: Variant, device: Device, bucket: Bucket, outcome: float | str) -> None:
+        timings = self.timings.setdefault(device.model, {}).setdefault(bucket, {})
+        timings[(*variant._params.values(), variant._target_for(device))] = outcome
         self._known.clear()
 
     def _best(
@@ -167,11 +188,18 @@ class Chooser:
     ) -> Choice:
         buckets = self.timings.get(device.model, {})
         distances = {other: _distance(bucket, other) for other in list(buckets)}
-        for other in sorted(distances, key=distances.__getitem__):
-            times, distance = self.measured(candidates, device, other), distances[other]
-            sound = {variant: time for variant, time in times.items() if time is not None}
-            if sound and distance < math.inf:
-                source = "nearest" if distance else "tuned"
+        near = [
+            other
+            for other in sorted(distances, key=distances.__getitem__)
+            if distances[other] < math.inf
+        ]
+        outcomes = {other: self.measured(candidates, device, other) for other in near}
+        # One that was wrong for any such problem may be wrong for this.
+        wrong = {v for own in outcomes.values() for v, outcome in own.items() if outcome == WRONG}
+        for other, own in outcomes.items():
+            sound = {v: t for v, t in own.items() if not isinstance(t, str) and v not in wrong}
+            if sound:
+                source = "nearest" if distances[other] else "tuned"
                 winner = min(sound, key=sound.__getitem__)
                 return Choice(winner, source, self.named(bucket), self.named(other))
         return Choice(default, "default", self.named(bucket))

@@ -11,7 +11,7 @@ from .options import BUILT_IN_BACKENDS, LAUNCH_OPTIONS, spelled_out
 from .package import preload_those_that_fit
 from .selection import Table
 from .state import tuners
-from .variant import variant_name
+from .variant import or_default, variant_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,7 +105,11 @@ class Kernel(Handle):
         """The `__constant__` and `__device__` variables. A write reaches every variant."""
         from .variables import Variables
 
-        return Variables(self.name, lambda: self.variants)
+        return Variables(
+            self.name,
+            lambda: self.variants,
+            is_pruned=len(self._table.built) < len(self._table.rows),
+        )
 
     @property
     def __signature__(self) -> Any:
@@ -122,12 +126,14 @@ class Kernel(Handle):
     def __call__(self, /, *arguments: Any, **named: Any) -> None:
         if named.get("backend") not in BUILT_IN_BACKENDS:
             return self._by_operation(arguments, named)
-        variant, given, arguments = self._arrange(arguments, named)
-        return self._tuned(variant, given, arguments, named)(*arguments, **named)
+        default, given, arguments = self._arrange(arguments, named)
+        variant = self._tuned(default, given, arguments, named)
+        return or_default(variant, default, lambda each: each(*arguments, **named))
 
     def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], None]:
-        variant, given, arguments = self._arrange(arguments, named)
-        return self._tuned(variant, given, arguments, named).bind(*arguments, **named)
+        default, given, arguments = self._arrange(arguments, named)
+        variant = self._tuned(default, given, arguments, named)
+        return or_default(variant, default, lambda each: each.bind(*arguments, **named))
 
     def __repr__(self) -> str:
         count = len(self._table.built)
@@ -150,11 +156,17 @@ class Kernel(Handle):
             params = {n: v for n, v in zip(self._table.params, given, strict=True) if v is not None}
             self._by_operation(arguments, {**params, **options})
             return
-        variant, resolved, operands = self._dispatch(given, arguments, options)
-        if operands is None:
-            variant(*arguments, **options)
-        else:
-            variant._launch(resolved, options, operands)
+        variant, default, resolved, operands = self._dispatch(given, arguments, options)
+        try:
+            if operands is None:
+                variant(*arguments, **options)
+            else:
+                variant._launch(resolved, options, operands)
+            return
+        except ValueError:  # as `or_default` does, without the cost of calling it
+            if variant is default:
+                raise
+        default(*arguments, **options)
 
     def _prepare(
         self, arguments: tuple[Any, ...], named: dict[str, Any]
@@ -199,13 +211,13 @@ class Kernel(Handle):
     def _bind(
         self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
     ) -> Callable[[], None]:
-        variant, resolved, operands = self._dispatch(given, arguments, options)
-        return variant._bind(resolved, options, operands)
+        variant, default, _, _ = self._dispatch(given, arguments, options)
+        return or_default(variant, default, lambda each: each._bind(arguments, options))
 
     def _dispatch(
         self, given: tuple[Any, ...], arguments: tuple[Any, ...], options: Mapping[str, Any]
-    ) -> tuple[Variant, Sequence[Any], Operands | None]:
-        """The variant; and the resolved arguments and their operands, if there are arrays."""
+    ) -> tuple[Variant, Variant, Sequence[Any], Operands | None]:
+        """The variant, the untuned one, the resolved arguments, and the operands of any arrays."""
         try:
             operands = Operands(options.get("stream"), self._takes_host)
             if self._resolver is None:
@@ -214,14 +226,15 @@ class Kernel(Handle):
             else:
                 resolved = self._resolver.resolve(arguments, operands)
                 elements = _elements(resolved)
-            variant = self._choose(given, elements)
+            variant = default = self._choose(given, elements)
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
         if self._timings or tuners:
             chooser = None if self._resolver is None else self._chooser
-            known = chooser.quickly(variant, given, resolved) if chooser else None
-            variant = known or self._tuned(variant, given, arguments, options)
-        return variant, resolved, operands if resolved is not arguments and any(elements) else None
+            known = chooser.quickly(default, given, resolved, options) if chooser else None
+            variant = known or self._tuned(default, given, arguments, options)
+        has_arrays = resolved is not arguments and any(elements)
+        return variant, default, resolved, operands if has_arrays else None
 
     def _choose(self, given: tuple[Any, ...], elements: tuple[str | None, ...]) -> Variant:
         try:

@@ -6,7 +6,7 @@ from . import contexts, driver, gpus, placement, state, streams
 from .gpus import HOST
 from .options import check_options
 from .shapes import MAX_THREADS, Shape, check_bounds
-from .state import dry_runs, recorders
+from .state import dry_runs, recorders, watchers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ class Launch:
 
     def of(self, variant: Variant) -> Launch:
         """The same call of another variant, which must have the same signature."""
+        if variant is self.variant:
+            return self
         other = object.__new__(Launch)
         for name in Launch.__slots__:
             setattr(other, name, getattr(self, name))
@@ -73,6 +75,8 @@ class Launch:
         """Launch from `frame`. False if that was left as it was, since no GPU had work to do."""
         if self.stand_in and not state.launches_are_skipped():
             raise TypeError(f"{self.stand_in}: it stood in for a device array in a dry run")
+        for watcher in watchers:  # since a check, or an empty grid, tells no recorder
+            watcher(self.variant)
         if self.ordinal == HOST:
             self._run_on_cpu(check_only)
         elif dry_runs and placement.is_imagined():

@@ -27,9 +27,11 @@ def check_options(options: Mapping[str, Any]) -> None:
         if name in ("cooperative", "dependent") and value not in (True, False):
             raise TypeError(f"{name}: expected True or False, not {value!r}")
         if name == "options" and value:
-            is_known = hasattr(value, "keys") and list(value) == ["writes"]
-            if not is_known or not isinstance(value["writes"], (list, tuple)):
-                raise ValueError(f'options: expected {{"writes": [...]}}, not {value!r}')
+            is_known = hasattr(value, "keys") and set(value) <= {"writes", "scratch"}
+            if not is_known or not all(isinstance(own, (list, tuple)) for own in value.values()):
+                raise ValueError(
+                    f'options: expected lists under "writes" or "scratch", not {value!r}'
+                )
 
 
 def spelled_out(method: Callable[..., object]) -> Any:

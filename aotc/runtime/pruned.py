@@ -17,7 +17,7 @@ REASONS = (
 
 
 class Pruned(Handle):
-    """A program may name it, as it did when it was traced. Only running it is an error."""
+    """A program may still import it, preload it, close it and write to its variables."""
 
     def __init__(self, name: str, reason: str = REASONS[UNTRACED]) -> None:
         self.name = name
@@ -26,11 +26,14 @@ class Pruned(Handle):
     def _refuse(self, /, *arguments: Any, **named: Any) -> NoReturn:
         raise PrunedError(f"{self.name} was pruned from this package: {self._reason}.")
 
-    __call__ = __getitem__ = bind = handle = preload = _refuse
+    __call__ = __getitem__ = __iter__ = bind = handle = _refuse
     _bind = _launch = _prepare = _refuse
 
     def variant(self, /, **params: Any) -> Pruned:
         return self
+
+    def preload(self, *, device: object = None) -> None:
+        pass
 
     # These two let a write to `globals` pass, since no launch can miss it.
     def on(self, device: object) -> Pruned:
@@ -42,6 +45,8 @@ class Pruned(Handle):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in ("id", "metadata", "params", "signature", "symbol", "variants"):
+            self._refuse()
         return self if name == "globals" else Pruned(f"{self.name}.{name}", self._reason)
 
     def _close(self) -> None:

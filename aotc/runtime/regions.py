@@ -34,6 +34,13 @@ class Region(NamedTuple):
     address: int
     size: int
     dtype: str
+    is_scratch: bool = False  # then it is put back, and not compared
+
+
+class Output(NamedTuple):
+    region: Region
+    before: bytes  # of a variable, of which each fatbin has its own
+    after: bytes
 
 
 class Unknowable(Exception):
@@ -42,7 +49,8 @@ class Unknowable(Exception):
 
 def written_by(launch: Launch) -> list[Region]:
     signature = launch.variant.signature
-    named = (launch.options.get("options") or {}).get("writes")
+    options = launch.options.get("options") or {}
+    named = options.get("writes")
     regions, doubts = [], []
     for argument, value in zip(signature, launch.values, strict=True):
         kind = argument.type
@@ -64,8 +72,23 @@ def written_by(launch: Launch) -> list[Region]:
             f'{" and ".join(doubts)}. Pass options={{"writes": [...]}}, with each array, or '
             "(address, size), that the kernel may write and that is not an array argument"
         )
-    regions += [_named(launch, at, item) for at, item in enumerate(named or ())]
-    return [region for region in regions if region.size]
+    regions += [_named(launch, f"writes[{at}]", item) for at, item in enumerate(named or ())]
+    arrays = [
+        pair for pair in enumerate(options.get("scratch", ())) if not isinstance(pair[1], str)
+    ]
+    scratch = [
+        _named(launch, f"scratch[{at}]", item)._replace(is_scratch=True) for at, item in arrays
+    ]
+    return [*{region[1:3]: region for region in (*regions, *scratch) if region.size}.values()]
+
+
+def of_variable(launch: Launch, name: str, address: int, size: int) -> Region:
+    kind: Any = launch.variant._variables[name][1]
+    while isinstance(kind, Array):
+        kind = kind.element
+    scratch = (launch.options.get("options") or {}).get("scratch", ())
+    is_scratch = any(isinstance(item, str) and item == name for item in scratch)
+    return Region(name, address, size, getattr(kind, "name", ""), is_scratch)
 
 
 def _hides_writes(kind: CType) -> bool:
@@ -78,8 +101,8 @@ def _hides_writes(kind: CType) -> bool:
     return isinstance(kind, Opaque) and kind.size >= 8
 
 
-def _named(launch: Launch, at: int, item: Any) -> Region:
-    name, on_cpu = f"writes[{at}]", launch.ordinal == gpus.HOST
+def _named(launch: Launch, name: str, item: Any) -> Region:
+    on_cpu = launch.ordinal == gpus.HOST
     if isinstance(item, tuple) and len(item) in (2, 3) and not on_cpu:
         address, size, *dtype = item
         if not all(type(number) is int and number >= 0 for number in (address, size)):
@@ -134,7 +157,7 @@ class DeviceCopy(HostCopy):
         return transfers.download(self.region.address, self.region.size)
 
     def restore(self) -> None:
-        _, address, size, _ = self.region
+        address, size = self.region.address, self.region.size
         driver.call("cuMemcpyDtoDAsync_v2", address, self._copy, size, self._stream)
 
     def close(self) -> None:
@@ -143,6 +166,16 @@ class DeviceCopy(HostCopy):
 
 
 def difference(
+    expected: dict[str, Output], found: dict[str, Output], rtol: float | None, atol: float | None
+) -> str:
+    for name, (region, before, after) in expected.items():
+        is_comparable = name in found and found[name].before == before
+        if is_comparable and (fault := compare(region, after, found[name].after, rtol, atol)):
+            return fault
+    return ""
+
+
+def compare(
     region: Region, expected: bytes, found: bytes, rtol: float | None, atol: float | None
 ) -> str:
     """The first that is beyond the tolerance, or nothing. All but reals must be equal."""

@@ -45,7 +45,7 @@ class Registry(Mapping[str, Any]):
             raise KeyError(name)
         found = self._kernels(name).get(name) or next(iter(self.operations(name)), None)
         if found is None:
-            raise KeyError(name)
+            raise KeyError(f"{name} was pruned from its package" if self._pruned(name) else name)
         return found
 
     def __iter__(self) -> Iterator[str]:

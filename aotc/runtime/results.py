@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
 from typing import TYPE_CHECKING, Any
 
+from .choices import WRONG
+
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     Result = dict[str, Any]
 
 SCHEMA = 1
 
-# A result also has `microseconds` and `samples`; or else a `fault`.
+# A result also has `microseconds` and `samples`, or else a `fault`; and `reference`, the code of
+# the candidate that its outputs were compared with.
 _FIELDS = {
     "kernel": str,
     "device": str,
@@ -23,8 +27,6 @@ _FIELDS = {
     "target": str,
     "code": str,
 }
-
-WRONG = "wrong result"
 
 
 def parse(text: str) -> list[Result]:
@@ -44,6 +46,13 @@ def parse(text: str) -> list[Result]:
     return list(document["results"])
 
 
+def parse_lines(text: str) -> list[Result]:
+    """Of a file that version control has merged, whatever became of its commas and conflicts."""
+    lines = (line.strip().rstrip(",") for line in text.splitlines())
+    own = ", ".join(line for line in lines if line.startswith('{"kernel"'))
+    return parse(f'{{"schema": {SCHEMA}, "results": [{own}]}}' if own else text)
+
+
 def _fault_in(result: Any) -> str:
     for name, kind in _FIELDS.items():
         if not isinstance(result, dict) or not isinstance(result.get(name), kind):
@@ -51,8 +60,9 @@ def _fault_in(result: Any) -> str:
     for value in (*result["bucket"].values(), *result["variant"].values()):
         if not isinstance(value, str) and not _is_number(value):
             return f"has the value {value!r}"
-    if not isinstance(result.get("fault", ""), str):
-        return "has a `fault` that is no text"
+    for name in ("fault", "reference"):
+        if not isinstance(result.get(name, ""), str):
+            return f"has a `{name}` that is no text"
     time = result.get("microseconds", 0 if "fault" in result else None)
     return "" if _is_number(time) and time >= 0 else "has no `microseconds`"
 
@@ -75,14 +85,27 @@ def merged(results: Iterable[Result]) -> list[Result]:
     ranked = sorted(results, key=lambda r: ("fault" not in r, r.get("microseconds", 0), _text(r)))
     kept: dict[tuple[object, ...], Result] = {}
     for result in ranked:
-        kept.setdefault((*_subject(result), result["target"], result["code"]), result)
+        kept.setdefault((*subject(result), result["code"], result.get("reference", "")), result)
     return [kept[key] for key in sorted(kept)]
 
 
 def updated(old: Iterable[Result], new: list[Result]) -> list[Result]:
-    """A new measurement replaces those of the same candidate, whatever its code was then."""
-    replaced = set(map(_subject, new))
-    return merged([*(result for result in old if _subject(result) not in replaced), *new])
+    """A new measurement replaces those of the same code. Other code may be another build's."""
+    replaced = {(subject(result), result["code"]) for result in new}
+    return merged([*(r for r in old if (subject(r), r["code"]) not in replaced), *new])
+
+
+@contextlib.contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """From reading the file to writing it, where the system can lock its folder."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
 
 
 def write(path: str | os.PathLike[str], results: Iterable[Result]) -> None:
@@ -94,13 +117,18 @@ def write(path: str | os.PathLike[str], results: Iterable[Result]) -> None:
     os.replace(unfinished, os.path.realpath(path))
 
 
-def _subject(result: Result) -> tuple[object, ...]:
-    return (
-        result["kernel"],
-        result["device"],
-        _ordered(result["bucket"]),
-        _ordered(result["variant"]),
-    )
+def subject(result: Result) -> tuple[object, ...]:
+    """What was measured, whatever its code was."""
+    problem = _ordered(result["bucket"]), _ordered(result["variant"])
+    return result["kernel"], result["device"], *problem, result["target"]
+
+
+def outcome(result: Result) -> float | str:
+    """As a package keeps it."""
+    if "fault" not in result:
+        time: float = result["microseconds"]
+        return time
+    return WRONG if result["fault"].startswith(WRONG) else "cannot run"
 
 
 def _ordered(values: dict[str, Any]) -> tuple[object, ...]:

@@ -18,6 +18,7 @@ from .records import Struct
 from .registry import kernels, runtime_of
 from .stand_ins import StandInView
 from .state import launches_are_skipped, tuners
+from .variant import or_default
 
 if TYPE_CHECKING:
     from .choices import Choice
@@ -156,13 +157,14 @@ def prepare(call: Call, arguments: tuple[Any, ...]) -> tuple[Launch, tuple[Any, 
 
 
 def run(launch: Launch, given: tuple[Any, ...], *, check_only: bool = False) -> None:
-    kernel = launch.variant.kernel
+    default = winner = launch.variant
+    kernel, frame = default.kernel, Frame(default.signature)
     try:
         if kernel._timings or tuners:
-            launch = launch.of(kernel._choice(launch, given, may_tune=not check_only).variant)
-        launch.run(Frame(launch.variant.signature), check_only=check_only)
+            winner = kernel._choice(launch, given, may_tune=not check_only).variant
+        or_default(winner, default, lambda each: launch.of(each).run(frame, check_only=check_only))
     except ARGUMENT_ERRORS as error:
-        raise rephrase(error, launch.variant.name) from None
+        raise rephrase(error, default.name) from None
 
 
 def _look_up(name: Any) -> tuple[Any, dict[str, Any], list[Operation]]:
@@ -194,6 +196,8 @@ def _operations_of(name: Any) -> list[Operation]:
 
 
 def _named(name: Any) -> list[Any]:
+    if isinstance(name, Pruned):
+        return []
     if name is not None and not isinstance(name, str):
         kernel = _look_up(name)[0] if not hasattr(name, "_files") else None
         return [name] if kernel else [] if isinstance(name, Operation) else list(name)

@@ -45,7 +45,7 @@ recorders: list[Callable[[dict[str, object]], None]] = slot("recorders", [])
 # One dict of settings for each open `autotune`. The last holds, for every thread.
 tuners: list[dict[str, Any]] = slot("tuners", [])
 
-# Each is called with a variant that is bound or handed out, and so needed without being launched.
+# Each is called with every variant that a program needs, whether or not it is then launched.
 watchers: list[Callable[[Any], None]] = slot("watchers", [])
 
 

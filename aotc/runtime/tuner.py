@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-import statistics
 import threading
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from . import driver, errors, regions, results, state, streams
+from . import errors, regions, results, state, streams
 from .bench import Bench
-from .errors import ARGUMENT_ERRORS, DriverError, KernelError, NoImageError
+from .choices import WRONG
+from .contest import Contest
 from .gpus import HOST
 from .state import tuners
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
     from . import hints
     from .choices import Bucket, Chooser
     from .contexts import Context
@@ -24,11 +22,6 @@ if TYPE_CHECKING:
     from .launch import Launch
     from .results import Result
     from .variant import Variant
-
-_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 21
-_SECONDS_FOR_EACH = 0.25
-# A candidate is a clear loser if its best sample is so many times the leader's median.
-_CLEAR_LOSS = 1.3
 
 # One tuning at a time in the process, or each would disturb the other's clock.
 _lock = state.slot("tuning_lock", threading.RLock())
@@ -44,6 +37,8 @@ class Autotune:
         self._settings = settings | {"token": object(), "done": set(), "report": self._report}
 
     def __enter__(self) -> hints.Self:
+        if self._file and not os.access(os.path.dirname(self._file), os.W_OK):
+            raise ValueError(f"{self._file}: its folder is missing, or cannot be written")
         self._settings["known"] = self._read()
         tuners.append(self._settings)
         return self
@@ -60,7 +55,8 @@ class Autotune:
     def _report(self, package: str, measured: list[Result]) -> None:
         self.results += measured
         if self._file:
-            results.write(self._file, results.updated(self._read(), measured))
+            with results.locked(self._file):
+                results.write(self._file, results.updated(self._read(), measured))
 
 
 def autotune(
@@ -96,11 +92,14 @@ def tune(
         open_tuners = list(tuners)
         if not open_tuners:
             return False
-        contest = _Contest(chooser, candidates, device, bucket, open_tuners)
+        contest = Contest(chooser, candidates, device, bucket, open_tuners)
         if not contest.entrants:
             return True
-        if launch.stand_in or 0 in launch.shape.grid or chooser.kernel._linked:
+        if launch.stand_in or 0 in launch.shape.grid:
             return False
+        if chooser.kernel._linked:
+            refuse(launch.variant, "it was linked at run time, so no result could be kept for it")
+            return True
         try:
             written = regions.written_by(launch)
         except regions.Unknowable as error:
@@ -123,121 +122,8 @@ def tune(
                 hold(None)
             else:
                 launch.in_context(hold)
-        return contest.publish()
-
-
-class _Contest:
-    def __init__(
-        self,
-        chooser: Chooser,
-        candidates: list[Variant],
-        device: Device,
-        bucket: Bucket,
-        open_tuners: Sequence[dict[str, Any]],
-    ) -> None:
-        self._chooser, self._device, self._bucket = chooser, device, bucket
-        self._tuners = open_tuners
-        self._candidates = [each for each in candidates if each._target_for(device)]
-        self._samples: dict[Variant, list[float]] = {}
-        self._faults: dict[Variant, str] = {}
-        self._earlier = self._recall()
-        self.entrants = [each for each in self._candidates if each not in self._earlier]
-
-    def hold(self, bench: Bench) -> None:
-        # The first that can run is what an untuned call computes, so it is held to be right.
-        sound = [each for each in self._candidates if self._earlier.get(each, 0) is not None]
-        expected, reference = None, ""
-        for variant in sound:
-            if expected is not None and variant not in self.entrants:
-                continue
-            found = self._attempt(variant, bench.outputs)
-            if found is None:
-                continue
-            if expected is None:
-                expected, reference = found, variant.name
-            settings = self._tuners[-1]
-            if fault := bench.difference(expected, found, settings["rtol"], settings["atol"]):
-                self._faults[variant] = f"{results.WRONG}: {fault} from {reference}"
-            elif variant in self.entrants:
-                self._samples[variant] = []
-        self._sample(bench)
-
-    def publish(self) -> bool:
-        measured = []
-        for variant in self.entrants:
-            result = self._subject(variant)
-            if variant in self._faults:
-                result["fault"] = self._faults[variant]
-            elif samples := self._samples.get(variant):
-                time = float(f"{statistics.median(samples) * 1e6:.4g}")
-                result |= {"microseconds": time, "samples": len(samples)}
-            else:
-                return False
-            measured.append(result)
-        for variant, result in zip(self.entrants, measured, strict=True):
-            self._chooser.learn(variant, self._bucket, result)
-        for settings in self._tuners:
-            settings["done"].update(map(self._key, self.entrants))
-            settings["report"](self._chooser.kernel._package.name, measured)
-        for variant, fault in self._faults.items():
-            if fault.startswith(results.WRONG):
+        is_settled = contest.publish()
+        for variant, fault in contest.faults.items():
+            if fault.startswith(WRONG):
                 _warn(f"{variant.name} is disqualified for a {fault}")
-        return True
-
-    def _recall(self) -> dict[Variant, float | None]:
-        """Results in the tuners' files count as if they had been built in."""
-        name, model = self._chooser.kernel.name, self._device.model
-        known = [r for each in self._tuners for r in each["known"] if r["kernel"] == name]
-        known = [result for result in known if result["device"] == model]
-        have = self._chooser.measured(self._candidates, self._device, self._bucket)
-        for variant in self._candidates if known else ():
-            subject = self._subject(variant).items()
-            for result in known if variant not in have else ():
-                if all(result[field] == value for field, value in subject):
-                    self._chooser.learn(variant, self._bucket, result)
-        earlier = self._chooser.measured(self._candidates, self._device, self._bucket)
-        for settings in self._tuners:
-            if settings["again"]:
-                earlier = {
-                    v: time for v, time in earlier.items() if self._key(v) in settings["done"]
-                }
-        return earlier
-
-    def _sample(self, bench: Bench) -> None:
-        """In turns, so that a change of clock or of load falls on all alike."""
-        bar = [time * 1e-6 for time in self._earlier.values() if time is not None]
-        left = list(self._samples)
-        for turn in range(1, _MOST_SAMPLES + 1):
-            for variant in left:
-                if (seconds := self._attempt(variant, bench.seconds)) is not None:
-                    self._samples[variant].append(seconds)
-            samples = {v: self._samples[v] for v in left if v not in self._faults}
-            left = list(samples)
-            if left and turn >= _FEWEST_SAMPLES:
-                leader = min([*bar, *map(statistics.median, samples.values())])
-                left = [v for v in left if min(samples[v]) <= _CLEAR_LOSS * leader]
-                if turn * leader > _SECONDS_FOR_EACH:
-                    break
-
-    def _attempt(self, variant: Variant, step: Callable[[Variant], Any]) -> Any:
-        try:
-            return step(variant)
-        except (*ARGUMENT_ERRORS, NoImageError, KernelError, DriverError) as error:
-            if isinstance(error, DriverError) and error.code not in driver.REFUSED_LAUNCH:
-                raise
-            self._faults[variant] = f"cannot run: {error}"
-            return None
-
-    def _subject(self, variant: Variant) -> Result:
-        target = variant._target_for(self._device)
-        return {
-            "kernel": variant.kernel.name,
-            "device": self._device.model,
-            "bucket": self._chooser.named(self._bucket),
-            "variant": dict(variant._params),
-            "target": target,
-            "code": variant.metadata["code"][target],
-        }
-
-    def _key(self, variant: Variant) -> object:
-        return variant, self._device.model, self._bucket
+        return is_settled

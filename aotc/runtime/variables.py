@@ -29,8 +29,14 @@ class Variables:
     """
 
     def __init__(
-        self, owner: str, variants: Callable[[], Sequence[Variant]], device: object = None
+        self,
+        owner: str,
+        variants: Callable[[], Sequence[Variant]],
+        device: object = None,
+        *,
+        is_pruned: bool = False,
     ) -> None:
+        self._is_pruned = is_pruned  # then a variable may have gone with its variants
         self._owner = owner
         self._variants = variants
         self._device = device
@@ -39,7 +45,7 @@ class Variables:
 
     def on(self, device: object) -> Variables:
         """The same variables on one device."""
-        return Variables(self._owner, self._variants, device)
+        return Variables(self._owner, self._variants, device, is_pruned=self._is_pruned)
 
     def keys(self) -> list[str]:
         return list(dict.fromkeys(name for v in self._variants() for name in v._variables))
@@ -67,6 +73,8 @@ class Variables:
         return values[0]
 
     def __setitem__(self, name: str, value: Any) -> None:
+        if self._is_pruned and name not in self:
+            return
         copies = self._copies(name)
         has_cpu = all(image.library_file for image, _, _ in copies)
         operands = Operands(takes_host=has_cpu)

@@ -20,7 +20,7 @@ from .state import dry_runs, recorders, watchers
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
-    from typing import Any
+    from typing import Any, TypeVar
 
     from .contexts import Context
     from .formulas import Formula
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from .signature import Signature
     from .variables import Variables
 
+    T = TypeVar("T")
+
 _ReadOnlyDict = type(type.__dict__)
 _DOUBTS = (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _IMMUTABLE = (int, bool, str, type(None))
@@ -42,6 +44,16 @@ def variant_name(kernel: str, params: Mapping[str, object]) -> str:
     """`axpy[T=float, BLOCK=256]`"""
     settings = ", ".join(f"{name}={value}" for name, value in params.items())
     return f"{kernel}[{settings}]" if settings else kernel
+
+
+def or_default(winner: Variant, default: Variant, use: Callable[[Variant], T]) -> T:
+    """A winner may be unable to launch another problem than the one that it was measured on."""
+    if winner is not default:
+        try:
+            return use(winner)
+        except ValueError:
+            pass
+    return use(default)
 
 
 class Variant(Handle):
@@ -225,11 +237,9 @@ class Variant(Handle):
             frame.key = key
         self._frames.append(frame)
 
-    def _bind(
-        self, arguments: Sequence[Any], options: Mapping[str, Any], operands: Operands | None = None
-    ) -> Callable[[], None]:
+    def _bind(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Callable[[], None]:
         try:
-            return bind(self._prepare(arguments, options, operands))
+            return bind(self._prepare(arguments, options, None))
         except ARGUMENT_ERRORS as error:
             raise rephrase(error, self.name) from None
 

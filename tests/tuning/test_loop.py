@@ -105,7 +105,8 @@ def test_pruning_never_changes_a_calls_choice(project, app, fresh_import):
     doubles, pruned = np.ones(1), pkg.scale.variant(T="int")
     pkg.scale(doubles, 1, BY=3, DELAY=0)
     pkg.runtime.preload(), pkg.runtime.preload("unused")
-    pkg.unused.globals["anything"] = 1
+    pkg.unused.preload(), pruned.preload(), pkg.runtime.close(pkg.unused)
+    pkg.unused.globals["anything"] = pkg.scale.globals["anything"] = 1
     for call, name in [
         (lambda: pkg.scale(doubles, 1), r"scale\[T=double, BY=2, DELAY=40\]"),
         (lambda: pkg.scale(np.ones(1, "f4"), 1, BY=3), r"scale\[T=float, BY=3,"),
@@ -139,7 +140,7 @@ import pkg
 
 if __name__ == "__main__":
     pkg.k(None, 1, T="int", grid=7)
-    pkg.k.bind(None, 1, T="char", grid=1)
+    pkg.k(None, 1, T="char", grid=0)
     if not os.fork():
         for n in range(1, 1001):
             pkg.k(None, 1, T="int", grid=n)
@@ -166,8 +167,8 @@ def test_a_trace_follows_children_and_needs_no_gpu(project, monkeypatch):
     project.write("app.py", FAMILY)
     project.run("trace", "--dry", *PYTHON, "app.py", status=3)
     kernels = json.loads((project.root / "used.json").read_text())["packages"]["pkg"]["kernels"]
-    bound, launched = kernels["k"]["used"]
-    assert bound == {"variant": {"T": "char"}, "calls": 0, "shapes": []}
+    empty, launched = kernels["k"]["used"]
+    assert empty == {"variant": {"T": "char"}, "calls": 0, "shapes": []}
     assert (launched["calls"], len(launched["shapes"])) == (1001, 32)
     assert launched["shapes"][0] == {
         "grid": [7, 1, 1],
@@ -189,19 +190,22 @@ def test_results_from_several_machines(project, driver, fresh_import):
         grid = 1
         tune = ["BLOCK"]
     """
-    project.kernel(settings=settings, targets=["sm_90", "compute_80"]).build()
+    source = """
+        __device__ int count = 1;
+        extern "C" __global__ void k(float* x, int n) { x[0] = count; }
+    """
+    project.kernel(source, settings, targets=["sm_90", "compute_80"]).build()
     shutil.copytree(project.package, project.root / "old/before")
     before = fresh_import(project.root / "old", "before")
     for device, times in enumerate([(2, 1), (1, 2)]):
         driver.script("k", 32, times[0]), driver.script("k", 64, times[1])
         with before.runtime.autotune(f"{device}.json"):
             before.k(None, 1, device=device)
-    assert "has 4 results" in project.run("tune", "--merge", "0.json", "--merge", "1.json").stderr
-    project.kernel(
-        "__device__ int z; __global__ void y() { z = 1; }\n" + (project.root / "k.cu").read_text(),
-        settings,
-        targets=["sm_90", "compute_80"],
-    ).build()
+    project.write("kernels.tuning.json", f"<<<<<<< HEAD\n{(project.root / '0.json').read_text()}")
+    assert "run `aotc tune --merge kernels.tuning.json`" in project.failure(status=2)
+    assert "has 4 results" in project.run("tune", "--merge", "1.json").stderr
+    other = '__device__ int z; __global__ void y() { printf("%d", z); }'
+    project.kernel(other + source, settings, targets=["sm_90", "compute_80"]).build()
     pkg = fresh_import(project.root / "build", "pkg")
     choices = [pkg.runtime.choice("k", None, 1, device=device) for device in range(3)]
     assert [(c.variant.params["BLOCK"], c.source) for c in choices] == [
@@ -209,6 +213,20 @@ def test_results_from_several_machines(project, driver, fresh_import):
         (32, "tuned"),
         (32, "default"),
     ]
+    project.kernel(source.replace("= 1", "= 2"), settings, targets=["sm_90", "compute_80"])
+    assert "from before an edit" in project.run("build").stderr
+
+
+def test_editing_the_reference_reopens_the_others_verdicts(project, app):
+    project.write("kernels.toml", MANIFEST.replace('"float", "double", "int"', '"double", "float"'))
+    project.write("scale.cu", SOURCE.replace("*= BY", "*= DELAY == 40 ? 7 : BY"))
+    project.build()
+    assert project.run("tune", *PYTHON, "app.py").stderr.count("wrong result") == 2
+    project.write("scale.cu", SOURCE), project.build()
+    assert "3 results, 3 of them just measured" in project.run("tune", *PYTHON, "app.py").stderr
+    project.build()
+    (project.root / "kernels.tuning.json").unlink()
+    assert "3 of them just measured" in project.run("tune", *PYTHON, "app.py").stderr
 
 
 def test_mistakes(project):

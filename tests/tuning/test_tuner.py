@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from aotc.runtime import regions, results
 from aotc.runtime.choices import rounded_up
+from tests.project import run_bare
 
 BLOCKS = (32, 64, 128, 256)
 
@@ -123,6 +124,46 @@ def test_a_dry_run_provokes_tuning_and_skips_the_winner(t, driver, script, y):
     assert y.to_numpy()[0] == 0
 
 
+def test_one_that_was_wrong_once_wins_no_other_bucket(t, driver, script, y):
+    with t.runtime.autotune():
+        script(4, 1, 2, 3), t.add(y, y, 64)
+        assert blocks(driver)[-1] == 64
+        with pytest.warns(t.runtime.TuningWarning, match="BLOCK=64"):
+            script(4, 1, 2, 3, adds=(1, 0, 1, 1)), t.add(y, y, 7)
+    t.add(y, y, 63)
+    assert blocks(driver)[-1] == 128
+
+
+def test_a_callers_own_grid_gets_the_default(t, driver, script, y):
+    with t.runtime.autotune():
+        script(4, 1, 2, 3), t.add(y, y, 64), t.add(y, y, 64), driver.events()
+        t.add(y, y, 64, grid=2), t.runtime.execute("add", y, y, 1000, block=32)
+    assert blocks(driver) == [32, 32]
+
+
+def test_outputs_are_held_to_the_default_of_all_the_candidates(t):
+    y, spare = np.zeros(1, "f4"), np.zeros(1, "f4")
+    scratch = {"scratch": [spare, "last"]}
+    with t.runtime.autotune(), pytest.warns(t.runtime.TuningWarning, match="y has 100 at 0"):
+        t.pair(y, spare, 1, FAULTY=True, options=scratch)
+    for options, wrong in [({"scratch": [spare]}, "last"), ({"scratch": ["last"]}, "spare")]:
+        with t.runtime.autotune(again=True), pytest.warns(t.runtime.TuningWarning, match=wrong):
+            t.pair(y, spare, 1, FAULTY=False, options=options)
+    with t.runtime.autotune(again=True) as tuner:
+        with pytest.raises(t.runtime.KernelError, match="assert"):
+            t.pair(y, spare, 0, FAULTY=False)
+        assert tuner.results == []
+        t.pair(y, spare, 1, FAULTY=False, options=scratch)
+    t.pair(y, spare, 1)
+    assert (y[0], spare[0]) == (104, 4)
+
+    # The winner would need 320,000 bytes of shared memory.
+    for call in (t.pair, lambda *a: t.pair.bind(*a)(), lambda *a: t.runtime.execute("pair", *a)):
+        spare[0] = 0
+        call(y, spare, 20_000)
+        assert spare[0] == 1
+
+
 def test_a_candidate_that_cannot_launch(t, driver, script, y):
     x = t.runtime.Buffer(4, "float32", device=1)
     with t.runtime.autotune() as tuner:
@@ -194,6 +235,25 @@ def test_a_file_of_results_spares_the_next_process(t, driver, script, y, tmp_pat
         t.runtime.autotune(file).__enter__()
 
 
+def test_processes_that_share_a_file_lose_nothing(tunable_site, driver_folder, tmp_path):
+    script = f"""
+        import os, tunable
+        children = [os.fork() or None for _ in range(2)]
+        x = tunable.runtime.Buffer(4, "float32")
+        own = 7 * sum(2**at for at, child in enumerate(children) if child)
+        with tunable.runtime.autotune({str(tmp_path / "all.json")!r}):
+            for power in range(own, own + 7):
+                tunable.add(x, x, 2**power)
+        try:
+            while os.wait():
+                pass
+        except ChildProcessError:
+            pass
+    """
+    run_bare(script, [tunable_site], driver=driver_folder, TEST_DRIVER_GPUS="90")
+    assert len(results.read(tmp_path / "all.json")) == 4 * 7 * len(BLOCKS)
+
+
 @pytest.mark.parametrize(
     ("dtype", "expected", "found", "differs"),
     [
@@ -210,14 +270,14 @@ def test_a_file_of_results_spares_the_next_process(t, driver, script, y, tmp_pat
 def test_comparing(dtype, expected, found, differs):
     old, new = (np.array(values, dtype).tobytes() for values in (expected, found))
     region = regions.Region("y", 0, len(old), dtype)
-    assert bool(regions.difference(region, old, new, None, None)) == differs
+    assert bool(regions.compare(region, old, new, None, None)) == differs
 
 
 def test_comparing_bfloat16_far_into_an_array():
     old = struct.pack("<H", 0x3F80) * 100_000
     region = regions.Region("y", 0, len(old), "bfloat16")
-    assert not regions.difference(region, old, old[:-2] + b"\x81\x3f", None, None)
-    fault = regions.difference(region, old, old[:-2] + b"\x00\x40", None, None)
+    assert not regions.compare(region, old, old[:-2] + b"\x81\x3f", None, None)
+    fault = regions.compare(region, old, old[:-2] + b"\x00\x40", None, None)
     assert fault == "y has 2 at 99999, where 1 was expected"
 
 

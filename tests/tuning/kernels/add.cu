@@ -13,3 +13,15 @@ __global__ void add(const T* x, T* y, int n) {
   if (i < n) y[i] += x[i] * (BLOCK == 128 && i == n - 1 ? T(1.01) : BLOCK == 256 ? T(1.000001) : 1);
   if (BLOCK == 64) assert(i != 1);
 }
+
+__device__ int last;
+
+// The wider is the faster.
+template <int WIDTH, bool FAULTY>
+__global__ void pair(float* y, float* spare, int n) {
+  assert(n);
+  *y += FAULTY ? 100 : 1;
+  *spare = last = WIDTH;
+  for (long long end = clock64() + (WIDTH == 1 ? 20'000'000 : 0); clock64() < end;) {
+  }
+}
