@@ -26,6 +26,9 @@ _SILENCE = logging.NullHandler()
 class Bucket:
     def __init__(self, url: str) -> None:
         """Raises InputError if this installation cannot reach such a URL. It connects later."""
+        if re.match(r"\w{2,}:(?!//)", url):  # and it is not quoted, since it may hold a secret
+            remedy = "Write two slashes, as in s3://BUCKET/PREFIX; or ./ before a folder's path."
+            raise InputError("--remote-cache", "is neither a URL nor a path", remedy)
         self.name = without_credentials(url)
         self._url = url
         self._opening = threading.Lock()
@@ -39,6 +42,7 @@ class Bucket:
             remedy = f'Install the extra: pip install "aotc[{_EXTRAS.get(protocol, "remote")}]"'
             if protocol not in (*_EXTRAS, "file"):
                 remedy += f", and fsspec's package for `{protocol}`"
+            remedy += ". For a wheel's build, name that in [build-system] requires."
             raise InputError(self.name, "needs a package that is not installed", remedy) from None
         except ValueError:
             remedy = "Use s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder's path."

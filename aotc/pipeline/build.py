@@ -105,6 +105,9 @@ def _build(request: Request, store: Store, progress: Progress, tailor: Tailor) -
         slowest=[(planned.label, time) for planned, time in run.slowest(_SLOWEST)],
         on_cluster=run.cluster.compiled,
     )
+    if request.shard and store.remote and store.remote.read_only:
+        text = "is read-only, so no other machine gets this shard's work"
+        mishaps.append(Message("warning", store.remote.name, None, text, "Let shards write."))
     if not request.shard:
         variants = _checked_variants(plan, run)
         # Which results hold is known only from the code, and a loser may share its fatbin.

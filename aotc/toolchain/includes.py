@@ -13,8 +13,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from aotc.toolchain.flags import include_dirs_of
-from aotc.toolchain.inputs import EXISTS, LISTING, SYSTEM, Files, digest, is_toolkits, toolkit_name
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.inputs import (
+    EXISTS,
+    LISTING,
+    SAME,
+    SYSTEM,
+    Files,
+    digest,
+    is_toolkits,
+    toolkit_name,
+)
+from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
 from aotc.toolchain.job import Unit
 from aotc.toolchain.log import NAME_MAP
 from aotc.toolchain.settled import Unsettled, require_settled, settled_contents
@@ -25,6 +34,7 @@ _COMPUTED_PROBE = re.compile(
     r'(defined\s*\(?\s*|def\s+)?(?:__has_include\w*+|HAS_INCLUDE\w*+(?=\s*\())(?!\s*\(\s*[<"])'
 )
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define\b(?:.*\\\r?\n)*.*", re.MULTILINE)
+_MACRO_OR_TEST = re.compile(_MACRO.pattern.replace("define", "(?:define|if|elif)"), re.MULTILINE)
 _FILE_NAME = re.compile(r'[<"]([\w./+-]*\.\w+)[>"]')
 
 
@@ -51,7 +61,14 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
         folders = [*first, posixpath.dirname(includer), *search_path]
         elsewhere.update(_passed_over(header, [*folders, *_system_folders(header)]))
 
-    probed, listed = _probes(texts, own_dirs)
+    # With `#pragma once`, a link to a header is skipped where a copy of it would be read.
+    firsts: dict[str | None, str] = {}
+    for header in sorted(name for name in inputs if not is_toolkits(name)):
+        if "once" in texts[header] and firsts.setdefault(inputs[header], header) != header:
+            pair = f"{SAME}{firsts[inputs[header]]}\n{header}"
+            inputs[pair] = files.state(pair)
+
+    probed, listed = _probes(texts, own_dirs, search_path[len(own_dirs) + len(OWN_HEADERS) :])
     inputs.update((LISTING + folder, files.state(LISTING + folder)) for folder in listed)
     for name in (elsewhere | probed) - inputs.keys():
         inputs[EXISTS + name] = files.state(EXISTS + name)
@@ -64,7 +81,9 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
     return dict(sorted(inputs.items()))
 
 
-def _probes(texts: Mapping[str, str], own_dirs: Sequence[str]) -> tuple[set[str], set[str]]:
+def _probes(
+    texts: Mapping[str, str], own_dirs: Sequence[str], nvidias: Sequence[str]
+) -> tuple[set[str], set[str]]:
     """The files that `__has_include` may have probed, and the folders where that may be any."""
     own = {name: text for name, text in texts.items() if not is_toolkits(name)}
     # A probe inside a macro searches from wherever the macro is used.
@@ -74,15 +93,16 @@ def _probes(texts: Mapping[str, str], own_dirs: Sequence[str]) -> tuple[set[str]
     for name, text in texts.items():
         if "has_include" in text or "HAS_INCLUDE" in text:
             wanted = [angled or quoted for angled, quoted in _PROBE.findall(text)]
-            folders = reach if name in own else own_dirs
+            # Another wheel, such as cuRAND's, may add to NVIDIA's folders.
+            folders = [*(reach if name in own else own_dirs), *nvidias]
             probed.update(posixpath.join(folder, file) for folder in folders for file in wanted)
             is_computed |= name in own and _computes_a_name(text)
     if not is_computed:
         return probed, set()
     # A name that a macro spells out may lead outside these folders.
-    macros = "\n".join(macro for text in own.values() for macro in _MACRO.findall(text))
-    spelled = set(_FILE_NAME.findall(macros))
-    return probed | {posixpath.join(folder, file) for folder in reach for file in spelled}, reach
+    macros = "\n".join(macro for text in own.values() for macro in _MACRO_OR_TEST.findall(text))
+    spelled, folders = set(_FILE_NAME.findall(macros)), [*reach, *nvidias]
+    return probed | {posixpath.join(folder, file) for folder in folders for file in spelled}, reach
 
 
 def _computes_a_name(text: str) -> bool:

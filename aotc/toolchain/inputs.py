@@ -23,6 +23,7 @@ Inputs = Mapping[str, str | None]  # None for a file that is not there
 EXISTS = "exists:"  # only whether the file is there
 FOLDER = "folder:"  # only whether the folder is there
 LISTING = "listing:"  # the names of all the files below a folder
+SAME = "same:"  # whether two names, on two lines, are of one file
 LOCATION = "location:"  # where the manifest and the toolkit are
 NVCC = "nvcc:"  # which nvcc there is, and the host compiler, which may be named after the colon
 HOST = "host:"  # which compiler the cpu target has, if any
@@ -46,7 +47,7 @@ def with_real_paths(text: str) -> str:
 
 
 def file_of(name: str) -> str:
-    return name.removeprefix(EXISTS).removeprefix(LISTING)
+    return name.removeprefix(EXISTS).removeprefix(LISTING).rpartition("\n")[2]
 
 
 def digest(data: bytes) -> str:
@@ -82,6 +83,8 @@ class Files:
         file = with_real_paths(file_of(name))
         if name.startswith(LISTING):
             return f"a file came or went under {file or '.'}, which __has_include may probe"
+        if name.startswith(SAME):
+            return f"{file} has become a link to another header, or is one no longer"
         if self.state(name) is None:
             return f"{os.path.normpath(file)} is gone"
         return f"{os.path.normpath(file)} {'appeared' if name.startswith(EXISTS) else 'changed'}"
@@ -101,6 +104,9 @@ class Files:
             return compiler.identity()
         if name.startswith(LISTING):
             return digest(ascii(sorted(files_below(self.path(name[len(LISTING) :])))).encode())
+        if name.startswith(SAME):
+            first, second = map(self.path, name[len(SAME) :].split("\n"))
+            return THERE if os.path.realpath(first) == os.path.realpath(second) else None
         if name.startswith(FOLDER):
             return THERE if os.path.isdir(self.path(name[len(FOLDER) :])) else None
         path = self.path(name.removeprefix(EXISTS))

@@ -7,6 +7,10 @@ import psutil
 import pytest
 
 from aotc.cache import recipe
+from aotc.manifest.model import Options
+from aotc.toolchain.compile import run_job
+from aotc.toolchain.job import Job, Unit
+from aotc.toolchain.settled import wait_until_settled
 from tests.project import HEADER, KERNEL, wait_until
 
 PTX = ["compute_90"]
@@ -112,12 +116,14 @@ def test_a_new_header_that_shadows_one_of_nvidias(folders):
         ("__has_include(NAME)", "second/extra/flag.h"),
         ("__has_include(OUTSIDE)", "config/flag.h"),
         ("HAS_MINE(flag.h)", "second/mine/flag.h"),
+        ('HAS("../elsewhere/flag.h")', "elsewhere/flag.h"),
     ],
 )
 def test_a_file_that_is_only_probed(folders, probe, file):
     for name in ("_kernels", "runtime"):  # as in a built package, whose files do not count
         (folders.root / "second/mine" / name).mkdir(parents=True)
     wrapper = "#define HAS_MINE(x) __has_include(<mine/x>)" if "MINE" in probe else ""
+    wrapper += "#define HAS(x) __has_include(x)" if "HAS(" in probe else ""
     source = f"""
         #define NAME <extra/flag.h>
         #define OUTSIDE "../config/flag.h"
@@ -136,6 +142,28 @@ def test_a_file_that_is_only_probed(folders, probe, file):
     flag.unlink()
     folders.build()
     assert "1111" in folders.code()
+
+
+def test_a_probe_for_another_wheels_header_is_an_input(project):
+    source = "#if __has_include(<curand_kernel.h>) || __has_include(<absent.h>)\n#endif\n"
+    wait_until_settled(project.root)
+    inputs = run_job(Job(Unit("k.cu", source + KERNEL, Options(), ("k",)), "90", True)).inputs
+    probes = {n.rpartition("/")[2]: [] for n in inputs if n.startswith("exists:<toolkit:")}
+    for name, state in inputs.items():
+        probes.get(name.rpartition("/")[2], []).append(state)
+    assert (any(probes["curand_kernel.h"]), any(probes["absent.h"])) == (True, False)
+
+
+def test_a_link_to_a_header_differs_from_a_copy(project):
+    again = "#ifdef VALUE\n#undef VALUE\n#define VALUE 2222\n#else\n#define VALUE 1111\n#endif"
+    header = project.write("a.h", f"#pragma once\n{again}")
+    (project.root / "b.h").symlink_to("a.h")
+    project.kernel(f'#include "a.h"\n#include "b.h"\n{USES_VALUE}', targets=PTX).build()
+    assert "1111" in project.code()
+    (project.root / "b.h").unlink()
+    project.write("b.h", header.read_bytes())
+    assert project.compiles() == ["b.h has become a link to another header, or is one no longer"]
+    assert "2222" in project.code()
 
 
 def test_editing_a_template_recompiles_only_its_units(project):

@@ -149,5 +149,8 @@ def test_no_spelling_of_a_password_survives(url):
 def test_wrong_usage(shared, monkeypatch):
     assert "the cache, which is off" in shared.failure("--remote-cache=x", "--no-cache", status=2)
     assert "Pass seconds above 0" in shared.failure("--remote-timeout=0", status=2)
+    assert "neither a URL nor a path" in shared.failure("--remote-cache=s3:/a:hush@b", status=2)
+    said = shared.run("build", "--shard=1/1", "--remote-cache=r", "--remote-read-only").stderr
+    assert "no other machine gets this shard's work" in said
     monkeypatch.setitem(sys.modules, "fsspec", None)
     assert 'pip install "aotc[s3]"' in shared.failure("--remote-cache=s3://b", status=2)

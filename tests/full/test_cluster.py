@@ -96,6 +96,30 @@ def test_headers_travel_however_they_are_found(steady, project):
     assert (compiled, on_cluster, "warning" in messages) == (2, 2, False)
 
 
+def test_a_link_to_a_header_stays_one(steady, project):
+    project.write("inc/a.h", "#pragma once\nstruct Once {};")
+    (project.root / "alias").symlink_to("inc")
+    project.kernel(f'#include "inc/a.h"\n#include "alias/a.h"\n{KERNEL}')
+    assert build_on(steady, project)[:2] == (1, 1)
+
+
+def test_a_frozen_worker_loses_its_jobs(cluster, project):
+    frozen, _ = cluster.add_worker(), cluster.add_worker()
+    build = start_and_get_going(project, cluster)
+    frozen.suspend()
+    on_cluster, messages = finish(project, build)
+    assert (on_cluster, "stopped answering" in messages) == (40, True)
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["tcp://u:HUSH@127.0.0.1:1", "ws://127.0.0.1:1/?t=HUSH", "x://a:1", "tls://127.0.0.1:1"],
+)
+def test_an_address_that_cannot_work_is_refused_unquoted(project, address):
+    failure = project.kernel().failure("--scheduler", address, status=2)
+    assert "HUSH" not in failure and ("a host and a port" in failure or "TLS" in failure)
+
+
 def test_a_header_that_a_macro_names_is_learned(steady, project):
     project.write("hidden.h", "#define HIDDEN 1")
     project.kernel(f'#define NAME "hidden.h"\n#include NAME\n{USES_N}', MANY)
@@ -109,7 +133,7 @@ def test_a_result_from_other_files_is_not_taken(steady, project):
     probe = '#define NAME "hidden.h"\n#if __has_include(NAME)\n#define N 1\n#else\n#define N 2\n'
     compiled, on_cluster, messages = build_on(steady, project.kernel(f"{probe}#endif\n{USES_N}"))
     assert (compiled, on_cluster) == (1, 0)
-    assert "did not see the same" in messages
+    assert "k.cu ran on this machine, since a macro names what" in messages
 
 
 @pytest.mark.parametrize("setting", ["debug = true", 'compiler = "nvcc"', 'targets = "cpu"'])

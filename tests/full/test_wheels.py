@@ -25,7 +25,7 @@ LAUNCH = """
 """
 SETUPTOOLS = """
 [build-system]
-requires = ["setuptools>=70.1", "aotc"]
+requires = ["setuptools>=70.1", "aotc @ file:///path/to/aotc"]
 build-backend = "setuptools.build_meta"
 [project]
 name = "saxpy"
@@ -52,8 +52,8 @@ def example(request, tmp_path, aotc_wheel):
         settings = SETUPTOOLS
         (folder / "setup.py").write_text(blocks("docs/wheels.md", "python")[0])
         (folder / "MANIFEST.in").write_text(blocks("docs/wheels.md", "text")[0])
-    assert ', "aotc"]' in settings
-    located = settings.replace(', "aotc"]', f', "aotc @ {aotc_wheel.as_uri()}"]')
+    assert "file:///path/to/aotc" in settings
+    located = settings.replace("file:///path/to/aotc", aotc_wheel.as_uri())
     (folder / "pyproject.toml").write_text(located)
     return folder
 
@@ -89,6 +89,15 @@ def test_an_editable_install_follows_aotc_build(example, tmp_path, driver_folder
     (example / "kernels.toml").write_text(manifest)
     run(sys.executable, "-m", "aotc", "build", cwd=example)
     assert_it_launches(environment, driver_folder)
+
+
+def test_a_compile_error_fails_an_editable_install(example):
+    (example / "cuda/axpy.cu").write_text("not CUDA")
+    backend = "setuptools.build_meta" if (example / "setup.py").exists() else "hatchling.build"
+    command = [sys.executable, "-c", f"import {backend} as it; it.build_editable('dist')"]
+    result = subprocess.run(command, cwd=example, capture_output=True, text=True)
+    assert result.returncode and "cuda/axpy.cu:1: error" in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_beside_the_wheels_that_pytorch_pins(aotc_wheel, tmp_path):

@@ -42,8 +42,10 @@ def test_the_recipes_commands_gate_a_change_and_summarise_it(project):
         return [subprocess.run(["bash", "-ec", text], env=env).returncode for text in scripts]
 
     run("git", "init")
-    for size in (100, 50):
-        commit(size)
+    commit("a mistake"), commit(100)
+    assert statuses("mended") == [0, 0]
+    assert "nothing is compared" in summary.read_text()
+    commit(50)
     assert statuses("first") == [0, 0]
     commit(9000)
     assert statuses("second") == [0, 1]

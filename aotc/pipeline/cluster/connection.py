@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import pickle
+import re
 import time
 import warnings
 from collections.abc import Callable
@@ -19,7 +20,11 @@ _ANSWER_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60
 _STRAGGLER_SECONDS = 3
 _ROLL_CALL_SECONDS = 1
+_SILENCE_SECONDS = 30  # Dask itself waits five minutes for a worker that is frozen or cut off
 
+_ADDRESS = re.compile(r"(?:(?:tcp|tls|wss?)://)?(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}/?")
+
+_AN_ADDRESS = "Pass the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786."
 SAME_TOOLCHAIN = "Install the same aotc and CUDA wheels on the workers as here."
 
 
@@ -30,9 +35,13 @@ class Connection:
         except ImportError:
             remedy = 'Install the extra: pip install "aotc[cluster]"'
             raise InputError("--scheduler", "needs Dask", remedy) from None
+        if not _ADDRESS.fullmatch(address):  # and it is not quoted, since it may hold a secret
+            raise InputError("--scheduler", "is not a protocol, a host and a port", _AN_ADDRESS)
         self.toolchain = agent.toolchain()
         self.threads: dict[str, int] = {}  # of each worker that may run jobs
         self.refused: dict[str, str] = {}  # with the reason
+        self.silent: set[str] = set()
+        self._heartbeats: dict[str, tuple[float, float]] = {}  # its last, and when we saw that
         self.is_lost = False
         self._address = address
         self._checks: dict[str, Future[Any]] = {}
@@ -54,7 +63,7 @@ class Connection:
         """Workers may come and go. Each newcomer is checked before it gets a job."""
         if not self.is_lost and time.monotonic() > self._called + _ROLL_CALL_SECONDS:
             try:
-                self._present = self._client.nthreads(callback_timeout=_ANSWER_SECONDS)
+                self._call_the_roll()
                 for worker in self._present.keys() - self._checks.keys():
                     self._checks[worker] = self.submit([worker], agent.toolchain)
             except Exception:  # Dask's vary with how far it has got in noticing
@@ -67,6 +76,20 @@ class Connection:
                     self.refused[worker] = reason
                 else:
                     self.threads[worker] = threads
+
+    def _call_the_roll(self) -> None:
+        ask = self._client.scheduler.identity
+        workers = self._client.sync(ask, n_workers=-1, callback_timeout=_ANSWER_SECONDS)["workers"]
+        now = time.monotonic()
+        for worker, facts in workers.items():
+            last, since = self._heartbeats.get(worker, (None, now))
+            if facts["last_seen"] != last:
+                self._heartbeats[worker] = facts["last_seen"], now
+            elif now > since + _SILENCE_SECONDS:
+                self.silent.add(worker)
+        self._present = {
+            w: facts["nthreads"] for w, facts in workers.items() if w not in self.silent
+        }
 
     def refusals(self) -> str:
         reasons = [f"{worker} {reason}" for worker, reason in sorted(self.refused.items())]
@@ -83,13 +106,19 @@ class Connection:
         return "" if theirs == ours else "has another version of aotc"
 
     def _connect(self, client: Callable[..., Any]) -> Any:
+        if self._address.startswith(("tls:", "wss:")):  # a client that fails here takes 20 s to go
+            from distributed.security import Security
+
+            if Security().get_connection_args("client")["ssl_context"] is None:
+                remedy = "Set distributed.comm.tls in Dask's configuration."
+                raise InputError("--scheduler", "asks for TLS, and Dask has no certificate", remedy)
         try:
             return client(self._address, timeout=_ANSWER_SECONDS, set_as_default=False)
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 "--scheduler",
                 f"no Dask scheduler answers at {self._address}: {error}",
-                "Pass the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786.",
+                _AN_ADDRESS,
             ) from None
 
     def _disconnect(self) -> None:

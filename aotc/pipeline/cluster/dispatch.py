@@ -21,10 +21,10 @@ from aotc.pipeline.events import ClusterReport, Message
 from aotc.pipeline.request import Request
 from aotc.pipeline.workers import Workers
 from aotc.runtime.compatibility import CPU
-from aotc.toolchain.inputs import Files, file_of
+from aotc.toolchain.inputs import LISTING, Files, file_of
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Failed, Finished, Job, Link
-from aotc.wording import counted
+from aotc.wording import abridged, counted
 
 # One to run and one to follow it, so that no thread waits for this machine.
 _JOBS_PER_THREAD = 2
@@ -50,6 +50,7 @@ class Cluster:
         self._for_here: deque[Work] = deque()
         self._objections: dict[int, str] = {}  # to the cluster's result, by the job's identity
         self._repeated: list[str] = []  # the objections to jobs that then passed here
+        self._kept_here: set[str] = set()  # sources that may probe for any file
         self._was_deserted = False
         self._has_stopped = False
 
@@ -78,7 +79,9 @@ class Cluster:
     def _hand_out(self, next_job: Callable[[], Work | None]) -> None:
         room = _JOBS_PER_THREAD * sum(self._dask.threads.values())
         while len(self._sent) < room and (job := next_job()):
-            if _depends_on_this_machine(job):
+            if _depends_on_this_machine(job) or (
+                isinstance(job, Job) and job.unit.source in self._kept_here
+            ):
                 self._for_here.append(job)
             else:
                 self._send(job)
@@ -109,7 +112,10 @@ class Cluster:
     def _recall_stranded(self) -> None:
         """Dask moves a dead worker's jobs, but only among the workers that each was sent to."""
         for future, (job, workers) in list(self._sent.items()):
-            if self._dask.threads.keys().isdisjoint(workers) and not future.done():
+            may_be_stuck = not self._dask.silent.isdisjoint(workers)
+            if (
+                may_be_stuck or self._dask.threads.keys().isdisjoint(workers)
+            ) and not future.done():
                 del self._sent[future]
                 self._unsent.append(job)
 
@@ -146,6 +152,12 @@ class Cluster:
             objection = self._objections.pop(id(job), "")
             if isinstance(finished.outcome, Failed):
                 self._has_stopped = not self._request.keep_going
+            elif (
+                objection
+                and isinstance(job, Job)
+                and any(name.startswith(LISTING) for name in finished.inputs)
+            ):
+                self._kept_here.add(job.unit.source)
             elif objection:
                 self._repeated.append(objection)
                 if isinstance(job, Job) and self._parcels.learn(job.unit, finished.inputs):
@@ -161,6 +173,13 @@ class Cluster:
             )
         if self._was_deserted:
             text = "the scheduler or all its workers were lost, so jobs ran on this machine"
+            yield text, "Check the cluster's logs."
+        if self._kept_here:
+            sources = ", ".join(abridged(sorted(self._kept_here)))
+            text = f"{sources} ran on this machine, since a macro names what __has_include probes"
+            yield text, "Write the file's name in __has_include itself."
+        if silent := self._dask.silent:
+            text = f"{', '.join(abridged(sorted(silent)))} stopped answering, and lost its jobs"
             yield text, "Check the cluster's logs."
         if self._repeated:
             text = f"{counted(len(self._repeated), 'job')} had to run again on this machine"

@@ -70,7 +70,12 @@ class Parcels:
                     files[name] = (self._root / spelling).read_bytes()
                     included = _INCLUDE.findall(files[name].decode(errors="replace"))
                     wanted += _places(included, [posixpath.dirname(name), *include_dirs])
-        return zlib.compress(pickle.dumps((sorted(folders), files))), set(files)
+        firsts: dict[str, str] = {}
+        targets = {
+            name: firsts.setdefault(os.path.realpath(self._root / name), name) for name in files
+        }
+        links = {name: target for name, target in targets.items() if name != target}
+        return zlib.compress(pickle.dumps((sorted(folders), files, links))), set(files)
 
     def _can_send(self, name: str) -> bool:
         """What is installed, or has an absolute path, a worker must have for itself."""
@@ -82,13 +87,15 @@ class Unpacked:
     """A parcel's files in a scratch folder, which lasts as long as this does."""
 
     def __init__(self, parcel: bytes, scratch: str) -> None:
-        folders, files = pickle.loads(zlib.decompress(parcel))
+        folders, files, links = pickle.loads(zlib.decompress(parcel))
         top = tempfile.mkdtemp(prefix="aotc-", dir=scratch)
         weakref.finalize(self, shutil.rmtree, top, ignore_errors=True)
         depth = max((folder.split("/").count("..") for folder in folders), default=0)
         self.root = last = Path(top, *["_"] * depth)  # so that no `..` leads out of it
         for folder in ("", *folders):
             os.makedirs(self.root / folder, exist_ok=True)
+        for name, target in links.items():  # which `#pragma once` tells from copies
+            (self.root / name).symlink_to(self.root / target)
         for name, data in files.items():
             last = self.root / name
             last.write_bytes(data)
