@@ -180,7 +180,8 @@ class Chooser:
 
     def learn(self, variant: Variant, device: Device, bucket: Bucket, outcome: float | str) -> None:
         timings = self.timings.setdefault(device.model, {}).setdefault(bucket, {})
-        timings[(*variant._params.values(), variant._target_for(device))] = outcome
+        key = *variant._params.values(), variant._target_for(device)
+        timings[key] = outcome
         self._known.clear()
 
     def _best(

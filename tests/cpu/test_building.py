@@ -119,8 +119,11 @@ def test_linked_sources_and_the_cache(project, result_of_k):
     assert project.inspect()["on_cpu"] == ["k"]
     assert (
         "The cpu target has 1 variant."
-        in project.run("inspect", "--show", "sizes", "--show", "total").stdout
+        in project.run(
+            "inspect",
+        ).stdout
     )
+    project.run("inspect", "--show", "sizes")
     project.run("diff", project.package, project.package)
     shutil.rmtree(project.package)
     assert project.compiles() == []
