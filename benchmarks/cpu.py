@@ -43,7 +43,7 @@ def elementwise(kernels, n):
         "aotc, one core": partial(on_cores, 1, ours),
     }
     repeats = SIZES[-1] // n
-    return take_turns({name: partial(seconds, f, repeats) for name, f in rivals.items()}, 15)
+    return take_turns({name: partial(seconds, f, repeats) for name, f in rivals.items()}, 41)
 
 
 def simulated_transpose():

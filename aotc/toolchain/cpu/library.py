@@ -42,7 +42,7 @@ _AS_ON_A_GPU = (
     *("-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-fpermissive", "-Wno-narrowing"),
     "-ffp-contract=off",  # so that every CPU gives the same bits
     # No sanitizer's library is linked: checks.h answers these.
-    "-fsanitize=integer-divide-by-zero,shift-exponent,float-cast-overflow,return,null,alignment",
+    "-fsanitize=integer-divide-by-zero,shift-exponent,float-cast-overflow,return",
     "-fno-sanitize-recover=all",
 )
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']([^']+)'|(?:hidden )?symbol: (.+))")
@@ -60,7 +60,7 @@ def build_library(sources: Sequence[Source], capability: int, listings: Listings
             text = host_text(source, number, capability, is_in_step)
             preprocessed = compiler.preprocess(source.unit, text, inline_ptx)
             listings[source.unit.source].append(f"{preprocessed.listing}\n{NAME_MAP}")
-            objects.append(compiler.compile(source.unit, preprocessed, f"source{number}"))
+            objects.append(compiler.compile(source, preprocessed, f"source{number}"))
         return compiler.link(objects, inline_ptx)
 
 
@@ -102,11 +102,13 @@ class _Compiler:
             raise Refusal(*_errors(output.log, unit))
         return results[-1]
 
-    def compile(self, unit: Unit, source: Preprocessed, name: str) -> str:
+    def compile(self, source: Source, preprocessed: Preprocessed, name: str) -> str:
+        unit = source.unit
         flags = [*_language(unit), *self._for_kernels, *(["-g", "-O0"] * unit.options.debug)]
+        flags += ["-fsanitize=null,alignment"] * source.checks_pointers
         flags += [f"-ffile-prefix-map={self._scratch}=.", f"-ffile-prefix-map={os.getcwd()}=."]
         path, logs = self._scratch / f"{name}.ii", []
-        for text in source.attempts():
+        for text in preprocessed.attempts():
             path.write_bytes(encode(text))
             # From the manifest's folder, where it can quote the line of an error.
             result = self._run("-c", *flags, str(path), "-o", str(path.with_suffix(".o")))

@@ -26,6 +26,7 @@ _CONSTANTS = (
     "M_E", "M_LOG2E", "M_LOG10E", "M_LN2", "M_LN10", "M_PI", "M_PI_2", "M_PI_4", "M_1_PI", "M_2_PI",
     "M_2_SQRTPI", "M_SQRT2", "M_SQRT1_2",
 )  # fmt: skip
+_WAITS_OR_HAS_VECTORS = re.compile(r"\b(bar|barrier|shfl|vote)\.|\.v[248]\.")
 _TURNS_OFF_OPERATORS = re.compile(r"^#define __CUDA_NO_\w+", re.MULTILINE)
 
 
@@ -40,6 +41,11 @@ class Source:
     @property
     def asks_for_active_lanes(self) -> bool:
         return "activemask.b32" in self.compiled.ptx
+
+    @property
+    def checks_pointers(self) -> bool:
+        """That would double the time of a kernel that only streams scalars, and so is left out."""
+        return self.unit.options.debug or bool(_WAITS_OR_HAS_VECTORS.search(self.compiled.ptx))
 
     def includes(self) -> Iterator[tuple[str, str]]:
         """Each header of a library that one of the user's files includes, after that file."""
