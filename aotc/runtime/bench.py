@@ -40,7 +40,7 @@ class Bench:
         launch, frame = self._launch.of(variant), Frame(variant.signature)
         if 0 in launch.shape.grid:
             raise ValueError("its grid is empty")
-        launch.run(frame, check_only=True)
+        launch.run_unwatched(frame, check_only=True)  # a trace must not take it for a use
         variables = []
         for name, (symbol, _) in variant._variables.items():
             found = variant._image.locate(symbol, self._context, variant.name)

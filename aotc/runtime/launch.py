@@ -77,6 +77,9 @@ class Launch:
             raise TypeError(f"{self.stand_in}: it stood in for a device array in a dry run")
         for watcher in watchers:  # since a check, or an empty grid, tells no recorder
             watcher(self.variant)
+        return self.run_unwatched(frame, check_only)
+
+    def run_unwatched(self, frame: Frame, check_only: bool) -> bool:
         if self.ordinal == HOST:
             self._run_on_cpu(check_only)
         elif dry_runs and placement.is_imagined():

@@ -6,7 +6,7 @@ import sys
 from ctypes import addressof, byref, c_char, c_int
 
 from . import contexts, driver, dtypes, gpus, transfers
-from .arrays import ArrayView, BufferView, checked_shape
+from .arrays import checked_shape
 from .errors import Error
 from .gpus import HOST
 from .package import own_package
@@ -36,6 +36,7 @@ class Buffer:
     `close`, at the end of a `with` block, or when the buffer is collected.
     """
 
+    _is_aotc_buffer = True  # to the runtimes of other packages
     _address: int | None = None
     _allocation: int | None = None
     _memory: memoryview | None = None  # on the CPU
@@ -135,10 +136,6 @@ class Buffer:
             with contexts.Entered(self.device.ordinal):
                 transfers.download_into(data, self.address)
         return data
-
-    def _launch_view(self) -> ArrayView:
-        """For the packages of other releases, which know a buffer by this method."""
-        return BufferView(self)
 
     def __enter__(self) -> Buffer:  # noqa: PYI034 (typing.Self needs Python 3.11)
         return self

@@ -85,7 +85,7 @@ class _Observer:
         shape = shape if shape in shapes or len(shapes) < MOST_SHAPES else None
         if (variant, shape) not in journal.numbers:
             subject = {"package": kernel._package.name, "kernel": kernel.name}
-            if kernel not in journal.numbers and not kernel._linked:
+            if kernel not in journal.numbers and not getattr(kernel, "_linked", None):
                 folder = os.path.dirname(kernel._package.path("__init__.py"))
                 journal.numbers[kernel] = journal.add(
                     **subject, folder=folder, table=_table(kernel)

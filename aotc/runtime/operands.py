@@ -150,7 +150,7 @@ def _reader_for(kind: type) -> Reader:
         return lambda tensor, stream: arrays.TorchView(tensor)
     if "jax" in libraries or "jaxlib" in libraries:
         return lambda array, stream: _by_dlpack(array, stream, is_jax=True)
-    if hasattr(kind, "_launch_view"):
+    if hasattr(kind, "_is_aotc_buffer") or hasattr(kind, "_launch_view"):  # as earlier ones have
         return lambda buffer, stream: arrays.BufferView(buffer)
     return _by_protocol
 

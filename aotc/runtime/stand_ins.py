@@ -39,7 +39,7 @@ def is_stand_in(value: Any) -> bool:
         return len(value) == 2 and not isinstance(value[1], (int, float, tuple))
     if not hasattr(value, "shape") or not hasattr(value, "dtype"):
         return False
-    protocols = ("__dlpack__", "__array_interface__", "__cuda_array_interface__", "_launch_view")
+    protocols = ("__dlpack__", "__array_interface__", "__cuda_array_interface__")
     has_memory = any(
         hasattr(type(value), n) or n in getattr(value, "__dict__", ()) for n in protocols
     )

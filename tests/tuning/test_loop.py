@@ -82,7 +82,8 @@ def test_the_whole_loop(project, app, capfd, fresh_import):
     assert "1 of them just measured" in project.run("tune", "--dry", *PYTHON, "app.py").stderr
     assert delays(project).items() > before.items()
 
-    project.run("trace", *PYTHON, "app.py")
+    again = "with runtime.autotune(again=True): scale("
+    project.run("trace", *PYTHON, "-c", APP.replace("\nscale(", f"\n{again}"))
     said = project.run("build", "--only-traced", "used.json", "--drop-losers").stderr
     assert "pruned 23 of 25 variants, which leaves" in said
     assert project.build("--only-traced", "used.json", "--drop-losers")["pruned"] == 23
