@@ -25,7 +25,8 @@ def test_three_dimensions(run, wait):
     grid, block = (3, 2, 4), (5, 7, 3)
     found = run("indices", np.zeros((24 * 105, 6), "u4"), wait, grid=grid, block=block)
     places = np.ndindex(*grid[::-1], *block[::-1])
-    assert found.tolist() == [[*place[2::-1], *place[:2:-1]] for place in places]
+    # Not as lists: under CI, pytest takes many minutes to show how two long ones differ.
+    np.testing.assert_array_equal(found, [[*place[2::-1], *place[:2:-1]] for place in places])
 
 
 @pytest.mark.parametrize(("n", "block"), [(1, 1), (33, 64), (70, 1024), (1024, 1024)])
@@ -47,7 +48,7 @@ def test_locals_survive_barriers(run):
 
 def test_barriers_that_count(run):
     found = run("barrier_votes", np.zeros((70, 5), "i4"), block=70)
-    assert found.tolist() == [[24, 1, 0, 1, 0]] * 70
+    np.testing.assert_array_equal(found, [[24, 1, 0, 1, 0]] * 70)
 
 
 @pytest.mark.parametrize(("offset", "width"), [(1, 32), (5, 32), (3, 8), (9, 8)])
@@ -59,7 +60,7 @@ def test_shuffles(run, offset, width):
         return [first + offset % width, *inside, across if across < first + width else t]
 
     found = run("shuffles", np.zeros((64, 4), "i8"), offset, width, block=(4, 4, 4))
-    assert (found - 2**40).tolist() == [sources(t) for t in range(64)]
+    np.testing.assert_array_equal(found - 2**40, [sources(t) for t in range(64)])
 
 
 def test_votes(run):
@@ -108,7 +109,8 @@ def test_bits(run):
     pairs = np.random.default_rng(0).integers(0, 2**32, (32, 2), "u4")
     pairs[:3] = [(0, 0), (ALL, ALL), (2**31, 1)]
     found = run("bits", pairs, np.zeros((32, 14), "u4"), block=32)
-    assert found.tolist() == [[value & ALL for value in expected(*p)] for p in pairs.tolist()]
+    wanted = [[value & ALL for value in expected(*p)] for p in pairs.tolist()]
+    np.testing.assert_array_equal(found, wanted)
 
 
 def test_conversions_round_and_saturate(run):
