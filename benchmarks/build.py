@@ -19,7 +19,7 @@ from aotc.manifest.variants import expand
 from aotc.pipeline.machine import default_worker_count
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.nvrtc import compile_program
-from benchmarks.harness import aotc_build, print_setting, seconds_to_run, take_turns
+from benchmarks.harness import aotc_build, print_setting, print_table, seconds_to_run, take_turns
 
 WORKLOAD = Path(__file__).parent / "workload"
 JOBS = default_worker_count()
@@ -91,13 +91,6 @@ def after_an_edit(project):
 def without_its_package(project):
     shutil.rmtree(project / "build")
     return seconds_to_run(aotc_build(project, JOBS))
-
-
-def print_table(title, seconds):
-    print(f"{title:44}{'s':>8}{'ratio':>8}")
-    for name, taken in seconds.items():
-        print(f"  {name:42}{taken:8.2f}{taken / next(iter(seconds.values())):8.1f}")
-    print()
 
 
 def main():

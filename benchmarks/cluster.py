@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import aotc_build, print_setting, seconds_to_run, take_turns
+from benchmarks.harness import aotc_build, print_setting, print_table, seconds_to_run, take_turns
 from benchmarks.scaling import KINDS, MANIFEST, processor_seconds
 from tests.cluster import Cluster
 
@@ -56,18 +56,17 @@ def main():
             rivals, 3, lambda rows: [sorted(c)[1] for c in zip(*rows, strict=True)]
         )
     local, (remote, coordinator, scheduler) = medians["local"][0], medians["cluster"]
-    print(f"{'A small job':40}{'ms':>8}{'ratio':>8}")
-    for label, seconds in {
+    seconds = {
         "on one local compiler": local,
         "on one Dask worker": remote,
         "  processor time of aotc build": coordinator,
         "  processor time of the scheduler": scheduler,
-    }.items():
-        print(f"{label:40}{seconds * 1000:8.1f}{seconds / local:8.2f}")
+    }
+    print_table("A small job", seconds, "ms")
 
     jobs, job = VARIANTS * ARCHITECTURES, mean_job_of_the_workload()
     stages = [(job + max(0, remote - local)) / WORKERS, coordinator, scheduler]
-    print(f"\nAn estimate for {jobs:,} jobs of {job:.2f} s, the workload's mean")
+    print(f"An estimate for {jobs:,} jobs of {job:.2f} s, the workload's mean")
     print(f"  on one core: {jobs * job / 60:.0f} minutes")
     least, most = (jobs * total(stages) / 60 for total in (max, sum))
     print(

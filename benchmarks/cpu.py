@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import aotc
-from benchmarks.harness import print_setting, take_turns
+from benchmarks.harness import print_setting, print_table, take_turns
 
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
@@ -82,13 +82,6 @@ def tiled(kernels):
     return take_turns(rivals, 5)
 
 
-def show(title, times):
-    print(f"{title:30}{'ms':>10}{'ratio':>10}")
-    for name, taken in times.items():
-        print(f"{name:30}{taken * 1e3:10.3f}{taken / next(iter(times.values())):10.2f}")
-    print()
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(__file__).parents[1]
@@ -97,8 +90,8 @@ def main():
         kernels = importlib.import_module("mykernels")
         print_setting()
         for n in SIZES:
-            show(f"axpy of {n:,} floats", elementwise(kernels, n))
-        show(f"transpose of {SIDE} x {SIDE}", tiled(kernels))
+            print_table(f"axpy of {n:,} floats", elementwise(kernels, n), "ms")
+        print_table(f"transpose of {SIDE} x {SIDE}", tiled(kernels), "ms")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,15 @@ def aotc_build(project, jobs):
     return [sys.executable, "-m", "aotc", "build", *options]
 
 
+def print_table(title, seconds, unit="s"):
+    """With each time's ratio to the first."""
+    scale, first = {"s": 1, "ms": 1e3}[unit], next(iter(seconds.values()))
+    print(f"{title:44}{unit:>10}{'ratio':>10}")
+    for name, taken in seconds.items():
+        print(f"  {name:42}{taken * scale:10.3f}{taken / first:10.2f}")
+    print()
+
+
 def print_setting():
     python = f"{platform.python_implementation()} {platform.python_version()}"
     print(f"{python}, {find_toolkit().compiler}, {platform.system()} {platform.machine()}\n")

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import aotc
-from benchmarks.harness import print_setting, seconds_to_run, take_turns
+from benchmarks.harness import print_setting, print_table, seconds_to_run, take_turns
 
 ROUNDS = 41
 
@@ -50,9 +50,7 @@ def main():
         }
         seconds = take_turns(rivals, ROUNDS)
     print_setting()
-    print(f"{'':16}{'ms':>6}{'ratio':>8}")
-    for name, taken in seconds.items():
-        print(f"{name:16}{taken * 1e3:6.1f}{taken / seconds['import ctypes']:8.2f}")
+    print_table("Importing", seconds, "ms")
 
 
 if __name__ == "__main__":
