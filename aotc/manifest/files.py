@@ -25,6 +25,11 @@ def manifest_file(path: Path) -> Path:
     return path / DEFAULT_MANIFEST if os.path.isdir(path) else path
 
 
+def is_source(name: str) -> bool:
+    """Of a file in `link`, which may also be compiled code."""
+    return name.lower().endswith(SOURCE_SUFFIXES)
+
+
 def read_bytes(path: Path, shown_as: str) -> bytes:
     try:
         return path.read_bytes()

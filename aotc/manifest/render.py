@@ -13,7 +13,7 @@ import jinja2
 import jinja2.ext
 
 from aotc.errors import InputError, suggest
-from aotc.manifest.files import SOURCE_SUFFIXES, TEMPLATE_SUFFIXES, decode, read_bytes
+from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, is_source, read_bytes
 from aotc.manifest.line_marks import LineMarks, with_line_directives
 from aotc.manifest.model import Manifest, Options
 from aotc.manifest.paths import locate
@@ -56,7 +56,7 @@ class Renderer:
         linked = tuple(
             (source, self._render_source(source, variant)[1])
             for source in kernel.options.link
-            if source.lower().endswith(SOURCE_SUFFIXES)
+            if is_source(source)
         )
         options = replace(kernel.options, defines=defines)
         return Rendered(*self._render_source(kernel.source, variant), entry, options, linked)

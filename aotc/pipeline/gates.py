@@ -174,11 +174,7 @@ def _holes(
     kernels = {(b.variant.kernel.name, b.fatbin.targets): b.variant.kernel for b in variants}
     for (_, targets), kernel in kernels.items():
         missing, limit = holes(targets), kernel.limits.find("holes")
-        if (
-            not targets
-            or not missing
-            or (limit and (limit.bound is None or len(missing) <= limit.bound))
-        ):
+        if not missing or (limit and (limit.bound is None or len(missing) <= limit.bound)):
             continue
         text = f"{', '.join(targets)} leaves out {', '.join(map(str, missing))}"
         remedy = f"Add {', '.join(targets_for(missing))}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from aotc.binary.objects import Part
 from aotc.errors import InputError, suggest
 from aotc.manifest.doubts import doubts
-from aotc.manifest.files import SOURCE_SUFFIXES
+from aotc.manifest.files import is_source
 from aotc.manifest.model import Kernel, Manifest
 from aotc.manifest.render import Renderer
 from aotc.manifest.targets import for_gpus, in_order
@@ -119,6 +119,7 @@ def make_plan(
         if CPU in own_targets and compilers.host is None:
             own_targets = for_gpus(own_targets)
             without_cpu.append(kernel.name)
+        passes_for = cpu_passes_for(manifest, kernel, compilers)
         code: dict[Variant, object] = {}
         for variant in kept:
             rendered = renderer.render(variant)
@@ -129,7 +130,7 @@ def make_plan(
             sources = tuple(Unit(name, text, as_part, ()) for name, text in rendered.linked)
             host = None
             if CPU in own_targets and compilers.host:
-                host = Host(compilers.host, cpu_passes_for(manifest, kernel, compilers), sources)
+                host = Host(compilers.host, passes_for, sources)
             group = _Group(unit, sources if for_gpus(own_targets) else (), own_targets, host)
             size += 0 if group in groups else len(unit.text)
             if size > MAX_TOTAL_SIZE:
@@ -149,7 +150,7 @@ def make_plan(
     read, files = {**renderer.files_read, manifest.file: manifest.data}, {}
     for group in groups:
         for name in group.unit.options.link:
-            if name not in files and not name.lower().endswith(SOURCE_SUFFIXES):
+            if name not in files and not is_source(name):
                 read[name], files[name] = read_link_file(manifest.root, name)
     linked = _linked_sources(list(groups))
     units = [*linked.values(), *(u for group in groups for u in _units(group, linked, files))]

@@ -71,14 +71,15 @@ class Tailor:
         """From now on, leave out those that were measured and won nothing. False if none were."""
         if self._losers:
             return False
-        measured = {_key(built.variant) for built, _ in self._valid(variants)}
+        valid = self._valid(variants)
+        measured = {_key(built.variant) for built, _ in valid}
         won = set()
-        wrong = {_key_of(r) for _, r in self._valid(variants) if results.outcome(r) == WRONG}
-        for contest in self._contests(variants).values():
+        wrong = {_key_of(r) for _, r in valid if results.outcome(r) == WRONG}
+        for contest in _contests(valid):
             # Whether being wrong in one bucket bars it from another is for the runtime to say.
-            for own in (contest, [pair for pair in contest if _key_of(pair[1]) not in wrong]):
-                best = min((result["microseconds"] for _, result in own), default=None)
-                won |= {_key_of(result) for _, result in own if result["microseconds"] == best}
+            for own in (contest, [result for result in contest if _key_of(result) not in wrong]):
+                best = min((result["microseconds"] for result in own), default=None)
+                won |= {_key_of(result) for result in own if result["microseconds"] == best}
         # A call may name its candidate, and where nothing was measured it gets the default.
         used = self._usage.used.items() if self._usage else ()
         named = {(name, params) for name, own in used for params in own}
@@ -194,17 +195,17 @@ class Tailor:
             and result["bucket"].keys() == {e.text for e in each.variant.kernel.tune_key}
         ]
 
-    def _contests(
-        self, variants: Sequence[BuiltVariant]
-    ) -> dict[object, list[tuple[BuiltVariant, Result]]]:
-        contests: dict[object, list[tuple[BuiltVariant, Result]]] = {}
-        for built, result in self._valid(variants):
-            name, params = _key(built.variant)
-            problem = _untuned(built.variant.kernel, params), frozenset(result["bucket"].items())
-            if "fault" not in result:
-                key = name, result["device"], result["target"], problem
-                contests.setdefault(key, []).append((built, result))
-        return contests
+
+def _contests(valid: Iterable[tuple[BuiltVariant, Result]]) -> Iterable[list[Result]]:
+    """The timings that compete with one another."""
+    contests: dict[object, list[Result]] = {}
+    for built, result in valid:
+        name, params = _key(built.variant)
+        problem = _untuned(built.variant.kernel, params), frozenset(result["bucket"].items())
+        if "fault" not in result:
+            key = name, result["device"], result["target"], problem
+            contests.setdefault(key, []).append(result)
+    return contests.values()
 
 
 def _key(variant: Variant) -> tuple[str, Params]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aotc.errors import InputError
-from aotc.manifest.files import SOURCE_SUFFIXES
+from aotc.manifest.files import is_source
 from aotc.manifest.model import Kernel, Manifest
 from aotc.manifest.targets import (
     TargetError,
@@ -40,7 +40,7 @@ def kernel_targets(
             raise listed.key.error(error.cause, error.remedy) from None
         raise InputError("--target", error.cause, error.remedy) from None
     for name in kernel.options.link if CPU in targets else ():
-        if not name.lower().endswith(SOURCE_SUFFIXES):
+        if not is_source(name):
             raise kernel.own_or_inherited("link").error(
                 f"the cpu target cannot link {name}, which holds code for GPUs",
                 "Link its source instead, or give the kernel `targets` without cpu.",

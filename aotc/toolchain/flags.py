@@ -79,6 +79,11 @@ def include_dirs_of(options: Options) -> list[str]:
     return [*options.include_dirs, *(match[1] for match in added if match)]
 
 
+def pre_included(options: Options) -> list[str]:
+    """The headers that `flags` puts before the source."""
+    return [flag.partition("=")[2] for flag in options.flags if flag.startswith("--pre-include=")]
+
+
 def _own_flags(options: Options) -> Iterator[str]:
     for flag in options.flags:
         name, _, value = flag.partition("=")

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from aotc.toolchain.flags import include_dirs_of
+from aotc.toolchain.flags import include_dirs_of, pre_included
 from aotc.toolchain.inputs import (
     EXISTS,
     LISTING,
@@ -49,12 +49,13 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
     defines += (f"#define {flag}" for flag in unit.options.flags)  # any of them may be a -D
     texts = {unit.source: "\n".join([unit.text, *defines])}
     # The search for a header that a flag includes starts in the working folder.
-    first = [""] if any(flag.startswith("--pre-include=") for flag in unit.options.flags) else []
+    first = [""] if pre_included(unit.options) else []
     if unit.options.compiler == "nvcc":  # whose every search passes the source's folder
         own_dirs.insert(0, posixpath.dirname(unit.source))
     search_path = [*own_dirs, *map(toolkit_name, range(len(find_toolkit().include_dirs)))]
     elsewhere: set[str] = set()
-    for includer, header in {pair for listing in listings for pair in _pairs(listing, unit.source)}:
+    read = {pair for listing in listings for pair in inclusions(listing, unit.source)}
+    for includer, header in read:
         if header not in inputs:
             data = settled_contents(header, started_ns)
             inputs[header], texts[header] = digest(data), data.decode(errors="replace")
@@ -115,7 +116,7 @@ def include_chain(listing: str, source: str, header: str) -> list[str]:
     return next((stack for stack in _stacks(listing, source) if stack[-1] == header), [])
 
 
-def _pairs(listing: str, source: str) -> Iterator[tuple[str, str]]:
+def inclusions(listing: str, source: str) -> Iterator[tuple[str, str]]:
     """Each header, after the file that included it."""
     for *_, includer, header in _stacks(listing, source):
         if not header.startswith(("__nv_", "__aotc_")) or os.path.isfile(header):  # else in memory

@@ -20,13 +20,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from aotc.manifest.paths import is_in_package
-from aotc.toolchain.flags import include_dirs_of
+from aotc.toolchain.flags import include_dirs_of, pre_included
 from aotc.toolchain.inputs import Inputs, file_of, is_toolkits
 from aotc.toolchain.job import Unit
 from aotc.toolchain.settled import wait_until_settled
 
 _INCLUDE = re.compile(r'(?:#[ \t]*include|__has_include)\w*[ \t(]*[<"]([^<>"\n]+)[>"]')
-_PRE_INCLUDE = "--pre-include="
 
 
 class Parcels:
@@ -48,11 +47,10 @@ class Parcels:
 
     def _parcel(self, unit: Unit) -> tuple[bytes, set[str]]:
         home, folders = posixpath.dirname(unit.source), include_dirs_of(unit.options)
-        flags = (flag for flag in unit.options.flags if flag.startswith(_PRE_INCLUDE))
         names = {
             *self._learned[unit.source],
             *_places(_INCLUDE.findall(unit.text), [home, *folders]),
-            *_places([flag.removeprefix(_PRE_INCLUDE) for flag in flags], ["", *folders]),
+            *_places(pre_included(unit.options), ["", *folders]),
         }
         key = tuple(folders), frozenset(names)
         if key not in self._packed:

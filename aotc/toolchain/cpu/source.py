@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from aotc.binary.mangling import kernel_name
 from aotc.manifest.paths import is_in_package
 from aotc.runtime.shapes import MAX_THREADS
-from aotc.toolchain.flags import DEFINES, split_defines
-from aotc.toolchain.includes import _pairs
+from aotc.toolchain.flags import DEFINES, pre_included, split_defines
+from aotc.toolchain.includes import inclusions
 from aotc.toolchain.inputs import is_toolkits
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Compiled, Unit
@@ -49,7 +49,7 @@ class Source:
 
     def includes(self) -> Iterator[tuple[str, str]]:
         """Each header of a library that one of the user's files includes, after that file."""
-        for includer, header in _pairs(self.listing, self.unit.source):
+        for includer, header in inclusions(self.listing, self.unit.source):
             is_own = includer == self.unit.source or not _is_a_librarys(includer)
             if is_own and not includer.startswith("__") and _is_a_librarys(header):
                 yield includer, header
@@ -77,7 +77,7 @@ def host_text(source: Source, number: int, capability: int, is_in_step: bool) ->
         f"#define {'__NVCC__' if unit.options.compiler == 'nvcc' else '__CUDACC_RTC__'} 1",
         f'#line 1 "{DEFINES}"',
         split_defines(unit.options)[1],
-        *(f'#include "{file}"' for file in _pre_included(unit)),
+        *(f'#include "{file}"' for file in pre_included(unit.options)),
         f'#line 1 "{name}"',
         unit.text,
         "",
@@ -86,12 +86,6 @@ def host_text(source: Source, number: int, capability: int, is_in_step: bool) ->
         *_table("variable", f"aotc_variables_{number}", _variables(source.compiled)),
     ]
     return "\n".join(lines) + "\n"
-
-
-def _pre_included(unit: Unit) -> Iterator[str]:
-    for flag in unit.options.flags:
-        if flag.startswith("--pre-include="):
-            yield flag.partition("=")[2]
 
 
 def _table(kind: str, name: str, rows: Iterator[str] | None) -> list[str]:
