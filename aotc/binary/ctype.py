@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 
 
@@ -37,39 +38,56 @@ class Field:
     name: str
     offset: int
     type: CType
+    aliases: tuple[str, ...] = ()  # its other names in a union
 
 
 @dataclass(frozen=True)
 class Struct:
+    """Its `digest` stands for its fields, or comparing would visit a type once for each use."""
+
     name: str
     size: int
-    fields: tuple[Field, ...]
+    fields: tuple[Field, ...] = field(compare=False, repr=False)
+    is_complex: bool = False  # a class of another layout than `std::complex`, such as Thrust's
+    digest: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "digest", digest_of(self.name, self.size, self.fields))
 
 
 @dataclass(frozen=True)
 class Opaque:
-    """A union, a struct with bit-fields, or anything else that is only its bytes."""
+    """A union of unlike members, a struct with bit-fields, or anything else that is only bytes."""
 
     name: str
     size: int
-    layout: str = ""  # so that two layouts can be told apart
+    digest: str = ""  # so that two layouts can be told apart
 
 
 @dataclass(frozen=True)
 class Pointer:
-    """The item that it points to is summed up, which keeps a linked list's type finite."""
+    """A pointer inside `item` has no item of its own, which keeps a linked list's type finite."""
 
-    element: str | None  # the one scalar type that the item is made of, if there is one
-    item_size: int  # 0 for void and for an incomplete type
-    is_record: bool
-    any_sign: bool
-    const: bool
-    alignment: int  # 1, unless the item needs more than its scalars do
+    item: CType | None = None
+    element: str | None = None  # the one scalar type that the item is made of, if there is one
+    is_record: bool = False
+    any_sign: bool = False
+    const: bool = False
+    alignment: int = 1  # more only if the item needs more than its scalars do
     size: int = 8
     indirect: bool = False  # whether the item holds pointers that can be written through
 
+    @property
+    def item_size(self) -> int:
+        """0 for void and for an incomplete type."""
+        return self.item.size if self.item else 0
+
 
 CType = Scalar | Enum | Array | Struct | Opaque | Pointer
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 
 from aotc.binary import ptx
 from aotc.binary.ctype import Argument, Variable
-from aotc.binary.dwarf_types import Die, convert, is_const, name_of, spell, target_of
+from aotc.binary.dwarf_types import Die, TypeReader, is_const, name_of, spell, target_of
 from aotc.binary.mangling import qualified_name, without_private_prefix
 
 # The toolkit's own variables are no part of a kernel's interface.
@@ -19,6 +19,7 @@ _LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
 
 class DebugInfo:
     def __init__(self, text: str) -> None:
+        self._types = TypeReader()
         self._definitions: dict[str, Die] = {}
         for die in _top_level_entries(text):
             linkage = die.attributes.get("DW_AT_MIPS_linkage_name")
@@ -30,7 +31,11 @@ class DebugInfo:
         if function is None:
             return None
         return tuple(
-            Argument(name_of(die), convert(target_of(die)), spell(target_of(die), outermost=True))
+            Argument(
+                name_of(die),
+                self._types.read(target_of(die)),
+                spell(target_of(die), outermost=True),
+            )
             for die in function.iter_children()
             if die.tag == "DW_TAG_formal_parameter"
         )
@@ -44,7 +49,7 @@ class DebugInfo:
                 continue
             in_library = len(parts) > 1 and parts[0] in _LIBRARY_NAMESPACES
             if not in_library and not parts[0].startswith("__"):
-                yield Variable("::".join(parts), symbol, convert(target_of(die)))
+                yield Variable("::".join(parts), symbol, self._types.read(target_of(die)))
 
 
 def _top_level_entries(text: str) -> Iterator[Die]:

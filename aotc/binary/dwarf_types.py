@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from aotc.binary.ctype import Array, CType, Enum, Field, Opaque, Pointer, Scalar, Struct
+from aotc.binary.ctype import Array, CType, Enum, Field, Opaque, Pointer, Scalar, Struct, digest_of
+from aotc.binary.layouts import depth, merge_union, recognise, sole_scalar, vector_alignment
 from aotc.binary.mangling import last_name
 
 Die = Any  # pyelftools' debugging information entry
@@ -18,23 +20,16 @@ _POINTERS = {
     "DW_TAG_rvalue_reference_type": "&&",
 }
 _CLASSES = ("DW_TAG_structure_type", "DW_TAG_class_type")
+_BITS = ("DW_AT_bit_offset", "DW_AT_bit_size")
 
 # DW_ATE_*. Character types count as integers.
 _ENCODINGS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}
 
-# Classes that are numbers.
-_NUMBERS = {
-    "__half": Scalar("float16", 2),
-    "__nv_bfloat16": Scalar("bfloat16", 2),
-    "__nv_fp8_e4m3": Scalar("float8_e4m3fn", 1),
-    "__nv_fp8_e5m2": Scalar("float8_e5m2", 1),
-    "__nv_fp8_e8m0": Scalar("float8_e8m0fnu", 1),
-}
-_PACKED_FP8 = re.compile(r"(__nv_fp8)x([24])(_\w+)")
-_VECTOR = re.compile(
-    r"(u?(char|short|int|long|longlong)|float|double)[1-4](_(?P<alignment>16|32)a)?"
-    r"|dim3|__half2|__nv_bfloat162"
-)
+MOST_NESTING = 64
+
+
+class TooDeep(Exception):
+    """A type has more than MOST_NESTING levels of structs and arrays."""
 
 
 def name_of(die: Die) -> str:
@@ -55,31 +50,74 @@ def is_const(die: Die) -> bool:
     return False
 
 
-def convert(die: Die, *, follow_pointers: bool = True) -> CType:
-    alias = ""
-    while die is not None and die.tag in _ALIASES:
-        alias, die = name_of(die) or alias, target_of(die)
-    if die is None:
-        return Opaque("void", 0)
-    name, size = _type_name(die) or alias, _number(die, "DW_AT_byte_size")
-    if die.tag in _POINTERS:
-        return _pointer(target_of(die)) if follow_pointers else Scalar("uint64", 8)
-    if die.tag == "DW_TAG_base_type" and (kind := _ENCODINGS.get(_number(die, "DW_AT_encoding"))):
-        return Scalar(kind if kind == "bool" else f"{kind}{8 * size}", size)
-    if die.tag == "DW_TAG_enumeration_type":
-        members = [
-            (last_name(name_of(member)), _number(member, "DW_AT_const_value"))
-            for member in die.iter_children()
+class TypeReader:
+    """Converts the types of one unit, each of them once."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, bool], CType] = {}
+
+    def read(self, die: Die) -> CType:
+        try:
+            return self._convert(die, follow_pointers=True)
+        except RecursionError:  # levels are counted from the innermost, which was not reached
+            raise TooDeep(spell(die)) from None
+
+    def _convert(self, die: Die, follow_pointers: bool) -> CType:
+        if die is None:
+            return Opaque("void", 0)
+        key = die.offset, follow_pointers
+        if key not in self._known:
+            self._known[key] = self._new_type(die, follow_pointers)
+            if depth(self._known[key]) > MOST_NESTING:
+                raise TooDeep(spell(die))
+        return self._known[key]
+
+    def _new_type(self, die: Die, follow_pointers: bool) -> CType:
+        alias = ""
+        while die is not None and die.tag in _ALIASES:
+            alias, die = name_of(die) or alias, target_of(die)
+        if die is None:
+            return Opaque("void", 0)
+        name, size = _type_name(die) or alias, _number(die, "DW_AT_byte_size")
+        if die.tag in _POINTERS:
+            return self._pointer(target_of(die)) if follow_pointers else Pointer()
+        encoding = _ENCODINGS.get(_number(die, "DW_AT_encoding"))
+        if die.tag == "DW_TAG_base_type" and encoding:
+            return Scalar(encoding if encoding == "bool" else f"{encoding}{8 * size}", size)
+        if die.tag == "DW_TAG_enumeration_type":
+            values = [
+                (last_name(name_of(member)), _number(member, "DW_AT_const_value"))
+                for member in die.iter_children()
+            ]
+            return Enum(name, size, tuple(values))
+        if die.tag == "DW_TAG_array_type":
+            array = self._convert(target_of(die), follow_pointers)
+            for count in reversed(_extents(die)):
+                array = Array(array, count)
+            return array
+        members = [(m, self._convert(target_of(m), follow_pointers)) for m in _members(die)]
+        if size and (fields := _fields(die, members)) is not None:
+            return recognise(Struct(name, size, fields))
+        layout = [
+            (name_of(member), kind, _offset(member), *(_number(member, bits) for bits in _BITS))
+            for member, kind in members
         ]
-        return Enum(name, size, tuple(members))
-    if die.tag == "DW_TAG_array_type":
-        array = convert(target_of(die), follow_pointers=follow_pointers)
-        for count in reversed(_extents(die)):
-            array = Array(array, count)
-        return array
-    if die.tag in _CLASSES and size and (fields := _fields(die, follow_pointers)) is not None:
-        return _recognise(Struct(name, size, fields))
-    return Opaque(name, size, _describe_members(die, follow_pointers))
+        return Opaque(name, size, digest_of(layout))
+
+    def _pointer(self, target: Die) -> Pointer:
+        item = innermost = self._convert(target, follow_pointers=False)
+        while isinstance(innermost, Array):
+            innermost = innermost.element
+        element = sole_scalar(item)
+        return Pointer(
+            item=item if item.size else None,
+            element=element.dtype if element else None,
+            is_record=isinstance(innermost, Struct | Opaque),
+            any_sign=_is_signless(target),
+            const=is_const(target),
+            alignment=vector_alignment(item),
+            indirect=_leads_to_writes(target),
+        )
 
 
 def spell(die: Die, *, outermost: bool = False) -> str:
@@ -139,86 +177,40 @@ def _offset(member: Die) -> int:
     return sum((byte & 0x7F) << 7 * index for index, byte in enumerate(location[1:]))
 
 
-def _fields(die: Die, follow_pointers: bool) -> tuple[Field, ...] | None:
+def _fields(die: Die, members: Sequence[tuple[Die, CType]]) -> tuple[Field, ...] | None:
     """With those of bases and unnamed members folded in. None if they cannot all be named."""
-    fields: list[Field] = []
-    for member in _members(die):
+    parts = []
+    for member, kind in members:
         if "DW_AT_bit_size" in member.attributes:
             return None
-        kind = convert(target_of(member), follow_pointers=follow_pointers)
         if member.tag == "DW_TAG_member" and name_of(member):
-            fields.append(Field(name_of(member), _offset(member), kind))
+            own = [Field(name_of(member), _offset(member), kind)]
         elif isinstance(kind, Struct):
-            fields += [Field(f.name, _offset(member) + f.offset, f.type) for f in kind.fields]
+            own = [replace(f, offset=_offset(member) + f.offset) for f in kind.fields]
         else:
             return None
-    fields = [field for field in fields if field.type.size]
-    return tuple(fields) if len({field.name for field in fields}) == len(fields) else None
+        parts.append(Struct("", kind.size, tuple(field for field in own if field.type.size)))
+    if die.tag == "DW_TAG_union_type":
+        return merge_union(parts)
+    fields = tuple(field for part in parts for field in part.fields)
+    is_named = len({field.name for field in fields}) == len(fields)
+    return fields if die.tag in _CLASSES and is_named else None
 
 
-def _describe_members(die: Die, follow_pointers: bool) -> str:
-    return repr(
-        [
-            (
-                name_of(member),
-                convert(target_of(member), follow_pointers=follow_pointers),
-                _offset(member),
-                _number(member, "DW_AT_bit_offset"),
-                _number(member, "DW_AT_bit_size"),
-            )
-            for member in _members(die)
-        ]
-    )
-
-
-def _recognise(struct: Struct) -> CType:
-    """CUDA's numbers and vectors, known by their names and confirmed by their layouts."""
-    number = _NUMBERS.get(struct.name)
-    if number and number.size == struct.size:
-        return number
-    packed = _PACKED_FP8.fullmatch(struct.name)
-    if packed and (number := _NUMBERS.get(packed[1] + packed[3])) and struct.size == int(packed[2]):
-        return Array(number, struct.size, struct.size)
-    kinds = {field.type for field in struct.fields}
-    element = kinds.pop() if len(kinds) == 1 else None
-    count = len(struct.fields)
-    if not isinstance(element, Scalar) or element.size * count != struct.size:
-        return struct
-    if struct.name in ("complex<float>", "complex<double>") and count == 2:
-        return Scalar(f"complex{8 * struct.size}", struct.size)
-    if match := _VECTOR.fullmatch(struct.name):
-        alignment = element.size if count == 3 else min(struct.size, 16)
-        return Array(element, count, int(match["alignment"] or alignment))
-    return struct
-
-
-def _pointer(target: Die) -> Pointer:
-    item = convert(target, follow_pointers=False)
-    leaves = list(_leaves(item))
-    dtypes = {leaf.dtype if leaf else None for leaf, _ in leaves}
-    is_packed = sum(leaf.size * count for leaf, count in leaves if leaf) == item.size
-    innermost = item
-    while isinstance(innermost, Array):
-        innermost = innermost.element
-    return Pointer(
-        element=dtypes.pop() if len(dtypes) == 1 and is_packed else None,
-        item_size=item.size,
-        is_record=isinstance(innermost, Struct | Opaque),
-        any_sign=_is_signless(target),
-        const=is_const(target),
-        alignment=_alignment(item),
-        indirect=_leads_to_writes(target, set()),
-    )
-
-
-def _leads_to_writes(die: Die, seen: set[int]) -> bool:
-    if die is None or die.offset in seen or die.tag == "DW_TAG_subroutine_type":
-        return False
-    seen.add(die.offset)
-    if die.tag in _POINTERS and not is_const(target_of(die)):
-        return getattr(target_of(die), "tag", "") != "DW_TAG_subroutine_type"
-    parts = [c for c in die.iter_children() if c.tag in ("DW_TAG_member", "DW_TAG_inheritance")]
-    return any(_leads_to_writes(target_of(part), seen) for part in (die, *parts))
+def _leads_to_writes(start: Die) -> bool:
+    """Whether a type holds a pointer to memory that is not const, however far away."""
+    waiting, seen = [start], set()
+    while waiting:
+        die = waiting.pop()
+        if die is None or die.offset in seen or die.tag == "DW_TAG_subroutine_type":
+            continue
+        seen.add(die.offset)
+        is_code = getattr(target_of(die), "tag", "") == "DW_TAG_subroutine_type"
+        if die.tag in _POINTERS and not is_const(target_of(die)) and not is_code:
+            return True
+        parts = (c for c in die.iter_children() if c.tag in ("DW_TAG_member", "DW_TAG_inheritance"))
+        waiting += map(target_of, (die, *parts))
+    return False
 
 
 def _is_signless(die: Die) -> bool:
@@ -228,27 +220,3 @@ def _is_signless(die: Die) -> bool:
     return die is not None and (
         die.tag in (*_POINTERS, "DW_TAG_enumeration_type") or name_of(die) == "char"
     )
-
-
-def _leaves(kind: CType, count: int = 1) -> Iterator[tuple[Scalar | None, int]]:
-    match kind:
-        case Scalar():
-            yield kind, count
-        case Enum():
-            yield Scalar(f"int{8 * kind.size}", kind.size), count
-        case Array():
-            yield from _leaves(kind.element, count * kind.count)
-        case Struct():
-            for field in kind.fields:
-                yield from _leaves(field.type, count)
-        case _:
-            yield None, count
-
-
-def _alignment(kind: CType) -> int:
-    """What the vector types inside it need. DWARF does not record `alignas`."""
-    if isinstance(kind, Array):
-        return max(kind.alignment, _alignment(kind.element))
-    if isinstance(kind, Struct):
-        return max((_alignment(field.type) for field in kind.fields), default=1)
-    return 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
@@ -16,11 +17,17 @@ _CLASSES = {
     for cls in (Compiled, Entry, Function, Spills, Diagnostic, *vars(ctype).values())
     if isinstance(cls, type) and dataclasses.is_dataclass(cls)
 }
-_TAG = "@"
+_TAG, _SAME = "@", "the same struct"
 
 
 def encode(result: Compiled) -> bytes:
+    written: set[ctype.Struct] = set()
+
     def tagged(record: object) -> dict[str, object]:
+        if isinstance(record, ctype.Struct):  # in full only once, however often it is used
+            if record in written:
+                return {_TAG: _SAME, "digest": record.digest}
+            written.add(record)
         return {_TAG: type(record).__name__, **vars(record)}
 
     fields = tagged(result) | {"cubin": len(result.cubin), "ir": None}
@@ -29,7 +36,7 @@ def encode(result: Compiled) -> bytes:
 
 def decode(data: bytes) -> Compiled:
     text, _, code = data.partition(b"\n")
-    result = json.loads(text, object_hook=_record)
+    result = json.loads(text, object_hook=functools.partial(_record, structs={}))
     whole: Compiled = dataclasses.replace(
         result, cubin=code[: result.cubin], ir=code[result.cubin :]
     )
@@ -40,11 +47,14 @@ def has_interface(data: bytes) -> bool:
     return f'"{_TAG}": "Interface"'.encode() in data.partition(b"\n")[0]
 
 
-def _record(fields: dict[str, Any]) -> Any:
+def _record(fields: dict[str, Any], structs: dict[str, ctype.Struct]) -> Any:
     if _TAG not in fields:
         return fields
-    cls = _CLASSES[fields.pop(_TAG)]
-    return cls(**{name: _frozen(value) for name, value in fields.items()})
+    tag = fields.pop(_TAG)
+    if tag == _SAME:
+        return structs[fields["digest"]]
+    record = _CLASSES[tag](**{name: _frozen(value) for name, value in fields.items()})
+    return structs.setdefault(record.digest, record) if type(record) is ctype.Struct else record
 
 
 def _frozen(value: Any) -> Any:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from aotc.binary.ctype import Array, CType, Enum, Pointer, Scalar, Struct
+from aotc.binary.ctype import Array, CType, Enum, Field, Pointer, Scalar, Struct
+from aotc.binary.layouts import sole_scalar
 from aotc.codegen.names import identifier, python_names, unused
 from aotc.codegen.text import call, literal
 from aotc.runtime import generated
@@ -41,29 +42,23 @@ class Types:
         self._owner = owner
         self.enums: dict[object, EnumClass] = {}
         self.structs: dict[object, StructClass] = {}
+        # The name and code of each struct's converter, after those of its fields.
+        self.layouts: dict[tuple[Struct, bool], tuple[str, str]] = {}
+        self._classes: dict[Struct, StructClass] = {}
 
     def converter(self, kind: CType, *, strided: bool = False) -> str:
         match kind:
             case Scalar() if hasattr(generated, kind.dtype.upper()):
                 return f"rt.{kind.dtype.upper()}"
             case Pointer():
-                return _pointer(kind, strided)
+                return self._pointer(kind, strided)
             case Enum():
                 cls = f"{self._owner}.{self._enum(kind).name}"
                 return f"rt.Enumeration({cls}, {kind.size}, signed={kind.signed})"
             case Array():
                 return call("rt.Array", [self.converter(kind.element), str(kind.count)])
             case Struct():
-                struct = self._struct(kind)
-                fields = [
-                    call(
-                        "rt.Field",
-                        [literal(name), str(field.offset), self.converter(field.type)]
-                        + ([literal(field.name)] if name != field.name else []),
-                    )
-                    for name, field in zip(struct.hints, kind.fields, strict=True)
-                ]
-                return call("rt.Layout", [f"{self._owner}.{struct.name}", str(kind.size), *fields])
+                return self._layout(kind, by_value=True)
         return f"rt.Opaque({kind.size})"
 
     def hints(self, kind: CType) -> list[str]:
@@ -80,8 +75,56 @@ class Types:
                 is_complex = kind.count == 2 and self.hints(kind.element) == ["float"]
                 return [sequence, "complex"] if is_complex and kind.alignment > 4 else [sequence]
             case Struct():
-                return [f"{self._owner}.{self._struct(kind).name}", "hints.Fields", "hints.Bytes"]
+                cls = f"{self._owner}.{self._struct(kind).name}"
+                return [cls, "hints.Fields", "hints.Bytes"] + ["complex"] * kind.is_complex
         return ["hints.Bytes"]
+
+    def _stored(self, kind: CType) -> str:
+        """As `converter`, for what lies in an array. It is only checked, so it needs no class."""
+        match kind:
+            case Pointer() | Enum():
+                return f"rt.Word({kind.size})"
+            case Array():
+                return call("rt.Array", [self._stored(kind.element), str(kind.count)])
+            case Struct(is_complex=True):
+                return self._stored(Array(_part_of(kind), 2))
+            case Struct():
+                return self._layout(kind, by_value=False)
+        return self.converter(kind)
+
+    def _layout(self, kind: Struct, *, by_value: bool) -> str:
+        """The name of a struct's converter, which is written out once however often it is used."""
+        if (kind, by_value) not in self.layouts:
+            names = self._struct(kind).hints if by_value else [field.name for field in kind.fields]
+            code_of = self.converter if by_value else self._stored
+            fields = [
+                _field(n, f, code_of(f.type)) for n, f in zip(names, kind.fields, strict=True)
+            ]
+            function, arguments = "rt.Record", [str(kind.size), *fields]
+            if by_value:
+                function, cls = "rt.Layout", f"{self._owner}.{self._struct(kind).name}"
+                arguments.insert(0, cls)
+            if kind.is_complex:
+                function = "rt.ComplexLayout"
+                arguments.insert(0, self.converter(_part_of(kind)))
+            name = f"_{function[3:].lower()}_{len(self.layouts)}"
+            self.layouts[kind, by_value] = name, call(function, arguments)
+        return self.layouts[kind, by_value][0]
+
+    def _pointer(self, kind: Pointer, strided: bool) -> str:
+        elements = _elements(kind)
+        is_compound = f"V{kind.item_size}" in elements and kind.element not in dtypes.NARROW_FLOATS
+        has_layout = f"V{kind.item_size}" in elements and not isinstance(kind.item, Scalar)
+        options = {
+            "const": kind.const,
+            "item_size": kind.item_size if is_compound or kind.alignment > 1 else 0,
+            "item": self._stored(kind.item) if kind.item and has_layout else "",
+            "alignment": kind.alignment if kind.alignment > 1 else 0,
+            "strided": strided,
+            "indirect": kind.indirect,
+        }
+        named = [f"{name}={value}" for name, value in options.items() if value]
+        return call("rt.Pointer", [*map(literal, elements), *named])
 
     def _enum(self, kind: Enum) -> EnumClass:
         # The sign is known only for a parameter, and a field must get the same class.
@@ -95,6 +138,8 @@ class Types:
         return self.enums[key]
 
     def _struct(self, kind: Struct) -> StructClass:
+        if kind in self._classes:
+            return self._classes[kind]
         key = kind.name, tuple(field.name for field in kind.fields)
         hints = [self.hints(field.type) for field in kind.fields]
         if key not in self.structs:
@@ -103,7 +148,7 @@ class Types:
             self.structs[key] = StructClass(name, kind.name, {field: [] for field in names})
         for known, more in zip(self.structs[key].hints.values(), hints, strict=True):
             known += [hint for hint in more if hint not in known]
-        return self.structs[key]
+        return self._classes.setdefault(kind, self.structs[key])
 
     def _class_name(self, c_name: str) -> str:
         """`Pair_float` for `Pair<float>`."""
@@ -119,18 +164,16 @@ def union(hints: Iterable[str]) -> str:
     return " | ".join(members)
 
 
-def _pointer(kind: Pointer, strided: bool) -> str:
-    elements = _elements(kind)
-    is_compound = f"V{kind.item_size}" in elements and kind.element not in dtypes.NARROW_FLOATS
-    options = {
-        "const": kind.const,
-        "item_size": kind.item_size if is_compound or kind.alignment > 1 else 0,
-        "alignment": kind.alignment if kind.alignment > 1 else 0,
-        "strided": strided,
-        "indirect": kind.indirect,
-    }
-    named = [f"{name}={value}" for name, value in options.items() if value]
-    return call("rt.Pointer", [*map(literal, elements), *named])
+def _part_of(number: Struct) -> Scalar:
+    part = sole_scalar(number)
+    assert part is not None
+    return part
+
+
+def _field(name: str, field: Field, converter: str) -> str:
+    c_names = (field.name, *field.aliases)
+    names = map(literal, c_names if c_names != (name,) else ())
+    return call("rt.Field", [literal(name), str(field.offset), converter, *names])
 
 
 def _elements(kind: Pointer) -> list[str]:

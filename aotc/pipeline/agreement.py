@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from aotc.binary.ctype import Argument, Array, CType, Enum, Struct
+from aotc.binary.ctype import Argument, Array, CType, Enum, Pointer, Struct
 from aotc.binary.mangling import source_name
 from aotc.toolchain.job import Compiled, Job
 from aotc.toolchain.log import Diagnostic
 
 _REMEDY = "Make it the same for every target, or give each group of targets a kernel of its own."
+_LEVELS_SHOWN = 4
 
 
 def disagreements(
@@ -61,24 +62,18 @@ def _in_both(job: Job, first: Compiled, other: Compiled) -> list[tuple[str, int,
 
 
 def _describe(argument: Argument) -> str:
-    layout = _layout(argument.type)
-    return (
-        f"{argument.spelling} {layout}"
-        if isinstance(argument.type, Struct | Enum)
-        else argument.spelling
-    )
+    kind = argument.type.item if isinstance(argument.type, Pointer) else argument.type
+    has_members = isinstance(kind, Struct | Enum)
+    return f"{argument.spelling} {_layout(kind)}" if kind and has_members else argument.spelling
 
 
-def _layout(kind: CType) -> str:
+def _layout(kind: CType, levels: int = _LEVELS_SHOWN) -> str:
     match kind:
-        case Struct():
-            return (
-                "{"
-                + ", ".join(f"{f.name}: {_layout(f.type)} at {f.offset}" for f in kind.fields)
-                + "}"
-            )
+        case Struct() if levels:
+            fields = (f"{f.name}: {_layout(f.type, levels - 1)} at {f.offset}" for f in kind.fields)
+            return "{" + ", ".join(fields) + "}"
         case Enum():
             return "{" + ", ".join(f"{name} = {value}" for name, value in kind.members) + "}"
         case Array():
-            return f"{_layout(kind.element)}[{kind.count}]"
+            return f"{_layout(kind.element, levels)}[{kind.count}]"
     return getattr(kind, "dtype", None) or f"{kind.size} bytes"

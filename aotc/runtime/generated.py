@@ -24,7 +24,16 @@ from .args.scalars import (
     Enumeration,
 )
 from .args.signature import Argument, Signature
-from .args.structs import Array, Field, Layout, Opaque, Struct
+from .args.structs import (
+    Array,
+    ComplexLayout,
+    Field,
+    Layout,
+    Opaque,
+    Record,
+    Struct,
+    Word,
+)
 from .launchers.kernel import Kernel
 from .launchers.variant import Variant
 from .spec import (
@@ -42,7 +51,8 @@ from .spec import (
 __all__ = [
     "BFLOAT16", "BOOL", "COMPLEX64", "COMPLEX128", "FLOAT8_E4M3FN", "FLOAT8_E5M2", "FLOAT16",
     "FLOAT32", "FLOAT64", "INT8", "INT16", "INT32", "INT64", "INT128", "UINT8", "UINT16", "UINT32",
-    "UINT64", "UINT128", "Argument", "Array", "Enumeration", "Expression", "Field", "FileSpec",
-    "ImageTable", "Kernel", "KernelSpec", "LaunchSpec", "Layout", "Opaque", "Pointer", "Signature",
-    "SignatureSpec", "Struct", "TimingSpec", "VariableSpec", "Variant", "VariantSpec",
+    "UINT64", "UINT128", "Argument", "Array", "ComplexLayout", "Enumeration", "Expression", "Field",
+    "FileSpec", "ImageTable", "Kernel", "KernelSpec", "LaunchSpec", "Layout", "Opaque", "Pointer",
+    "Record", "Signature", "SignatureSpec", "Struct", "TimingSpec", "VariableSpec", "Variant",
+    "VariantSpec", "Word",
 ]  # fmt: skip

@@ -31,7 +31,7 @@ class Placeholder(Protocol):
 Pointer: TypeAlias = CudaArray | DLPackArray | Placeholder | int | None
 BoundLaunch: TypeAlias = Callable[[], None]
 Bytes: TypeAlias = bytes | bytearray | memoryview
-Fields: TypeAlias = Mapping[str, Any]
+Fields: TypeAlias = Mapping[str, Any] | tuple[Any, ...] | list[Any]
 Dimensions: TypeAlias = int | tuple[int, ...] | list[int]
 
 class LaunchOptions(TypedDict, total=False):

@@ -78,7 +78,10 @@ class Buffer:
         return self._interface(self._memory if self.address else bytearray())
 
     def _interface(self, data: object) -> dict[str, Any]:
-        return {"version": 3, "shape": self.shape, "typestr": self._typestr, "data": data}
+        interface = {"version": 3, "shape": self.shape, "typestr": self._typestr, "data": data}
+        if record := dtypes.record_type(self._numpy_dtype):
+            interface["descr"] = __import__("numpy").empty(0, record).__array_interface__["descr"]
+        return interface
 
     def write(self, array: Any) -> None:
         """Copy in a host array of the same shape and type."""
@@ -88,6 +91,8 @@ class Buffer:
             raise ValueError(
                 f"array: expected {self.dtype} of shape {self.shape}, not {given} of shape {shape}"
             )
+        if self.dtype.startswith("V") and dtype != self._numpy_dtype:
+            raise ValueError(f"array: expected records of {self._numpy_dtype}, not {dtype}")
         self._upload(data)
 
     def tobytes(self) -> bytes:

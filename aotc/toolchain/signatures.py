@@ -11,6 +11,7 @@ from aotc.binary import ptx
 from aotc.binary.ctype import Argument, Interface, Scalar
 from aotc.binary.cubin import Function
 from aotc.binary.dwarf import DebugInfo
+from aotc.binary.dwarf_types import MOST_NESTING, TooDeep
 from aotc.binary.mangling import kernel_name, source_name
 from aotc.toolchain import probe
 from aotc.toolchain.invoke import Invoke
@@ -61,10 +62,15 @@ class Signatures:
         info = DebugInfo(self._debug.ptx)
         twins = _Twins(ptx.entries(self._debug.ptx))
         signatures = []
-        for at, symbol in enumerate(self.symbols):
-            arguments = self._checked(at, info.arguments(twins.of(symbol)))
-            signatures.append(tuple(map(probe.complete, arguments, facts[at])) or arguments)
-        return Interface(tuple(signatures), tuple(info.variables(variables)))
+        try:
+            for at, symbol in enumerate(self.symbols):
+                arguments = self._checked(at, info.arguments(twins.of(symbol)))
+                signatures.append(tuple(map(probe.complete, arguments, facts[at])) or arguments)
+            return Interface(tuple(signatures), tuple(info.variables(variables)))
+        except TooDeep as name:
+            message = f"the type `{name}` has over {MOST_NESTING} levels of structs and arrays"
+            remedy = "Flatten it, or let kernels and variables hold it by a `void*`."
+            raise Refusal(Diagnostic("error", message, unit.source, remedy=remedy)) from None
 
     @functools.cached_property
     def _debug(self) -> Output:

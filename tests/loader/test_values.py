@@ -227,11 +227,8 @@ def test_a_struct_has_the_compilers_layout(k, driver):
         ({"id": 7}, TypeError, "needs a value for 'dir'"),
         ({"id": 7, "dir": (0,) * 4, "idd": 1}, TypeError, "has no field 'idd'"),
         ({"id": 2**31, "dir": (0,) * 4}, OverflowError, "field id: 2147483648"),
-        (
-            (7, (1, 2, 3, 4)),
-            TypeError,
-            "expected a Ray, a dict of its fields or 32 bytes, not tuple",
-        ),
+        ((7,), ValueError, "expected a value for each of id, dir, not 1"),
+        (7, TypeError, "expected a Ray, a dict or a tuple of its fields, or 32 bytes, not int"),
     ],
 )
 def test_a_wrong_struct_is_refused(k, ray, error, text):

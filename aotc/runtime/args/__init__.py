@@ -10,6 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..arrays.elements import Element
     from ..arrays.operands import Operands
 
 
@@ -24,6 +25,8 @@ class CType:
     size: int
     format: str
     plain: type | None = None
+    is_empty = False  # as a struct with no fields is
+    scalars: frozenset[str] = frozenset()  # the types that it is an array of, in effect
 
     def convert(self, value: Any, operands: Operands) -> Any:
         raise NotImplementedError
@@ -34,9 +37,20 @@ class CType:
     def decode(self, data: bytes) -> Any:
         return struct.unpack("<" + self.format, data)[0]
 
-    def holds(self, dtype: Any) -> bool:
-        """Whether a NumPy type of the same size has the same meaning."""
-        return bool(dtype.name == self.name)
+    def holds(self, element: Element) -> bool:
+        """Whether a part of a record, of the same size, has the same meaning."""
+        return element.is_raw or element.scalar in self.scalars
+
+    def mismatch(self, element: Element) -> str | None:
+        """Why it does not hold them, if so."""
+        if self.holds(element):
+            return None
+        expected = f"{min(self.scalars)}s in their order" if self.scalars else "another layout"
+        return f"expected records of {expected}, not {element}"
+
+
+def of_either_sign(size: int) -> frozenset[str]:
+    return frozenset((f"int{8 * size}", f"uint{8 * size}"))
 
 
 def wrong_type(expected: str, value: object) -> TypeError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..arrays import ArrayView, dtypes, host_array_error
 from ..driver.memory import HOST
 from ..errors import ARGUMENT_ERRORS
-from . import CType
+from . import CType, of_either_sign
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,16 +19,18 @@ class Pointer(CType):
 
     With no `elements`, as for `void*`, any array will do. `alignment` is given where the items
     need more than their scalars do, as `float4` does. `indirect` items hold pointers that
-    can be written through.
+    can be written through. An array of records is held to the layout of `item`.
     """
 
     size, format = 8, "Q"
+    scalars = of_either_sign(size)
 
     def __init__(
         self,
         *elements: str,
         const: bool = False,
         item_size: int = 0,
+        item: CType | None = None,
         alignment: int = 1,
         strided: bool = False,
         indirect: bool = False,
@@ -36,16 +38,15 @@ class Pointer(CType):
         self.elements = elements
         self.const = const
         self.item_size = item_size
+        self.item = item
         self.alignment = alignment
         self.strided = strided
         self.indirect = indirect
         self._alignments = {name: max(alignment, dtypes.alignment(name)) for name in elements}
+        self._last_record: object = None  # that was found to fit
 
     def takes(self, dtype: str) -> bool:
         return dtype in self.elements or not self.elements
-
-    def holds(self, dtype: Any) -> bool:
-        return dtype.kind in "iu"
 
     def convert(self, value: Any, operands: Operands) -> Any:
         target = (
@@ -78,6 +79,8 @@ class Pointer(CType):
         if view.dtype not in self.elements and self.elements:
             expected = dtypes.describe(self.elements[0])
             raise TypeError(f"expected an array of {expected}, not {dtypes.describe(view.dtype)}")
+        if self.item and view.dtype[0] == "V":
+            self._check_record(self.item, view.record)
         if not view.writable and not self.const:
             raise ValueError(
                 "the array is read-only, as all of JAX's are, but the pointer is not const. "
@@ -96,6 +99,15 @@ class Pointer(CType):
                 f"the array's {view.size * view.itemsize} bytes are not a whole number of "
                 f"{self.item_size}-byte items"
             )
+
+    def _check_record(self, item: CType, record: Any) -> None:
+        if record is None or record is self._last_record:
+            return
+        from ..arrays.elements import element_of
+
+        if mismatch := item.mismatch(element_of(record)):
+            raise ValueError(f"{mismatch}. If its bytes are right, pass a view of them as uint8")
+        self._last_record = record
 
 
 def _misaligned(address: int, alignment: int) -> ValueError:

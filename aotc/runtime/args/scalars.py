@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 
 from ..arrays.operands import is_array
-from . import CType, wrong_type
+from . import CType, of_either_sign, wrong_type
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ class Integer(CType):
     def __init__(self, size: int, *, signed: bool) -> None:
         self.size = size
         self.name = f"{'' if signed else 'u'}int{8 * size}"
+        self.scalars = frozenset([self.name])
         self.least = -(1 << 8 * size - 1) if signed else 0
         self.most = (1 << 8 * size - signed) - 1
         code = {1: "b", 2: "h", 4: "i", 8: "q"}.get(size)
@@ -46,6 +47,7 @@ class Enumeration(Integer):
     def __init__(self, members: Any, size: int, *, signed: bool | None) -> None:
         super().__init__(size, signed=bool(signed))
         self.members = members
+        self.scalars = of_either_sign(size)
         self.plain = None
         if signed is None:  # the compiler does not say, for a field; either reading may be meant
             self.least = -(1 << 8 * size - 1)
@@ -69,9 +71,6 @@ class Enumeration(Integer):
         )
         return ours == theirs
 
-    def holds(self, dtype: Any) -> bool:
-        return dtype.kind in "iu"
-
     def decode(self, data: bytes) -> Any:
         number = CType.decode(self, data)
         return next((m for m in self.members if (m - number) % (1 << 8 * self.size) == 0), number)
@@ -79,6 +78,7 @@ class Enumeration(Integer):
 
 class Boolean(CType):
     name, size, format, plain = "bool", 1, "?", bool
+    scalars = frozenset([name])
 
     def convert(self, value: Any, operands: Operands) -> Any:
         is_whole = hasattr(value, "__index__") or getattr(value, "dtype", None) == "bool"
@@ -111,6 +111,7 @@ class Float(CType):
     def __init__(self, size: int) -> None:
         self.size = size
         self.name = f"float{8 * size}"
+        self.scalars = frozenset([self.name])
         self.format = {2: "e", 4: "f", 8: "d"}[size]
         self._pack = struct.Struct("<" + self.format).pack
 
@@ -129,6 +130,7 @@ class NarrowFloat(CType):
     def __init__(self, name: str, exponent: int, fraction: int, *, has_infinity: bool) -> None:
         self.name = name
         self.size = (1 + exponent + fraction) // 8
+        self.scalars = frozenset([name, f"uint{8 * self.size}"])  # NumPy itself has no such type
         self.format = "H" if self.size == 2 else "B"
         self.exponent_bits, self.fraction_bits = exponent, fraction
         self._least_exponent = 2 - (1 << exponent - 1)
@@ -168,8 +170,9 @@ class NarrowFloat(CType):
 
 
 class Complex(CType):
-    def __init__(self, part: Float) -> None:
+    def __init__(self, part: CType) -> None:
         self.part = part
+        self.scalars = part.scalars
         self.size = 2 * part.size
         self.name = f"complex{8 * self.size}"
         self.format = f"{self.size}s"

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from ..arrays.operands import is_array
 from ..errors import ARGUMENT_ERRORS, with_context
-from . import CType, wrong_type
-from .scalars import Float, is_complex
+from . import CType, of_either_sign, wrong_type
+from .scalars import Complex, Float, is_complex
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..arrays.elements import Element
     from ..arrays.operands import Operands
 
 
@@ -39,12 +41,15 @@ class Opaque(CType):
     def convert(self, value: Any, operands: Operands) -> Any:
         return self._exact_bytes(value, f"{self.size} bytes")
 
-    def holds(self, dtype: Any) -> bool:
-        return True
+    def holds(self, element: Element) -> bool:
+        return element.is_native
 
     def _exact_bytes(self, value: Any, expected: str) -> bytes:
         try:
-            data = memoryview(value).tobytes()
+            # NumPy exports no buffer for a record that holds a type such as bfloat16.
+            is_record = getattr(getattr(value, "dtype", None), "names", None)
+            is_on_host = is_record and hasattr(value, "__array_interface__")
+            data: bytes = (value if is_on_host else memoryview(value)).tobytes()
         except TypeError:
             raise TypeError(f"expected {expected}, not {type(value).__name__}") from None
         if len(data) != self.size:
@@ -59,6 +64,7 @@ class Array(Opaque):
         super().__init__(element.size * count)
         self.element = element
         self.count = count
+        self.scalars = element.scalars
 
     def convert(self, value: Any, operands: Operands) -> Any:
         expected = f"a sequence of {self.count} values"
@@ -81,15 +87,13 @@ class Array(Opaque):
                 raise with_context(error, f"item {index}") from None
         return b"".join(parts)
 
-    def holds(self, dtype: Any) -> bool:
-        if dtype.kind in "SV" and not dtype.shape:
-            return True
-        element = self.element
-        while isinstance(element, Array):
-            element = element.element
-        if dtype.base.kind == "c":  # cuComplex is float2
-            return element.name == f"float{4 * dtype.base.itemsize}"
-        return dtype.base.itemsize == element.size and element.holds(dtype.base)
+    def holds(self, element: Element) -> bool:
+        inner = self.element
+        while isinstance(inner, Array):
+            inner = inner.element
+        if isinstance(inner, Opaque) and inner.size == element.itemsize:
+            return inner.holds(element.item)
+        return CType.holds(self, element)
 
     def decode(self, data: bytes) -> Any:
         step = self.element.size
@@ -97,28 +101,69 @@ class Array(Opaque):
 
 
 class Field:
-    """A struct's field. `name` is its Python name, which differs from `c_name` for a keyword."""
+    """A struct's field, by its Python `name`. `c_names` differ for a keyword, and in a union."""
 
-    __slots__ = ("c_name", "name", "offset", "type")
+    __slots__ = ("c_names", "name", "offset", "type")
 
-    def __init__(self, name: str, offset: int, type: CType, c_name: str = "") -> None:
+    def __init__(self, name: str, offset: int, type: CType, *c_names: str) -> None:
         self.name = name
         self.offset = offset
         self.type = type
-        self.c_name = c_name or name
+        self.c_names = c_names or (name,)
 
 
-class Layout(Opaque):
-    """Where the compiler put each field of a struct. Padding is zero."""
+class Record(Opaque):
+    """Where the compiler put each field of a struct."""
+
+    def __init__(self, size: int, *fields: Field) -> None:
+        super().__init__(size)
+        self.fields = fields
+        self._stored = [field for field in fields if not field.type.is_empty]
+        self.is_empty = not self._stored
+        if sum(field.type.size for field in self._stored) == size:
+            self.scalars = frozenset.intersection(*(field.type.scalars for field in self._stored))
+
+    def holds(self, element: Element) -> bool:
+        return self.mismatch(element) is None
+
+    def mismatch(self, element: Element) -> str | None:
+        if not element.fields or element.count > 1:
+            fits = element.name == "uint8" or CType.holds(self, element)
+            return None if fits else f"expected a record, not {element}"
+        if self.wraps_an_array() and self.fields[0].type.holds(element):
+            return None
+        theirs = element.fields
+        if list(theirs) == [f"f{at}" for at in range(len(self._stored))]:  # NumPy made up the names
+            theirs = dict(zip((f.c_names[0] for f in self._stored), theirs.values(), strict=True))
+        for field in self._stored:
+            found = [theirs[name] for name in field.c_names if name in theirs]
+            if not found:
+                return f"the record has no field {field.c_names[0]}"
+            part, offset = found[0]
+            if (offset, part.size) != (field.offset, field.type.size):
+                return (
+                    f"field {field.name} is {field.type.size} bytes at {field.offset}, "
+                    f"but the record has {part.size} bytes at {offset}"
+                )
+            if not field.type.holds(part):
+                return f"field {field.name} is not of the type {part} that the record gives it"
+        return None
+
+    def wraps_an_array(self) -> bool:
+        """As `std::array` does."""
+        return len(self.fields) == 1 and isinstance(self.fields[0].type, Array)
+
+
+class Layout(Record):
+    """A struct that is passed by value, with its generated class. Padding is zero."""
 
     def __init__(self, cls: type[Struct], size: int, *fields: Field) -> None:
-        super().__init__(size)
+        super().__init__(size, *fields)
         self.cls = cls
-        self.fields = fields
         # A field may lie in another's padding, or under an empty one, so those are written first.
-        self.in_writing_order = sorted(fields, key=lambda f: (not _is_empty(f.type), f.offset))
-        # By its C name and by its Python name, each field's Python name.
-        self.names = {key: field.name for field in fields for key in (field.c_name, field.name)}
+        self.in_writing_order = sorted(fields, key=lambda f: (not f.type.is_empty, f.offset))
+        # By each of its names, a field's Python name.
+        self.names = {key: field.name for field in fields for key in (*field.c_names, field.name)}
 
     def convert(self, value: Any, operands: Operands) -> Any:
         name = self.cls.__name__
@@ -127,12 +172,10 @@ class Layout(Opaque):
             if type(value).__name__ != name:
                 raise wrong_type(f"a {name}", value)
             value = value._fields()
-        elif isinstance(value, (tuple, list)) and self._wraps_an_array():
-            value = {self.fields[0].name: value}
+        elif isinstance(value, (tuple, list)):
+            value = self.by_position(value)
         if not hasattr(value, "keys"):
-            data = self._exact_bytes(value, f"a {name}, a dict of its fields or {self.size} bytes")
-            self._refuse_other_meaning(value)
-            return data
+            return self._checked_bytes(value)
         values = self._by_name(value)
         packed = bytearray(self.size)
         for field in self.in_writing_order:
@@ -144,9 +187,17 @@ class Layout(Opaque):
         return bytes(packed)
 
     def decode(self, data: bytes) -> Any:
-        return self.cls(
-            **{f.name: f.type.decode(data[f.offset :][: f.type.size]) for f in self.fields}
-        )
+        parts = {f.name: (f.type, data[f.offset : f.offset + f.type.size]) for f in self.fields}
+        return self.cls(**{name: kind.decode(own) for name, (kind, own) in parts.items()})
+
+    def by_position(self, items: Any) -> dict[str, Any]:
+        """The fields that a tuple or a list stands for. A named tuple's go by their names."""
+        if self.wraps_an_array():
+            return {self.fields[0].name: items}
+        names = getattr(items, "_fields", None) or [field.name for field in self.fields]
+        if len(items) != len(names):
+            raise ValueError(f"expected a value for each of {', '.join(names)}, not {len(items)}")
+        return dict(zip(names, items, strict=True))
 
     def _by_name(self, given: Any) -> dict[str, Any]:
         values = {self.names.get(key, key): given[key] for key in given}
@@ -154,44 +205,44 @@ class Layout(Opaque):
         problems = [f"has no field {key!r}" for key in values if key not in names]
         problems += [f"needs a value for {name!r}" for name in names if name not in values]
         if len(values) < len(given):
-            problems.append("was given a field under both its C and its Python name")
+            problems.append("was given a field under two of its names")
         if problems:
             raise TypeError(
                 f"{self.cls.__name__} {' and '.join(problems)}; its fields are {', '.join(names)}"
             )
         return values
 
-    def holds(self, dtype: Any) -> bool:
-        return self._mismatch(dtype) is None
+    def _checked_bytes(self, value: Any) -> bytes:
+        expected = f"a {self.cls.__name__}, a dict or a tuple of its fields, or {self.size} bytes"
+        data = self._exact_bytes(value, expected)
+        if hasattr(value, "dtype"):  # a NumPy value can have the right size, and yet another layout
+            from ..arrays.elements import element_of
 
-    def _wraps_an_array(self) -> bool:
-        """As `std::array` does."""
-        return len(self.fields) == 1 and isinstance(self.fields[0].type, Array)
-
-    def _refuse_other_meaning(self, value: Any) -> None:
-        """A NumPy value can have the right size, and yet be something else."""
-        if mismatch := hasattr(value, "dtype") and self._mismatch(value.dtype):
-            raise ValueError(f"{mismatch}. If its bytes are right, pass its .tobytes()")
-
-    def _mismatch(self, dtype: Any) -> str | None:
-        if not dtype.fields:
-            is_untyped = dtype.name == "uint8" or dtype.name.startswith(("void", "bytes"))
-            return None if is_untyped else f"expected a record, not {dtype.name}"
-        for field in self.fields:
-            if _is_empty(field.type):
-                continue
-            if field.c_name not in dtype.fields:
-                return f"the record has no field {field.c_name}"
-            theirs, offset = dtype.fields[field.c_name][:2]
-            if (offset, theirs.itemsize) != (field.offset, field.type.size):
-                return (
-                    f"field {field.name} is {field.type.size} bytes at {field.offset}, "
-                    f"but the record has {theirs.itemsize} bytes at {offset}"
-                )
-            if not theirs.base.isnative or not field.type.holds(theirs):
-                return f"field {field.name} is not of the type {theirs} that the record gives it"
-        return None
+            if mismatch := self.mismatch(element_of(value.dtype)):
+                raise ValueError(f"{mismatch}. If its bytes are right, pass its .tobytes()")
+        return data
 
 
-def _is_empty(kind: CType) -> bool:
-    return isinstance(kind, Layout) and all(_is_empty(field.type) for field in kind.fields)
+class ComplexLayout(Layout):
+    """A class such as `thrust::complex`, which takes a number besides all that a struct does."""
+
+    def __init__(self, part: CType, cls: type[Struct], size: int, *fields: Field) -> None:
+        super().__init__(cls, size, *fields)
+        self._number = Complex(part)
+
+    def convert(self, value: Any, operands: Operands) -> Any:
+        is_record = getattr(getattr(value, "dtype", None), "kind", "") in ("V", "S")
+        if hasattr(value, "imag") and not is_array(value) and not is_record:
+            return self._number.convert(value, operands)
+        return super().convert(value, operands)
+
+    def mismatch(self, element: Element) -> str | None:
+        return None if self._number.holds(element) else super().mismatch(element)
+
+
+class Word(CType):
+    """A pointer or an enum inside an array's records, which hold it as an integer."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.scalars = of_either_sign(size)

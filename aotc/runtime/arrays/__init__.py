@@ -38,6 +38,11 @@ class ArrayView:
     def size(self) -> int:
         return product(self.shape)
 
+    @property
+    def record(self) -> Any:
+        """What `element_of` can tell the layout of its records from, or None."""
+        return None
+
     def place(self) -> int:
         """Where the memory is: a GPU's ordinal, ANY_GPU or HOST."""
         if 0 in self.shape:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..driver.memory import ANY_GPU, HOST
-from . import ArrayView, moved_error
+from . import ArrayView, dtypes, moved_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,10 @@ class BufferView(ArrayView):
         self.itemsize = buffer.itemsize
         self.is_host = buffer.device.ordinal == HOST
         self.contiguous = self.writable = True
+
+    @property
+    def record(self) -> Any:
+        return dtypes.record_type(self.owner._numpy_dtype)
 
     def place(self) -> int:
         return self.owner.device.ordinal if self.address else ANY_GPU

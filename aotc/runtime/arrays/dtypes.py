@@ -54,7 +54,14 @@ def element_type(dtype: Any) -> tuple[str, str]:
 def refine(name: str, dtype: object) -> str:
     """The name of a type that its typestr hides, if the array's own `dtype` tells."""
     own = getattr(dtype, "name", "")
-    return own if isinstance(own, str) and own.startswith(("bfloat", "float8")) else name
+    is_hidden = name.startswith("V") or name == "float8"
+    is_number = isinstance(own, str) and own.startswith(("bfloat", "float", "int", "uint"))
+    return own if is_hidden and is_number else name
+
+
+def record_type(dtype: Any) -> Any:
+    """`dtype` if it is a structured NumPy type, and otherwise None."""
+    return dtype if getattr(dtype, "names", None) else None
 
 
 def alignment(name: str) -> int:

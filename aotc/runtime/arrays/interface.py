@@ -42,6 +42,11 @@ class InterfaceView(ArrayView):
         strides = self.interface.get("strides")
         return in_elements(strides, self.shape, self.itemsize) if strides else super().strides
 
+    @property
+    def record(self) -> Any:
+        # NumPy leaves the fields out of `descr` if they overlap or are out of order.
+        return dtypes.record_type(getattr(self.owner, "dtype", None)) or self.interface.get("descr")
+
     def stream(self, ordinal: int) -> int | None:
         return self.interface.get("stream")
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 class PlaceholderView(ArrayView):
     """A shape and a type with no memory, for a dry run."""
 
-    __slots__ = ("_shape",)
+    __slots__ = ("_shape", "record")
+
+    record: Any
 
     def __init__(self, owner: Any) -> None:
         shape, dtype = owner if type(owner) is tuple else (owner.shape, owner.dtype)
@@ -20,6 +22,7 @@ class PlaceholderView(ArrayView):
         self._shape = checked_shape(shape)
         self.dtype, typestr = dtypes.element_type(dtype)
         self.itemsize = int(typestr[2:])
+        self.record = dtypes.record_type(dtype)
         self.address = 0
         self.is_host = False
         self.contiguous = self.writable = True

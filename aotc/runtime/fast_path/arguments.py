@@ -120,11 +120,13 @@ class ArgumentTracer:
         self._store(self._trace.compute(opcode, 0, ref.register, 0, layout), kind.size, offset)
 
     def _fields(self, kind: Layout, ref: Ref) -> dict[str, Ref] | None:
-        """A struct's fields by their Python names, if it is given as a dict or as its class."""
+        """A struct's fields by their Python names, if it is a dict, a tuple or of its class."""
         trace, value = self._trace, ref.value
         if type(value) is dict:
             trace.pin_length(ref)
             return {kind.names[key]: trace.entry(ref, key) for key in value}
+        if type(value) in (tuple, list) and not kind.wraps_an_array():
+            return kind.by_position(trace.items(ref))
         if not isinstance(value, Struct):
             return None
         fields = {}

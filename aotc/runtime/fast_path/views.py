@@ -7,7 +7,7 @@ import struct
 from typing import TYPE_CHECKING, Any
 
 from .. import driver
-from ..arrays import ArrayView, is_dense
+from ..arrays import ArrayView, dtypes, is_dense
 from ..arrays.interface import in_elements
 from ..driver import memory
 from ..driver.memory import ANY_GPU
@@ -81,6 +81,7 @@ class TracedInterface(TracedView):
         self._stream = trace.pin(stream) if stream.value is None else trace.integer(stream)
         if self._stream is not None:
             self._stream.limit(least=1)
+        self._interface = interface
         self._strides = self._integers(strides) if strides.value else trace.pin(strides)
         self.contiguous = not self._strides or is_dense(self._shape, self.strides)
 
@@ -93,6 +94,13 @@ class TracedInterface(TracedView):
         if not self._strides:
             return super().strides
         return in_elements(self._strides, self._shape, self.itemsize)
+
+    @property
+    def record(self) -> Any:
+        trace = self._trace
+        if not dtypes.record_type(trace.pin(trace.attribute(self._ref, "dtype"))):
+            trace.pin(trace.call(repr, trace.entry(self._interface, "descr", required=False)))
+        return self._view.record
 
     def place(self) -> int:
         if 0 in self._shape:
@@ -117,6 +125,11 @@ class TracedBuffer(TracedView):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._integers(self._trace.attribute(self._ref, "shape"))
+
+    @property
+    def record(self) -> Any:
+        self._trace.pin(self._trace.attribute(self._ref, "_numpy_dtype"))
+        return self._view.record
 
     def place(self) -> int:
         return self._view.place() if self.address else ANY_GPU

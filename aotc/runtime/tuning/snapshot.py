@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -97,6 +98,7 @@ def variables_of(plan: Plan, backend: Backend) -> Iterator[Region]:
         yield Region(name, address, size, kind.name, is_scratch)
 
 
+@functools.cache  # a struct may use one type many times over
 def _hides_writes(kind: CType) -> bool:
     if isinstance(kind, Pointer):
         return not kind.const or kind.indirect

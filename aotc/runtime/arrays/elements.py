@@ -1,0 +1,81 @@
+"""`Element`: the layout of an array's records, from a NumPy type or an interface's `descr`."""
+
+from __future__ import annotations
+
+from . import dtypes, product
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_PARTS = {"complex64": "float32", "complex128": "float64"}
+
+# Fields of these names have an order, whatever the C type calls them.
+_ORDERS = (("x", "y", "z", "w"), ("real", "imag"), ("re", "im"))
+
+
+class Element:
+    """`count` items of one type. If they are records, `fields` has each one's type and offset."""
+
+    def __init__(
+        self, name: str, itemsize: int, fields: dict[str, tuple[Element, int]], count: int = 1
+    ) -> None:
+        self.name, self.itemsize, self.fields, self.count = name, itemsize, fields, count
+        self.size = itemsize * count
+
+    @property
+    def item(self) -> Element:
+        return Element(self.name, self.itemsize, self.fields)
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether it is bytes that claim no meaning."""
+        return not self.fields and self.name.startswith(("V", "|S"))
+
+    @property
+    def is_native(self) -> bool:
+        parts = (part.is_native for part, _ in self.fields.values())
+        return not self.name.startswith("big-endian") and all(parts)
+
+    @property
+    def scalar(self) -> str | None:
+        """The scalar type that it is an array of, in effect; or None."""
+        if not self.fields:
+            return _PARTS.get(self.name, self.name)
+        names = sorted(self.fields, key=lambda name: self.fields[name][1])
+        orders = (order[: len(names)] for order in _ORDERS)
+        is_swapped = any(set(names) == set(own) and tuple(names) != own for own in orders)
+        is_packed = sum(part.size for part, _ in self.fields.values()) == self.itemsize
+        scalars = {part.scalar for part, _ in self.fields.values()}
+        return scalars.pop() if len(scalars) == 1 and is_packed and not is_swapped else None
+
+    def __str__(self) -> str:
+        fields = ", ".join(f"{name}: {part} at {at}" for name, (part, at) in self.fields.items())
+        item = f"{{{fields}}}" if fields else self.name
+        return item if self.count == 1 else f"{item}[{self.count}]"
+
+
+def element_of(dtype: Any) -> Element:
+    """From a NumPy type, or from a `descr`, which is a list."""
+    if isinstance(dtype, list):
+        return _from_descr(dtype)
+    base = dtype.base
+    fields = {n: (element_of(base.fields[n][0]), base.fields[n][1]) for n in base.names or ()}
+    name = dtypes.refine(dtypes.from_typestr(base.str)[0], base)
+    return Element(name, base.itemsize, fields, product(dtype.shape))
+
+
+def _from_descr(descr: list[Any]) -> Element:
+    fields, offset = {}, 0
+    for name, kind, *shape in descr:
+        # A name may come after its title, and a type before its metadata.
+        name = name if isinstance(name, str) else name[1]
+        kind = kind[0] if isinstance(kind, tuple) else kind
+        item = (
+            Element(*dtypes.from_typestr(kind), {}) if isinstance(kind, str) else element_of(kind)
+        )
+        part = Element(item.name, item.itemsize, item.fields, product(*shape or [()]))
+        if name:  # else it is padding
+            fields[name] = part, offset
+        offset += part.size
+    return Element(f"V{offset}", offset, fields)
