@@ -20,6 +20,8 @@ typedef struct {
   int (*cuStreamGetCtx)(void* stream, void** context);
   int (*cuPointerGetAttribute)(void* value, int attribute, uint64_t address);
   int (*cuLaunchKernelEx)(const CUlaunchConfig* config, void* function, void** parameters, void** extra);
+  int (*cuStreamIsCapturing)(void* stream, int* status);
+  int (*cuEventRecord)(void* event, void* stream);
 } Driver;
 
 // A launch, with gaps for what varies. `image` holds a CUlaunchConfig, its attributes, the offset of
@@ -28,6 +30,7 @@ typedef struct {
   Driver driver;
   void* function;
   void* context;  // to push around the launch; null if it is the current one
+  void* event;    // to record after the launch, unless it goes into a graph; or null
   uint64_t parameters_offset, parameter_count, image_size;
   char image[];
 } Launch;
@@ -47,6 +50,11 @@ static inline bool pointer_attribute(const Driver* driver, int attribute, int64_
   return status <= CUDA_ERROR_INVALID_VALUE;
 }
 
+static inline int record_event(const Driver* driver, void* event, void* stream) {
+  int is_capturing, status = driver->cuStreamIsCapturing(stream, &is_capturing);
+  return status || is_capturing ? status : driver->cuEventRecord(event, stream);
+}
+
 // Launches a copy of the image whose gaps are filled. Returns a CUresult.
 static inline int launch_kernel(const Launch* launch, char* image) {
   const Driver* driver = &launch->driver;
@@ -60,6 +68,7 @@ static inline int launch_kernel(const Launch* launch, char* image) {
   if (pushed) return pushed;
   PyThreadState* thread = PyEval_SaveThread();  // a launch waits if the GPU's queue is full
   int status = driver->cuLaunchKernelEx(config, launch->function, parameters, NULL);
+  if (launch->event && !status) status = record_event(driver, launch->event, config->stream);
   int popped = context ? driver->cuCtxPopCurrent(&context) : 0;
   PyEval_RestoreThread(thread);
   return status ? status : popped;

@@ -46,6 +46,7 @@ class Function:
     required_cluster: Dim3 | None  # from __cluster_dims__
     barriers: int = 0
     parameter_bytes: int = 0  # with their padding
+    blocks_are_clusters: bool = False  # then the driver counts its grid in clusters
 
     @property
     def declared_block(self) -> int | None:
@@ -153,6 +154,7 @@ class _Reader:
             required_cluster=interface.required_cluster,
             barriers=interface.barriers or (flags >> 20 & 0x1F if self._is_old_abi else 0),
             parameter_bytes=interface.parameter_bytes,
+            blocks_are_clusters=interface.blocks_are_clusters,
         )
 
     def _footprint(self, symbol: str) -> int:

@@ -19,6 +19,7 @@ _HAS_DATA = 4
 _MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER = 0x05, 0x10, 0x3D
 _PARAMETER, _LARGE_PARAMETER, _PARAMETER_BYTES = 0x17, 0x45, 0x19
 _STACK, _REGISTERS, _BARRIERS = 0x12, 0x2F, 0x4C
+_BLOCKS_ARE_CLUSTERS = 0x5B
 
 _TOTAL = struct.Struct("<xB2xII")  # attribute, symbol, value
 _ORDINAL_AND_SIZE = struct.Struct("<8xH2xI")
@@ -64,7 +65,7 @@ _totals_only = _Filter({_STACK: 8, _REGISTERS: 8})
 _interface_only = _Filter(
     dict.fromkeys((_PARAMETER, _LARGE_PARAMETER), 12)
     | dict.fromkeys((_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER), 12)
-    | {_PARAMETER_BYTES: 0, _BARRIERS: 0}
+    | {_PARAMETER_BYTES: 0, _BARRIERS: 0, _BLOCKS_ARE_CLUSTERS: 0}
 )
 
 
@@ -75,6 +76,7 @@ class Interface(NamedTuple):
     max_threads: int | None
     required_block: Dim3 | None
     required_cluster: Dim3 | None
+    blocks_are_clusters: bool
 
 
 def read_totals(section: bytes) -> tuple[dict[int, int], dict[int, int]]:
@@ -115,4 +117,5 @@ def _interface(records: bytes) -> Interface:
         max_threads=math.prod(shapes[_MAX_THREADS]) if _MAX_THREADS in shapes else None,
         required_block=shapes.get(_REQUIRED_THREADS),
         required_cluster=shapes.get(_REQUIRED_CLUSTER),
+        blocks_are_clusters=_BLOCKS_ARE_CLUSTERS in values,
     )

@@ -54,6 +54,8 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], tailoring: T
             image=_number(images, built.fatbin),
             symbol=built.symbol,
             required_block=built.required_block,
+            blocks_are_clusters=built.blocks_are_clusters,
+            needs_shared=built.needs_shared,
         )
         for built in variants
     ]
@@ -148,6 +150,8 @@ def _variant(row: VariantSpec) -> str:
         image="" if row.pruned else str(row.image),
         symbol=row.symbol and literal(row.symbol),
         required_block=literal(row.required_block) if row.required_block else "",
+        blocks_are_clusters="True" * row.blocks_are_clusters,
+        needs_shared="True" * row.needs_shared,
         pruned=row.pruned and literal(row.pruned),
     )
 

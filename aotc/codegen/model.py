@@ -13,7 +13,7 @@ from aotc.layout import content_name
 from aotc.manifest.model import Options, Value
 from aotc.manifest.variants import Variant
 from aotc.runtime.targets import CPU, host_platform
-from aotc.toolchain.job import Entry
+from aotc.toolchain.job import Entry, Source
 
 
 def prototype(arguments: Sequence[Argument]) -> str:
@@ -64,6 +64,9 @@ class BuiltVariant:
     by_target: Mapping[str, Entry]  # for GPUs
     on_cpu: Entry | None = None
     code: Mapping[str, str] = field(default_factory=dict)  # if it is tuned, a hash by target
+    needs_shared: bool = False  # it uses `extern __shared__`, and the manifest gives no size
+    # If other units share a source with its own: the variables that it uses, and whether it writes.
+    accesses: Mapping[tuple[Source, str], bool] = field(default_factory=dict)
 
     @property
     def entries(self) -> dict[str, Entry]:
@@ -78,6 +81,10 @@ class BuiltVariant:
         """The block that every target demands, if there is one."""
         blocks = {entry.function.required_block for entry in self.entries.values()}
         return blocks.pop() if len(blocks) == 1 else None
+
+    @property
+    def blocks_are_clusters(self) -> bool:
+        return any(entry.function.blocks_are_clusters for entry in self.by_target.values())
 
 
 # Each argument's name, and if it is a pointer, the types of array that it takes.

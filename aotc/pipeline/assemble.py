@@ -15,6 +15,7 @@ from aotc.manifest.files import encode
 from aotc.manifest.targets import for_gpus
 from aotc.pipeline.link_files import for_architecture
 from aotc.pipeline.links import Results
+from aotc.pipeline.memory_use import MemoryUse
 from aotc.pipeline.plan import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
 from aotc.toolchain.job import Entry
@@ -57,13 +58,15 @@ def assemble(
         own = results[architecture(target)].entries
         for name, entry in zip(_names(planned, own), own, strict=True):
             entries.setdefault(name, {})[target] = entry
+    memory = MemoryUse(planned, compiled)
     for index, (name, by_target) in enumerate(entries.items()):
         on_cpu = by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
             built = BuiltVariant(
                 variant, name, planned.unit.options, fatbin, signatures[name], by_target, on_cpu
             )
-            yield replace(built, code=_code(built, results)) if variant.kernel.tune else built
+            built = replace(built, code=_code(built, results)) if variant.kernel.tune else built
+            yield memory.annotate(built)
 
 
 def _code(built: BuiltVariant, results: Results) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,10 +24,12 @@ from aotc.pipeline.publish import check_destination, differences, publish
 from aotc.pipeline.receipt import Receipt, file_receipt
 from aotc.pipeline.request import Request
 from aotc.pipeline.run import Run
+from aotc.pipeline.shared_variables import share_variables, wrongly_split
 from aotc.pipeline.tailoring import Tailor
 from aotc.report.record import read_record, record_of
 from aotc.toolchain.inputs import digest, file_of
 from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.job import Unit
 from aotc.toolchain.nvfatbin import default_compression
 from aotc.wording import counted, shown
 
@@ -50,14 +52,20 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
             store.prune(store.max_size)
 
 
-def _build(request: Request, store: Store, progress: Progress, tailor: Tailor) -> BuildResult:
+def _build(
+    request: Request,
+    store: Store,
+    progress: Progress,
+    tailor: Tailor,
+    whole: Set[Unit] = frozenset(),
+) -> BuildResult:
     manifest = tailor.manifest
     package = request.package(manifest.out, manifest.name)
     check_destination(package)
     if request.mode == "check":
         _check_kind(package, request)
     compilers = Compilers(store)
-    plan = make_plan(manifest, compilers, request.kernels, request.targets, tailor.keeps)
+    plan = make_plan(manifest, compilers, request.kernels, request.targets, tailor.keeps, whole)
     if not plan.variants:
         raise tailor.nothing_left()
     history = History(store, manifest)
@@ -109,11 +117,15 @@ def _build(request: Request, store: Store, progress: Progress, tailor: Tailor) -
         text = "is read-only, so no other machine gets this shard's work"
         mishaps.append(Message("warning", store.remote.name, None, text, "Let shards write."))
     if not request.shard:
-        variants = _checked_variants(plan, run)
+        built = [each for variant in plan.variants for each in run.built[variant]]
+        if split := wrongly_split(plan, built) - whole:
+            tailor.inputs |= run.inputs
+            return _together(result, _build(request, store, progress, tailor, whole | split))
+        variants = _checked_variants(plan, share_variables(plan, built))
         # Which results hold is known only from the code, and a loser may share its fatbin.
         if request.drop_losers and tailor.drop_losers(variants):
             tailor.inputs |= run.inputs
-            final = _build(request, store, progress, tailor)
+            final = _build(request, store, progress, tailor, whole)
             return _together(result, final)
         result = _write_package(request, store, plan, compilers, run, result, tailor, variants)
     return replace(result, warnings=[*result.warnings, *mishaps])
@@ -161,13 +173,15 @@ def _write_package(
     return replace(result, variants=len(variants), warnings=messages, changed=bool(changes))
 
 
-def _checked_variants(plan: Plan, run: Run) -> list[BuiltVariant]:
+def _checked_variants(plan: Plan, variants: Sequence[BuiltVariant]) -> list[BuiltVariant]:
     by_table: dict[str, list[BuiltVariant]] = {}
+    for built in variants:
+        by_table.setdefault(built.variant.kernel.name, []).append(built)
+    with_kernels = {built.variant for built in variants}
     for variant in plan.variants:
-        if not run.built[variant]:
+        if variant not in with_kernels:
             unit = next(p.unit for p in plan.units if p.has_kernels and variant in p.variants[0])
             raise empty_module(variant, unit.text)
-        by_table.setdefault(variant.kernel.name, []).extend(run.built[variant])
     by_kernel: dict[str, list[BuiltVariant]] = {}
     for name, own in by_table.items():
         table = plan.manifest.kernels[name]

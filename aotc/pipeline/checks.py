@@ -39,6 +39,7 @@ def check_kernel(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
     for built in variants:
         _check_block(built)
         _check_cluster(built)
+        _check_grid_unit(built)
 
 
 def _check_names(
@@ -105,6 +106,18 @@ def _check_block(built: BuiltVariant) -> None:
             (built.variant.kernel.key / "block").place,
             f"the block of {built.variant.name} {limit} on {target}",
             "Change `block` or the kernel, so that they agree.",
+        )
+
+
+def _check_grid_unit(built: BuiltVariant) -> None:
+    """The loader cannot ask which target the driver took, so those with clusters must agree."""
+    functions = [entry.function for entry in built.by_target.values()]
+    if len({f.blocks_are_clusters for f in functions if f.required_cluster}) > 1:
+        raise BuildError(
+            built.variant.kernel.key.place,
+            f"{built.variant.name} has __block_size__ on some targets, and __cluster_dims__ alone "
+            "on others",
+            "Declare its clusters in one way for all of them.",
         )
 
 

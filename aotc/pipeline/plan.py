@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from aotc.binary.objects import Part
@@ -19,7 +20,7 @@ from aotc.pipeline.link_files import read_link_file
 from aotc.pipeline.targets import cpu_passes_for, kernel_targets, no_host_compiler
 from aotc.runtime.targets import CPU, architecture, is_ptx
 from aotc.toolchain.inputs import FOLDER, HOST, THERE, Inputs, digest
-from aotc.toolchain.job import Host, Job, Unit
+from aotc.toolchain.job import Host, Job, Source, Unit
 
 # A source with more instantiations is split, so that it can keep several cores busy.
 MAX_ENTRIES_PER_UNIT = 64
@@ -36,11 +37,22 @@ class PlannedUnit:
     sources: tuple[PlannedUnit, ...] = ()  # what it links
     files: tuple[Part, ...] = ()
     host: Host | None = None  # if cpu is among the targets
+    shares_a_source: bool = False  # with another unit that has kernels
 
     @property
     def has_kernels(self) -> bool:
         """Otherwise it is a source that others link."""
         return self.unit.is_module or bool(self.unit.entries)
+
+    @property
+    def whole(self) -> Unit:
+        """The same for each part of a source that was split."""
+        return replace(self.unit, entries=())
+
+    @property
+    def all_sources(self) -> list[Source]:
+        linked = self.host.linked if self.host else [source.unit for source in self.sources]
+        return [unit.as_source for unit in (self.unit, *linked)]
 
     @property
     def jobs(self) -> list[Job]:
@@ -101,7 +113,9 @@ def make_plan(
     kernels: Sequence[str],
     targets: Sequence[str],
     keeps: Callable[[Variant], bool] = lambda variant: True,
+    whole: Collection[Unit] = (),
 ) -> Plan:
+    """The sources in `whole` are never split."""
     renderer = Renderer(manifest)
     variants: list[Variant] = []
     warnings: list[Message] = []
@@ -153,7 +167,10 @@ def make_plan(
             if name not in files and not is_source(name):
                 read[name], files[name] = read_link_file(manifest.root, name)
     linked = _linked_sources(list(groups))
-    units = [*linked.values(), *(u for group in groups for u in _units(group, linked, files))]
+    own = [u for group in groups for u in _units(group, linked, files, group.unit in whole)]
+    uses = Counter(source for planned in own for source in planned.all_sources)
+    own = [replace(u, shares_a_source=max(map(uses.__getitem__, u.all_sources)) > 1) for u in own]
+    units = [*linked.values(), *own]
     inputs = {name: None if data is None else digest(data) for name, data in read.items()}
     for kernel in manifest.kernels.values():
         inputs |= {FOLDER + folder: THERE for folder in kernel.options.include_dirs}
@@ -180,11 +197,12 @@ def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
 
 
 def _units(
-    group: _Group, sources: dict[Unit, PlannedUnit], files: dict[str, Part]
+    group: _Group, sources: dict[Unit, PlannedUnit], files: dict[str, Part], is_whole: bool
 ) -> Iterator[PlannedUnit]:
     entries = list(group.by_entry)
-    for start in range(0, len(entries), MAX_ENTRIES_PER_UNIT):
-        some = tuple(entries[start : start + MAX_ENTRIES_PER_UNIT])
+    most = len(entries) if is_whole else MAX_ENTRIES_PER_UNIT
+    for start in range(0, len(entries), most):
+        some = tuple(entries[start : start + most])
         yield PlannedUnit(
             group.unit if group.unit.is_module else replace(group.unit, entries=some),
             group.targets,

@@ -68,6 +68,7 @@ def read_report(path: Path, query: Query | None = None, jobs: int = 1) -> Report
         images=reader.images,
         size=source.size,
         on_cpu=on_cpu,
+        linker_driver=max(reader.linkers, default=None),
     )
     return select(whole, query or Query())
 
@@ -118,6 +119,7 @@ class _Reader:
         self._jobs = jobs
         self.functions: list[FunctionRow] = []
         self.images: list[ImageRow] = []
+        self.linkers: set[Version] = set()  # what made the code that is left to link at run time
         # Every target repeats a kernel's long names, so its rows share one copy of each.
         self._names = functools.cache(lambda symbol: (symbol, demangle(symbol)))
         self._driver = functools.cache(oldest_driver)
@@ -149,10 +151,14 @@ class _Reader:
                 owners.setdefault(recorded.symbol, []).append(recorded)
         whole = max(1, image.unpacked_size, sum(contents.footprints.values()))
         is_zstd = image.compression == "zstd"
+        if any(variant.relocatable or contents.relocatable for variant in part.variants or ()):
+            self.linkers.add(contents.toolkit)
         for symbol, footprint in contents.footprints.items():
             function = contents.functions.get(symbol)
             parameter_bytes = function.parameter_bytes if function else 0
             driver = self._driver(image.target, contents.toolkit, is_zstd, parameter_bytes)
+            if contents.relocatable and part.variants:  # no linker takes code newer than itself
+                driver = max(driver, contents.toolkit)
             symbol, name = self._names(symbol)
             variants = [None] if part.variants is None else owners.pop(symbol, [])
             for variant in variants:

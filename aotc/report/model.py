@@ -152,6 +152,7 @@ class Report:
     driver: Version | None = None
     selection: Mapping[str, object] = field(default_factory=dict)  # the options that narrowed it
     on_cpu: Sequence[str] = ()  # the variants that have the cpu target, which no row counts
+    linker_driver: Version | None = None  # the oldest that can link a package's relocatable kernels
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -167,6 +168,7 @@ class Report:
             "images": [dict(vars(image)) for image in self.images],
             "coverage": [coverage.to_json() for coverage in self.coverage],
             "on_cpu": list(self.on_cpu),
+            "linker_driver": self.linker_driver and dotted(self.linker_driver),
             "size_by_target": [part._asdict() for part in self.by_target],
             "size_by_kernel": [part._asdict() for part in self.by_kernel],
         }

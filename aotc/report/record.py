@@ -55,6 +55,7 @@ class VariantRecord:
     library: str = ""  # its file for the cpu target
     max_threads: int | None = None  # in a block, if the source limits them
     code: Mapping[str, str] = field(default_factory=dict)  # by target, what tuning results name
+    relocatable: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ def record_of(
 def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
     kernel, params = built.variant.kernel, built.variant.params
     block = built.variant.fixed("block")
+    has_shared = "shared" in kernel.shape or built.needs_shared
     bounds = [entry.function.max_threads for entry in built.entries.values()]
     return VariantRecord(
         kernel=kernel.name,
@@ -105,10 +107,11 @@ def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
         compiler=compiler,
         resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
         block=math.prod(block) if block else None,
-        dynamic_shared=built.variant.fixed("shared") if "shared" in kernel.shape else 0,
+        dynamic_shared=built.variant.fixed("shared") if has_shared else 0,
         library=built.fatbin.library.file if built.on_cpu and built.fatbin.library else "",
         max_threads=None if None in bounds else max(filter(None, bounds)),
         code=built.code,
+        relocatable=bool(built.fatbin.pieces),
     )
 
 

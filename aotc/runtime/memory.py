@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from .arrays import checked_shape, dtypes, product
+from .backends.cuda import CudaBackend, buffers
+from .driver import contexts
 from .driver.memory import HOST
+from .driver.streams import LEGACY
 from .errors import Error
 from .launch import placement
 from .launchers.package import own_package
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .backends import Allocation
+    from .backends.cuda.buffers import Uses
     from .driver.devices import Device
 
 # The struct module's codes, as a memoryview reports them.
@@ -36,6 +40,7 @@ class Buffer:
     _address: int | None = None
     _allocation: Allocation | None = None
     _memory: memoryview | None = None  # on the CPU
+    _uses: Uses | None = None  # on a GPU: the streams that have work on it
 
     def __init__(
         self, shape: int | Sequence[int], dtype: object = "uint8", *, device: object = None
@@ -58,6 +63,8 @@ class Buffer:
         with backend.entered():
             self._allocation = backend.allocate(self.nbytes)
         self._address, self._memory = self._allocation.address, self._allocation.host_memory
+        if isinstance(backend, CudaBackend):
+            self._uses = {buffers.key_of(backend.context, LEGACY): None}
 
     @property
     def address(self) -> int:
@@ -69,7 +76,10 @@ class Buffer:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.device.ordinal == HOST:
             raise AttributeError("the buffer is on the cpu")
-        return self._interface((self.address, False))
+        interface = self._interface((self.address, False))
+        assert self._uses is not None
+        context = contexts.on_gpu(self.device.ordinal)
+        return interface | {"stream": buffers.stream_to_name(context, self._uses)}
 
     @property
     def __array_interface__(self) -> dict[str, Any]:

@@ -141,10 +141,13 @@ class VariantSpec:
     """One variant, by the `values` of its params. `signature` and `image` index the kernel's.
 
     A variant that was left out has the reason in `pruned`, and no code. It is still listed, so that
-    no call gets another in its place.
+    no call gets another in its place. One that `needs_shared` must be given a size by each call.
     """
 
-    __slots__ = ("image", "pruned", "required_block", "signature", "symbol", "values")
+    __slots__ = (
+        "blocks_are_clusters", "image", "needs_shared", "pruned", "required_block", "signature",
+        "symbol", "values",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -154,6 +157,8 @@ class VariantSpec:
         image: int = 0,
         symbol: str = "",
         required_block: Dim3 | None = None,
+        blocks_are_clusters: bool = False,
+        needs_shared: bool = False,
         pruned: str = "",
     ) -> None:
         self.values = values
@@ -161,6 +166,8 @@ class VariantSpec:
         self.image = image
         self.symbol = symbol
         self.required_block = required_block
+        self.blocks_are_clusters = blocks_are_clusters
+        self.needs_shared = needs_shared
         self.pruned = pruned
 
     def __iter__(self) -> Iterator[Any]:

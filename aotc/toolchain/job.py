@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from aotc.binary.ctype import Interface
 from aotc.binary.cubin import Function
@@ -18,6 +18,17 @@ from aotc.toolchain.log import Diagnostic, Spills
 Standard = Literal["c++", "c", "included", "none"]
 
 
+_MACRO_FLAGS = ("--define-macro", "--undefine-macro", "-D", "-U")
+
+
+class Source(NamedTuple):
+    """A source text with its macros. To its author, it has one copy of each variable."""
+
+    name: str
+    text: str
+    macros: tuple[object, ...]
+
+
 @dataclass(frozen=True)
 class Unit:
     """One input of the compiler. Variants with the same source and options share one."""
@@ -28,6 +39,11 @@ class Unit:
     entries: tuple[str, ...]  # none for a module, or for a source that others link
     is_module: bool = False
     standard: Standard = "c"
+
+    @property
+    def as_source(self) -> Source:
+        in_flags = (flag for flag in self.options.flags if flag.startswith(_MACRO_FLAGS))
+        return Source(self.source, self.text, (*sorted(self.options.defines), *in_flags))
 
 
 @dataclass(frozen=True)

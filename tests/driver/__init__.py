@@ -86,6 +86,9 @@ class Driver:
     def fail_next(self, function, code):
         self.library.testDriverFailNext(function.encode(), code)
 
+    def fail_launch_of(self, symbol, code):
+        self.fail_next(f"launch {symbol}", code)
+
     def script(self, symbol, block, milliseconds, *, adds=(-1, 0)):
         """How long a launch takes; and which argument's first float it adds to, and what."""
         effect = adds[0], ctypes.c_float(adds[1])

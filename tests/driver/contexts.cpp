@@ -117,6 +117,8 @@ CUresult cuCtxSynchronize() {
   API({
     CUcontext context = current_context();
     forbid_during_capture(false);
+    require_open_gate(nullptr);
+    wait_for();
     Event("synchronize").add("context", context->id);
   });
 }

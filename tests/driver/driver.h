@@ -26,7 +26,7 @@ struct KernelCode {
   std::vector<size_t> parameter_sizes;
   unsigned registers = 0, static_shared = 0, max_threads = 1024, max_cluster = 16;
   Dim3 required_block{}, required_cluster{};
-  bool explicit_cluster = false;
+  bool explicit_cluster = false, blocks_are_clusters = false;
 };
 
 struct Code {
@@ -101,6 +101,8 @@ std::string hex(const void* data, size_t size);
 extern std::recursive_mutex lock;
 extern std::atomic<bool> idle;
 void begin_call(const char* name);
+void fail_if_planned(const std::string& name);
+bool was_init_called();
 int driver_version();
 int capability(CUdevice device);
 int device_attribute(CUdevice_attribute attribute, CUdevice device);
@@ -109,10 +111,19 @@ int device_attribute(CUdevice_attribute attribute, CUdevice device);
 CUcontext current_context();
 
 // streams.cpp
+CUcontext context_of(CUstream stream);
 void check_stream(CUstream stream, CUcontext context);
 bool is_capturing(CUstream stream);
-double& clock_of(CUstream stream);  // milliseconds, which only launches advance
 void forbid_during_capture(bool relaxed_mode_allows);
+
+// timeline.cpp
+void pass_host_time(const char* call);
+double enqueue(CUstream stream, double milliseconds);  // returns when the work will end
+void close_gate(CUstream stream, const unsigned* flag, unsigned ticket);
+void require_open_gate(CUstream stream);
+unsigned long long next_point();
+bool is_reached(unsigned long long point);
+void wait_for(unsigned long long point = -1);
 
 // memory.cpp
 CUdeviceptr allocate(const Bytes& contents, CUcontext context);
@@ -122,6 +133,7 @@ unsigned char* bytes_at(CUdeviceptr address, size_t size);
 // images.cpp
 Bytes copy_image(const void* image);
 Code load_code(const Bytes& image, int capability);
+int toolkit_of(const Bytes& input, int capability);  // as cuDriverGetVersion would spell it
 
 // link.cpp
 Bytes compile_ptx(const std::string& ptx, const std::string& architecture);

@@ -65,12 +65,22 @@ Bytes payload(const Bytes& fatbin, size_t at) {
   return data;
 }
 
+// The numbers of the last "`label` 1.2" in the data.
+std::pair<int, int> version_after(const Bytes& data, const std::string& label) {
+  std::string text(data.begin(), data.end());
+  int major = 0, minor = 0;
+  if (size_t at = text.rfind(label); at != text.npos) sscanf(&text[at + label.size()], "%d.%d", &major, &minor);
+  return {major, minor};
+}
+
+int toolkit_of_ptx(const Bytes& ptx) {
+  auto [major, minor] = version_after(ptx, ".version ");
+  return (major + 4) * 1000 + (minor + (major == 8 && minor >= 7)) * 10;
+}
+
 Bytes jit(const Bytes& ptx, int sm, char suffix) {
   std::string text(ptx.begin(), std::find(ptx.begin(), ptx.end(), 0));
-  int major = 0, minor = 0;
-  sscanf(text.c_str() + std::min(text.find(".version"), text.size()), ".version %d.%d", &major, &minor);
-  int needed = major >= 9 ? (major + 4) * 1000 + minor * 10 : 12000 + (minor + (minor >= 7)) * 10;
-  require(driver_version() >= needed, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is too new");
+  require(driver_version() >= toolkit_of_ptx(ptx), CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is too new");
   return compile_ptx(text, std::to_string(sm) + (suffix ? std::string(1, suffix) : ""));
 }
 
@@ -128,6 +138,7 @@ class Elf {
       if (attribute == 0x10) kernel.required_block = read<Dim3>(data_, at);
       if (attribute == 0x3d) kernel.required_cluster = read<Dim3>(data_, at);
       if (attribute == 0x3f) kernel.max_cluster = read<uint32_t>(data_, at);
+      if (attribute == 0x5b) kernel.blocks_are_clusters = true;
       if (attribute == 0x3e) kernel.explicit_cluster = true;
     });
     size_t shared = named_[".nv.shared." + name].sh_size;
@@ -158,12 +169,28 @@ Bytes copy_image(const void* image) {
     return Bytes(start, start + std::max(elf->e_shoff + elf->e_shnum * elf->e_shentsize,
                                          elf->e_phoff + elf->e_phnum * elf->e_phentsize));
   }
+  if (*start == '.') return Bytes(start, start + strlen((const char*)image));  // PTX
   Bytes header(start, start + 16);
   require(read<uint32_t>(header, 0) == FATBIN_MAGIC, CUDA_ERROR_INVALID_IMAGE, "not a fatbin");
   return Bytes(start, start + read<uint16_t>(header, 6) + read<uint64_t>(header, 8));
 }
 
+int toolkit_of(const Bytes& input, int sm) {
+  const unsigned char magic[] = {0x50, 0xED, 0x55, 0xBA, 1, 0, 16, 0};
+  Bytes fatbin(std::search(input.begin(), input.end(), magic, std::end(magic)), input.end());
+  if (!fatbin.empty()) {  // by itself, or the first in an object file or a library
+    fatbin.resize(16 + read<uint64_t>(fatbin, 8));
+    std::optional<Entry> entry = best_entry(fatbin, sm);
+    return entry ? toolkit_of(payload(fatbin, entry->offset), sm) : 0;
+  }
+  if (input.size() < sizeof(Elf64_Ehdr) || memcmp(input.data(), ELFMAG, SELFMAG)) return toolkit_of_ptx(input);
+  if (int old = read<Elf64_Ehdr>(input, 0).e_version; input[EI_ABIVERSION] < 8) return old / 10 * 1000 + old % 10 * 10;
+  auto [major, minor] = version_after(input, "release ");
+  return major * 1000 + minor * 10;
+}
+
 Code load_code(const Bytes& fatbin, int sm) {
+  if (fatbin[0] == '.') return Elf(jit(fatbin, sm, 0)).code(sm);  // bare PTX, which has no target
   if (!memcmp(fatbin.data(), ELFMAG, SELFMAG)) {  // a bare cubin
     int arch = fatbin[EI_ABIVERSION] < 8 ? fatbin[48] : fatbin[49];
     require(Entry{0, false, arch, 0}.runs_on(sm), CUDA_ERROR_NO_BINARY_FOR_GPU, "the cubin does not fit");

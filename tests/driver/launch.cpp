@@ -90,7 +90,7 @@ struct Script {
 std::map<std::pair<std::string, unsigned>, Script> scripts;
 
 void play(const Script& script, CUstream stream, void** parameters) {
-  clock_of(stream) += script.milliseconds;
+  enqueue(stream, script.milliseconds);
   if (script.pointer >= 0) *(float*)bytes_at(*(CUdeviceptr*)parameters[script.pointer], sizeof(float)) += script.addend;
 }
 
@@ -119,15 +119,23 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     CUfunction function = resolve_function(handle);
     Dim3 grid{config->gridDimX, config->gridDimY, config->gridDimZ};
     Dim3 block{config->blockDimX, config->blockDimY, config->blockDimZ};
+    fail_if_planned("launch " + function->name);
     Attributes attributes = read_attributes(*config);
     int sm = capability(context->device);
     require(!extra, CUDA_ERROR_INVALID_VALUE, "`extra` needs offsets that vary by architecture");
     check_stream(config->hStream, context);
+    if (function->code.blocks_are_clusters)  // from here on, the grid is the blocks that run
+      for (int axis : {0, 1, 2}) grid[axis] *= function->code.required_cluster[axis];
     check_shape(function, grid, block, config->sharedMemBytes);
     check_cluster(function, grid, attributes.cluster, sm);
     if (attributes.cooperative) check_residency(function, grid, block, config->sharedMemBytes, context->device);
     require(!attributes.dependent || sm >= 90, CUDA_ERROR_NOT_SUPPORTED, "dependent launch needs sm_90");
     std::string arguments = arguments_json(function->code, parameters);
+    if (function->name == "aotc_gate") {  // the one kernel whose meaning is known here
+      require(!is_capturing(config->hStream), CUDA_ERROR_NOT_SUPPORTED, "a gate in a graph");
+      auto flag = (unsigned*)bytes_at(*(CUdeviceptr*)parameters[0], sizeof(unsigned));
+      return close_gate(config->hStream, flag, *(unsigned*)parameters[1]);
+    }
     auto script = scripts.find({function->name, block[0]});
     if (script != scripts.end() && !is_capturing(config->hStream)) play(script->second, config->hStream, parameters);
     Event("launch")

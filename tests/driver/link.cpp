@@ -102,6 +102,9 @@ void add(CUlinkState state, CUjitInputType type, Bytes data, const char* name, u
             "the option does not apply to this input");
     event.add("fallback", (size_t)values[n]);
   }
+  if (toolkit_of(data, capability(state->context->device)) > driver_version())
+    state->fail(std::string("error   : Input file '") + name + "' newer than toolkit",
+                type == CU_JIT_INPUT_PTX ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_ERROR_INVALID_IMAGE);
   Input input{types[type], data, name};
   if (type == CU_JIT_INPUT_PTX) {
     require(!data.empty() && data.back() == 0, CUDA_ERROR_INVALID_VALUE, "PTX must end in a NUL");

@@ -79,9 +79,15 @@ std::string hex(const void* data, size_t size) {
 void begin_call(const char* name) {
   require(!forked_after_init, CUDA_ERROR_NOT_INITIALIZED, "called in a forked child");
   require(init_state == READY, CUDA_ERROR_NOT_INITIALIZED, "called before cuInit");
-  if (planned_failures.empty()) return;
+  pass_host_time(name);
+  if (!planned_failures.empty()) fail_if_planned(name);
+}
+
+void fail_if_planned(const std::string& name) {
   if (auto planned = planned_failures.extract(name)) throw Refusal{planned.mapped(), "as planned"};
 }
+
+bool was_init_called() { return init_state != NOT_CALLED; }
 
 int driver_version() { return from_environment("TEST_DRIVER_VERSION", CUDA_VERSION); }
 

@@ -67,6 +67,14 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
   });
 }
 
+CUresult cuMemHostAlloc(void** memory, size_t size, unsigned) {
+  API({
+    forbid_during_capture(true);
+    *memory = memset(malloc(size), 0xCD, size);
+    allocations.insert_or_assign((CUdeviceptr)*memory, Allocation{PINNED, current_context(), size, {}});
+  });
+}
+
 CUresult cuMemHostRegister(void* memory, size_t size, unsigned) {
   API({ allocations.insert_or_assign((CUdeviceptr)memory, Allocation{PINNED, current_context(), size, {}}); });
 }
@@ -102,6 +110,19 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
   API({
     check_stream(stream, current_context());
     memcpy(bytes_at(to, size), bytes_at(from, size), size);
+  });
+}
+
+CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* copy) {
+  API({
+    require(copy->srcMemoryType == CU_MEMORYTYPE_UNIFIED && copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED &&
+                !(copy->srcXInBytes | copy->srcY | copy->dstXInBytes | copy->dstY),
+            CUDA_ERROR_NOT_SUPPORTED, "the test driver copies only from address to address");
+    for (size_t pitch : {copy->srcPitch, copy->dstPitch})
+      require(copy->WidthInBytes <= pitch && pitch < 1u << 31, CUDA_ERROR_INVALID_VALUE, "an illegal pitch");
+    for (size_t row = 0; row < copy->Height; ++row)
+      memcpy(copyable(copy->dstDevice + row * copy->dstPitch, copy->WidthInBytes),
+             copyable(copy->srcDevice + row * copy->srcPitch, copy->WidthInBytes), copy->WidthInBytes);
   });
 }
 

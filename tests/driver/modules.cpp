@@ -24,7 +24,10 @@ CUmodule load(const Bytes& image) {
   forbid_during_capture(false);
   auto module = new CUmod_st{context, context->id, load_code(image, capability(context->device)), {}, {}};
   for (auto& [name, contents] : module->code.variables) module->variables[name] = allocate(contents, context);
-  Event("load").add("context", context->id).add("device", context->device).add("target", module->code.target);
+  Event(module->code.target.empty() ? "load_ptx" : "load")
+      .add("context", context->id)
+      .add("device", context->device)
+      .add("target", module->code.target);
   return *modules.insert(module).first;
 }
 

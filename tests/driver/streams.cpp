@@ -8,6 +8,8 @@ struct CUevent_st {
   bool timed, recorded = false;
   CUstream stream = nullptr;
   double milliseconds = 0;
+  unsigned long long point = 0;
+  bool captured = false;
 };
 
 namespace {
@@ -32,19 +34,14 @@ CUevent created(CUevent event) {
 
 CUevent finished(CUevent event) {
   require(created(event)->recorded, CUDA_ERROR_INVALID_HANDLE, "the event was never recorded");
-  require(!is_capturing(event->stream), CUDA_ERROR_CAPTURED_EVENT, "the event was captured");
+  require(!event->captured, CUDA_ERROR_CAPTURED_EVENT, "the event was captured");
   return event;
-}
-
-CUcontext context_of(CUstream stream) {
-  return is_default(stream) ? current_context() : created(stream)->context;
 }
 
 }  // namespace
 
-double& clock_of(CUstream stream) {
-  static std::map<std::pair<CUcontext, CUstream>, double> clocks;
-  return clocks[{context_of(stream), is_legacy(stream) ? nullptr : stream}];
+CUcontext context_of(CUstream stream) {
+  return is_default(stream) ? current_context() : created(stream)->context;
 }
 
 bool is_capturing(CUstream stream) { return !is_default(stream) && created(stream)->capturing; }
@@ -80,7 +77,11 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  API({ require(!is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "it is capturing"); });
+  API({
+    require(!is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "it is capturing");
+    require_open_gate(stream);
+    wait_for();
+  });
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
@@ -95,14 +96,18 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  if (idle) return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
   API({
     check_stream(stream, context_of(stream));
     *status = is_capturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   });
 }
 
+// In real drivers, this one works even if cuInit has failed.
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  API({ std::swap(*mode, capture_mode); });
+  if (!was_init_called()) return CUDA_ERROR_NOT_INITIALIZED;
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
@@ -117,22 +122,26 @@ CUresult cuEventDestroy(CUevent event) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
+  if (idle) return CUDA_SUCCESS;
   API({
     check_stream(stream, created(event)->context);
     event->recorded = true;
     event->stream = stream;
-    event->milliseconds = clock_of(stream);
+    event->captured = is_capturing(stream);
+    event->milliseconds = enqueue(stream, 0);
+    event->point = next_point();
   });
 }
 
 CUresult cuEventQuery(CUevent event) {
-  CUresult status = api(__func__, [&] { finished(event); });
-  return status || !is_held ? status : CUDA_ERROR_NOT_READY;
+  bool is_done = false;
+  CUresult status = api(__func__, [&] { is_done = is_reached(finished(event)->point) && !is_held; });
+  return status || is_done ? status : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   while (is_held) usleep(1000);
-  API({ finished(event); });
+  API({ wait_for(finished(event)->point); });
 }
 
 // The name that drivers before CUDA 12.8 know.
@@ -141,7 +150,7 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
   API({
     require(finished(start)->timed && finished(end)->timed, CUDA_ERROR_INVALID_HANDLE, "an event is not timed");
     require(start->context == end->context, CUDA_ERROR_INVALID_HANDLE, "events of two contexts");
-    require(!is_held, CUDA_ERROR_NOT_READY, "the work has not finished");
+    require(!is_held && is_reached(std::max(start->point, end->point)), CUDA_ERROR_NOT_READY, "the work has not finished");
     *milliseconds = end->milliseconds - start->milliseconds;
   });
 }
@@ -158,7 +167,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   API({
     check_stream(stream, context_of(stream));
     require(created(event)->recorded, CUDA_ERROR_INVALID_VALUE, "the event was never recorded");
-    require(is_capturing(stream) == is_capturing(event->stream), CUDA_ERROR_STREAM_CAPTURE_ISOLATION,
+    require(is_capturing(stream) == event->captured, CUDA_ERROR_STREAM_CAPTURE_ISOLATION,
             "the wait crosses the edge of a capture");
     Event("wait").add("stream", (uintptr_t)stream).add("on", (uintptr_t)event->stream);
   });

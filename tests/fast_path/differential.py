@@ -148,7 +148,9 @@ class Calls:
         fields = {field.name: self.value(field.type) for field in kind.fields}
         usual = kind.cls(**fields) if self.device else fields
         renamed = {f"{name}_" * (not at) or name: v for at, (name, v) in enumerate(fields.items())}
-        return self.odd(usual, renamed, fields | {"extra": 1}, self.of_opaque(kind))
+        return self.odd(
+            usual, tuple(fields.values()), renamed, fields | {"extra": 1}, self.of_opaque(kind)
+        )
 
     def of_pointer(self, kind):
         dtype = next((name for name in kind.elements if name in TYPESTRS), "uint8")
@@ -183,6 +185,16 @@ class Calls:
         if key not in self.buffers:
             self.buffers[key] = self.runtime.Buffer(shape, dtype, device=device)
         return self.buffers[key]
+
+    def uses(self):
+        """The streams that have work on each Buffer, which one launch changes for the next."""
+        return [list(buffer._uses) for buffer in self.buffers.values()]
+
+    def restore(self, uses):
+        for buffer, keys in zip(self.buffers.values(), uses, strict=True):
+            if list(buffer._uses) != keys:
+                buffer._uses.clear()
+                buffer._uses.update(dict.fromkeys(keys))
 
     def tensor(self, dtype, shape, device):
         torch = self.tensors.torch
@@ -264,9 +276,10 @@ def compare(driver, samples, tunable, seed, count):
                         each.interface["stream"] = calls.random.choice([None, 1, 2])
             if calls.random.random() < 0.3:  # so that even a rare kind of call gets to hit
                 outcome(driver, tensors, launcher, *arguments, **named)
-            before = launcher._hits
-            found = outcome(driver, tensors, launcher, *arguments, **named)
-            expected = outcome(driver, tensors, launcher._run, arguments, named)
+            before, uses = launcher._hits, calls.uses()
+            found = *outcome(driver, tensors, launcher, *arguments, **named), calls.uses()
+            calls.restore(uses)
+            expected = *outcome(driver, tensors, launcher._run, arguments, named), calls.uses()
         assert found == expected, (seed, number, launcher, arguments, named, found, expected)
         launched += bool(found[1])
         hits += launcher._hits - before

@@ -3,6 +3,7 @@
 import importlib
 import struct
 import sys
+import warnings
 
 import pytest
 import torch
@@ -55,6 +56,12 @@ def test_expressions_read_its_shape_and_strides(fast, driver):
     assert k.rows._hits == 2 * should_hit
 
 
+def nested(layout):
+    with warnings.catch_warnings(action="ignore"):  # that it is a prototype
+        parts = [torch.zeros(n, dtype=torch.complex64) for n in (2, 3)]
+        return torch.nested.nested_tensor(parts, layout=layout)
+
+
 def lazy(set_bit):
     x = tensor(4, dtype=torch.complex64)
     set_bit(x, True)
@@ -78,6 +85,8 @@ def lazy(set_bit):
         (lambda: torch.empty(4, dtype=torch.complex64), TypeError, "host array"),
         (lambda: torch.empty(4, dtype=torch.complex64, device="meta"), TypeError, "no memory"),
         (lambda: torch.zeros(4, dtype=torch.complex64).to_sparse(), TypeError, "dense tensor"),
+        (lambda: nested(torch.strided), TypeError, "nested tensor has no one shape"),
+        (lambda: nested(torch.jagged), TypeError, "nested tensor has no one shape"),
     ],
 )
 def test_a_cached_call_gives_up_no_check(fast, driver, make, error, text):

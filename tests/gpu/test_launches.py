@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -83,6 +84,25 @@ def test_a_cluster(probes, hopper):
     out = probes.runtime.Buffer(7, "uint32")
     probes.shape(out, grid=(4, 2), block=1, cluster=(2, 2))
     assert out.to_numpy().tolist() == [4, 2, 1, 1, 1, 1, 4]
+
+
+def test_the_grid_counts_blocks_under_block_size(probes, total):
+    probes.count_blocks(total, grid=6)
+    assert total.to_numpy() == 6
+
+
+def test_launches_on_one_buffer_are_ordered_across_streams(probes, total, side_stream):
+    for stream in (side_stream, None, side_stream, side_stream, None):
+        probes.slowly_double(total, stream=stream)
+    assert total.to_numpy() == 31
+
+
+def test_tuning_on_a_column(probes):
+    matrix = probes.runtime.to_device(np.zeros((100, 3), "i4"))
+    interface = matrix.__cuda_array_interface__ | {"shape": (100,), "strides": (12,)}
+    with probes.runtime.autotune():
+        probes.add_to_column(SimpleNamespace(__cuda_array_interface__=interface), 100, 3)
+    assert matrix.to_numpy().tolist() == [[1, 0, 0]] * 100
 
 
 def test_a_dependent_launch(probes, hopper, total):

@@ -128,7 +128,6 @@ def test_an_empty_array_has_no_address_to_ask_about(k, driver):
     ("more", "text"),
     [
         ({"mask": object()}, "has a mask"),
-        ({"stream": 0}, "stream 0, which the protocol forbids"),
         ({"strides": (6,)}, "not whole elements"),
         ({"offset": 2}, "not aligned to 4 bytes"),
         ({"dtype": ">f4"}, "not big-endian float32"),
@@ -236,3 +235,15 @@ def test_a_dlpack_producers_own_work_stream_is_used(k, driver):
 
     k.gain(Exchanging(np.zeros(4, "f4")), 1.0, 0, 0)
     assert driver.launch().stream == stream
+
+
+def test_addresses_and_handles_of_other_bindings(k, driver):
+    from cuda.bindings.driver import CUdeviceptr, CUtexObject
+
+    for kind in (CUdeviceptr, ctypes.c_void_p):
+        for address in (4096, 8192, 0):
+            k.gain(kind(address), 1.0, 0, 0)
+            assert driver.launch().arguments[0] == address.to_bytes(8, "little")
+    assert k.runtime.fast_path_info(k.gain)["hits"] == 2
+    k.integers(*[0] * 10, CUtexObject(7))
+    assert driver.launch().arguments[-1] == (7).to_bytes(8, "little")

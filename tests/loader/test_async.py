@@ -124,6 +124,7 @@ def test_profile(k, p, driver, tmp_path):
     trace = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     first, second, *_ = (event for event in trace if event["name"] == small.name)
     assert (first["ph"], first["args"]["block"]) == ("X", [128, 1, 1])
-    assert (first["dur"], second["ts"] - first["ts"]) == pytest.approx((250, 250))
+    assert first["dur"] == pytest.approx(250)
+    assert 250 <= second["ts"] - first["ts"] < 1000  # by the test driver's own clock
     titles = {event["args"]["name"] for event in trace if event["ph"] == "M"}
     assert titles >= {"cuda:0", "cpu", "stream 0x0", f"stream {stream:#x}"}

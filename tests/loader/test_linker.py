@@ -1,13 +1,15 @@
 """`runtime.Linker`. The test driver really links, with nvJitLink."""
 
+import re
 import struct
 import subprocess
 
 import pytest
 
 import aotc
+from aotc.toolchain.installation import find_toolkit
 from tests.nvcc import nvcc
-from tests.project import HEADER, Project
+from tests.project import HEADER, Project, run_bare
 from tests.toolkit import needs_cuda_13
 
 MANIFEST = """
@@ -25,6 +27,13 @@ MANIFEST = """
     source = "hooks.cu"
     relocatable = true
 
+    [kernels.hopper]
+    source = "hopper.cu"
+    relocatable = true
+    targets = ["sm_90a"]
+    grid = 1
+    block = 128
+
     [kernels.whole]
     source = "whole.cu"
 """
@@ -38,6 +47,10 @@ FILES = {
         extern "C" __device__ __noinline__ __attribute__((weak)) float op(float x) { return x; }
         __global__ void first(float* x) { *x = op(*x); }
         __global__ void parent(float* x) { first<<<1, 1>>>(x); }""",
+    "hopper.cu": """
+        extern "C" __device__ float op(float);
+        __global__ void hopper(float* x) { asm volatile("wgmma.fence.sync.aligned;"); *x = op(*x); }
+    """,
     "whole.cu": "__global__ void whole() {}",
     "op.cu": """
         __device__ int supplied = 7;
@@ -169,6 +182,45 @@ def test_a_link_is_for_one_gpu(pkg, driver):
         linker.complete(pkg.apply)
 
 
+@pytest.mark.parametrize("is_specific", [False, True])
+def test_code_for_one_architecture_alone_is_linked_for_it(pkg, driver, folder, is_specific):
+    ptx = (folder / "op.ptx").read_text()
+    with pkg.runtime.Linker() as linker:
+        linker.add_data(re.sub(r"\.target \w+", ".target sm_90a", ptx) if is_specific else ptx)
+        linker.complete(pkg.hopper)(None)
+        linker.complete(pkg.apply)(None, 1, T="int")
+    assert len(driver.events("launch")) == 2
+    assert len(driver.take_refusals()) == is_specific  # which is how the linker found out
+    for options, remedy in [({"target": "sm_90"}, "sm_90a"), ({"threads_per_block": 64}, "out")]:
+        with pkg.runtime.Linker(**options) as linker, pytest.raises(ValueError, match=remedy):
+            linker.complete(pkg.hopper)
+
+
+@needs_cuda_13("12.9 has no older driver that loads its cubins and refuses to link them")
+def test_a_driver_older_than_the_toolkit_cannot_link(folder, driver_folder):
+    major, minor = find_toolkit().version
+    script = """
+        import pkg
+        pkg.hooks.first(None, grid=1, block=1)
+        try:
+            pkg.runtime.Linker().complete(pkg.hooks.first)
+        except pkg.runtime.LinkError as error:
+            print(error)
+    """
+    version = str(1000 * major + 10 * (minor - 1))
+    said = run_bare(script, [folder / "build"], driver=driver_folder, TEST_DRIVER_VERSION=version)
+    assert f"needs a driver for CUDA {major}.{minor}, and this one supports" in said
+    assert "Upgrade the driver" in said
+
+    project, older = Project(folder), f"{major}.{minor - 1}"
+    report = project.inspect(folder / "build/pkg", "--driver", older)
+    drivers = {row["kernel"]: row["driver"] for row in report["functions"] if row["registers"]}
+    assert drivers["apply"] == f"{major}.{minor}"
+    assert drivers["whole"] == drivers["hooks.first"] == f"{major}.0"
+    shown = " ".join(project.run("inspect", folder / "build/pkg").stdout.split())
+    assert f"runtime.Linker needs a driver for CUDA {major}.{minor}" in shown
+
+
 def test_errors_carry_the_logs_and_the_linker_goes_on(pkg, driver):
     with pkg.runtime.Linker() as linker:
         with pytest.raises(
@@ -185,7 +237,7 @@ def test_errors_carry_the_logs_and_the_linker_goes_on(pkg, driver):
             linker.complete(pkg.apply)
     calls = [event.call for event in driver.events()]
     assert calls.count("link_create") == calls.count("link_destroy")
-    assert len(driver.take_refusals()) == 3
+    assert len(driver.take_refusals()) == 4  # the bad PTX was tried for sm_90a too
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What needs a process of its own: importing, missing drivers, forks, and several packages."""
 
 import ctypes.util
+import pickle
 import shutil
 import subprocess
 import sys
@@ -176,6 +177,48 @@ def test_a_child_can_launch_until_its_parent_has(site, driver_folder):
 def test_a_child_of_a_process_in_which_another_library_started_cuda(site, driver_folder):
     script = '    import ctypes; ctypes.CDLL("libcuda.so.1").cuInit(0); in_child(launch)'
     assert run_bare(FORK + script, [site], driver=driver_folder) == "ForkError True\n"
+
+
+@pytest.mark.parametrize("is_imported_first", [True, False])
+def test_a_child_of_a_process_in_which_another_library_failed_to_start_cuda(
+    site, portable_site, driver_folder, is_imported_first
+):
+    script = f"""
+    import ctypes, os
+    if {is_imported_first}:
+        import portable, samples.runtime.memory
+    assert ctypes.CDLL("libcuda.so.1").cuInit(0)
+    if os.fork() == 0:
+        import portable, samples
+        print(portable.runtime.Buffer(4).device, flush=True)
+        try:
+            samples.runtime.Buffer(4)
+        except samples.runtime.ForkError as error:
+            print(error, flush=True)
+        os._exit(0)
+    assert os.wait()[1] == 0
+    """
+    output = run_bare(script, [site, portable_site], driver=driver_folder, TEST_DRIVER_GPUS="")
+    assert output.startswith("cpu\nanother library has failed to start CUDA")
+
+
+def test_kernels_variants_and_modules_are_pickled_by_name(k, site, driver, driver_folder):
+    variant, ray = k.axpy.variant(T="double"), k.trace.Ray(1, (1, 2, 3, 4))
+    overload = k.hooks.clear.variants[1]
+    things = [k.axpy, variant, k.hooks, k.hooks.apply, overload]
+    assert all(a is b for a, b in zip(pickle.loads(pickle.dumps(things)), things, strict=True))
+    script = f"""
+    import pickle
+    variant, trace, ray = pickle.loads({pickle.dumps((variant, k.trace, ray))!r})
+    variant(1.0, None, None, 1), trace(ray)
+    print(variant.name)
+    """
+    assert run_bare(script, [site], driver=driver_folder) == variant.name + "\n"
+    with k.runtime.Linker() as linker:
+        linked = linker.complete(k.hooks)
+    for thing in (linked, linked.apply, linked.apply.variant(), k.bare.bind(grid=1, block=1)):
+        with pytest.raises(TypeError, match="cannot be pickled.* in the other process"):
+            pickle.dumps(thing)
 
 
 @pytest.fixture

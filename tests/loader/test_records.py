@@ -61,12 +61,14 @@ RIGHT = [
     ("node", node()),
     ("node", node(at=[("x", "f4"), ("y", "f4")], next="u8", weight="u2")),
     ("node", node(at="c8")),
+    ("sample", record(24, w=("f4", 0), re=("f4", 8), im=("f4", 12), t=("f8", 16))),
     ("vec", np.dtype([("r", "f4"), ("g", "f4")])),
     ("point", np.dtype([("u", "f4"), ("v", "f4")])),
     ("signal", np.dtype([("z", "c8")])),
     ("number", np.dtype([("re", "f4"), ("im", "f4")])),
 ]
 WRONG = [
+    ("sample", record(24, w=("f4", 0), im=("f4", 8), re=("f4", 12), t=("f8", 16)), "no field v"),
     ("sample", np.dtype("f4,c8,f8", align=True), "field v is 8 bytes at 8, .* has 8 bytes at 4"),
     ("pair", np.dtype([("value", "f4"), ("key", "i4")]), "field key is 4 bytes at 0, .* at 4"),
     ("pair", np.dtype("f4,i4"), "field key is not of the type float32"),

@@ -1,11 +1,14 @@
 """Grids, blocks, shared memory, clusters and the other launch features."""
 
+import itertools
 import struct
 
 import numpy as np
 import pytest
 
+from aotc.runtime import fast_path
 from tests.arrays import InterfaceArray
+from tests.toolkit import needs_cuda_13
 
 
 @pytest.fixture(params=["first launch", "repeated launch"])
@@ -188,3 +191,51 @@ def test_attributes_combine_and_do_not_linger(k, driver, warmed):
     k.bare(grid=2, block=1)
     launch = driver.launch()
     assert (launch.dependent, launch.cooperative, launch.cluster) == (0, 0, (0, 0, 0))
+
+
+@needs_cuda_13("12.9 never counts the grid in clusters, and refuses the two attributes together")
+def test_the_grid_counts_blocks_however_its_clusters_are_declared(project, driver, fresh_import):
+    source = """
+        #if __CUDA_ARCH__ < 900
+        #define __block_size__(...)
+        #define __cluster_dims__(...)
+        #endif
+        __global__ void __block_size__((64, 1, 1), (2, 1, 1)) in_one(int n) {}
+        __global__ void __block_size__((64, 1, 1)) __cluster_dims__(2, 1, 1) in_two(int n) {}
+        __global__ void __cluster_dims__(2, 1, 1) plain(int n) {}
+    """
+    targets = ["sm_80", "sm_90", "compute_90"]
+    project.module(source, 'block = 64\ngrid = ["n", 3]', targets=targets).build()
+    for kernel in fresh_import("build", "pkg").m:
+        for device, n in itertools.product((0, 1, 2), (2, 8, 10)):
+            kernel(n, device=device), kernel.bind(n, device=device)()
+            assert [launch.grid for launch in driver.events("launch")] == [(n, 3, 1)] * 2
+        with pytest.raises(ValueError, match="not a multiple of the cluster"):
+            kernel(7)
+        assert kernel._hits or not fast_path.extension
+
+
+def test_dynamic_shared_memory_needs_a_size(project, driver, fresh_import):
+    project.write(
+        "far.cu", "__device__ float far(int i) { extern __shared__ float s[]; return s[i]; }"
+    )
+    source = """
+        __device__ float far(int);
+        extern __shared__ int words[];
+        __global__ void direct(int* x) { *x = words[*x]; }
+        __global__ void linked(float* x) { *x = far(*x); }
+        __global__ void fixed(float* x) { __shared__ float s[9]; s[(int)*x] = 1; *x = s[0]; }
+    """
+    project.module(source, 'link = ["far.cu"]\nblock = 1\ngrid = 1').build()
+    pkg = fresh_import("build", "pkg")
+    for kernel in (pkg.m.direct, pkg.m.linked):
+        for size in (0, 64, 128):
+            kernel(None, shared=size)
+            assert driver.launch().shared == size
+        for named in ({}, {"shared": None}):
+            with pytest.raises(TypeError, match="uses extern __shared__ memory.* pass shared="):
+                kernel(None, **named)
+        assert "extern __shared__" in pkg.runtime.validate(kernel, None)[0]
+        assert kernel.variant().metadata["dynamic_shared"] is None
+    pkg.m.fixed(None)
+    assert driver.launch().shared == 0

@@ -67,11 +67,11 @@ def test_a_tolerance_and_an_awaited_launch(t):
 
 def test_samples_are_taken_in_turns_and_clear_losers_dropped(t, driver, script, y):
     script(9, 1.1, 5, 1)
-    t.add(y, y, 1000)
+    t.add(y, y, 1000, stream=(stream := driver.stream()))
     assert blocks(driver) == [32], "it was not asked to tune"
     events = driver.library.testDriverLiveEvents()
     with t.runtime.autotune() as tuner, t.runtime.profile() as timings:
-        t.add(y, y, 1000, stream=(stream := driver.stream()))
+        t.add(y, y, 1000, stream=stream)
         launches = driver.events("launch")
         assert [each.block[0] for each in launches] == [*BLOCKS * 4, *(64, 256) * 18, 256]
         assert {each.stream for each in launches} == {stream}

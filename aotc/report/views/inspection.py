@@ -233,6 +233,11 @@ def _total(report: Report) -> list[Sheet]:
         notes.append(f"The cpu target has {counted(len(report.on_cpu), 'variant')}.")
     if any(image.relocatable for image in report.images):
         notes.append("Some code is relocatable: its stack and shared memory are set by the link.")
+    if report.linker_driver:
+        notes.append(
+            f"runtime.Linker needs a driver for {driver_name(report.linker_driver)}. For older "
+            "ones, build with an older CUDA, or link at build time."
+        )
     if any(image.kind == "lto" for image in report.images):
         notes.append(
             "LTO-IR counts only by its size, since its kernels are not known until linked."

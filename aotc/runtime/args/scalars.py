@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from ..arrays.operands import is_array
+from ..arrays.operands import integer, is_array, is_integer_class
 from . import CType, of_either_sign, wrong_type
 
 TYPE_CHECKING = False
@@ -30,9 +30,9 @@ class Integer(CType):
 
     def convert(self, value: Any, operands: Operands) -> Any:
         if type(value) is not int:
-            if is_array(value) or not hasattr(value, "__index__"):
+            if not is_integer_class(type(value)):
                 raise wrong_type("an integer", value)
-            value = int(value.__index__())
+            value = integer(value)
         if not self.least <= value <= self.most:
             raise OverflowError(f"{value} is outside {self.name}, {self.least} to {self.most}")
         return value if self.size <= 8 else value.to_bytes(16, "little", signed=self.least < 0)

@@ -137,6 +137,8 @@ class Record(Opaque):
             theirs = dict(zip((f.c_names[0] for f in self._stored), theirs.values(), strict=True))
         for field in self._stored:
             found = [theirs[name] for name in field.c_names if name in theirs]
+            if not found and self._is_spelled_out(field, theirs):
+                continue
             if not found:
                 return f"the record has no field {field.c_names[0]}"
             part, offset = found[0]
@@ -148,6 +150,18 @@ class Record(Opaque):
             if not field.type.holds(part):
                 return f"field {field.name} is not of the type {part} that the record gives it"
         return None
+
+    def _is_spelled_out(self, field: Field, theirs: dict[str, tuple[Element, int]]) -> bool:
+        """Whether a record gives a field's scalars as fields of their own, as for a `float2`."""
+        from ..arrays.elements import Element
+
+        ours = {name for each in self.fields for name in each.c_names}
+        parts = {
+            name: (part, offset)
+            for name, (part, offset) in theirs.items()
+            if name not in ours and 0 <= offset - field.offset <= field.type.size - part.size
+        }
+        return len(parts) > 1 and Element("", field.type.size, parts).scalar in field.type.scalars
 
     def wraps_an_array(self) -> bool:
         """As `std::array` does."""

@@ -25,6 +25,7 @@ class ArrayView:
     writable: bool
     is_host: bool  # says its library; the memory may yet be pinned or managed
     has_version = False  # whether `mark_written` does anything
+    uses: dict[Any, object] | None = None  # of a Buffer; see backends/cuda/buffers.py
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,6 +74,10 @@ class ArrayView:
         If its protocol leaves that to us, return its own stream, to be ordered with both ways.
         """
         return None
+
+    def needs_keeping(self, stream: int) -> bool:
+        """Whether its library could reuse the memory while a launch on `stream` is pending."""
+        return self.is_host
 
     def mark_written(self) -> None:
         """Tell the array's library that a kernel writes it, if the library keeps track."""

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class BufferView(ArrayView):
-    __slots__ = ("_memory", "shape")
+    __slots__ = ("_memory", "shape", "uses")
 
     shape: tuple[int, ...]
 
@@ -20,6 +20,7 @@ class BufferView(ArrayView):
         self._memory = buffer._memory  # on the host, so that `close` cannot free it mid-launch
         self.address = buffer.address
         self.shape = buffer.shape
+        self.uses = getattr(buffer, "_uses", None)  # which an older package's lacks
         self.dtype = buffer.dtype
         self.itemsize = buffer.itemsize
         self.is_host = buffer.device.ordinal == HOST

@@ -146,6 +146,10 @@ class DLPackView(ArrayView):
             if (tensor.data or 0) + tensor.byte_offset != self.address:
                 raise moved_error()
 
+    def needs_keeping(self, stream: int) -> bool:
+        own = self.stream(self._device[1])
+        return own is None or not streams.are_same(own, stream)
+
     def refresh(self) -> None:
         self._ready_for: int | None = None
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+
+from ..driver import contexts
+from ..driver.streams import PER_THREAD
 from . import ArrayView, dtypes, is_dense, moved_error
 
 TYPE_CHECKING = False
@@ -32,8 +36,6 @@ class InterfaceView(ArrayView):
         self.writable = not read_only
         if interface.get("mask") is not None:
             raise ValueError("the array has a mask, which the kernel would ignore")
-        if interface.get("stream") == 0:
-            raise ValueError("the array's interface gives stream 0, which the protocol forbids")
         strides = interface.get("strides")
         self.contiguous = not strides or is_dense(shape, in_elements(strides, shape, self.itemsize))
 
@@ -48,9 +50,12 @@ class InterfaceView(ArrayView):
         return dtypes.record_type(getattr(self.owner, "dtype", None)) or self.interface.get("descr")
 
     def stream(self, ordinal: int) -> int | None:
-        return self.interface.get("stream")
+        named = self.make_ready(0)
+        # A launch cannot go to another GPU's stream, though it is still ordered with it.
+        return None if named and named > PER_THREAD and contexts.is_foreign(named) else named
 
     def make_ready(self, stream: int) -> int | None:
+        # The protocol forbids 0, but Numba gives it for the legacy stream.
         return self.interface.get("stream")
 
     def refresh(self) -> None:
@@ -59,6 +64,26 @@ class InterfaceView(ArrayView):
         self.interface = getattr(self.owner, name)
         if int(self.interface["data"][0] or 0) != self.address:
             raise moved_error()
+
+
+class CuPyView(InterfaceView):
+    """CuPy's interface names the current GPU's stream, even for an array on another GPU."""
+
+    __slots__ = ("is_elsewhere",)
+
+    def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
+        super().__init__(owner, interface)
+        self._ask_its_own_gpu()
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._ask_its_own_gpu()
+
+    def _ask_its_own_gpu(self) -> None:
+        cuda, ordinal = sys.modules["cupy"].cuda, self.owner.device.id
+        self.is_elsewhere = ordinal != cuda.get_device_id()
+        if self.is_elsewhere:
+            self.interface = self.interface | {"stream": cuda.get_current_stream(ordinal).ptr}
 
 
 def in_elements(strides: tuple[int, ...], shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from ctypes import c_void_p
+
 from ..driver import streams
 from ..driver.memory import ANY_GPU, HOST
 from ..errors import ARGUMENT_ERRORS, with_context
 from ..hooks import dry_runs, launches_are_skipped
 from . import ArrayView, host_array_error
-from .interface import InterfaceView
+from .interface import CuPyView, InterfaceView
 from .placeholder import PlaceholderView, is_placeholder
 
 TYPE_CHECKING = False
@@ -25,14 +27,14 @@ class Operands:
     """
 
     __slots__ = (
-        "_stream_owner", "addresses", "arrays", "chosen_stream", "is_dry", "name", "placeholder",
+        "addresses", "arrays", "chosen_stream", "is_dry", "name", "placeholder", "stream_owner",
         "takes_host", "written",
     )  # fmt: skip
 
     def __init__(self, stream: object = None, takes_host: bool = False) -> None:
         self.is_dry = launches_are_skipped() if dry_runs else False
         self.takes_host = takes_host or self.is_dry  # to run on the CPU, or as placeholders
-        self._stream_owner = stream
+        self.stream_owner = stream
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []  # each after its argument's name
         self.written: list[ArrayView] = []  # the arrays of pointers that are not const
@@ -143,6 +145,10 @@ class Operands:
         # A graph cannot depend on work outside it: ordering its replays is up to the caller.
         return [] if others and streams.is_capturing(stream) else others
 
+    def buffers(self) -> list[tuple[dict[Any, object], bool]]:
+        """The `uses` of each Buffer, and whether it is written."""
+        return [(v.uses, v in self.written) for _, v in self.arrays if v.uses is not None]
+
     def refresh(self) -> None:
         for name, view in self.arrays:
             try:
@@ -159,6 +165,20 @@ def _is_array_class(kind: type) -> bool:
     return hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
 
 
+def is_integer_class(kind: type) -> bool:
+    """Also cuda.bindings' `CUdeviceptr` and its like, and `c_void_p`, which have no `__index__`."""
+    is_handle = kind.__module__.startswith("cuda.bindings") and hasattr(kind, "__int__")
+    is_index = hasattr(kind, "__index__") and not _is_array_class(kind)
+    return is_index or is_handle or kind is c_void_p
+
+
+def integer(value: Any) -> int:
+    """The value of an object of such a class."""
+    if type(value) is c_void_p:
+        return value.value or 0
+    return int(value.__index__() if hasattr(value, "__index__") else value)
+
+
 _readers: dict[type, Reader] = {}
 
 
@@ -168,8 +188,8 @@ def _reader_for(kind: type) -> Reader:
         return lambda none, stream: 0
     if issubclass(kind, ArrayView):
         return lambda view, stream: view
-    if hasattr(kind, "__index__") and kind is not bool and not _is_array_class(kind):
-        return lambda address, stream: int(address.__index__())
+    if is_integer_class(kind) and kind is not bool:
+        return lambda address, stream: integer(address)
     if any(base.__module__ == "torch" and base.__name__ == "Tensor" for base in kind.__mro__):
         from .torch import TorchView
 
@@ -180,10 +200,14 @@ def _reader_for(kind: type) -> Reader:
         from .buffer import BufferView
 
         return BufferView
+    if any(base.__module__ == "cupy" and base.__name__ == "ndarray" for base in kind.__mro__):
+        return lambda array, stream: _by_protocol(array, stream, CuPyView)
     return _by_protocol
 
 
-def _by_protocol(value: Any, stream: int | None) -> ArrayView:
+def _by_protocol(
+    value: Any, stream: int | None, view: type[InterfaceView] = InterfaceView
+) -> ArrayView:
     try:
         interface = getattr(value, "__cuda_array_interface__", None)
     except (KeyError, RuntimeError, TypeError) as error:  # as for a type that it cannot name
@@ -191,7 +215,7 @@ def _by_protocol(value: Any, stream: int | None) -> ArrayView:
             raise TypeError(f"the array's __cuda_array_interface__ failed: {error}") from None
         interface = None
     if interface is not None:
-        return InterfaceView(value, interface)
+        return view(value, interface)
     if hasattr(value, "__len__") and (interface := getattr(value, "__array_interface__", None)):
         return InterfaceView(value, interface, is_host=True)
     if hasattr(value, "__dlpack__"):

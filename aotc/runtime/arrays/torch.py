@@ -27,6 +27,8 @@ class TorchView(ArrayView):
         self.dtype, self.itemsize = _dtypes.get(dtype) or _dtypes.setdefault(
             dtype, (str(dtype).removeprefix("torch."), tensor.element_size())
         )
+        if tensor.is_nested:
+            raise TypeError("a nested tensor has no one shape. Pass its .values() or its parts")
         try:
             self.address = tensor.data_ptr()
             self.contiguous = tensor.is_contiguous()

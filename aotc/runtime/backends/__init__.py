@@ -11,7 +11,7 @@ from ..targets import CPU
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any, Protocol
 
     from ..args.signature import Signature
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ..files import PackageFiles
     from ..spec import ImageSpec
 
+    Buffers = Sequence[tuple[dict[Any, object], bool]]  # as `Operands.buffers` gives them
+
     class Event(Protocol):
         """A point in a stream's work. Destroy it when done."""
 
@@ -28,6 +30,15 @@ if TYPE_CHECKING:
         def wait(self) -> None: ...
         def seconds_since(self, earlier: Any) -> float: ...
         def destroy(self) -> None: ...
+
+    class Timer(Protocol):
+        """Its events lie around what is launched before `stop`. Destroy both when done."""
+
+        @property
+        def start(self) -> Event: ...
+        @property
+        def end(self) -> Event: ...
+        def stop(self) -> None: ...
 
     class Allocation(Protocol):
         """Memory at `address`. `host_memory` is set if that is the host's, and keeps it alive."""
@@ -65,6 +76,7 @@ class Function:
     # False once it is unloaded, and while its module has variables that are yet to be written.
     is_ready = False
     handle = 0  # the CUfunction, if there is one
+    blocks_are_clusters = False  # as `__block_size__` makes them, which no driver call tells
 
     def check_launch(self, config: LaunchConfig) -> None:
         """Raise ValueError for a launch that the device would refuse."""
@@ -127,7 +139,16 @@ class Backend:
         """Copy within its own memory, in the stream's order."""
         raise NotImplementedError
 
+    def copy_rows(
+        self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int
+    ) -> None:
+        """Each side is an address and a pitch. It is ordered as `upload` is."""
+        raise NotImplementedError
+
     def record(self, stream: int, *, timed: bool) -> Event:
+        raise NotImplementedError
+
+    def start_timer(self, stream: int) -> Timer:
         raise NotImplementedError
 
     def synchronize(self) -> None:
@@ -140,8 +161,11 @@ class Backend:
         """Ready the arrays for `stream`, and return the streams that it must be ordered with."""
         return ()
 
-    def order(self, *, first: int, then: int) -> None:
-        """Make later work on `then` wait for the work that is now on `first`."""
+    def order_launch(
+        self, operands: Operands, stream: int, in_variables: Buffers
+    ) -> Callable[[], None] | None:
+        """Order a launch after the work on its memory. Returns what orders later work after it."""
+        return None
 
     def is_capturing(self, stream: int) -> bool:
         return False

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..arrays.operands import Operands
     from ..files import PackageFiles
     from ..spec import ImageSpec
-    from . import Backend, Function, Module
+    from . import Backend, Buffers, Function, Module
 
 _lock = _thread.RLock()
 _images: dict[object, Image] = {}
@@ -52,6 +52,7 @@ class Image:
         self._written: dict[int | None, dict[str, bytes]] = {}  # by the device's ordinal
         # The tensors that its kernels can write through its variables.
         self.versioned: dict[int | None, list[ArrayView]] = {}
+        self.buffers: dict[int | None, Buffers] = {}  # those that its variables point to
 
     def function(self, backend: Backend, symbol: str, signature: Signature, owner: str) -> Function:
         """A kernel that is ready to launch."""
@@ -106,7 +107,10 @@ class Image:
             views = [view for each in held.values() for view in each.written if view.has_version]
             had_any = bool(self.versioned.get(ordinal))
             self.versioned[ordinal] = views
-            if had_any != bool(views):  # which a cached launch has taken for granted
+            had_buffers = self.buffers.get(ordinal)
+            self.buffers[ordinal] = [pair for each in held.values() for pair in each.buffers()]
+            # A cached launch has taken these for granted.
+            if had_any != bool(views) or had_buffers or self.buffers[ordinal]:
                 hooks.end_epoch()
 
     def mark_written(self, ordinal: int | None) -> None:

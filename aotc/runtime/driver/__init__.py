@@ -28,6 +28,9 @@ SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
 
+_RELAXED_CAPTURE = 2  # a CUstreamCaptureMode
+_FORKED_WITHOUT_EXEC = 0x40  # among the flags of a Linux process
+
 # Invalid value, out of resources, too large for a cooperative launch, invalid cluster size.
 REFUSED_LAUNCH = (1, 701, 720, 912)
 
@@ -69,6 +72,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuLinkDestroy": (_handle,),
     "cuMemAlloc_v2": (_out, c_size_t),
     "cuMemFree_v2": (_address,),
+    "cuMemHostAlloc": (_out, c_size_t, c_uint),
+    "cuMemcpy2DUnaligned_v2": (c_void_p,),
     "cuMemcpyDtoDAsync_v2": (_address, _address, c_size_t, _handle),
     "cuMemcpyDtoH_v2": (_out, _address, c_size_t),
     "cuMemcpyHtoD_v2": (_address, c_void_p, c_size_t),
@@ -97,6 +102,17 @@ class Scope:
 
 
 UNCHANGED = Scope()
+
+
+class RelaxedCapture(Scope):
+    """Inside `with`, a call that no graph depends on cannot end another stream's capture."""
+
+    def __enter__(self) -> None:
+        self._mode = c_int(_RELAXED_CAPTURE)
+        call("cuThreadExchangeStreamCaptureMode", byref(self._mode))
+
+    def __exit__(self, *exception: object) -> None:
+        call("cuThreadExchangeStreamCaptureMode", byref(self._mode))
 
 
 def _not_ready(*arguments: object) -> int:
@@ -141,6 +157,12 @@ def initialise() -> ctypes.CDLL:
             f"no NVIDIA driver was found ({error}). Install the driver; "
             "in a container, pass the GPU in, as with `docker run --gpus all`."
         ) from None
+    if hooks.shared.cuda_pid is None and _is_forked() and _has_failed_to_start(library):
+        raise ForkError(
+            "another library has failed to start CUDA, most likely before this process was forked, "
+            "and trying again here would crash. "
+            'Start workers with multiprocessing.get_context("spawn"), to learn why it fails.'
+        )
     hooks.shared.cuda_pid = os.getpid()
     status = _bind(library, "cuInit")(0)
     if status:
@@ -150,6 +172,23 @@ def initialise() -> ctypes.CDLL:
     quick_launch = _symbol(library, "cuLaunchKernelEx")
     _library = library
     return library
+
+
+def _is_forked() -> bool:
+    """The system knows, even if the fork came before this module was imported."""
+    try:
+        with open("/proc/self/stat", "rb") as file:
+            return bool(int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
+    except OSError:
+        return False
+
+
+def _has_failed_to_start(library: ctypes.CDLL) -> bool:
+    """Whether cuInit has been called, and has left the driver unusable."""
+    # Seen with R575 and R595: this one call works after any cuInit, and not before.
+    exchange, mode = _bind(library, "cuThreadExchangeStreamCaptureMode"), c_int()
+    was_called = not exchange(byref(mode)) and not exchange(byref(mode))
+    return was_called and _bind(library, "cuCtxGetCurrent")(byref(c_void_p())) == NOT_INITIALIZED
 
 
 def is_ready() -> bool:

@@ -50,15 +50,15 @@ _primaries: dict[int, int] = {}
 
 def current() -> Context | None:
     """The calling thread's context, unless it has none or that one was destroyed."""
-    return _known.get(_current_id()) or _by_handle(driver.get_handle("cuCtxGetCurrent"))
+    return _known.get(_current_id()) or by_handle(driver.get_handle("cuCtxGetCurrent"))
 
 
 def primary(ordinal: int) -> Context:
     """A GPU's primary context, which is the one that frameworks use."""
-    context = _by_handle(_primaries.get(ordinal))
+    context = by_handle(_primaries.get(ordinal))
     if context is None:  # not retained yet, or reset by another library since
         handle = driver.get_handle("cuDevicePrimaryCtxRetain", devices()[ordinal].handle)
-        context = _by_handle(handle)
+        context = by_handle(handle)
         _primaries[ordinal] = handle
     if context is None:
         raise driver.failure("entering a context", driver.INVALID_CONTEXT)
@@ -76,7 +76,14 @@ def of_stream(stream: int) -> Context | None:
     """The context that a stream was made in. None if the driver will not say."""
     handle = c_void_p()
     failed = driver.attempt("cuStreamGetCtx", stream, byref(handle))
-    return None if failed else _by_handle(handle.value)
+    return None if failed else by_handle(handle.value)
+
+
+def is_foreign(stream: int) -> bool:
+    """Whether a stream that was created belongs to another context than the current one."""
+    handle = c_void_p()
+    failed = driver.attempt("cuStreamGetCtx", stream, byref(handle))
+    return not failed and handle.value != driver.get_handle("cuCtxGetCurrent")
 
 
 class _Query(_thread._local):
@@ -95,7 +102,8 @@ def _current_id() -> int | None:
     return None if driver.quick_context_id(None, pointer) else identity.value
 
 
-def _by_handle(handle: int | None) -> Context | None:
+def by_handle(handle: int | None) -> Context | None:
+    """None if it has been destroyed."""
     identity = _id_of(handle) if handle else None
     if not handle or identity is None:
         return None

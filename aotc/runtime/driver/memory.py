@@ -6,6 +6,7 @@ frameworks make, and an upload may return before the data has arrived.
 
 from __future__ import annotations
 
+import struct
 from ctypes import byref, c_char, c_int, c_uint64
 
 from .. import driver
@@ -21,7 +22,10 @@ IS_MANAGED = 8
 DEVICE_ORDINAL = 9
 _HOST_MEMORY = 1
 
-_RELAXED_CAPTURE = 2  # a CUstreamCaptureMode
+# CUDA_MEMCPY2D: the memory type, address and pitch of each side; then the width and the height.
+_COPY_2D = struct.Struct("<" + "16xI12xQ8xQ" * 2 + "QQ")
+_UNIFIED_MEMORY = 4
+MAX_PITCH = 2**31 - 1
 
 
 def place_of(address: int) -> int:
@@ -65,11 +69,16 @@ def download(address: int, size: int) -> bytearray:
     return data
 
 
+def copy_rows(
+    destination: tuple[int, int], source: tuple[int, int], width: int, height: int
+) -> None:
+    """Each side is an address and a pitch. The copies that take a stream may refuse a pitch."""
+    sides = _UNIFIED_MEMORY, *source, _UNIFIED_MEMORY, *destination
+    driver.call("cuCtxSynchronize")
+    driver.call("cuMemcpy2DUnaligned_v2", _COPY_2D.pack(*sides, width, height))
+    driver.call("cuCtxSynchronize")
+
+
 def free(address: int) -> None:
-    # Collection can happen while a stream captures, and an unguarded free would end the capture.
-    mode = c_int(_RELAXED_CAPTURE)
-    driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))
-    try:
+    with driver.RelaxedCapture():  # since collection can happen while a stream captures
         driver.call("cuMemFree_v2", address)
-    finally:
-        driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))

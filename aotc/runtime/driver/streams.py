@@ -5,6 +5,7 @@ from __future__ import annotations
 from ctypes import byref, c_float, c_int
 
 from .. import driver
+from . import contexts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,17 +22,15 @@ UNTIMED = 2
 
 
 class Event:
-    """The point that a stream's work has come to. Making one needs its context to be current."""
+    """A point in a stream's work. Making one needs its context to be current."""
 
     __slots__ = ("handle",)
 
-    def __init__(self, stream: int, flags: int) -> None:
+    def __init__(self, flags: int) -> None:
         self.handle = driver.get_handle("cuEventCreate", flags)
-        try:
-            driver.call("cuEventRecord", self.handle, stream)
-        except BaseException:
-            self.destroy()
-            raise
+
+    def record(self, stream: int) -> None:
+        driver.call("cuEventRecord", self.handle, stream)
 
     def is_done(self) -> bool:
         return driver.attempt("cuEventQuery", self.handle) != driver.NOT_READY
@@ -48,6 +47,17 @@ class Event:
 
     def destroy(self) -> None:
         driver.attempt("cuEventDestroy_v2", self.handle)  # which fails only after another call has
+
+
+def recorded(stream: int, flags: int) -> Event:
+    """A new event, for the work that is now on a stream."""
+    event = Event(flags)
+    try:
+        event.record(stream)
+    except BaseException:
+        event.destroy()
+        raise
+    return event
 
 
 def handle_of(stream: Any) -> int:
@@ -86,7 +96,9 @@ def is_capturing(stream: int) -> bool:
 
 def order(*, first: int, then: int) -> None:
     """Make later work on `then` wait for the work that is now on `first`."""
-    event = Event(first, UNTIMED)
+    owner = contexts.of_stream(first) if first > PER_THREAD else None
+    with owner.entered() if owner else driver.UNCHANGED:  # an event is of its stream's context
+        event = recorded(first, UNTIMED)
     try:
         driver.call("cuStreamWaitEvent", then, event.handle, 0)
     finally:

@@ -14,7 +14,7 @@ from ..args.structs import Array, Layout, Struct
 from ..arrays.buffer import BufferView
 from ..arrays.dlpack import DLPackView
 from ..arrays.interface import InterfaceView
-from ..arrays.operands import Operands
+from ..arrays.operands import Operands, integer
 from .tensors import traced_tensor
 from .trace import MOST, Constant, Memory, Uncacheable
 from .views import TracedBuffer, TracedInterface
@@ -84,6 +84,9 @@ class ArgumentTracer:
         self.stores.append(Store("STORE", symbol.register, size, offset))
         return symbol
 
+    def _with_index(self, ref: Ref) -> Ref:
+        return ref if hasattr(ref.value, "__index__") else self._trace.call(integer, ref)
+
     def _pointer(self, kind: Pointer, ref: Ref, offset: int) -> Any:
         if ref.value is None:
             self._trace.pin(ref)
@@ -94,7 +97,7 @@ class ArgumentTracer:
             self._store(traced.address, kind.size, offset)
             return traced
         self._trace.pin_class(ref)
-        address = self._trace.integer(ref)
+        address = self._trace.integer(self._with_index(ref))
         kind.check_address(address)
         if address:
             self.addresses.append(address)
@@ -102,6 +105,7 @@ class ArgumentTracer:
         return self._store(address, kind.size, offset)
 
     def _integer(self, kind: Integer, ref: Ref, offset: int) -> Any:
+        ref = self._with_index(ref)
         if operator.index(ref.value) > MOST:
             ref = ref if type(ref.value) is int else self._trace.call(operator.index, ref)
             self._store(self._trace.compute("UNSIGNED_BITS", 0, ref.register), kind.size, offset)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import driver
 from ..args.pointers import Pointer
+from ..backends.cuda import buffers
 from ..backends.cuda.param_buffer import ParamBuffer
 from ..config import SIZE_OPTIONS
 from ..driver import contexts, streams
@@ -38,16 +39,21 @@ def repeater(launched: Launched, count: int, named: dict[str, Any], ended: objec
     is_usable = contexts.current() is backend.context and not launched.is_fallback
     if not is_usable or None in classes or not keywords.are_immutable:
         return None
-    if variant._image.versioned.get(backend.ordinal):
+    if variant._image.versioned.get(backend.ordinal) or variant._image.buffers.get(backend.ordinal):
         return None
     # The arguments that the configuration and the bucket depend on.
     expressions = [*variant._varying.values(), launched.untuned and variant._launch.tune_key]
     reads = [at for each in expressions if each and arguments for at in each.reads.values()]
     read: Any = operator.itemgetter(*reads) if reads else None
     inputs = read and read(plan.values)
-    function, stream = variant._functions[backend], backend.stream_for(operands)
+    function: Any = variant._functions[backend]
+    stream = backend.stream_for(operands)
+    used, key = operands.buffers(), buffers.key_of(backend.context, stream)
+    needs_event = used and stream > streams.LEGACY
+    if needs_event or any(view.needs_keeping(stream) for _, view in operands.arrays):
+        return None
     buffer = ParamBuffer(function.handle, variant.signature)
-    buffer.configure(plan.config, stream)
+    buffer.configure(plan.config, function.driver_grid(plan.config), stream)
     buffer.values[:] = plan.packed
     pack, values, launch = variant.signature.layout.pack_into, buffer.values, buffer.arguments
     context, current = backend.context.id, c_uint64()
@@ -62,13 +68,15 @@ def repeater(launched: Launched, count: int, named: dict[str, Any], ended: objec
         if 0 in config.grid:
             return False
         function.check_launch(config)
-        buffer.configure(config, stream)
+        buffer.configure(config, function.driver_grid(config), stream)
         inputs = read and read(arguments)
         return True
 
     def ready_arrays() -> bool:
         operands.refresh()
         if backend.stream_for(operands) != stream or operands.streams_to_order(stream):
+            return False
+        if used and not all(buffers.is_settled(*pair, key) for pair in used):
             return False
         for view in operands.written:
             view.mark_written()
@@ -101,7 +109,7 @@ def repeater(launched: Launched, count: int, named: dict[str, Any], ended: objec
         finally:
             lock.append(None)
         if status:
-            function.raise_failure(status)  # type: ignore[attr-defined]
+            function.raise_failure(status)
         return True
 
     return repeat

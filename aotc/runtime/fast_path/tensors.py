@@ -120,6 +120,7 @@ class _TensorByMethods(_TracedTensor):
         dtype = trace.attribute(self._ref, "dtype")
         trace.emit("EQUALS", dtype.register, operand=Constant.by_identity(dtype.value))
         trace.pin(trace.attribute(self._ref, "device"))
+        trace.pin(trace.attribute(self._ref, "is_nested"))
         self.address = trace.integer(self._call("data_ptr"))
         self.contiguous = trace.pin(self._call("is_contiguous"))
         for method in ("is_neg", "is_conj") if dtype.value.is_complex else ("is_neg",):

@@ -116,7 +116,7 @@ class Trace:
     def call(self, function: Callable[[Any], Any], ref: Ref) -> Ref:
         return self.load("CALL", ref, Constant.by_value(function), function(ref.value))
 
-    def entry(self, ref: Ref, key: str, *, required: bool = True) -> Ref:
+    def entry(self, ref: Ref, key: object, *, required: bool = True) -> Ref:
         """A value in a dict. One that is not `required` is None if it is absent."""
         opcode = "VALUE" if required else "VALUE_OR_NONE"
         return self.load(opcode, ref, Constant.by_value(key), ref.value.get(key))

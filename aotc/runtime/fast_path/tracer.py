@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import hooks
 from ..args.pointers import Pointer
-from ..backends.cuda import CudaBackend
+from ..backends.cuda import CudaBackend, buffers
 from ..backends.cuda.param_buffer import CONFIG, attributes_of
 from ..config import LAUNCH_OPTIONS, SIZE_OPTIONS
 from ..driver import contexts, devices, memory, streams
@@ -20,10 +20,10 @@ from ..launch import placement
 from ..tuning.buckets import bucket_of
 from .arguments import ArgumentTracer, Store
 from .trace import Constant, Memory, Symbol, Trace, Uncacheable
-from .views import driver_table, pin_pointer_attribute
+from .views import driver_table, pin_pointer_attribute, pin_stream_context
 
 if TYPE_CHECKING:
-    from ..config import LaunchConfig
+    from ..config import Dim3, LaunchConfig
     from ..launch import Launched, Plan
     from .trace import Ref
 
@@ -35,7 +35,7 @@ CANNOT_TRACE = (
 )  # fmt: skip
 
 # `Launch` in native/launch.h, between its driver and its image.
-_LAUNCH = struct.Struct("<5Q")
+_LAUNCH = struct.Struct("<6Q")
 _STREAM_OFFSET = 32  # in a CUlaunchConfig, after seven sizes of four bytes
 
 
@@ -68,13 +68,16 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: objec
         config, packed = _trace_arguments(trace, tracer, launched), bytes(len(plan.packed))
         with backend.entered():
             function.check_launch(config)
-    stream = _trace_stream(tracer, backend)
+    with backend.entered():
+        stream = _trace_stream(tracer, backend)
+    event = _trace_buffers(trace, tracer, plan, backend, stream)
     is_current = _trace_placement(trace, tracer, plan, backend)
 
-    image, parameters, stores = _launch_image(plan, config, stream, packed, tracer.stores)
+    grid = function.driver_grid(config)
+    image, parameters, stores = _launch_image(plan, config, grid, stream, packed, tracer.stores)
     context = 0 if is_current else backend.context.handle
     sizes = parameters, len(plan.variant.signature), len(image)
-    header = _LAUNCH.pack(function.handle, context, *sizes)
+    header = _LAUNCH.pack(function.handle, context, event, *sizes)
     trace.image_size = len(image)
     trace.emit("BEGIN", operand=Memory(driver_table() + header + image))
     for store in stores:
@@ -155,6 +158,29 @@ def _trace_stream(tracer: ArgumentTracer, backend: CudaBackend) -> Any:
     return stream
 
 
+def _trace_buffers(
+    trace: Trace, tracer: ArgumentTracer, plan: Plan, backend: CudaBackend, stream: Any
+) -> int:
+    """Guard that no Buffer needs ordering. Returns the event to record after the launch, or 0."""
+    used = [(trace.constant(u), w) for u, w in plan.variant._image.buffers.get(backend.ordinal, ())]
+    for _, view in tracer.operands.arrays:
+        if ref := getattr(view, "uses_ref", None):
+            used.append((ref, view in tracer.operands.written))
+    if not used:
+        return 0
+    handle = 0 if stream <= streams.LEGACY else int(stream)
+    key = buffers.key_of(backend.context, handle)
+    if handle == streams.PER_THREAD or not all(
+        buffers.is_settled(u.value, w, key) for u, w in used
+    ):
+        raise Uncacheable("its stream has to be ordered against a Buffer's")
+    for uses, is_written in used:
+        trace.entry(uses, key)
+        if is_written:
+            trace.compute("LENGTH", 1, uses.register).pin()
+    return buffers.events.get(key, 0)
+
+
 def _trace_placement(
     trace: Trace, tracer: ArgumentTracer, plan: Plan, backend: CudaBackend
 ) -> bool:
@@ -163,9 +189,8 @@ def _trace_placement(
     stream: Any = operands.chosen_stream
     if stream is not None and stream > streams.PER_THREAD:
         # Any stream of the same context will do, so placement need not see it as a symbol.
-        stream = trace.number(stream)
-        trace.compute("STREAM_CONTEXT", context.handle, stream.register, 0, driver_table()).pin()
-        operands.chosen_stream = stream.value
+        pin_stream_context(trace, stream, context)
+        operands.chosen_stream = trace.number(stream).value
     if placement.backend_for(operands, plan.place) is not backend:
         raise Uncacheable("its context changed meanwhile")
     if current is None and plan.place is None and len(devices.devices()) > 1:
@@ -179,7 +204,12 @@ def _trace_placement(
 
 
 def _launch_image(
-    plan: Plan, config: LaunchConfig, stream: Any, packed: bytes, value_stores: list[Store]
+    plan: Plan,
+    config: LaunchConfig,
+    grid: Dim3,
+    stream: Any,
+    packed: bytes,
+    value_stores: list[Store],
 ) -> tuple[bytes, int, list[Store]]:
     """The image of `Launch`, the offset of its parameters, and the stores that fill its gaps."""
     stores = []
@@ -190,9 +220,7 @@ def _launch_image(
         stores.append(Store("STORE", value.register, size, offset))
         return 0
 
-    sizes = [
-        field(n, 4, 4 * at) for at, n in enumerate((*config.grid, *config.block, config.shared))
-    ]
+    sizes = [field(n, 4, 4 * at) for at, n in enumerate((*grid, *config.block, config.shared))]
     attributes, offsets = attributes_of(config), plan.variant.signature.offsets
     image = CONFIG.pack(*sizes, field(stream, 8, _STREAM_OFFSET), 0, len(attributes))
     image += b"".join(attributes)

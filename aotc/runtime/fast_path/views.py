@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .. import driver
 from ..arrays import ArrayView, dtypes, is_dense
 from ..arrays.interface import in_elements
-from ..driver import memory
+from ..driver import contexts, memory, streams
 from ..driver.memory import ANY_GPU
 from .trace import Constant, Memory, Uncacheable
 
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 # As `Driver` in native/launch.h.
 _DRIVER_FUNCTIONS = (
     "cuCtxGetId", "cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuStreamGetCtx",
-    "cuPointerGetAttribute", "cuLaunchKernelEx",
+    "cuPointerGetAttribute", "cuLaunchKernelEx", "cuStreamIsCapturing", "cuEventRecord",
 )  # fmt: skip
 
 
 @functools.cache
 def driver_table() -> Memory:
-    return Memory(struct.pack("7Q", *map(driver.address_of, _DRIVER_FUNCTIONS)))
+    return Memory(struct.pack("9Q", *map(driver.address_of, _DRIVER_FUNCTIONS)))
 
 
 def pin_pointer_attribute(trace: Trace, attribute: int, address: Any) -> None:
@@ -35,10 +35,16 @@ def pin_pointer_attribute(trace: Trace, attribute: int, address: Any) -> None:
     trace.compute("POINTER_ATTRIBUTE", value, address.register, attribute, driver_table()).pin()
 
 
+def pin_stream_context(trace: Trace, stream: Any, context: contexts.Context) -> None:
+    register = trace.number(stream).register
+    trace.compute("STREAM_CONTEXT", context.handle, register, 0, driver_table()).pin()
+
+
 class TracedView(ArrayView):
     """`view` is how the Python path saw the array. A subclass guards all that is copied from it."""
 
     address: Any
+    uses_ref: Ref | None = None  # a Buffer's `uses`
 
     def __init__(self, trace: Trace, ref: Ref, view: ArrayView) -> None:
         self._trace, self._ref, self._view = trace, ref, view
@@ -65,6 +71,8 @@ class TracedInterface(TracedView):
         fields = getattr(view, "interface")  # noqa: B009 (only an InterfaceView has it)
         if type(fields) is not dict:
             raise Uncacheable("an array's interface is not a plain dict")
+        if getattr(view, "is_elsewhere", False):
+            raise Uncacheable("a CuPy array is not on the current GPU")
         name = Constant.by_value("__cuda_array_interface__")
         interface = trace.load("ATTRIBUTE", self._ref, name, fields)
         trace.pin_class(interface)
@@ -80,7 +88,7 @@ class TracedInterface(TracedView):
         trace.pin(mask)
         self._stream = trace.pin(stream) if stream.value is None else trace.integer(stream)
         if self._stream is not None:
-            self._stream.limit(least=1)
+            self._stream.limit(least=0)
         self._interface = interface
         self._strides = self._integers(strides) if strides.value else trace.pin(strides)
         self.contiguous = not self._strides or is_dense(self._shape, self.strides)
@@ -109,6 +117,11 @@ class TracedInterface(TracedView):
         return self._view.place()
 
     def stream(self, ordinal: int) -> Any:
+        if self._stream is not None and self._stream > streams.PER_THREAD:
+            context = contexts.current()
+            if context is None or self._view.stream(ordinal) is None:
+                raise Uncacheable("an array names a stream of another context")
+            pin_stream_context(self._trace, self._stream, context)
         return self._stream
 
     def make_ready(self, stream: int) -> Any:
@@ -121,6 +134,8 @@ class TracedBuffer(TracedView):
         trace.pin(trace.attribute(self._ref, "dtype"))
         trace.pin(trace.attribute(self._ref, "device"))
         self.address = trace.integer(trace.attribute(self._ref, "_address"))  # None once closed
+        if self._view.uses is not None:
+            self.uses_ref = trace.attribute(self._ref, "_uses")
 
     @property
     def shape(self) -> tuple[int, ...]:

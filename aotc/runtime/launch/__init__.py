@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .launchable import Launchable
     from .plan import Plan as Plan
 
-    # Called just before the launch. It returns what to call just after.
-    Trial = Callable[[], Sequence[Callable[[], None]]]
+    # Called just before the launch. It returns what to call just after, even if it fails.
+    Trial = Callable[[], list[Callable[[], None]]]
 else:
 
     def __getattr__(name: str) -> object:
@@ -83,30 +83,39 @@ def submit(
         if dry_runs and not trial and hooks.launches_are_skipped():
             _announce(plan, backend, stream, skipped=True)
             return
-        others = backend.streams_to_order(operands, stream)
-        for other in others:
-            backend.order(first=other, then=stream)
+        image = plan.variant._image
+        finish = backend.order_launch(operands, stream, image.buffers.get(backend.ordinal, ()))
+        on_failure: list[Callable[[], None]] = []
+        afterwards: Sequence[Callable[[], None]] = ()
         if trial:
-            afterwards = trial()
+            afterwards = on_failure = trial()
         else:
             for view in operands.written:
                 view.mark_written()
-            if plan.variant._image.versioned:
-                plan.variant._image.mark_written(backend.ordinal)
-            afterwards = _announce(plan, backend, stream, skipped=False) if recorders else ()
-        function.launch(config, plan.packed, stream)
+            if image.versioned:
+                image.mark_written(backend.ordinal)
+            if recorders:
+                afterwards = _announce(plan, backend, stream, skipped=False, on_failure=on_failure)
+        try:
+            function.launch(config, plan.packed, stream)
+        except BaseException:
+            for callback in on_failure:
+                callback()
+            raise
         for callback in afterwards:
             callback()
-        for other in others:
-            backend.order(first=stream, then=other)
+        if finish:
+            finish()
 
 
-def _announce(plan: Plan, backend: Backend, stream: int, skipped: bool) -> list[Callable[[], None]]:
+def _announce(
+    plan: Plan, backend: Backend, stream: int, **more: object
+) -> list[Callable[[], None]]:
     return hooks.announce(
         **{name: getattr(plan.config, name) for name in LaunchConfig.__slots__},
         variant=plan.variant,
         backend=backend.name,
         device=backend.ordinal,
         stream=stream,
-        skipped=skipped,
+        **more,
     )

@@ -36,6 +36,7 @@ class Launchable:
         self._params = params
         self._launch = signature.launch
         self._required_block = spec.required_block
+        self._blocks_are_clusters = spec.blocks_are_clusters
         self._variables = image_spec.variables or {}
         self._image = image
         self._is_in_module = "." in kernel_name
@@ -43,11 +44,14 @@ class Launchable:
         sizes = self._launch.sizes
         self._varying = {option: size for option, size in sizes.items() if size.reads}
         # What does not depend on the arguments was checked by the build.
-        self._fixed: dict[str, Any] = {"shared": 0, "cluster": None}
+        self._fixed: dict[str, Any] = {"cluster": None} | (
+            {} if spec.needs_shared else {"shared": 0}
+        )
         self._fixed |= {o: size.evaluate(params, ()) for o, size in sizes.items() if not size.reads}
         # The usual case, in which only the grid varies, is worth a shortcut.
         rest: list[Any] = [self._fixed.get(option) for option in ("block", "shared", "cluster")]
-        self._fixed_rest = rest if rest[0] and set(self._varying) <= {"grid"} else None
+        is_usual = None not in rest[:2] and set(self._varying) <= {"grid"}
+        self._fixed_rest = rest if is_usual else None
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -59,6 +63,7 @@ class Launchable:
         function = self._functions.get(backend)
         if function is None or not function.is_ready:
             function = self._image.function(backend, self.symbol, self.signature, self.name)
+            function.blocks_are_clusters = self._blocks_are_clusters
             self._functions[backend] = function
         return function
 
@@ -98,6 +103,11 @@ class Launchable:
             return SIZE_OPTIONS[option](size)
         if option in self._fixed:
             return self._fixed[option]
+        if option == "shared":
+            raise TypeError(
+                "shared: the kernel uses extern __shared__ memory, and nothing gives its size. Set "
+                "`shared` in kernels.toml, or pass shared=. A size of 0 says that it needs none"
+            )
         raise TypeError(f"{option}: kernels.toml gives none, so pass {option}=")
 
 

@@ -44,5 +44,11 @@ class BoundLaunch(CallSite):
 
         return Signature(return_annotation=None)
 
+    def __reduce__(self) -> Any:
+        raise TypeError(
+            "a bound launch holds this process's addresses, and so cannot be pickled. "
+            "Pickle the kernel, and bind it in the other process"
+        )
+
     def __repr__(self) -> str:
         return f"<bound launch of {self._plan.variant.name}>"

@@ -106,6 +106,9 @@ class Kernel(Launcher):
     def _declared_call(self, /, *arguments: Any, **named: Any) -> None:
         pass
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._package.by_name(self.name, bool(self._linked))
+
     def __repr__(self) -> str:
         count = len(self._table.built)
         return f"<kernel {self.name}, {count} variant{'s' * (count != 1)}>"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from .. import targets
+from .. import driver, targets
 from ..backends import Code
 from ..backends.image import Image
 from ..driver import Scope, contexts, devices, link
 from ..driver.link import KINDS, LinkState
-from ..errors import NoImageError
+from ..errors import LinkError, NoImageError
 from ..spec import ImageSpec
 from .kernel import Kernel
 from .module import Module
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _FALLBACKS = ("ptx", "binary")  # CUjit_fallback
 _SUFFIXES = {"": 0, "a": 0x10000, "f": 0x20000}  # what each adds to a CUjit_target
+_HOPPER = 90  # the first GPU with features of its own
 _MAGIC = {b"!<arch>\n": "library", b"\x50\xed\x55\xba": "fatbin", b"\x64\x86": "object"}
 _RELOCATABLE, _CUDA = b"\x01\x00", b"\xbe\x00"  # an ELF file's type and machine
 _ENOUGH_TO_TELL = 1 << 20  # PTX may open with a long comment
@@ -77,6 +78,7 @@ class Linker:
         with self._context.entered():
             self._state: LinkState | None = LinkState(self._options)
         self._target = target or f"sm_{self._context.device.capability}"
+        self._is_target_given = target is not None
 
     def add_file(self, path: str | os.PathLike[str], kind: Kind | None = None) -> None:
         """Without `kind`, the contents decide."""
@@ -133,11 +135,36 @@ class Linker:
     def _add(self, kind: str, name: str, data: bytes | None) -> None:
         with self._entered():
             try:
-                self._pending().add(kind, name, data)
-            except BaseException:
-                self._discard_state()
-                raise
+                self._add_to_state(kind, name, data)
+            except LinkError as error:
+                if not self._can_specialise():
+                    raise
+                # Only the driver can tell what a bundle holds. It may be code for this GPU alone.
+                plain = self._target, self._options
+                self._specialise("a")
+                try:
+                    self._add_to_state(kind, name, data)
+                except LinkError:
+                    self._target, self._options = plain
+                    raise error from None
         self._inputs.append((kind, name, data))
+
+    def _add_to_state(self, kind: str, name: str, data: bytes | None) -> None:
+        try:
+            self._pending().add(kind, name, data)
+        except BaseException:
+            self._discard_state()
+            raise
+
+    def _can_specialise(self) -> bool:
+        """Whether it can yet link for `sm_90a` in place of `sm_90`."""
+        is_free = not self._is_target_given and link.THREADS_PER_BLOCK not in self._options
+        return is_free and self._target[-1] != "a" and self._context.device.capability >= _HOPPER
+
+    def _specialise(self, suffix: str) -> None:
+        self._discard_state()
+        self._target = f"sm_{self._context.device.capability}{suffix}"
+        self._options = self._options | {link.TARGET: _target_number(self._target)}
 
     def _pending(self) -> LinkState:
         """A state serves one link, or ends in a failure. The next one gets the same inputs."""
@@ -162,18 +189,32 @@ class Linker:
         rows = [row for row in kernel._table.built if kernel._variant_of(row) in variants]
         return type(kernel)(kernel._package, kernel._spec, rows, images)
 
-    def _link(self, code: Code, owner: str) -> Image:
-        inputs = code.spec.link_inputs
-        if not inputs:
-            raise ValueError(f"{owner} is linked already. Build it with relocatable = true.")
-        built = inputs[0].targets.split()
-        best = targets.best_target(built, targets.capability_of(self._target))
+    def _choose_target(self, built: Sequence[str], owner: str) -> str:
+        """The kernel's target that is to be linked. The link takes on its suffix, if it can."""
+        capability = targets.capability_of(self._target)
+        best = targets.best_target(built, capability)
         if best is None:
             raise NoImageError(
                 f"{owner} cannot be linked for {self._target}: it was built for "
                 f'{", ".join(built)}. Add "{self._target}" to `targets` and rebuild.'
             )
+        if best[-1] in "af" and self._can_specialise():
+            self._specialise(best[-1])
+        usable = [target for target in built if target[-1] != "a" or self._target[-1] == "a"]
+        best = targets.best_target(usable, capability)
+        if best is None:
+            raise ValueError(
+                f"{owner} has code for sm_{capability}a, and none for {self._target}. Pass "
+                f'target="sm_{capability}a", or leave `target` and `threads_per_block` out.'
+            )
+        return best
+
+    def _link(self, code: Code, owner: str) -> Image:
+        inputs = code.spec.link_inputs
+        if not inputs:
+            raise ValueError(f"{owner} is linked already. Build it with relocatable = true.")
         with self._entered():
+            best = self._choose_target(inputs[0].targets.split(), owner)
             try:
                 state = self._pending()
                 for file in inputs:
@@ -181,10 +222,25 @@ class Linker:
                         state.add(file.kind, file.path, code.package.read_verified(file))
                 cubin = state.complete(owner)
                 self.log = f"{self.log}\n{state.info_log}".strip()
+            except LinkError as error:
+                error.args = (f"{error}{_driver_too_old(code, owner)}",)
+                raise
             finally:
                 self._discard_state()
         spec = ImageSpec(path="", size=len(cubin), sha256="", targets=self._target)
         return Image(Code(code.package, spec, linked=cubin))
+
+
+def _driver_too_old(code: Code, owner: str) -> str:
+    """Machine code runs on any driver of its major version, but no linker takes newer code."""
+    needed, found = code.package.toolkit, driver.version()
+    if found >= needed:
+        return ""
+    versions = "a driver for CUDA {}.{}, and this one supports {}.{}".format(*needed, *found)
+    return (
+        f"\nLinking {owner} needs {versions}. Upgrade the driver; or build the package with a CUDA "
+        "no newer than the driver's; or link at build time, with `link`."
+    )
 
 
 def _in_range(name: str, value: int | None, least: int, most: int) -> int | None:

@@ -55,6 +55,16 @@ class Module:
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *self._files})
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_linked = any(getattr(vars(self).get(name), "_linked", None) for name in self._files)
+        return self._package.by_name(self._name, is_linked)
+
+    def __copy__(self: T) -> T:  # noqa: PYI019, RUF100 (as above)
+        return self
+
+    def __deepcopy__(self: T, memo: object) -> T:  # noqa: PYI019, RUF100 (as above)
+        return self
+
     def __repr__(self) -> str:
         return f"<module {self._name}: {', '.join(self._files)}>"
 

@@ -53,6 +53,17 @@ class Package(PackageFiles):
             raise missing_module_error(error) from None
         return sys.modules[module].kernel
 
+    def by_name(self, name: str, is_linked: bool) -> tuple[Any, ...]:
+        """How pickle finds a kernel or a module again, as it would a function."""
+        import pkgutil
+
+        if is_linked:
+            raise TypeError(
+                f"{name} was linked at run time, and so cannot be pickled. "
+                "Link it in the other process"
+            )
+        return pkgutil.resolve_name, (f"{self.name}:{name}",)
+
     def names(self) -> list[str]:
         return sorted({*vars(self._module), *self.kernel_modules, *self.pruned})
 

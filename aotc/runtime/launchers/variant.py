@@ -72,6 +72,11 @@ class Variant(Launcher, Launchable):
             with backend.entered():
                 self._function(backend)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from operator import methodcaller
+
+        return methodcaller("variant", **self._params), (self.kernel,)
+
     def __repr__(self) -> str:
         return f"<variant {self.name}{self.signature}>"
 

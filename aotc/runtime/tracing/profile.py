@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import json
 import os
 import threading
@@ -10,6 +11,7 @@ import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..driver.memory import HOST
+from ..errors import DriverError
 from ..hooks import recorders
 from ..launch import placement
 
@@ -149,10 +151,20 @@ class Profile:
                 self._read(wait=False)
             if backend not in self._origins:
                 self._origins[backend] = backend.record(stream, timed=True), self._now()
-        start = backend.record(stream, timed=True)
-        launch["afterwards"].append(
-            lambda: self._pending.append((span, backend, start, backend.record(stream, timed=True)))
-        )
+        timer = backend.start_timer(stream)
+
+        def finish() -> None:
+            timer.stop()
+            self._pending.append((span, backend, timer.start, timer.end))
+
+        def discard() -> None:
+            with contextlib.suppress(DriverError):  # which would hide the launch's own
+                timer.stop()
+            timer.start.destroy()
+            timer.end.destroy()
+
+        launch["afterwards"].append(finish)
+        launch.get("on_failure", []).append(discard)
 
     def _read(self, *, wait: bool) -> None:
         while self._pending:

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING
 
 from ..launch import submit
 from . import snapshot
-from .snapshot import Output, Region, Snapshot
+from .regions import Region, Snapshot
+from .snapshot import Output
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ..backends import Backend, Event
+    from ..backends import Backend, Timer
     from ..launch.launchable import Launchable
     from ..launch.plan import Plan
 
 
-def _untimed() -> tuple[()]:
-    return ()
+def _untimed() -> list[Callable[[], None]]:
+    return []
 
 
 class Benchmark:
@@ -26,7 +27,7 @@ class Benchmark:
 
     def __init__(self, plan: Plan, backend: Backend, stream: int) -> None:
         self._plan, self._backend, self._stream = plan, backend, stream
-        self._snapshots: dict[tuple[int, int], Snapshot] = {}
+        self._snapshots: dict[object, Snapshot] = {}
         self._arrays: list[Snapshot] = []
         self._plans: dict[Launchable, Plan] = {}
         self._cleanup = contextlib.ExitStack()
@@ -63,24 +64,22 @@ class Benchmark:
     def seconds(self, variant: Launchable) -> float:
         """Take one sample of a candidate that has had its first run."""
         self._restore()
-        events: list[Event] = []
-
-        def record() -> None:
-            events.append(self._backend.record(self._stream, timed=True))
+        timers: list[Timer] = []
 
         def timed() -> list[Callable[[], None]]:
-            record()
-            return [record]
+            timers.append(self._backend.start_timer(self._stream))
+            return [timers[0].stop]
 
         try:
             submit(self._plans[variant], self._backend, trial=timed)
-            return events[1].seconds_since(events[0])
+            return timers[0].end.seconds_since(timers[0].start)
         finally:
-            for event in events:
-                event.destroy()
+            for timer in timers:
+                timer.start.destroy()
+                timer.end.destroy()
 
     def _saved(self, region: Region) -> Snapshot:
-        key = region.address, region.size
+        key = region.memory
         if key not in self._snapshots:
             copy = self._backend.allocate(region.size)
             self._cleanup.callback(copy.free)

@@ -1,4 +1,4 @@
-"""The memory that a launch may write: finding it, putting it back, and comparing it."""
+"""The memory that a launch may write: finding it, and comparing it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..args.structs import Array, Layout, Opaque
 from ..arrays import ArrayView, dtypes
 from ..arrays.operands import Operands
 from ..driver.memory import HOST
+from .regions import Region, region_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -30,14 +31,6 @@ _REALS = {
     "complex64": ("f", 1e-4),
     "complex128": ("d", 1e-9),
 }
-
-
-class Region(NamedTuple):
-    name: str
-    address: int
-    size: int
-    dtype: str
-    is_scratch: bool = False  # then it is put back, and not compared
 
 
 class Output(NamedTuple):
@@ -59,7 +52,7 @@ def written_by(plan: Plan) -> list[Region]:
         kind = argument.type
         if isinstance(kind, Pointer) and value:
             if not kind.const and isinstance(value, ArrayView):
-                regions.append(_region_of(argument.name, value))
+                regions.append(region_of(argument.name, value))
             elif not kind.const:
                 unknown.append(f"{argument.name} is an address, of memory of unknown size")
             if kind.indirect:
@@ -84,7 +77,7 @@ def written_by(plan: Plan) -> list[Region]:
     scratch = [
         _named(plan, f"scratch[{at}]", item)._replace(is_scratch=True) for at, item in arrays
     ]
-    return [*{region[1:3]: region for region in (*regions, *scratch) if region.size}.values()]
+    return [*{region.memory: region for region in (*regions, *scratch) if region.size}.values()]
 
 
 def variables_of(plan: Plan, backend: Backend) -> Iterator[Region]:
@@ -121,29 +114,7 @@ def _named(plan: Plan, name: str, item: Any) -> Region:
         raise TypeError(f"options: {name}: expected an array on the launch's device")
     if not view.writable:
         raise ValueError(f"options: {name}: the array is read-only")
-    return _region_of(name, view)
-
-
-def _region_of(name: str, view: ArrayView) -> Region:
-    reach = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
-    first, count = sum(min(step, 0) for step in reach), sum(map(abs, reach)) + 1
-    size = count * view.itemsize if view.size else 0
-    return Region(name, view.address + first * view.itemsize, size, view.dtype)
-
-
-class Snapshot:
-    """A region's contents as they were when this was made, kept in the memory at `copy`."""
-
-    def __init__(self, region: Region, backend: Backend, stream: int, copy: int) -> None:
-        self.region, self._backend, self._stream, self._copy = region, backend, stream, copy
-        backend.copy(copy, region.address, region.size, stream)
-
-    def read(self) -> bytes:
-        """What the region holds now."""
-        return bytes(self._backend.download(self.region.address, self.region.size))
-
-    def restore(self) -> None:
-        self._backend.copy(self.region.address, self._copy, self.region.size, self._stream)
+    return region_of(name, view)
 
 
 def difference(

@@ -41,3 +41,22 @@ extern "C" __global__ void rotate(int* x, int n) {
   cooperative_groups::this_grid().sync();
   x[blockIdx.x] = next;
 }
+
+#if __CUDA_ARCH__ >= 900
+#define IN_PAIRS __block_size__((1, 1, 1), (2, 1, 1))
+#else
+#define IN_PAIRS
+#endif
+extern "C" __global__ void IN_PAIRS count_blocks(int* total) { atomicAdd(total, 1); }
+
+// It is slow, so that a launch which does not wait for it sees the old value.
+extern "C" __global__ void slowly_double(int* total) {
+  int before = *total;
+  for (long long end = clock64() + 20'000'000; clock64() < end;) {
+  }
+  *total = 2 * before + 1;
+}
+
+template <int BLOCK> __global__ void add_to_column(int* column, int rows, int pitch) {
+  for (int row = threadIdx.x; row < rows; row += BLOCK) ++column[row * pitch];
+}

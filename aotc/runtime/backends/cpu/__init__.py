@@ -49,8 +49,22 @@ class CpuBackend(Backend):
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         ctypes.memmove(destination, source, size)
 
+    def copy_rows(
+        self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int
+    ) -> None:
+        (to, to_pitch), (start, pitch) = destination, source
+        if width >= height:
+            for row in range(height):
+                ctypes.memmove(to + row * to_pitch, start + row * pitch, width)
+        else:  # a column of bytes at a time takes fewer steps
+            for at in range(width):
+                _column(to + at, to_pitch, height)[:] = _column(start + at, pitch, height)
+
     def record(self, stream: int, *, timed: bool) -> _Instant:
         return _Instant()
+
+    def start_timer(self, stream: int) -> _Timer:
+        return _Timer()
 
 
 CPU_BACKEND = CpuBackend()
@@ -61,6 +75,11 @@ def target_for(code: Code) -> str | None:
     library = code.spec.cpu_library
     fits = library and library.path.endswith(f".{targets.host_platform()}.so")
     return targets.CPU if fits else None
+
+
+def _column(address: int, pitch: int, height: int) -> memoryview:
+    span = (ctypes.c_char * ((height - 1) * pitch + 1)).from_address(address)
+    return memoryview(span).cast("B")[::pitch]
 
 
 class _Allocation:
@@ -92,3 +111,11 @@ class _Instant:
 
     def destroy(self) -> None:
         pass
+
+
+class _Timer:
+    def __init__(self) -> None:
+        self.start = self.end = _Instant()
+
+    def stop(self) -> None:
+        self.end = _Instant()

@@ -7,14 +7,18 @@ import sys
 from ... import driver
 from ...driver import memory, streams
 from .. import Backend
+from . import buffers
 from .module import CudaModule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ...arrays.operands import Operands
     from ...driver.contexts import Context
     from ...driver.devices import Device
-    from .. import Code
+    from .. import Buffers, Code, Timer
+    from .timer import Gate
 
 
 class CudaBackend(Backend):
@@ -27,6 +31,7 @@ class CudaBackend(Backend):
         self.context = context
         self.device = context.device
         self.ordinal = context.device.ordinal
+        self._gate: Gate | None = None
 
     def entered(self) -> driver.Scope:
         return self.context.entered()
@@ -49,8 +54,20 @@ class CudaBackend(Backend):
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         driver.call("cuMemcpyDtoDAsync_v2", destination, source, size, stream)
 
+    def copy_rows(
+        self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int
+    ) -> None:
+        memory.copy_rows(destination, source, width, height)
+
     def record(self, stream: int, *, timed: bool) -> streams.Event:
-        return streams.Event(stream, streams.TIMED if timed else streams.BLOCKING | streams.UNTIMED)
+        flags = streams.TIMED if timed else streams.BLOCKING | streams.UNTIMED
+        return streams.recorded(stream, flags)
+
+    def start_timer(self, stream: int) -> Timer:
+        from .timer import CudaTimer, Gate
+
+        self._gate = self._gate or Gate(self.device)
+        return CudaTimer(self._gate, stream)
 
     def synchronize(self) -> None:
         driver.call("cuCtxSynchronize")
@@ -61,8 +78,31 @@ class CudaBackend(Backend):
     def streams_to_order(self, operands: Operands, stream: int) -> list[int]:
         return operands.streams_to_order(stream)
 
-    def order(self, *, first: int, then: int) -> None:
-        streams.order(first=first, then=then)
+    def order_launch(
+        self, operands: Operands, stream: int, in_variables: Buffers
+    ) -> Callable[[], None] | None:
+        if not operands.arrays and not in_variables:
+            return None
+        others, used = operands.streams_to_order(stream), [*operands.buffers(), *in_variables]
+        kept = [view for _, view in operands.arrays if view.needs_keeping(stream)]
+        if not (others or used or kept) or streams.is_capturing(stream):
+            return None
+        key = buffers.key_of(self.context, stream)
+        for other in others:
+            streams.order(first=other, then=stream)
+        buffers.before_launch(key, used)
+
+        def finish() -> None:
+            for other in others:
+                streams.order(first=stream, then=other)
+            if used:
+                buffers.after_launch(key, used, operands.stream_owner)
+            if kept:
+                from .lifetimes import keep_until_done
+
+                keep_until_done(self.context, stream, kept)
+
+        return finish
 
     def is_capturing(self, stream: int) -> bool:
         return streams.is_capturing(stream)

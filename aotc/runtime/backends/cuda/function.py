@@ -69,12 +69,19 @@ class CudaFunction(Function):
             buffer = self._buffers.pop()
         except IndexError:
             buffer = ParamBuffer(self.handle, self._signature)
-        buffer.configure(config, stream)
+        buffer.configure(config, self.driver_grid(config), stream)
         buffer.values[:] = packed
         status = driver.quick_launch(*buffer.arguments)
         self._buffers.append(buffer)
         if status:
             self.raise_failure(status)
+
+    def driver_grid(self, config: LaunchConfig) -> Dim3:
+        """The grid as the driver counts it, which for some kernels is in clusters."""
+        if not (self.blocks_are_clusters and self.cluster):
+            return config.grid
+        x, y, z = (blocks // step for blocks, step in zip(config.grid, self.cluster, strict=True))
+        return x, y, z
 
     def raise_failure(self, status: int) -> None:
         """Raise the error for the CUresult of a launch."""

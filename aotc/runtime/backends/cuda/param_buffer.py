@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ctypes import Array
 
     from ...args.signature import Signature
-    from ...config import LaunchConfig
+    from ...config import Dim3, LaunchConfig
 
 # CUlaunchConfig: grid, block and shared bytes; the stream; the attributes and their number.
 CONFIG = struct.Struct("<7I4xQQI4x")
@@ -45,14 +45,14 @@ class ParamBuffer:
         parameters = byref((c_void_p * len(addresses))(*addresses)) if addresses else None
         self.arguments = byref(config), c_void_p.from_param(function), parameters, None
 
-    def configure(self, config: LaunchConfig, stream: int) -> None:
+    def configure(self, config: LaunchConfig, grid: Dim3, stream: int) -> None:
         address = count = 0
         if config.cooperative or config.cluster or config.dependent:
             attributes = attributes_of(config)
             address, count = self._attributes_address, len(attributes)
             self._attributes[: count * ATTRIBUTE.size] = b"".join(attributes)
         CONFIG.pack_into(
-            self._config, 0, *config.grid, *config.block, config.shared, stream, address, count
+            self._config, 0, *grid, *config.block, config.shared, stream, address, count
         )
 
 

@@ -1,0 +1,103 @@
+"""Ordering the launches that use one `Buffer` on different streams.
+
+A Buffer's `uses` has a key for each stream that may have work pending on it: first the last
+writer's, and then those that have read it since. A reader waits for the writer, and a writer for
+all. The values keep the streams' own objects alive.
+
+The caller may destroy a stream at any time. So each such launch is followed by its stream's event,
+and later launches wait for that. The legacy stream needs none, since it is always there.
+"""
+
+from __future__ import annotations
+
+import _thread
+
+from ... import driver, hooks
+from ...driver import contexts, streams
+from ...driver.streams import LEGACY, PER_THREAD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...driver.contexts import Context
+    from .. import Buffers
+
+    Key = tuple[int, int, int, int]  # a context's handle and id, a stream, and a thread or 0
+    Uses = dict[Key, object]
+
+# The handle of each stream's event. Packages share these, since they share Buffers.
+events: dict[Key, int] = hooks.slot("stream_events", {})
+
+
+def key_of(context: Context, stream: int) -> Key:
+    thread = _thread.get_ident() if stream == PER_THREAD else 0
+    return context.handle, context.id, stream or LEGACY, thread
+
+
+def is_settled(uses: Uses, is_written: bool, key: Key) -> bool:
+    """Whether a launch on that stream has nothing to wait for, and changes nothing here."""
+    return key in uses and not (is_written and len(uses) > 1)
+
+
+def before_launch(key: Key, buffers: Buffers) -> None:
+    earlier = [
+        other
+        for uses, is_written in buffers
+        if not is_settled(uses, is_written, key)
+        for other in list(uses)[: None if is_written else 1]
+    ]
+    for other in dict.fromkeys(earlier):
+        _wait(key, other)
+
+
+def after_launch(key: Key, buffers: Buffers, stream_owner: object) -> None:
+    _record(key)
+    for uses, is_written in buffers:
+        if uses.get(key) is None:
+            uses[key] = stream_owner
+        if is_written:
+            _keep_only(uses, key)
+
+
+def stream_to_name(context: Context, uses: Uses) -> int:
+    """The stream for the Buffer's interface, after which no work on the Buffer is pending."""
+    key = list(uses)[-1]
+    stream = key[2]
+    if len(uses) == 1 and key == key_of(context, LEGACY):
+        return LEGACY
+    with context.entered(), driver.RelaxedCapture():
+        is_pending = key == key_of(context, stream) and stream != LEGACY and not _is_done(key)
+        if not is_pending:  # and so its stream may be gone
+            key, stream = key_of(context, LEGACY), LEGACY
+        if not is_settled(uses, True, key) and not streams.is_capturing(stream):
+            before_launch(key, [(uses, True)])
+            after_launch(key, [(uses, True)], None)
+    return stream
+
+
+def _keep_only(uses: Uses, key: Key) -> None:
+    for other in list(uses):
+        if other != key:
+            uses.pop(other, None)
+
+
+def _record(key: Key) -> None:
+    if key[2] != LEGACY:
+        event = events.get(key) or events.setdefault(key, streams.Event(streams.UNTIMED).handle)
+        driver.call("cuEventRecord", event, key[2])
+
+
+def _is_done(key: Key) -> bool:
+    return driver.attempt("cuEventQuery", events[key]) != driver.NOT_READY
+
+
+def _wait(key: Key, other: Key) -> None:
+    """Make later work on one stream, of the current context, wait for another's."""
+    if other[:2] != key[:2]:
+        context = contexts.by_handle(other[0])
+        if context and context.id == other[1]:  # else its work has gone with it
+            with context.entered():
+                driver.call("cuCtxSynchronize")
+    elif other[2] == LEGACY != key[2]:
+        streams.order(first=LEGACY, then=key[2])
+    elif other != key:
+        driver.call("cuStreamWaitEvent", key[2], events[other], 0)
