@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli
 
@@ -16,7 +18,8 @@ from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Gates, read_limits
 from aotc.manifest.model import Kernel, Manifest, Options, Targets, Value
-from aotc.manifest.options import OPTION_KEYS, existing_path, read_options
+from aotc.manifest.nvcc_line import CommandLines
+from aotc.manifest.options import OPTION_KEYS, existing_path, read_flags, read_options
 from aotc.manifest.tables import Table, describe
 from aotc.manifest.targets import TargetError, parse_targets
 from aotc.wording import shown
@@ -37,6 +40,14 @@ _ELSEWHERE = {
     **dict.fromkeys(_PACKAGE_KEYS, "It belongs under [package]."),
     "schema": "It belongs at the top of the file, above every table.",
 }
+
+
+class _Shared(NamedTuple):
+    """What every kernel starts from."""
+
+    options: Options
+    limits: Gates
+    flag_targets: tuple[str, ...] | None  # None where the package's `targets` overrule the flags
 
 
 def load_manifest(path: Path) -> Manifest:
@@ -66,8 +77,13 @@ def load_manifest(path: Path) -> Manifest:
 
     options_table = top.table("options")
     options_table.allow(OPTION_KEYS, _ELSEWHERE)
-    options = read_options(options_table, Options(), root)
-    limits = read_limits(options_table, Gates())
+    lines = CommandLines(root)
+    flags = read_flags(options_table, lines)
+    shared = _Shared(
+        options=read_options(options_table, flags, Options(), root),
+        limits=read_limits(options_table, Gates()),
+        flag_targets=None if "targets" in package else flags.targets,
+    )
 
     kernels: dict[str, Kernel] = {}
     for section in ("kernels", "modules"):
@@ -75,7 +91,7 @@ def load_manifest(path: Path) -> Manifest:
         for kernel in tables:
             if kernel in kernels:
                 raise (tables.key / kernel).error("a kernel has this name too", "Rename one.")
-            kernels[kernel] = _kernel(tables, kernel, options, limits, root)
+            kernels[kernel] = _kernel(tables, kernel, shared, lines)
     if not kernels:
         remedy = "Add a [kernels.NAME] or a [modules.NAME] table with a `source`."
         raise top.key.error("there are no kernels", remedy)
@@ -87,9 +103,10 @@ def load_manifest(path: Path) -> Manifest:
         name=name,
         out=out.replace("\\", "/"),
         compress=package.choice("compress", ("size", "speed", "none")),
-        limits=limits,
-        targets=_targets(package),
+        limits=shared.limits,
+        targets=_targets(package) or _flag_targets(options_table, flags.targets),
         kernels=kernels,
+        options_files=lines.files,
     )
 
 
@@ -110,14 +127,26 @@ def _parse(data: bytes, file: str) -> Table:
 def _targets(table: Table) -> Targets | None:
     if "targets" not in table:
         return None
-    key, value = table.key / "targets", table.values["targets"]
+    value = table.values["targets"]
+    return _parsed_targets(value if isinstance(value, list) else [value], table.key / "targets")
+
+
+def _flag_targets(table: Table, names: Sequence[str]) -> Targets | None:
+    """Those that `-arch` and `-gencode` give."""
+    if "native" in names:
+        remedy = 'List the architectures in `targets`, as in ["sm_80", "sm_90", "compute_90"].'
+        raise (table.key / "flags").error("-arch=native would depend on this machine", remedy)
+    return _parsed_targets(names, table.key / "flags") if names else None
+
+
+def _parsed_targets(names: Sequence[object], key: Key) -> Targets:
     try:
-        return Targets(parse_targets(value if isinstance(value, list) else [value]), key)
+        return Targets(parse_targets(names), key)
     except TargetError as error:
         raise key.error(error.cause, error.remedy) from None
 
 
-def _kernel(kernels: Table, name: str, options: Options, limits: Gates, root: Path) -> Kernel:
+def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> Kernel:
     (section,) = kernels.key.path
     if not isinstance(kernels.values[name], dict):
         raise (kernels.key / name).error(
@@ -137,15 +166,18 @@ def _kernel(kernels: Table, name: str, options: Options, limits: Gates, root: Pa
         raise (table.key / "entry").error(
             "a module exports every kernel of its file", "To name one, use a [kernels.NAME] table."
         )
+    flags, targets = read_flags(table, lines), _targets(table)
+    if targets is None and flags.targets and shared.flag_targets is not None:
+        targets = _flag_targets(table, [*shared.flag_targets, *flags.targets])
     return Kernel(
         name=name,
         key=table.key,
-        source=existing_path(source, table.key / "source", root, is_folder=False),
+        source=existing_path(source, table.key / "source", lines.root, is_folder=False),
         entry="" if section == "modules" else name if entry is None else entry,
         doc=table.get("doc", str, '"What the kernel computes."') or "",
-        options=read_options(table, options, root),
-        limits=read_limits(table, limits),
-        targets=_targets(table),
+        options=read_options(table, flags, shared.options, lines.root),
+        limits=read_limits(table, shared.limits),
+        targets=targets,
         params=params,
         where=_where(table, params),
         defaults=_defaults(table.table("defaults", '{ T = "float" }'), params),

@@ -1,125 +1,123 @@
-"""`flags` as people paste them from an nvcc command line."""
+"""What the options of an nvcc command line mean to a build."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from aotc.manifest.keys import Key
-
-# Flags whose value may be the next word, by the spelling that both compilers take.
-_TAKE_A_VALUE = {
-    "--ptxas-options": ("-Xptxas",),
-    "--compiler-options": ("-Xcompiler",),
-    "--compiler-bindir": ("-ccbin",),
-    "--include-path": ("-I", "-isystem", "--system-include"),
-    "--define-macro": ("-D",),
-    "--undefine-macro": ("-U",),
-    "--pre-include": ("-include",),
-    "--maxrregcount": ("-maxrregcount",),
-    "--std": ("-std",),
-    "--fmad": ("-fmad",),
-    "--ftz": ("-ftz",),
-    "--prec-div": ("-prec-div",),
-    "--prec-sqrt": ("-prec-sqrt",),
-    "--diag-suppress": ("-diag-suppress",),
-    "-Werror": ("--Werror",),
-    "--optimize": (),
-    "--threads": ("-t",),
-    "--x": ("-x",),
-    "--output-file": ("-o",),
-    "--cudart": ("-cudart",),
-    "--default-stream": ("-default-stream",),
-    "--linker-options": ("-Xlinker",),
-    "--fatbin-options": ("-Xfatbin",),
-    "--library": ("-l",),
-    "--library-path": ("-L",),
-    "-Xcudafe": (),
-}
-_LONG_NAMES = {short: long for long, some in _TAKE_A_VALUE.items() for short in (long, *some)}
-_ATTACHED = re.compile(r"(-[DUI]|-isystem)(.+)")
-_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
-# The values of these may hold spaces, so only what looks like a flag ends one.
-_FREE_TEXT = ("--define-macro", "--include-path", "--pre-include")
-_LOOKS_LIKE_A_FLAG = re.compile(r"-(-\w|[DUIOXLW]|[a-zA-Z]\w\w|[cgGotwx]\d*$)")
-
-# These concern only the host's code, or nvcc's own output files.
-_IRRELEVANT = re.compile(
-    r"-O[0-3s]?|-t\d+|-g|--debug|-c|--compile|--?shared|-m64|--?(cubin|fatbin|ptx|keep)|-[lL][\w/.+-]+"
-    r"|--?Wno-deprecated-gpu-targets|--?res(ource)?-usage|--?compress-mode=.*"
-    r"|--(optimize|threads|x|output-file|cudart|default-stream|linker-options|fatbin-options)=.*"
-    r"|--library(-path)?=.*"
-)
+from aotc.manifest.nvcc_line import Option
+from aotc.manifest.nvcc_syntax import LONG_NAMES
 
 # These would change what comes out of the compiler behind aotc's back.
 _REFUSED = {
-    r"-arch|--gpu-architecture|-gencode|--generate-code|-code|--gpu-code": (
-        'List the architectures in `targets`, as in ["sm_80", "sm_90", "compute_90"].'
-    ),
-    r"-rdc|--relocatable-device-code|-dc|--device-c|-dlink|--device-link": (
-        "List the other files in `link`; or, to link at run time, set relocatable = true."
-    ),
-    r"-d?lto|--dlink-time-opt": "Set lto = true.",
-    r"-optix-ir|--optix-ir": "Remove it: the driver cannot load OptiX programs.",
-    r"-pch|--pch|-use-pch|--use-pch|-create-pch|--create-pch": (
+    r"--device-link": "Paste the command that compiles, and list the other files in `link`.",
+    r"--optix-ir": "Remove it: the driver cannot load OptiX programs.",
+    r"--?(use-|create-)?pch(=.*)?": (
         "Remove it: NVRTC goes on using a precompiled header after its source has changed."
     ),
 }
 
-# These are options, which the linker and the other passes must know of too.
+# These are settings, which the linker and the other passes must know of too.
 _SWITCHES = {
-    "-G": "debug",
     "--device-debug": "debug",
-    "-lineinfo": "lineinfo",
     "--generate-line-info": "lineinfo",
+    "--dlink-time-opt": "lto",
+    "--lto": "lto",
+}
+_ARCHITECTURES = ("--gpu-architecture", "--gpu-code", "--generate-code")
+
+# Code is made relocatable where `link` or the source calls for it. Elsewhere the compiler would
+# give an `extern` variable a definition of its own, with this warning.
+_EXTERN_IS_AN_ERROR = "--diag-error=20044"
+
+_MACRO = re.compile(r"[A-Za-z_$][\w$]*(\([\w\s,.]*\))?(\s*=.*)?")
+_FORWARDING = (Option("--forward-unknown-to-host-compiler"), Option("--forward-unknown-opts"))
+_HOST_FLAG = re.compile(r"-[fmW].+|-g(gdb|dwarf.*)?\d?|-(pthread|pipe|pedantic.*|-coverage)")
+# nvcc preprocesses device code with the host's compiler, so these of its flags count.
+_PREPROCESSOR = {
+    "-D": "--define-macro",
+    "-U": "--undefine-macro",
+    "-I": "--include-path",
+    "-iquote": "--include-path",
+    "-isystem": "--system-include",
+    "-idirafter": "--system-include",
+    "-include": "--pre-include",
 }
 
 
-def translate(written: Sequence[str], key: Key) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """The flags that remain, and the options that the others stand for."""
+class Translation(NamedTuple):
+    flags: tuple[str, ...]  # each by its long name, with one value and no quoting
+    settings: dict[str, Any]  # fields of `Options`
+    targets: tuple[str, ...]
+
+
+def translate(line: Sequence[Option], key: Key) -> Translation:
     flags: list[str] = []
-    options: dict[str, Any] = {}
-    for flag in _joined(written):
-        name, _, value = flag.partition("=")
-        if "\0" in flag or "\n" in flag:
-            raise key.error("a flag holds a line break or a NUL", "Remove it.")
-        if flag in ("-rdc=false", "--relocatable-device-code=false"):
-            continue
+    settings: dict[str, Any] = {}
+    for option in _with_host_flags_first(line):
+        name, value = option.name, option.value or ""
         for pattern, remedy in _REFUSED.items():
             if re.fullmatch(pattern, name):
-                raise key.error(f"`{flag}` cannot be passed as a flag", remedy)
-        if flag in _SWITCHES:
-            options[_SWITCHES[flag]] = True
+                raise key.error(f"`{option}` cannot be passed as a flag", remedy)
+        if name in ("--define-macro", "--undefine-macro") and not _MACRO.fullmatch(value):
+            remedy = r"nvcc ends a macro at a comma. Pass it as \, or put the macro in `defines`."
+            raise key.error(f"`{value}` is not a macro's name or definition", remedy)
+        if name in _SWITCHES:
+            settings[_SWITCHES[name]] = True
         elif name == "--std":
-            options["std"] = value
+            settings["std"] = value
         elif name == "--maxrregcount" and value.isdecimal():
-            options["max_registers"] = int(value)
-        elif not _IRRELEVANT.fullmatch(flag):
-            flags.append(flag)
-    return tuple(flags), options
+            settings["max_registers"] = int(value)
+        elif name in ("--device-c", "--relocatable-device-code"):
+            flags += [_EXTERN_IS_AN_ERROR] * (value != "false")
+        elif name not in _ARCHITECTURES:
+            flags.append(str(option))
+    codes = _codes(line)
+    settings |= {"lto": True} if any(code.startswith("lto_") for code in codes) else {}
+    return Translation(tuple(flags), settings, tuple(c.replace("lto_", "sm_") for c in codes))
 
 
-def _joined(written: Sequence[str]) -> Iterator[str]:
-    """One flag to an item, by its long name and with its value.
+def _with_host_flags_first(line: Sequence[Option]) -> list[Option]:
+    """As nvcc orders them for the preprocessor."""
+    forwards = any(option in _FORWARDING for option in line)
+    host, own = [], []
+    for option in line:
+        if option.name == "--compiler-options":
+            host.append(option.value or "")
+        elif forwards and option.name not in LONG_NAMES and _HOST_FLAG.fullmatch(option.name):
+            host.append(option.name)
+        elif option not in _FORWARDING:
+            own.append(option)
+    return [*_host_options(host), *own]
 
-    An item may be one word, as in a list of arguments, or many, as in a shell.
-    """
-    items = iter(written)
-    for item in items:
-        words = _WORD.findall(item)
-        while words:
-            word = words.pop(0)
-            name, equals, value = word.partition("=")
-            if name not in _LONG_NAMES and (attached := _ATTACHED.fullmatch(word)):
-                name, value = attached[1], attached[2]
-            elif name not in _LONG_NAMES:
-                yield word
-                continue
-            elif not equals:
-                value = words.pop(0) if words else next(items, "").strip()
-            name = _LONG_NAMES[name]
-            while name in _FREE_TEXT and words and not _LOOKS_LIKE_A_FLAG.match(words[0]):
-                value += f" {words.pop(0)}"
-            is_quoted = name != "--define-macro" and re.fullmatch(r"""(["']).*\1""", value)
-            yield f"{name}={value[1:-1] if is_quoted else value}"
+
+def _host_options(words: Sequence[str]) -> Iterator[Option]:
+    rest = (part for word in words for part in _preprocessor_words(word))
+    for word in rest:
+        flag = next((flag for flag in _PREPROCESSOR if word.startswith(flag)), None)
+        if flag is None:
+            yield Option("--compiler-options", word)
+        else:
+            yield Option(_PREPROCESSOR[flag], word.removeprefix(flag) or next(rest, ""))
+
+
+def _preprocessor_words(word: str) -> list[str]:
+    return word.split(",")[1:] if re.match(r"-Wp,-[DUI]", word) else [word]
+
+
+def _codes(line: Sequence[Option]) -> list[str]:
+    """The code that nvcc would embed, such as `sm_80` and `compute_80`."""
+
+    def values(name: str) -> list[str]:
+        return [option.value or "" for option in line if option.name == name]
+
+    codes = values("--gpu-code")
+    for architecture in [] if codes else values("--gpu-architecture")[-1:]:
+        if not architecture.startswith("all"):  # which the default targets stand for
+            codes += [architecture, architecture.replace("sm_", "compute_")]
+    for specification in values("--generate-code"):
+        code = re.sub(r"arch=\w+", "", specification)
+        codes += re.findall(r"(?:sm|compute|lto)_\w+", code)
+    return list(dict.fromkeys(codes))

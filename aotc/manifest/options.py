@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 from aotc.errors import suggest
 from aotc.manifest.keys import Key
 from aotc.manifest.model import Options
-from aotc.manifest.nvcc_flags import translate
+from aotc.manifest.nvcc_flags import Translation, translate
+from aotc.manifest.nvcc_line import CommandLines
 from aotc.manifest.paths import locate, package_folders
 from aotc.manifest.tables import Table, describe
 
@@ -25,10 +27,14 @@ _STANDARDS = ("c++17", "c++11", "c++14", "c++20", "c++23")
 _SWITCHES = ("fast_math", "debug", "lineinfo", "verbose", "std_headers", "lto", "relocatable")
 
 
-def read_options(table: Table, inherited: Options, root: Path) -> Options:
-    line = table.values.get("flags")
-    written = [line] if isinstance(line, str) else table.strings("flags", '["--fmad=false"]')
-    flags, implied = translate(written, table.key / "flags")
+def read_flags(table: Table, lines: CommandLines) -> Translation:
+    line, key = table.values.get("flags"), table.key / "flags"
+    written = line if isinstance(line, str) else table.strings("flags", '["--fmad=false"]')
+    return translate(lines.read(written, key), key)
+
+
+def read_options(table: Table, translation: Translation, inherited: Options, root: Path) -> Options:
+    flags, implied, _ = translation
     if implied.get("std", _STANDARDS[0]) not in _STANDARDS:
         remedy = f"Use one of: {', '.join(_STANDARDS)}."
         raise (table.key / "flags").error(f"-std={implied['std']} is not a choice", remedy)
@@ -48,12 +54,13 @@ def read_options(table: Table, inherited: Options, root: Path) -> Options:
         ]
         return tuple(dict.fromkeys([*getattr(inherited, name), *paths]))
 
+    defines = _defines(table)
     options = replace(
         inherited,
         include_dirs=appended("include_dirs", '["include"]', is_folder=True),
         link=appended("link", '["src/helpers.cu"]', is_folder=False),
-        defines=tuple({**dict(inherited.defines), **_defines(table)}.items()),
-        flags=inherited.flags + flags,
+        defines=tuple({**dict(inherited.defines), **defines}.items()),
+        flags=(*(flag for flag in inherited.flags if not _sets_any(flag, defines)), *flags),
         **{name: value for name, value in given.items() if value is not None} | implied,
     )
     if options.lto and options.relocatable:
@@ -62,6 +69,12 @@ def read_options(table: Table, inherited: Options, root: Path) -> Options:
             "Set lto = false for this kernel.",
         )
     return options
+
+
+def _sets_any(flag: str, defines: Collection[str]) -> bool:
+    """A kernel's `defines` replace the macros of the shared `flags`."""
+    macro = re.match(r"--(?:un)?define-macro=(\w+)", flag)
+    return macro is not None and any(name.partition("(")[0] == macro[1] for name in defines)
 
 
 def existing_path(spelling: str, key: Key, root: Path, *, is_folder: bool) -> str:

@@ -3,40 +3,63 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from aotc.manifest.model import Options
+from aotc.manifest.nvcc_syntax import FORWARDED, LISTS, TAKE_A_VALUE
 
 DEFINES = "__aotc_defines.h"  # what diagnostics call the header of `split_defines`
 
 # Macros that NVRTC's own header may test.
 _CONFIGURES_CUDA = re.compile(r"_|NDEBUG$|CUDA_|NV")
 
-
-# nvcc's flags for what NVRTC always does, or for host code, of which it has none.
+# nvcc's flags for what NVRTC always does, for host code, or for warnings that NVRTC lacks.
 _NVCC_ONLY = re.compile(
-    r"--?(expt-relaxed-constexpr|(expt-)?extended-lambda|allow-unsupported-compiler)"
-    r"|--?forward-unknown-[\w-]+|--compiler-bindir=.*|-Werror=(cross-exec|ext-lambda|default-s).*"
+    r"--(expt-relaxed-constexpr|(expt-)?extended-lambda|allow-unsupported-compiler|no-exceptions)"
+    r"|--(compiler-bindir|stdlib|ftemplate-[\w-]+)=.*|--source-in-ptx|--keep-device-functions"
+    r"|--Wno-deprecated-declarations|--W(error=)?(cross-exec|ext-lambda|default-s|missing-l).*"
 )
-# What a host compiler's flag must be to bear on device code.
-_REACHES_DEVICE_CODE = re.compile(r"-[DUI]|-f(un)?signed-char|-fshort-|-fpack-struct")
+# What a host compiler's flag must be to bear on device code. NVRTC refuses those that it gets.
+_REACHES_DEVICE_CODE = re.compile(r"-f(un|no-)signed-char|-fshort-|-fpack-struct|-imacros")
+
+_MACROS = ("--define-macro", "--undefine-macro")
+_FOLDERS = ("--include-path", "--system-include")
 
 
 def split_defines(options: Options) -> tuple[Options, str]:
     """The options without ordinary defines, and a header that has those.
 
     Flags come before the compiler's own header, which a macro named `T` or `size` would break.
+    The macros and folders of `flags` join `defines` and `include_dirs` here.
     """
-    defines, flags = list(options.defines), list(_own_flags(options))
-    is_undefined = any(flag.startswith("--undefine-macro") for flag in flags)
-    for flag in () if options.compiler == "nvcc" or is_undefined else tuple(flags):
-        if defined := re.fullmatch(r"--define-macro=([^=]+)(?:=(.*))?", flag):
-            defines.append((defined[1], "1" if defined[2] is None else defined[2]))
-            flags.remove(flag)
-    early = tuple(pair for pair in defines if _CONFIGURES_CUDA.match(pair[0]))
-    late = [f"#define {name} {value}\n\n" for name, value in defines if (name, value) not in early]
-    return replace(options, defines=early, flags=tuple(flags)), "".join(late)
+    early: dict[str, tuple[str, str | None]] = {}
+    late = []
+    in_defines = {name.partition("(")[0] for name, _ in options.defines}
+    for name, value in (*options.defines, *_macros_in_flags(options)):
+        bare = name.partition("(")[0]
+        if _CONFIGURES_CUDA.match(name) or (options.compiler == "nvcc" and bare not in in_defines):
+            early[bare] = name, value  # the last holds; NVRTC would apply each -U after each -D
+        else:
+            late.append(f"#undef {bare}\n" if value is None else f"#define {name} {value}\n\n")
+    flags = [f"--undefine-macro={name}" for name, value in early.values() if value is None]
+    flags += (flag for flag in options.flags if not flag.startswith((*_MACROS, *_FOLDERS)))
+    return replace(
+        options,
+        defines=tuple((name, value) for name, value in early.values() if value is not None),
+        include_dirs=tuple(include_dirs_of(options)),
+        flags=tuple(flags),
+    ), "".join(late)
+
+
+def _macros_in_flags(options: Options) -> Iterator[tuple[str, str | None]]:
+    """With None for one that is undefined."""
+    for flag in options.flags:
+        option, _, macro = flag.partition("=")
+        name, equals, value = macro.partition("=")
+        if option in _MACROS:
+            yield name.strip(), None if option == "--undefine-macro" else value if equals else "1"
 
 
 def float_settings(options: Options) -> dict[str, bool]:
@@ -73,26 +96,43 @@ def flags_for(options: Options) -> list[str]:
     ]
 
 
+def as_nvcc_argument(flag: str) -> str:
+    """Quoted for nvcc, which splits lists at commas, and for the shell that it runs tools in."""
+    name, _, value = flag.partition("=")
+    if name in FORWARDED:
+        value = shlex.quote(value)
+    elif name in LISTS:
+        value = re.sub(r"[\\$`]", r"\\\g<0>", value)
+    else:
+        return flag
+    return f"{name}=" + re.sub(r'[\\,"]', r"\\\g<0>", value)
+
+
 def include_dirs_of(options: Options) -> list[str]:
     """The user's folders in the order that they are searched, with any that `flags` adds."""
-    added = (re.fullmatch(r"(?:-I|--include-path=)(.+)", flag) for flag in _own_flags(options))
-    return [*options.include_dirs, *(match[1] for match in added if match)]
+    own, system = (_values(options, name) for name in _FOLDERS)
+    # A folder that is given both ways keeps its later place, as in GCC.
+    return [*options.include_dirs, *(folder for folder in own if folder not in system), *system]
 
 
 def pre_included(options: Options) -> list[str]:
     """The headers that `flags` puts before the source."""
-    return [flag.partition("=")[2] for flag in options.flags if flag.startswith("--pre-include=")]
+    return _values(options, "--pre-include")
+
+
+def _values(options: Options, name: str) -> list[str]:
+    return [flag.partition("=")[2] for flag in options.flags if flag.startswith(f"{name}=")]
 
 
 def _own_flags(options: Options) -> Iterator[str]:
-    for flag in options.flags:
+    for index, flag in enumerate(options.flags):
         name, _, value = flag.partition("=")
-        parts = re.split(r"[, ]+(?=-)", value)
+        is_single = name in TAKE_A_VALUE and name not in (*LISTS, *FORWARDED, *_FOLDERS)
+        if is_single and any(f.startswith(f"{name}=") for f in options.flags[index + 1 :]):
+            continue  # the last one holds
         if options.compiler == "nvcc":
             yield flag
-        elif name == "--ptxas-options":
-            yield from (f"{name}={part}" for part in parts)
         elif name == "--compiler-options":
-            yield from filter(_REACHES_DEVICE_CODE.match, parts)
+            yield from filter(_REACHES_DEVICE_CODE.match, [value])
         elif not _NVCC_ONLY.fullmatch(flag):
-            yield flag
+            yield f"--warning-as-error={value}" if name == "--Werror" else flag

@@ -70,7 +70,7 @@ IN_A_KERNEL = [
     ("targets = []", 6, "no target is given", "leave it out"),
     ("std = 'c++98'", 6, "not a choice", "c++17"),
     ("max_registers = 300", 6, "out of range", "16 to 255"),
-    ("flags = ['-arch=sm_80']", 6, "cannot be passed as a flag", "`targets`"),
+    ("flags = ['-dlink']", 6, "cannot be passed as a flag", "`link`"),
     ("include_dirs = ['nowhere']", 6, "no folder 'nowhere'", "relative to the manifest"),
     ("include_dirs = ['k.cu']", 6, "is not a folder", "Name a folder"),
     ('include_dirs = ["a\\bc"]', 6, "control character", "forward slashes"),

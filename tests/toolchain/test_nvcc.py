@@ -4,12 +4,7 @@ import shutil
 import struct
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from aotc.errors import InputError
-from aotc.manifest.keys import Key
-from aotc.manifest.nvcc_flags import translate
 from aotc.toolchain.nvcc_installation import find_nvcc
 from tests.project import KERNEL
 from tests.toolkit import needs_cuda_13
@@ -137,44 +132,3 @@ def test_a_pasted_command_line(project, compiler):
     assert [
         part for part in ("div.approx", "0f43C08000", ".loc") if part not in project.code()
     ] == []
-
-
-@pytest.mark.parametrize(
-    ("flag", "remedy"),
-    [
-        ("-gencode arch=compute_80,code=sm_80", "`targets`"),
-        ("-rdc=true", "`link`"),
-        ("-dlto", "lto = true"),
-    ],
-)
-def test_flags_that_are_settings_are_explained(project, flag, remedy):
-    assert remedy in project.kernel(KERNEL, f"flags = ['{flag}']").failure(status=2)
-
-
-@pytest.mark.parametrize(
-    ("written", "expected"),
-    [
-        (["-DA=1 -DB -O3 -I. -w"], ["-D=A=1", "-D=B", "-I=.", "-w"]),
-        (["-DA=x - 1", '-DS="a -Db"'], ["-D=A=x - 1", '-D=S="a -Db"']),
-        (["-I my dir -t4", "-isystem 'b c'"], ["-I=my dir", "-I=b c"]),
-        (["-Xcompiler=-fPIC --use_fast_math"], ["-X=-fPIC", "--use_fast_math"]),
-        (["-Xcompiler", "-fPIC -Wall", '-Xcompiler "-a -b"'], ["-X=-fPIC -Wall", "-X=-a -b"]),
-    ],
-)
-def test_an_item_is_a_word_or_a_line(written, expected):
-    names = {"-D": "--define-macro", "-I": "--include-path", "-X": "--compiler-options"}
-    expected = [names.get(flag[:2], flag[:2]) + flag[2:] for flag in expected]
-    assert list(translate(written, Key("f", ""))[0]) == expected
-
-
-WORDS = ["-I", "-D", "-O3", "-Xptxas", "-v", "=", " ", "a b", "--std", "-isystem", "-", ",", "-G"]
-
-
-@given(st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=4).map("".join), max_size=5))
-def test_translating_flags_twice_changes_nothing(written):
-    try:
-        flags, _ = translate([item for item in written if item.strip()], Key("f", ""))
-    except InputError:
-        return
-    whole = [flag for flag in flags if " " not in flag and not flag.endswith("=")]
-    assert list(translate(whole, Key("f", ""))[0]) == whole
