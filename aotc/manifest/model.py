@@ -89,3 +89,4 @@ class Manifest:
     limits: Gates
     targets: Targets | None
     kernels: Mapping[str, Kernel]  # and modules
+    options_files: Mapping[str, bytes] = field(repr=False)  # that `flags` names

@@ -161,7 +161,8 @@ def make_plan(
             for place, cause, remedy in (doubts(kernel, code) if kept == every else ())
         ]
     warnings += [no_host_compiler(manifest, without_cpu)] if without_cpu else []
-    read, files = {**renderer.files_read, manifest.file: manifest.data}, {}
+    read = {**renderer.files_read, **manifest.options_files, manifest.file: manifest.data}
+    files = {}
     for group in groups:
         for name in group.unit.options.link:
             if name not in files and not is_source(name):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from aotc.manifest.files import encode
 from aotc.toolchain import probe
-from aotc.toolchain.flags import DEFINES, flags_for, split_defines
+from aotc.toolchain.flags import DEFINES, as_nvcc_argument, flags_for, pre_included, split_defines
 from aotc.toolchain.inputs import NVCC, SYSTEM
 from aotc.toolchain.job import Output, Refusal, Unit
 from aotc.toolchain.log import NAME_MAP, Diagnostic, read_diagnostics
@@ -41,8 +41,10 @@ def run_nvcc(
     options, defines = split_defines(unit.options)
     # nvcc hands its arguments to a shell, so no name of the user's may be among them.
     options = replace(options, include_dirs=tuple(map(mounts.spell, options.include_dirs)))
-    escaped = tuple((name, value.replace(",", "\\,")) for name, value in options.defines)
-    options = replace(options, defines=escaped)  # or nvcc takes the value for a list
+    for header in pre_included(options):  # which must see the defines
+        folder = f"{mounts.spell('')}/" if os.path.isfile(header) and header[0] != "/" else ""
+        defines += f'#include "{folder}{header}"\n'
+    own_flags = [flag for flag in flags_for(options) if not flag.startswith("--pre-include=")]
     beside = mounts.spell(posixpath.dirname(unit.source))
     stem = re.sub(r"\W", "_", unit.source, flags=re.ASCII)[-100:]
     with tempfile.TemporaryDirectory() as scratch:
@@ -65,7 +67,7 @@ def run_nvcc(
                 f"--compiler-options=-iquote,{beside}",
                 f"-Xcicc=--orig_src_path_name=/{stem}.cu",  # whose hash is in static names
                 *("--expt-relaxed-constexpr", "--extended-lambda"),  # as under NVRTC
-                *flags_for(options),
+                *map(as_nvcc_argument, own_flags),
                 *flags,
             ],
             stdin=subprocess.DEVNULL,

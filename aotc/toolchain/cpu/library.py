@@ -161,8 +161,8 @@ def _macros(unit: Unit) -> Iterator[str]:
         short = {"--define-macro": "-D", "--undefine-macro": "-U"}.get(name)
         if short:
             yield short + value
-        elif re.match(r"-[DU]|-f(un)?signed-char", flag):
-            yield flag
+        elif name == "--compiler-options" and re.match(r"-f(un)?signed-char", value):
+            yield value
 
 
 def _search_path(unit: Unit, mounts: Mounts) -> list[str]:
