@@ -14,6 +14,7 @@ from ..driver.memory import HOST
 from ..errors import DriverError
 from ..hooks import recorders
 from ..launch import placement
+from ..saving import may_replace, save
 
 if TYPE_CHECKING:
     from ..backends import Backend, Event
@@ -128,8 +129,9 @@ class Profile:
         ]
         trace = {"traceEvents": events, "displayTimeUnit": "ns"}
         if path is not None:
-            with open(path, "w", encoding="utf-8") as file:
-                json.dump(trace, file)
+            if not may_replace(path, ["traceEvents"]):
+                raise FileExistsError(f"{path} is not a Chrome trace. Name another file.")
+            save(path, json.dumps(trace).encode())
         return trace
 
     def _record(self, launch: dict[str, Any]) -> None:

@@ -1,0 +1,52 @@
+"""Replacing a user's file whole or not at all, and only with another of its kind."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+
+def save(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write beside the file and rename, so that an OSError leaves the old one and nothing else."""
+    if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
+        with open(path, "wb") as file:
+            file.write(data)
+        return
+    real = os.path.realpath(path)
+    unfinished = os.path.join(os.path.dirname(real), f".{os.urandom(8).hex()}.aotc-unfinished")
+    try:
+        with open(unfinished, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the new name with no contents
+        with contextlib.suppress(OSError):  # there may be no old file
+            shutil.copymode(real, unfinished)
+        os.replace(unfinished, real)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(unfinished)
+
+
+def is_vacant(path: str | os.PathLike[str]) -> bool:
+    """Whether writing there can lose nothing: no file, an empty one, a pipe or a device."""
+    return not (os.path.isfile(path) and os.path.getsize(path))
+
+
+def may_replace(path: str | os.PathLike[str], keys: Collection[str]) -> bool:
+    """Whether the path is vacant, or holds a JSON object with these keys."""
+    if is_vacant(path):
+        return True
+    try:
+        with open(path, "rb") as file:
+            document = json.load(file)
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(document, dict) and all(key in document for key in keys)
