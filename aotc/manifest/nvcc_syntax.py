@@ -32,7 +32,7 @@ _VALUES = _spellings("""
     std maxrregcount fmad ftz prec-div prec-sqrt dopt Ofast-compile:Ofc jump-table-density:jtd
     gpu-architecture:arch generate-code:gencode relocatable-device-code:rdc compiler-bindir:ccbin
     stdlib ftemplate-depth ftemplate-backtrace-limit fmax-errors frandom-seed fdevice-sanitize
-    brief-diagnostics:brief-diag device-stack-protector split-compile entries:e
+    brief-diagnostics:brief-diag device-stack-protector split-compile entries:e apply-controls
 """)
 _SWITCHES = _spellings("""
     device-debug:G generate-line-info:lineinfo use_fast_math restrict extra-device-vectorization

@@ -14,6 +14,7 @@ from aotc.binary.cubin import read_cubin
 from aotc.toolchain.attempts import best_attempt
 from aotc.toolchain.blame import explain_failure, place_warnings
 from aotc.toolchain.cpu.job import compile_for_cpu
+from aotc.toolchain.flags import include_dirs_of
 from aotc.toolchain.includes import find_inputs
 from aotc.toolchain.inputs import LOCATION, Files
 from aotc.toolchain.installation import find_toolkit
@@ -27,13 +28,15 @@ from aotc.toolchain.log import (
     with_callees,
 )
 from aotc.toolchain.nvcc import identity_input
-from aotc.toolchain.settled import Unsettled
+from aotc.toolchain.settled import Start, Unsettled
 from aotc.toolchain.signatures import Signatures
 
 
 def run_job(job: Job) -> Finished:
     """The working directory must be the manifest's folder."""
-    started_ns, start = time.time_ns(), time.monotonic()
+    folders = [os.path.dirname(unit.source) for unit in job.units]
+    folders += include_dirs_of(job.unit.options)
+    started, start = Start(folders), time.monotonic()
     files = Files(Path.cwd())
     listings: dict[str, list[str]] = {unit.source: [] for unit in job.units}
     tools = [identity_input(job.unit)] if job.unit.options.compiler == "nvcc" else []
@@ -51,7 +54,7 @@ def run_job(job: Job) -> Finished:
         else:
             compiled = _compile(job, compile)
         for unit in job.units:
-            inputs |= find_inputs(unit, listings[unit.source], started_ns)
+            inputs |= find_inputs(unit, listings[unit.source], started)
     except Refusal as refusal:
         return Finished(Failed(refusal.diagnostics), time.monotonic() - start)
     except Unsettled as unsettled:

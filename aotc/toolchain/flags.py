@@ -120,6 +120,12 @@ def pre_included(options: Options) -> list[str]:
     return _values(options, "--pre-include")
 
 
+def named_files(options: Options) -> list[str]:
+    """What the flags may make a tool read, other than headers, as in `-Xptxas -optf,FILE`."""
+    flags = (flag for flag in options.flags if flag.startswith((*FORWARDED, "--apply-controls")))
+    return [re.split("[=@]", flag)[-1] for flag in flags]
+
+
 def _values(options: Options, name: str) -> list[str]:
     return [flag.partition("=")[2] for flag in options.flags if flag.startswith(f"{name}=")]
 

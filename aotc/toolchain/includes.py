@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from aotc.toolchain.flags import include_dirs_of, pre_included
+from aotc.toolchain.flags import include_dirs_of, named_files, pre_included
 from aotc.toolchain.inputs import (
     EXISTS,
     LISTING,
@@ -26,7 +26,7 @@ from aotc.toolchain.inputs import (
 from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
 from aotc.toolchain.job import Unit
 from aotc.toolchain.log import NAME_MAP
-from aotc.toolchain.settled import Unsettled, require_settled, settled_contents
+from aotc.toolchain.settled import Start, Unsettled, require_settled, settled_contents
 
 # These also match the wrappers that libraries define, such as _CCCL_HAS_INCLUDE.
 _PROBE = re.compile(r'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*(?:<([^>\n]+)>|"([^"\n]+)")')
@@ -38,7 +38,7 @@ _MACRO_OR_TEST = re.compile(_MACRO.pattern.replace("define", "(?:define|if|elif)
 _FILE_NAME = re.compile(r'[<"]([\w./+-]*\.\w+)[>"]')
 
 
-def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[str, str | None]:
+def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, str | None]:
     """`listings` have a header to a line, indented by its depth."""
     if listings[-1].splitlines()[-1:] != [NAME_MAP]:  # the others may have failed halfway
         raise Unsettled("the list of headers")
@@ -57,7 +57,7 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
     read = {pair for listing in listings for pair in inclusions(listing, unit.source)}
     for includer, header in read:
         if header not in inputs:
-            data = settled_contents(header, started_ns)
+            data = settled_contents(header, start)
             inputs[header], texts[header] = digest(data), data.decode(errors="replace")
         folders = [*first, posixpath.dirname(includer), *search_path]
         elsewhere.update(_passed_over(header, [*folders, *_system_folders(header)]))
@@ -69,16 +69,19 @@ def find_inputs(unit: Unit, listings: Sequence[str], started_ns: int) -> dict[st
             pair = f"{SAME}{firsts[inputs[header]]}\n{header}"
             inputs[pair] = files.state(pair)
 
+    for name in filter(os.path.isfile, named_files(unit.options)):
+        inputs[name] = digest(settled_contents(name, start))
+
     probed, listed = _probes(texts, own_dirs, search_path[len(own_dirs) + len(OWN_HEADERS) :])
     inputs.update((LISTING + folder, files.state(LISTING + folder)) for folder in listed)
     for name in (elsewhere | probed) - inputs.keys():
         inputs[EXISTS + name] = files.state(EXISTS + name)
         if inputs[EXISTS + name]:
-            require_settled(name, started_ns)
+            require_settled(name, start)
     # A probed file that came or went leaves a trace only in its folder.
     for folder in listed | {posixpath.dirname(name) for name in probed - inputs.keys()}:
         if os.path.isdir(files.path(folder)):
-            require_settled(folder or ".", started_ns)
+            require_settled(folder or ".", start)
     return dict(sorted(inputs.items()))
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from aotc.toolchain.inputs import is_toolkits, with_real_paths
@@ -18,7 +20,33 @@ class Unsettled(Exception):
     """A file changed while the compiler ran, so nobody knows which version it saw."""
 
 
-def settled_contents(name: str, started_ns: int) -> bytes:
+class Start:
+    """The moment before a compile, and which folders then lay on the way to the given ones."""
+
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._time_ns = time.time_ns()
+        self._folders: dict[Path, os.stat_result] = {}
+        for name in folders:
+            with contextlib.suppress(OSError):
+                path = Path(with_real_paths(name)).absolute()
+                path.stat()  # which fails on a loop of links
+                self._folders |= {entry: entry.lstat() for _, entry in _lookups(path, Path())}
+
+    def precedes(self, status: os.stat_result) -> bool:
+        return _settles_at(status) >= self._time_ns
+
+    def may_be_swapped(self, folder: Path, entry: Path) -> bool:
+        """Swapping in a folder or a link changes both it and its parent, but no file below it."""
+        now, then = entry.lstat(), self._folders.get(entry.absolute())
+        if not self.precedes(now) or not self.precedes(folder.stat()):
+            return False
+        # So do files that come and go in both. They move a folder's two times together, where a
+        # rename moves only the change time.
+        is_same = then is not None and stat.S_ISDIR(now.st_mode) and os.path.samestat(now, then)
+        return not is_same or now.st_ctime_ns - now.st_mtime_ns > _TICK_NS
+
+
+def settled_contents(name: str, start: Start) -> bytes:
     path = Path(with_real_paths(name))
     try:
         if not path.is_file():
@@ -26,23 +54,16 @@ def settled_contents(name: str, started_ns: int) -> bytes:
         data = path.read_bytes()
     except OSError:
         raise Unsettled(name) from None
-    require_settled(name, started_ns)  # after reading, so that it vouches for `data`
+    require_settled(name, start)  # after reading, so that it vouches for `data`
     return data
 
 
-def require_settled(name: str, started_ns: int) -> None:
-    def has_changed(status: os.stat_result) -> bool:
-        return _settles_at(status) >= started_ns
-
+def require_settled(name: str, start: Start) -> None:
+    path = Path(with_real_paths(name))
     try:
-        if has_changed(os.stat(with_real_paths(name))):
+        lookups = () if is_toolkits(name) else _lookups(path, Path())
+        if start.precedes(path.stat()) or any(start.may_be_swapped(*step) for step in lookups):
             raise Unsettled(name)
-        # Swapping in a folder or a link changes both it and its parent, but no file below it.
-        for folder, entry in (
-            () if is_toolkits(name) else _lookups(Path(with_real_paths(name)), Path())
-        ):
-            if has_changed(entry.lstat()) and has_changed(folder.stat()):
-                raise Unsettled(name)
     except OSError:
         raise Unsettled(name) from None
 

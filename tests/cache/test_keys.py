@@ -9,6 +9,7 @@ import pytest
 from aotc.cache import recipe
 from aotc.manifest.model import Options
 from aotc.toolchain.compile import run_job
+from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Job, Unit
 from aotc.toolchain.settled import wait_until_settled
 from tests.project import HEADER, KERNEL, wait_until
@@ -238,6 +239,41 @@ def test_a_change_during_a_compile_does_not_poison_the_cache(project, change):
         assert "value.h: warning: changed during the build" in build.stderr.read()
     assert len(project.compiles()) == 1
     assert "2222" in project.code()
+
+
+def churn(*folders):
+    for folder in folders:
+        (folder / "passing").touch()
+        (folder / "passing").unlink()
+
+
+@pytest.mark.parametrize("change", [None, edit_the_header, swap_its_folder, redirect_the_link])
+def test_files_that_come_and_go_around_an_include_folder(project, monkeypatch, change):
+    top = project.root / "busy/too"
+    project.write("busy/too/old/value.h", "#define VALUE 1111")
+    project.write("busy/too/new/value.h", "#define VALUE 2222")
+    (top / "current").symlink_to("old")
+    wait_until_settled(top)
+
+    def invoke_amid_changes(*arguments, **options):
+        output = invoke(*arguments, **options)
+        if change:
+            change(top)
+        churn(project.root, top.parent, top, top / "current")
+        return output
+
+    monkeypatch.setattr("aotc.toolchain.compile.invoke", invoke_amid_changes)
+    options = Options(include_dirs=(str(top / "current"),))
+    unit = Unit("k.cu", f"#include <value.h>\n{USES_VALUE}", options, ("k",))
+    finished = run_job(Job(unit, "90", wants_interface=False))
+    assert (finished.unsettled or None) == (change and f"{top}/current/value.h")
+
+
+def test_a_file_that_a_flag_gives_to_ptxas_is_an_input(project):
+    project.write("ptxas.txt", "-O3")
+    project.kernel(settings='flags = "-Xptxas --options-file,ptxas.txt"').build()
+    project.write("ptxas.txt", "-O0")
+    assert project.compiles() == ["ptxas.txt changed"]
 
 
 def test_warnings_are_replayed(project):
