@@ -74,18 +74,41 @@ FUTURE = Gpu(9990, "later GPUs")
 
 # The first driver branch that supports each CUDA version.
 _BRANCHES = {
-    (10, 0): 410, (10, 1): 418, (10, 2): 440,
+    (9, 0): 384, (9, 1): 387, (9, 2): 396, (10, 0): 410, (10, 1): 418, (10, 2): 440,
     (11, 0): 450, (11, 1): 455, (11, 2): 460, (11, 3): 465, (11, 4): 470, (11, 5): 495,
     (11, 6): 510, (11, 7): 515, (11, 8): 520,
     (12, 0): 525, (12, 1): 530, (12, 2): 535, (12, 3): 545, (12, 4): 550, (12, 5): 555,
     (12, 6): 560, (12, 7): 565, (12, 8): 570, (12, 9): 575,
-    (13, 0): 580, (13, 1): 590, (13, 2): 595,
+    (13, 0): 580, (13, 1): 590, (13, 2): 595, (13, 3): 610, (13, 4): 615, (13, 5): 620,
 }  # fmt: skip
 
-# What `nvidia-smi` puts around a model's name.
-_DECORATION = re.compile(
-    r"\b(nvidia|geforce|tesla|quadro|generation|agx|ti|super|pcie|nvl|sxm\d?|hbm\w*|\d+gb)\b"
-)
+# The names that `nvidia-smi` prints, by their telling words. The first that fits holds, so the
+# newer come first: "RTX 6000 Ada" is not Turing's RTX 6000, and "NVIDIA RTX 6000..." may not be.
+_MODELS = {
+    121: r"gb10|dgx spark",
+    120: r"pro \d{3,4}[a-z]?|50[5-9]0|6000 ?d",
+    110: r"thor",
+    103: r"g?b300",
+    100: r"g?b200|b100",
+    90: r"g?h200x?|h[18]00(xm|l)?|h20x?",
+    89: r"\d{3,4}e? (sff )?ada|40[5-9]0|3050 a|l(2|20|4|40[sg]?)",
+    87: r"orin",
+    86: r"30[5-9]0|2050|a([1-6]000h?|[45]500|[45]00)|a(10[gm]?|16|2|40)|mx570|[79]0hx",
+    80: r"a100[dx]*|a30x?|ax?800d?|pg50[69]",
+    75: r"20[6-8]0|16[356]0|(?<!nvidia )rtx [34568]000p?|titan rtx|[345]0hx|mx[45]50"
+    r"|t(4g?|10|[456]00e?|550|1[02]00|2000)",
+    72: r"xavier",
+    70: r"g?v100[sdx]*|titan v",
+    62: r"tx2",
+    60: r"g?p100",
+    61: r"10[5-8]0|gt 10[13]0|titan x ?(p|pascal)|p(4|6|40|[456]00|[56]20|[1-6][02]00)"
+    r"|mx(150|2[35]0|3[35]0)",
+    53: r"tx1|tegra x1|nano",
+    52: r"9([5-8]0|(65|[78]0)m)|gtx titan x|m(4|6|40|60|[2456]000|[345]000m)",
+    50: r"(7(45|50)|9[56]0m)|m10|k(620|[12]200)|9[234]0mx|mx1[13]0",
+    37: r"k80",
+    35: r"k[24]0[cmstx]*|k6000|780",
+}
 
 
 def gpu_with(capability: int) -> Gpu:
@@ -99,26 +122,35 @@ def parse_gpu(text: str) -> Gpu:
         # A bare 980 is a model.
         if not text.strip().isdecimal() or number in MULTIPROCESSORS:
             return gpu_with(number)
-    by_model = {model: gpu for gpu in GPUS for model in gpu.models}
-    for model, gpu in by_model.items():
-        if _bare(text) in (_bare(model), re.sub("^(rtx|gtx|jetson)", "", _bare(model))):
+    words = _words(text)
+    known = {model: gpu for gpu in GPUS for model in gpu.models}
+    for model, gpu in known.items():
+        if words.replace(" ", "") == _words(model).replace(" ", ""):
             return gpu
+    for capability, pattern in _MODELS.items():
+        if re.search(rf"\b({pattern})\b", words):
+            return gpu_with(capability)
     remedy = (
-        f"{suggest(text, by_model, 'known ones')} A compute capability, such as 8.9, works too."
+        f"{suggest(text, known, 'known ones')} A compute capability works too, "
+        "from `nvidia-smi --query-gpu=compute_cap --format=csv`."
     )
     raise InputError("--gpu", f"{text!r} is not a GPU that aotc knows", remedy)
 
 
-def _bare(model: str) -> str:
-    return re.sub(r"[\W_]", "", _DECORATION.sub("", model.lower()))
+def _words(name: str) -> str:
+    """In lower case, and without the UUID that `nvidia-smi -L` adds."""
+    name = re.sub(r"\(uuid.*", "", name.lower())
+    name = re.sub(r"(?<=[rg]tx)(?=a?\d)|(?<=\d)(?=ti|super|ada)", " ", name)
+    return " ".join(re.findall(r"[a-z\d]+", name))
 
 
 def parse_driver(text: str) -> Version:
     """`550.54.14` or `R550`, or the CUDA version that the driver supports, such as `12.4`."""
     remedy = "Give one of the two that `nvidia-smi` shows, as in 550.54.14 or 12.4."
-    if match := re.fullmatch(r"(?:cuda ?)?(\d\d)(?:\.(\d\d?))?", text.strip().lower(), re.ASCII):
+    number = re.sub(r"^[a-z ]+version ?: *", "", text.strip().lower())  # with its label there
+    if match := re.fullmatch(r"(?:cuda ?)?(\d\d|9)(?:\.(\d\d?))?", number, re.ASCII):
         return int(match[1]), int(match[2] or 0)
-    match = re.fullmatch(r"r?(\d{3})(?:\.\d+){0,2}", text.strip().lower(), re.ASCII)
+    match = re.fullmatch(r"r?(\d{3})(?:\.\d+){0,2}", number, re.ASCII)
     if match is None:
         raise InputError("--driver", f"{text!r} is not a driver's version", remedy)
     branch = int(match[1])

@@ -148,6 +148,48 @@ def test_holes(targets, missing):
     assert [gpu.capability for gpu in holes(targets.split())] == missing
 
 
+NVIDIA_SMI = {
+    52: "GeForce GTX TITAN X; GeForce GTX 980 Ti; Quadro M4000",
+    61: "TITAN X (Pascal); NVIDIA TITAN Xp; GeForce GTX 1050 Ti; Quadro P2200; GRID P40-2Q",
+    70: "V100S; Tesla V100S-PCIE-32GB; Tesla V100-SXM2-16GB; Quadro GV100; GRID V100DX-16Q",
+    75: "NVIDIA T4G; Quadro RTX 5000 with Max-Q Design; NVIDIA T400 4GB; NVIDIA GeForce MX550",
+    80: "NVIDIA A100-SXM4-40GB MIG 1g.5gb; NVIDIA A800 40GB Active; GRID A100D-80C",
+    86: "A5000; NVIDIA RTX A400; NVIDIA A10-24Q; NVIDIA A16; NVIDIA GeForce RTX 2050; "
+    "NVIDIA GeForce RTX 3050Ti Laptop GPU; GPU 0: NVIDIA A2 (UUID: GPU-1f2e3d4c-b200-4090-a100)",
+    87: "Orin (nvgpu)",
+    89: "L20; NVIDIA L2; NVIDIA RTX 4000 SFF Ada Generation; NVIDIA RTX 5000 Ada Gene...; "
+    "NVIDIA GeForce RTX 3050 A Laptop GPU; NVIDIA GeForce RTX 4090 D; rtx4070ti",
+    90: "NVIDIA GH200 144G HBM3e; NVIDIA H20-3e; NVIDIA H200 NVL",
+    103: "NVIDIA B300 SXM6 AC",
+    110: "NVIDIA Thor",
+    120: "NVIDIA RTX PRO 6000 Blackwell Server Edition; NVIDIA RTX 6000D; "
+    "NVIDIA RTX PRO 500 Blackwell Generation Laptop GPU; NVIDIA GeForce RTX 5090 D v2",
+    121: "NVIDIA GB10",
+}
+
+
+@pytest.mark.parametrize("capability", NVIDIA_SMI)
+def test_gpus_as_nvidia_smi_prints_them(capability):
+    names = NVIDIA_SMI[capability].split("; ")
+    assert {name: parse_gpu(name).capability for name in names} == dict.fromkeys(names, capability)
+
+
+def test_a_name_that_is_cut_before_its_generation_is_not_guessed():
+    with pytest.raises(aotc.InputError, match="compute_cap"):
+        parse_gpu("NVIDIA RTX 6000...")
+
+
+def test_drivers_as_nvidia_smi_prints_them():
+    versions = [
+        "610.43.02",
+        "616.64",
+        "KMD Version: 620.70.06",
+        "CUDA UMD Version: 13.5",
+        "390.157",
+    ]
+    assert [*map(parse_driver, versions)] == [(13, 3), (13, 4), (13, 5), (13, 5), (9, 1)]
+
+
 def test_gpus_and_drivers_as_people_write_them():
     names = ["NVIDIA A100-SXM4-80GB", "Tesla T4", "NVIDIA GeForce RTX 4080 SUPER", "5090", "h100"]
     names += ["NVIDIA H100 80GB HBM3", "sm_90a", "8.9", "107"]
