@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aotc.errors import InputError
+from aotc.errors import InputError, scratch_space
 from aotc.layout import is_package
 from aotc.manifest.files import DEFAULT_MANIFEST, manifest_file
 from aotc.pipeline.request import (
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 
+@scratch_space()
 def build(
     manifest: StrPath = DEFAULT_MANIFEST,
     *,
@@ -92,6 +93,7 @@ def build(
     return run_build(request, store, progress or Progress())
 
 
+@scratch_space()
 def inspect(
     path: StrPath = DEFAULT_MANIFEST,
     *,
@@ -125,6 +127,7 @@ def inspect(
     return read_report(locate(path), query, jobs)
 
 
+@scratch_space()
 def diff(
     old: StrPath,
     new: StrPath,
@@ -138,7 +141,9 @@ def diff(
     from aotc.report.snapshot import take_snapshot
 
     checks = parse_checks(_several(fail_on))
-    before, after = take_snapshot(locate(old)), take_snapshot(locate(new))
+    old, new = locate(old), locate(new)
+    after = take_snapshot(new)
+    before = take_snapshot(old, after.params)
     return compare(before, after, checks, _several(kernels), _several(targets))
 
 

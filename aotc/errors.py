@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+
+from aotc.wording import inert
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Error(Exception):
@@ -20,7 +26,8 @@ class Error(Exception):
         return [("error", self.place, self.cause + (f"\n  {self.remedy}" if self.remedy else ""))]
 
     def __str__(self) -> str:
-        return "\n".join(f"{place}: {level}: {text}" for level, place, text in self.messages())
+        lines = (f"{place}: {level}: {text}" for level, place, text in self.messages())
+        return inert("\n".join(lines))
 
 
 class InputError(Error):
@@ -31,6 +38,20 @@ class InputError(Error):
 
 class BuildError(Error):
     """The input is well formed, but did not compile or failed a check."""
+
+
+@contextlib.contextmanager
+def scratch_space() -> Iterator[None]:
+    """Around work that keeps temporary files, whose disk may be full."""
+    try:
+        yield
+    except OSError as error:
+        # tempfile tries a write in each folder, and reports them all as not found.
+        if error.errno not in NO_ROOM and "No usable temporary directory" not in str(error):
+            raise
+        remedy = "Free some space, or set TMPDIR to another folder."
+        place = str(error.filename or "the temporary folder")
+        raise BuildError(place, f"cannot be written: {error.strerror}", remedy) from None
 
 
 def suggest(word: str, known: Iterable[str], noun: str) -> str:

@@ -18,7 +18,7 @@ from aotc.layout import CONTENT_FOLDER, is_package
 from aotc.manifest.files import DEFAULT_MANIFEST
 from aotc.manifest.load import load_manifest
 from aotc.manifest.model import Manifest
-from aotc.pipeline.request import package_folder
+from aotc.pipeline.request import check_no_namesake, package_folder
 from aotc.wording import shown
 
 _PLACE = "pyproject.toml"
@@ -43,6 +43,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         self._scratch = tempfile.TemporaryDirectory(prefix="aotc-")
         try:
             manifest = self._manifest()
+            self._check_name(manifest.name)
             if version == "editable":
                 self._build_in_place(manifest, build_data)
             else:
@@ -69,6 +70,12 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
             remedy = "Set the hook's `manifest`. An sdist must include it, and all that it reads."
             raise InputError(path, "there is no such manifest", remedy)
         return load_manifest(Path(self.root, path))
+
+    def _check_name(self, name: str) -> None:
+        """The project's modules and the package meet only once they are installed."""
+        top = name.partition(".")[0]
+        for out in self._source_folders(top, f"{top}.py"):
+            check_no_namesake(package_folder(out, name), name)
 
     def _pruning(self) -> dict[str, Any]:
         """An editable install is never pruned, since it is what gets traced."""
@@ -108,10 +115,10 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         parent, is_nested, _ = manifest.name.partition(".")
         homes = self._source_folders(parent) if is_nested else []
         if homes and not any(home.resolve() == out.resolve() for home in homes):
-            out, key = homes[0], manifest.key / "package" / "out"
-            text = f"`aotc build` will not update this install, which is inside `{parent}`"
-            remedy = f"Set `out` to the folder that holds it: {shown(out)}"
-            print_message("warning", key.place, f"{text}\n  {remedy}")
+            raise (manifest.key / "package" / "out").error(
+                f"`aotc build` would never update an editable install, which is inside `{parent}`",
+                f"Set `out` to the folder that holds it: {shown(homes[0])}",
+            )
         _build(manifest, out)
         if not homes:
             path_file = Path(self._scratch.name, f"_aotc_{manifest.name}.pth")
@@ -120,8 +127,8 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
             forced = build_data["force_include_editable"] or build_data["force_include"]
             forced[str(path_file)] = path_file.name
 
-    def _source_folders(self, package: str) -> list[Path]:
-        """The project's folders from which that top-level package goes into the wheel."""
+    def _source_folders(self, *names: str) -> list[Path]:
+        """The folders from which these top-level packages or modules go into the wheel."""
         builder = self.build_config.builder
         try:
             files = list(builder.recurse_selected_project_files())
@@ -130,7 +137,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         folders = {
             Path(file.path).parents[len(parts) - 1]
             for file in files
-            if (parts := Path(file.distribution_path).parts)[0] == package
+            if (parts := Path(file.distribution_path).parts)[0] in names
         }
         return sorted(folders)
 

@@ -1,10 +1,18 @@
-"""Counts, sizes and paths, as messages give them."""
+"""Counts, sizes, paths and users' text, as messages give them."""
 
 from __future__ import annotations
 
 import os
 import re
 from pathlib import Path
+
+# GitHub Actions obeys these at the start of a line. Any other `::name` there is C++.
+_WORKFLOW_COMMAND = re.compile(
+    r"^([ \t]*?) ?(?=::(?:error|warning|notice|debug|echo|(?:end)?group|\w+-[\w-]+)(?: .*)?::)",
+    re.IGNORECASE | re.MULTILINE,
+)
+# GitHub Actions, Azure Pipelines and TeamCity obey these anywhere in a line.
+_LOG_COMMAND = re.compile(r"(##(?:vso|teamcity)?)\[", re.IGNORECASE)
 
 
 def counted(count: int, noun: str) -> str:
@@ -30,6 +38,17 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def inert(text: str) -> str:
+    """Lines that a terminal and a CI runner will show, and not obey."""
+    return without_commands(re.sub(r"[^\t\n -~]+", lambda match: printable(match[0]), text))
+
+
+def without_commands(text: str, bracket: str = "\\[") -> str:
+    """With a backslash in each command to a CI runner, or with `bracket` for its `[`."""
+    text = _LOG_COMMAND.sub(lambda match: match[1] + bracket, text)
+    return _WORKFLOW_COMMAND.sub(r"\1\\", text)
 
 
 def shown(path: Path) -> str:

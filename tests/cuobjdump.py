@@ -60,7 +60,7 @@ def resource_usage(path, *options, target=None, is_linked=True):
         target = arch or target
         if "CONSTANT[0]" in rest:  # where a kernel's parameters go; a device function has none
             reserved = RESERVED_SHARED * (is_linked and capability_of(target) >= 90)
-            stack = int(stack) if stack.isdigit() else None
+            stack = int(stack) if stack.isdigit() and is_linked else None  # it says 0 till then
             found[target, symbol, int(registers), stack, max(0, int(shared) - reserved)] += 1
     return found
 

@@ -80,15 +80,23 @@ def test_an_earlier_build_in_the_tree_stays_out(example, dist):
     assert contents(dist / backend.build_wheel(str(dist))) == clean
 
 
-@pytest.mark.parametrize("out", ["src", "build"])
-def test_an_editable_install_of_a_nested_package(example, dist, capsys, out):
-    replace_in(example.root / "kernels.toml", 'out = "src"', f'out = "{out}"')
+def test_an_editable_install_of_a_nested_package(example, dist, capsys):
     wheel = dist / backend.build_editable(str(dist))
     where = imported(wheel, "import saxpy; print(saxpy._kernels.__file__)")
     assert where == f"{example.root}/src/saxpy/_kernels/__init__.py\n"
-    assert ("Set `out` to the folder that holds it: src" in capsys.readouterr().err) == (
-        out == "build"
-    )
+    replace_in(example.root / "kernels.toml", 'out = "src"', "")
+    with pytest.raises(SystemExit):  # or `aotc build` would leave it running the old kernels
+        backend.build_editable(str(dist))
+    assert "Set `out` to the folder that holds it: src" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("make", [backend.build_wheel, backend.build_editable])
+def test_the_package_may_not_hide_a_module_of_the_project(project, dist, capsys, make):
+    project.kernel().write("pkg.py", "")
+    project.write("pyproject.toml", BARE + '[tool.hatch.build]\ninclude = ["pkg.py"]')
+    with pytest.raises(SystemExit):
+        make(str(dist))
+    assert "pkg.py: error: has the import name of pkg" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("make", [backend.build_wheel, backend.build_editable])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+import sys
+from typing import Any, NoReturn
 
 import click
 
@@ -11,9 +12,11 @@ from aotc.cli.build import build
 from aotc.cli.cache import cache
 from aotc.cli.init import init
 from aotc.cli.messages import print_json_error, print_message
+from aotc.cli.output import buffer_stdout, lost_stdout, say
 from aotc.cli.render import render
-from aotc.errors import Error, InputError
+from aotc.errors import NO_ROOM, Error, InputError
 from aotc.version import __version__
+from aotc.wording import inert
 
 _INTERRUPTED = 130
 # Imported when they are used, so that a build with nothing to do does not pay for them.
@@ -32,6 +35,17 @@ class _Commands(click.Group):
             self.add_command(getattr(importlib.import_module(f"aotc.cli.{name}"), name))
         return self.commands.get(cmd_name)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        buffer_stdout()
+        try:
+            return super().main(*args, **kwargs)
+        except Error as error:  # stdout failed to take the JSON of another error
+            _fail(error)
+        except OSError as error:  # or what click prints itself, such as the help
+            if error.errno not in NO_ROOM:
+                raise
+            _fail(lost_stdout(error))
+
     def invoke(self, ctx: click.Context) -> Any:
         # Not from the parsed options, since parsing them may be what fails.
         as_json = "--json" in ctx.args
@@ -40,7 +54,7 @@ class _Commands(click.Group):
         except click.UsageError as error:
             if as_json:
                 print_json_error(InputError("aotc", error.format_message(), "See --help."))
-            raise
+            raise click.UsageError(inert(error.format_message()), error.ctx) from None
         except Error as error:
             for message in error.messages():
                 print_message(*message)
@@ -48,8 +62,13 @@ class _Commands(click.Group):
                 print_json_error(error)
             ctx.exit(error.exit_status)
         except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
+            say("Interrupted.")
             ctx.exit(_INTERRUPTED)
+
+
+def _fail(error: Error) -> NoReturn:
+    print_message(*error.messages()[0])
+    sys.exit(error.exit_status)
 
 
 @click.group(

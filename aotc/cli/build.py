@@ -9,10 +9,11 @@ import click
 from aotc import api
 from aotc.cli.messages import print_json, print_message
 from aotc.cli.options import cache_dir_option, cache_size_option, json_option, manifest_option
+from aotc.cli.output import say, show
 from aotc.cli.progress import describe, shown_progress
 from aotc.pipeline.events import BuildResult
 from aotc.pipeline.request import DEFAULT_REMOTE_TIMEOUT, DEFAULT_TIMEOUT
-from aotc.wording import counted, parse_size, shown
+from aotc.wording import counted, parse_size, printable, shown
 
 _JSON_FIELDS = (
     "variants",
@@ -113,10 +114,8 @@ def build(as_json: bool, explain: bool, no_cache: bool, **options: Any) -> None:
         print_message(*warning.located(result.root))
     if options["plan"]:
         for compile in () if as_json else result.compiles:
-            click.echo(describe(compile, explain=explain))
-        click.echo(
-            f"{counted(result.compiled, 'job')} to compile, {result.cached:,} cached", err=True
-        )
+            show(describe(compile, explain=explain))
+        say(f"{counted(result.compiled, 'job')} to compile, {result.cached:,} cached")
     else:
         _summarise(result, options["shard"], time.monotonic() - start)
     if as_json:
@@ -135,11 +134,10 @@ def _summarise(result: BuildResult, shard: str | None, seconds: float) -> None:
     start = f"Shard {shard}:" if shard else f"{subject}: {counted(result.variants, 'variant')},"
     on_cluster = f" ({result.on_cluster:,} on the cluster)" if result.on_cluster else ""
     downloaded = f" ({result.downloaded:,} downloaded)" if result.downloaded else ""
-    click.echo(
+    say(
         f"{start} {counted(result.compiled, 'job')} compiled{on_cluster} and "
-        f"{result.cached:,} cached{downloaded}, in {seconds:.1f}s",
-        err=True,
+        f"{result.cached:,} cached{downloaded}, in {seconds:.1f}s"
     )
     if result.slowest:
         slowest = ", ".join(f"{unit} {taken:.1f}s" for unit, taken in result.slowest)
-        click.echo(f"Slowest: {slowest}", err=True)
+        say(f"Slowest: {printable(slowest)}")

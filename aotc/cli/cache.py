@@ -7,6 +7,7 @@ import click
 from aotc.cache.settings import open_store
 from aotc.cli.messages import print_json
 from aotc.cli.options import cache_dir_option, cache_size_option, json_option
+from aotc.cli.output import say, show
 from aotc.wording import byte_size
 
 
@@ -20,13 +21,13 @@ def cache(action: str, cache_dir: Path | None, cache_size: int | None, as_json: 
     store = open_store(cache_dir, cache_size)
     if action != "show":
         removed = store.prune(store.max_size if action == "prune" else 0)
-        click.echo(f"Removed {_entries(removed.entries)}, {byte_size(removed.size)}", err=True)
+        say(f"Removed {_entries(removed.entries)}, {byte_size(removed.size)}")
     usage = store.usage()
     if as_json:
         print_json({"folder": str(store.folder), **vars(usage), "max_size": store.max_size})
     else:
         sizes = f"{byte_size(usage.size)} of {byte_size(store.max_size)}"
-        click.echo(f"{store.folder}: {_entries(usage.entries)}, {sizes}")
+        show(f"{store.folder}: {_entries(usage.entries)}, {sizes}")
 
 
 def _entries(count: int) -> str:

@@ -1,13 +1,15 @@
 from __future__ import annotations
 
+import contextlib
 import os
 from importlib import resources
 from pathlib import Path
 
 import click
 
-from aotc.errors import InputError
-from aotc.manifest.files import DEFAULT_MANIFEST
+from aotc.cli.output import say
+from aotc.errors import InputError, scratch_space
+from aotc.manifest.files import DEFAULT_MANIFEST, encode
 
 _EXAMPLE_SOURCE = "templates/axpy.cu.j2"
 
@@ -16,6 +18,7 @@ _EXAMPLE_SOURCE = "templates/axpy.cu.j2"
 @click.argument("files", metavar="[FILE.cu]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--name", default="mykernels", show_default=True, help="The package's import name.")
 @click.option("--modules", is_flag=True, help="Make a module of every file.")
+@scratch_space()
 def init(files: tuple[Path, ...], name: str, modules: bool) -> None:
     """Write a kernels.toml here: for the kernels in these files, or for an example.
 
@@ -39,15 +42,27 @@ def init(files: tuple[Path, ...], name: str, modules: bool) -> None:
             DEFAULT_MANIFEST: manifest + (starter / "axpy.toml").read_text("utf-8"),
             _EXAMPLE_SOURCE: (starter / "axpy.cu.j2").read_text("utf-8"),
         }
-    for file, text in reversed(contents.items()):
-        try:
-            Path(file).parent.mkdir(exist_ok=True)
-            Path(file).write_text(text, encoding="utf-8")
-        except OSError as error:
-            remedy = "Check the permissions."
-            raise InputError(file, f"cannot be written: {error.strerror}", remedy) from None
+    _create(contents)
     step = "aotc build" if can_build else "complete and uncomment a table, then run aotc build"
-    click.echo(f"Wrote {' and '.join(contents)}. Next: {step}", err=True)
+    say(f"Wrote {' and '.join(contents)}. Next: {step}")
+
+
+def _create(contents: dict[str, str]) -> None:
+    """All the files or none, since a second try would refuse what the first one left."""
+    with contextlib.ExitStack() as undo:
+        for name, text in contents.items():
+            path = Path(name)
+            try:
+                if not path.parent.is_dir():
+                    path.parent.mkdir()
+                    undo.callback(path.parent.rmdir)
+                with path.open("xb") as file:
+                    undo.callback(path.unlink)
+                    file.write(encode(text))
+            except OSError as error:
+                remedy = "Check the free space and the permissions."
+                raise InputError(name, f"cannot be written: {error.strerror}", remedy) from None
+        undo.pop_all()
 
 
 def _tables_for(files: tuple[Path, ...], *, only_modules: bool) -> tuple[str, bool]:
@@ -58,7 +73,7 @@ def _tables_for(files: tuple[Path, ...], *, only_modules: bool) -> tuple[str, bo
     tables = Tables(only_modules=only_modules)
     sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
     for index, file in enumerate(survey(sources), 1):
-        click.echo(f"[{index}/{len(sources)}] {file.source}", err=True)
+        say(f"[{index}/{len(sources)}] {file.source}")
         tables.add(file)
     if not tables.texts:
         raise InputError(sources[0], "has no __global__ function", "Name a file that has one.")

@@ -11,6 +11,8 @@ import click
 
 from aotc import api
 from aotc.cli import views
+from aotc.cli.output import say
+from aotc.errors import scratch_space
 from aotc.manifest.files import DEFAULT_MANIFEST
 from aotc.wording import counted, parse_size, shown
 
@@ -61,6 +63,7 @@ def _collector_paused() -> Iterator[None]:
     help="Write the images into this folder.",
 )
 @_collector_paused()
+@scratch_space()
 def inspect(
     path: Path,
     show: tuple[str, ...],
@@ -105,4 +108,4 @@ def _extract(path: Path, report: Report, folder: Path) -> None:
     from aotc.report.code import extract
 
     written = extract(api.locate(path), report, folder)
-    click.echo(f"Wrote {counted(len(written), 'image')} to {shown(folder)}", err=True)
+    say(f"Wrote {counted(len(written), 'image')} to {shown(folder)}")

@@ -7,7 +7,9 @@ import os
 
 import click
 
+from aotc.cli.output import write_stderr, write_stdout
 from aotc.errors import Error
+from aotc.wording import inert, printable, without_commands
 
 JSON_SCHEMA = 1
 
@@ -16,11 +18,12 @@ _COLOURS = {"error": "red", "warning": "yellow", "remark": "cyan"}
 
 def print_message(severity: str, place: str, body: str) -> None:
     label = click.style(f"{severity}:", fg=_COLOURS[severity], bold=True)
-    click.echo(f"{click.style(f'{place}:', bold=True)} {label} {body}", err=True)
+    place, body = inert(printable(place)), inert(body)
+    write_stderr(f"{click.style(f'{place}:', bold=True)} {label} {body}\n")
     if os.environ.get("GITHUB_ACTIONS") == "true":
         from aotc.cli.annotations import annotation
 
-        click.echo(annotation(severity, place, body), err=True)
+        write_stderr(f"{annotation(severity, place, body)}\n")
 
 
 def print_json_error(error: Error) -> None:
@@ -28,4 +31,8 @@ def print_json_error(error: Error) -> None:
 
 
 def print_json(fields: dict[str, object]) -> None:
-    click.echo(json.dumps({"schema": JSON_SCHEMA, **fields}, indent=2))
+    write_json(json.dumps({"schema": JSON_SCHEMA, **fields}, indent=2))
+
+
+def write_json(text: str) -> None:
+    write_stdout(without_commands(text, bracket="\\u005b") + "\n")

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-import click
-
+from aotc.cli.output import say
 from aotc.pipeline.events import Compile, Progress
+from aotc.wording import inert, printable
 
 
 def describe(compile: Compile, *, explain: bool = False) -> str:
-    return f"{compile.unit} for {', '.join(compile.targets)}" + f": {compile.reason}" * explain
+    reason = f": {compile.reason}" if explain else ""
+    return printable(f"{compile.unit} for {', '.join(compile.targets)}{reason}")
 
 
 @contextmanager
@@ -28,14 +29,12 @@ class _Lines(Progress):
     def started(self, compiles: Sequence[Compile]) -> None:
         self._total, self._done = len(compiles), 0
         for compile in compiles if self._explain else ():
-            click.echo(describe(compile, explain=True), err=True)
+            say(describe(compile, explain=True))
 
     def finished(self, compile: Compile, seconds: float, failed: bool) -> None:
         self._done += 1
         count = f"[{self._done:>{len(str(self._total))}}/{self._total}]"
-        click.echo(
-            f"{count} {describe(compile)}: {'failed' if failed else f'{seconds:.1f}s'}", err=True
-        )
+        say(f"{count} {describe(compile)}: {'failed' if failed else f'{seconds:.1f}s'}")
 
 
 class _Bar(_Lines):
@@ -64,4 +63,4 @@ class _Bar(_Lines):
         self._stack.enter_context(self._bar)
 
     def finished(self, compile: Compile, seconds: float, failed: bool) -> None:
-        self._bar.update(self._task, advance=1, description=describe(compile))
+        self._bar.update(self._task, advance=1, description=inert(describe(compile)))

@@ -1,12 +1,17 @@
 from __future__ import annotations
 
+import contextlib
+import os
+import sys
 from pathlib import Path
 
 import click
 
 from aotc import api
 from aotc.cli.options import manifest_option
+from aotc.cli.output import say, write_stdout
 from aotc.manifest.files import encode
+from aotc.wording import inert, printable
 
 
 @click.command()
@@ -25,5 +30,13 @@ def render(kernel: str, settings: tuple[str, ...], manifest: Path) -> None:
             raise click.BadParameter(f"write {name}=VALUE", param_hint=repr(setting))
         params[name] = value
     variant, source = api.render(kernel, params, manifest=manifest)
-    click.echo(f"// {variant}", err=True)
-    click.echo(encode(source), nl=False)
+    say(f"// {printable(variant)}")
+    write_stdout(encode(inert(source) if _is_displayed() else source))
+
+
+def _is_displayed() -> bool:
+    """A file or a compiler must get the exact source. Under GitHub Actions, a pipe is the log."""
+    with contextlib.suppress(OSError):  # which a stream in memory raises
+        if os.path.isfile(sys.stdout.fileno()):
+            return False
+    return sys.stdout.isatty() or "GITHUB_ACTIONS" in os.environ

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from aotc.cli.messages import print_message
+from aotc.cli.output import say
 from aotc.pipeline.observing import trace_command
 from aotc.wording import counted, shown
 
@@ -29,5 +31,9 @@ def trace(out: Path, dry: bool, command: tuple[str, ...]) -> None:
         used = [each for kernel in package["kernels"].values() for each in kernel["used"]]
         calls = sum(each["calls"] for each in used)
         summary = f"{counted(calls, 'call')} of {counted(len(used), 'variant')}"
-        click.echo(f"Traced {name}: {summary}, into {shown(out)}", err=True)
+        say(f"Traced {name}: {summary}, into {shown(traced.file)}")
+    if traced.file != out:
+        text = f"was kept, since the command failed with status {traced.status}"
+        text += f"\n  The partial trace is {shown(traced.file)}."
+        print_message("warning", shown(out), text)
     raise click.exceptions.Exit(traced.status)

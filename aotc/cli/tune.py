@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from aotc.cli.options import manifest_option
+from aotc.cli.output import say
 from aotc.manifest.load import load_manifest
 from aotc.pipeline.observing import Tuned, tune_command
 from aotc.runtime.spec import variant_name
@@ -40,16 +41,21 @@ def tune(
         raise click.UsageError("Pass a command, as in `aotc tune -- python app.py`, or --merge.")
     tuned = tune_command(command, manifest, merge, settings, is_dry=dry)
     for line in _contests(tuned, {n: k.tune for n, k in load_manifest(manifest).kernels.items()}):
-        click.echo(printable(line), err=True)
+        say(printable(line))
     summary = f"{shown(tuned.file)} has {counted(len(tuned.results), 'result')}"
-    if tuned.measured or merge:
+    if tuned.partial:
+        summary = (
+            f"The command failed with status {tuned.status}, so {shown(tuned.file)} was kept. "
+            f"`aotc tune --merge {shown(tuned.partial)}` adds what it measured."
+        )
+    elif tuned.measured or merge:
         summary += f", {len(tuned.measured):,} of them just measured. `aotc build` bakes them in."
     else:
         reason = "the calls had results already, nothing to tune, or no device to run on"
         summary = f"Nothing was measured: {reason}. {summary}."
-    if tuned.other_packages:
-        summary += f"\nResults for {', '.join(tuned.other_packages)} were not kept: pass its -m."
-    click.echo(summary, err=True)
+    for name, file in tuned.other_packages.items():
+        summary += f"\nThe results for {name} are in {shown(file)}, for --merge with its -m."
+    say(summary)
     raise click.exceptions.Exit(tuned.status)
 
 

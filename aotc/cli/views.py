@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from aotc.cli.messages import write_json
 from aotc.cli.options import json_option
+from aotc.cli.output import write_stdout
+from aotc.wording import without_commands
 
 if TYPE_CHECKING:
     from aotc.report.views.sheet import Sheet
@@ -67,7 +70,7 @@ def print_document(document: Mapping[str, object]) -> None:
             return f'  "{name}": [\n    {records}\n  ]'
         return f'  "{name}": {json.dumps(value)}'
 
-    print_text(["{\n", ",\n".join(member(*item) for item in document.items()), "\n}\n"])
+    write_json("{\n" + ",\n".join(member(*item) for item in document.items()) + "\n}")
 
 
 def print_text(parts: Iterable[str]) -> None:
@@ -75,4 +78,4 @@ def print_text(parts: Iterable[str]) -> None:
     for part in parts:
         if not part.isascii() and not encoding.lower().startswith("utf"):
             part = part.replace("─", "-").encode(encoding, "backslashreplace").decode(encoding)
-        click.echo(part, nl=False, color=True)
+        write_stdout(without_commands(part), colour=True)

@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from aotc.errors import InputError
+from aotc.wording import shown
 
 DEFAULT_TIMEOUT = 1800.0
 DEFAULT_REMOTE_TIMEOUT = 15.0
+
+_MODULE_SUFFIX = re.compile(r"\.pyc?|(\.(abi3|cp|pypy)[\w-]*)?\.(so|pyd)")
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,20 @@ class Request:
         return bool(self.kernels or self.targets)
 
     def package(self, out: str, name: str) -> Path:
-        """The package's folder, given the manifest's `out` and `name`."""
-        return package_folder(self.out or self.root / out, name)
+        """The package's folder, given the manifest's `out` and `name`. Refuses a taken name."""
+        package = package_folder(self.out or self.root / out, name)
+        check_no_namesake(package, name)
+        return package
 
 
 def package_folder(out: Path, name: str) -> Path:
     return Path(os.path.abspath(out)).joinpath(*name.split("."))
+
+
+def check_no_namesake(package: Path, name: str) -> None:
+    """Python imports only one of `kernels/` and `kernels.py`, and so for each part of the name."""
+    for folder in [package, *package.parents][: name.count(".") + 1]:
+        for module in sorted(folder.parent.glob(f"{folder.name}.*")):
+            if _MODULE_SUFFIX.fullmatch(module.name.removeprefix(folder.name)) and module.is_file():
+                cause = f"has the import name of {shown(folder)}, so one would hide the other"
+                raise InputError(shown(module), cause, "Rename it, or choose another `name`.")

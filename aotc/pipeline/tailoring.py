@@ -30,16 +30,16 @@ def results_file(manifest: Path) -> Path:
     return manifest.with_name(f"{manifest.stem}.tuning.json")
 
 
-def read_results(path: Path, *, by_line: bool = False) -> tuple[list[Result], str | None]:
+def read_results(path: Path, *, is_merged: bool = False) -> tuple[list[Result], str | None]:
     """With the file's hash, or None if there is no file."""
     if not path.exists():
         return [], None
     data = read_bytes(path, shown(path))
     try:
-        parse = results.parse_lines if by_line else results.parse
+        parse = results.parse_merged if is_merged else results.parse
         return results.merged(parse(decode(data, shown(path)))), digest(data)
     except ValueError as error:
-        remedy = f"After a merge in git, run `aotc tune --merge {shown(path)}`. " * (not by_line)
+        remedy = f"After a merge in git, run `aotc tune --merge {shown(path)}`. " * (not is_merged)
         remedy += "Otherwise mend it; or move it aside, and run `aotc tune` again."
         raise InputError(shown(path), str(error), remedy) from None
 

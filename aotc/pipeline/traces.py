@@ -19,6 +19,7 @@ from aotc.runtime.tracing.journal import FORMAT, MOST_SHAPES
 from aotc.wording import shown
 
 SCHEMA = 1
+KEYS = ("schema", "status", "packages")  # by which a file is known for a trace
 
 Params = frozenset[tuple[str, Value]]
 
@@ -41,7 +42,8 @@ def journal_lines(folder: Path) -> Iterator[tuple[dict[str, Any], int]]:
     """Each line that the processes wrote, with its count. See runtime/tracing/journal.py."""
     for path in sorted(folder.glob("*.lines")):
         lines = path.read_bytes().split(b"\n")[:-1]  # a kill may have cut the last
-        counts = array.array("Q", path.with_suffix(".counts").read_bytes() if lines else b"")
+        data = path.with_suffix(".counts").read_bytes() if lines else b""
+        counts = array.array("Q", data[: 8 * len(lines)])
         for line, count in zip(map(json.loads, lines), counts, strict=False):
             if line["format"] > FORMAT:
                 raise InputError(line["package"], "was built by a newer aotc", "Upgrade aotc.")
@@ -56,7 +58,8 @@ def gather(folder: Path, *, is_dry: bool, status: int) -> dict[str, Any]:
         package = packages.setdefault(line["package"], {"size": 0, "kernels": {}})
         kernel = package["kernels"].setdefault(line["kernel"], {"used": []})
         if "table" in line:
-            kernel["signatures"] = line["table"]
+            # A tool that sorts keys would lose the order of `arguments`.
+            kernel["signatures"] = [g | {"order": list(g["arguments"])} for g in line["table"]]
             package["size"] = package["size"] or binary_size(Path(line["folder"]))
         else:
             key = line["package"], line["kernel"], json.dumps(line["variant"])
@@ -133,9 +136,10 @@ def _add(usage: Usage, package: Mapping[str, Any]) -> None:
         )
         for group in kernel.get("signatures", ()):
             known = usage.signatures.setdefault(name, {})
+            takes = {n: group["arguments"][n] for n in group.get("order", group["arguments"])}
             outline = tuple(
                 (argument, None if elements is None else tuple(map(str, elements)))
-                for argument, elements in group["arguments"].items()
+                for argument, elements in takes.items()
             )
             signature = len(known), outline
             for params in group["variants"]:

@@ -17,10 +17,15 @@ from aotc.binary.fatbin import Image
 from aotc.errors import InputError
 from aotc.report.model import FunctionRow, ImageRow, Report
 from aotc.report.sources import Part, open_source
-from aotc.wording import printable, shown
+from aotc.runtime.saving import is_vacant, save
+from aotc.wording import inert, printable, shown
 
 _NVDISASM_SECONDS = 600
-_CONTROL = re.compile(r"[^\t\n -~]+")
+_SIGNATURES = {
+    "cubin": re.compile(rb"\A\x7fELF"),
+    "fatbin": re.compile(rb"\A\x50\xed\x55\xba"),
+    "ptx": re.compile(rb"(?m)^\s*\.version\s"),
+}
 
 
 def listing(path: Path, report: Report, kind: str, whole: bool) -> Iterator[str]:
@@ -45,9 +50,7 @@ def listing(path: Path, report: Report, kind: str, whole: bool) -> Iterator[str]
         data = _unpacked(part, image)
         text = _ptx(data, symbols) if kind == "ptx" else _sass(data, symbols, part, row)
         yield "".join(f"// {printable(line)}\n" for line in heading)
-        yield _CONTROL.sub(
-            lambda match: printable(match[0]), text.replace("\r\n", "\n").strip("\n")
-        )
+        yield inert(text.replace("\r\n", "\n").strip("\n"))
         yield "\n\n"
 
 
@@ -59,11 +62,15 @@ def extract(path: Path, report: Report, folder: Path) -> list[Path]:
         suffix = row.kind if image.is_readable else "fatbin"
         file = folder / f"{stem[:100] or 'image'}.{row.number}.{row.target}.{suffix}"
         try:
+            if not is_vacant(file) and not _SIGNATURES[suffix].search(file.read_bytes()):
+                cause = f"exists, and is not a {suffix} file"
+                raise InputError(shown(file), cause, "Move it away, or pass another folder.")
             folder.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(data)
+            save(file, data)
         except OSError as error:
             cause = f"cannot be written: {error.strerror}"
-            raise InputError(shown(file), cause, "Pass another folder.") from None
+            remedy = "Free some space, or pass another folder."
+            raise InputError(shown(file), cause, remedy) from None
         written.append(file)
     return written
 

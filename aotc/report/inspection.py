@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -155,6 +156,8 @@ class _Reader:
             self.linkers.add(contents.toolkit)
         for symbol, footprint in contents.footprints.items():
             function = contents.functions.get(symbol)
+            if function and contents.relocatable:  # whose cubin says 0 until it is linked
+                function = replace(function, stack=None)
             parameter_bytes = function.parameter_bytes if function else 0
             driver = self._driver(image.target, contents.toolkit, is_zstd, parameter_bytes)
             if contents.relocatable and part.variants:  # no linker takes code newer than itself

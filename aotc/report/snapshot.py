@@ -22,6 +22,7 @@ from aotc.wording import printable, shown
 T = TypeVar("T")
 
 Figures = dict[str, float]  # those that are known
+ParamOrder = Mapping[str, Sequence[str]]  # by kernel
 
 _SAVE = "Save one with `aotc inspect --json`."
 _LARGEST_FIGURE = 1 << 64
@@ -53,6 +54,7 @@ class Snapshot:
     images: Sequence[ImageRow]
     machine: tuple[object, Version | None]  # the GPU and the driver that it answers for
     selection: Mapping[str, object]
+    params: ParamOrder
 
     def reach(self, gpus: Sequence[Gpu]) -> list[Reach]:
         groups = cohorts(self.rows, self.images, gpus, self.machine[1])
@@ -68,11 +70,12 @@ class Snapshot:
         ] or [Reach()] * len(gpus)
 
 
-def take_snapshot(path: Path) -> Snapshot:
+def take_snapshot(path: Path, order: ParamOrder | None = None) -> Snapshot:
+    """Variants are matched by name, so `order` lists their params as the other side does."""
     place = printable(shown(path))
     saved = _saved(path) if path.is_file() else None
     if saved is None:
-        return _snapshot(read_report(path).to_json(), place)
+        return _snapshot(read_report(path).to_json(), place, order or {})
     try:
         document = json.loads(saved)
     except (ValueError, RecursionError) as error:
@@ -80,7 +83,7 @@ def take_snapshot(path: Path) -> Snapshot:
     try:
         if _field(document, "schema", int) > SCHEMA:
             raise InputError(place, "was saved by a newer aotc", "Upgrade aotc.")
-        return _snapshot(document, place)
+        return _snapshot(document, place, order or {})
     except ValueError as error:
         raise InputError(place, printable(f"is not a report: {error}"), _SAVE) from None
 
@@ -93,20 +96,26 @@ def _saved(path: Path) -> bytes | None:
         return head + file.read() if is_json or path.suffix == ".json" else None
 
 
-def _snapshot(document: Mapping[str, Any], place: str) -> Snapshot:
+def _snapshot(document: Mapping[str, Any], place: str, order: ParamOrder) -> Snapshot:
     """Only `functions` must be there, since earlier releases saved no size and no coverage."""
     names, block_sources = {}, {}
     figures: dict[tuple[str, str], Figures] = {}
+    every_image = _field(document, "images", list) if "images" in document else []
+    records = (image for image in every_image if isinstance(image, dict))
+    unlinked = [image.get("number") for image in records if image.get("relocatable")]
     for row in _field(document, "functions", list):
         kernel, target = _field(row, "kernel", str), _field(row, "target", str)
-        name = variant_name(kernel, _field(row, "variant", dict))
+        variant = _field(row, "variant", dict)
+        row["variant"] = {p: variant[p] for p in (*order.get(kernel, ()), *variant) if p in variant}
+        name = variant_name(kernel, row["variant"])
         names[name] = kernel, _field(row, "symbol", str)
         block_sources[name, target] = row.get("block_source")
         # A library may hold many copies of a kernel. The worst stands for them all.
         worst = figures.setdefault((name, target), {})
         for figure, value in _figures(row).items():
             worse = min if figure == "occupancy" else max
-            worst[figure] = worse(worst.get(figure, value), value)
+            if figure != "stack" or row.get("image") not in unlinked:
+                worst[figure] = worse(worst.get(figure, value), value)
     selection = _field(document, "selection", dict) if "selection" in document else {}
     has_coverage = "coverage" in document and "targets" not in selection
     listed = _field(document, "coverage", list) if has_coverage else []
@@ -125,6 +134,7 @@ def _snapshot(document: Mapping[str, Any], place: str) -> Snapshot:
         images=images,
         machine=(document.get("gpu"), _version(document) if document.get("driver") else None),
         selection=selection,
+        params={row["kernel"]: list(row["variant"]) for row in document["functions"]},
     )
 
 

@@ -61,6 +61,15 @@ def test_figures_agree_with_cuobjdump(zoo, file):
     assert reported_usage(aotc.inspect(zoo / file).functions) == theirs
 
 
+def test_the_stack_of_unlinked_code_is_unknown(project, zoo):
+    report = project.inspect(zoo / "relocatable.o")
+    assert {row["stack"] for row in report["functions"]} == {None}
+    for row in report["functions"]:
+        row["stack"] = 0  # as the cubin itself says
+    project.write("old.json", json.dumps(report))
+    assert aotc.diff("old.json", zoo / "relocatable.o", fail_on="any").changes == []
+
+
 def test_cudadevrt_agrees_with_cuobjdump():
     library = wheel_file(RUNTIME_WHEEL, "libcudadevrt.a")
     theirs = resource_usage(library, is_linked=False)

@@ -15,7 +15,7 @@ from aotc.report.occupancy import Occupancy, percentage
 from aotc.report.views import charts
 from aotc.report.views.inspection import STATUSES, largest, sheets
 from aotc.report.views.sheet import Sheet, tone_of
-from aotc.wording import abridged, byte_size, counted, printable
+from aotc.wording import abridged, byte_size, counted, printable, without_commands
 
 _MOST_CURVES = 12
 _MOST_COHORTS = 20
@@ -83,5 +83,6 @@ def _render(**values: object) -> str:
         for function in (byte_size, counted, driver_name, percentage, tone_of)
     }
     page = environment.get_template("page.html.j2").render(values, statuses=STATUSES, chart=charts)
+    page = without_commands(page, bracket="&#91;")
     # So that no redirection or editor can spoil its encoding.
     return page.encode("ascii", "xmlcharrefreplace").decode()

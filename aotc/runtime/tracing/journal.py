@@ -6,17 +6,23 @@ since a child may end by os._exit or a signal. aotc's reader follows this format
 
 from __future__ import annotations
 
+import contextlib
 import json
 import mmap
 import os
 import tempfile
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import hooks
 
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 FORMAT = 1
 MOST_SHAPES = 32  # for each variant; the rest are counted together
+# aotc makes this file, and a process that fails to write removes it, which a full disk allows.
+WHOLE = "whole"
 
 _COUNTERS_AT_ONCE = mmap.ALLOCATIONGRANULARITY // 8
 
@@ -36,9 +42,9 @@ class _Journal:
     def add(self, **fields: object) -> int:
         if self._length == len(self._pages) * _COUNTERS_AT_ONCE:
             size, start = 8 * _COUNTERS_AT_ONCE, 8 * self._length
-            os.ftruncate(self._counts, start + size)
+            _write(self._counts, bytes(size))  # on a full disk, a store into a hole is a SIGBUS
             self._pages.append(memoryview(mmap.mmap(self._counts, size, offset=start)).cast("Q"))
-        os.write(self._lines, json.dumps({"format": FORMAT, **fields}).encode() + b"\n")
+        _write(self._lines, json.dumps({"format": FORMAT, **fields}).encode() + b"\n")
         self._length += 1
         return self._length - 1
 
@@ -47,10 +53,16 @@ class _Journal:
         self._pages[page][at] += 1
 
 
+def _write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
 class _Recorder:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._journals: dict[int, _Journal] = {}
+        self._has_failed = False
 
     @property
     def _journal(self) -> _Journal:
@@ -60,25 +72,30 @@ class _Recorder:
         )
 
     def record(self, launch: dict[str, Any]) -> None:
-        if launch["grid"] is not None and self._is_open():  # an operation has none
-            journal = self._journal
-            with journal.lock:
-                shape = launch["grid"], launch["block"], launch["shared"]
-                journal.count(self._line(journal, launch["variant"], shape))
+        if launch["grid"] is not None:  # an operation has none
+            shape = launch["grid"], launch["block"], launch["shared"]
+            self._keep(lambda journal: journal.count(self._line(journal, launch["variant"], shape)))
 
     def watch(self, variant: Any) -> None:
-        if self._is_open():
-            with self._journal.lock:
-                self._line(self._journal, variant, None)
+        self._keep(lambda journal: self._line(journal, variant, None))
 
     def report(self, package: str, measured: list[dict[str, Any]]) -> None:
-        if self._is_open():
-            with self._journal.lock:
-                self._journal.add(package=package, results=measured)
+        self._keep(lambda journal: journal.add(package=package, results=measured))
 
-    def _is_open(self) -> bool:
-        """A child may outlive the command, whose folder is then gone."""
-        return os.getpid() in self._journals or os.path.isdir(self._folder)
+    def _keep(self, write: Callable[[_Journal], object]) -> None:
+        """A failure is for aotc to report: the program could catch an exception, and go on."""
+        # A child may outlive the command, whose folder is then gone.
+        if os.getpid() not in self._journals and not os.path.isdir(self._folder):
+            return
+        try:
+            if not self._has_failed:
+                journal = self._journal
+                with journal.lock:
+                    write(journal)
+        except OSError:
+            self._has_failed = True
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(self._folder, WHOLE))
 
     def _line(self, journal: _Journal, variant: Any, shape: object) -> int:
         kernel, shapes = variant.kernel, journal.shapes.setdefault(variant, set())

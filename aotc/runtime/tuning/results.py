@@ -6,8 +6,10 @@ import contextlib
 import json
 import math
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
+from ..saving import save
 from ..spec import CANNOT_RUN, WRONG_RESULT
 
 if TYPE_CHECKING:
@@ -28,8 +30,14 @@ _FIELDS = {
     "code": str,
 }
 
+# Ours, the common ancestor's under diff3, and theirs.
+_CONFLICT = r"(?ms)^<{7}[^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\n(.*?)^>{7}[^\n]*$"
+_BETWEEN_RESULTS = (
+    rf'(?m)(?:[\s,\]}}]|^[<=>]{{7}}.*|\{{\s*"schema"\s*:\s*{SCHEMA}\s*,\s*"results"\s*:\s*\[)*'
+)
 
-def parse(text: str) -> list[Result]:
+
+def parse(text: str | bytes) -> list[Result]:
     """Raises a ValueError that says what is wrong."""
     try:
         document = json.loads(text)
@@ -46,11 +54,24 @@ def parse(text: str) -> list[Result]:
     return list(document["results"])
 
 
-def parse_lines(text: str) -> list[Result]:
-    """Of a file that version control has merged, whatever became of its commas and conflicts."""
-    lines = (line.strip().rstrip(",") for line in text.splitlines())
-    own = ", ".join(line for line in lines if line.startswith('{"kernel"'))
-    return parse(f'{{"schema": {SCHEMA}, "results": [{own}]}}' if own else text)
+def parse_merged(text: str) -> list[Result]:
+    """Both sides of a file that version control has merged. Raises a ValueError, as `parse`."""
+    sides = dict.fromkeys(re.sub(_CONFLICT, side, text) for side in (r"\1", r"\2"))
+    return [result for side in sides for result in parse(_repaired(side))]
+
+
+def _repaired(text: str) -> str:
+    """A merge of lines may lose a comma, or repeat the brackets around the results."""
+    decoder, between = json.JSONDecoder(), re.compile(_BETWEEN_RESULTS)
+    found, end = [], 0
+    try:
+        while (gap := between.match(text, end)) and gap.end() < len(text):
+            value, end = decoder.raw_decode(text, gap.end())
+            found.append(value)
+    except (ValueError, RecursionError):
+        return text
+    is_sound = found and not any(map(_fault_in, found))
+    return json.dumps({"schema": SCHEMA, "results": found}) if is_sound else text
 
 
 def _fault_in(result: Any) -> str:
@@ -74,7 +95,7 @@ def _is_number(value: Any) -> bool:
 def read(path: str | os.PathLike[str]) -> list[Result]:
     """None, if there is no such file."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(path, "rb") as file:  # json tells UTF-8 from UTF-16
             return parse(file.read())
     except FileNotFoundError:
         return []
@@ -111,10 +132,7 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
 def write(path: str | os.PathLike[str], results: Iterable[Result]) -> None:
     """A result to a line, so that version control shows and merges them well."""
     lines = ",\n".join(f"  {json.dumps(result)}" for result in results)
-    unfinished = f"{os.path.realpath(path)}.{os.getpid()}.unfinished"
-    with open(unfinished, "w", encoding="utf-8", newline="\n") as file:
-        file.write(f'{{"schema": {SCHEMA}, "results": [\n{lines}\n]}}\n')
-    os.replace(unfinished, os.path.realpath(path))
+    save(path, f'{{"schema": {SCHEMA}, "results": [\n{lines}\n]}}\n'.encode())
 
 
 def subject(result: Result) -> tuple[object, ...]:
