@@ -112,7 +112,10 @@ class Profile:
     __str__ = table
 
     def chrome_trace(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-        """For Perfetto or chrome://tracing. With a path, it is also written there."""
+        """For Perfetto or chrome://tracing. With a path, it is also written there.
+
+        Raises a FileExistsError if that file holds anything but such a trace.
+        """
         devices: dict[str, int] = {}
         lanes: dict[tuple[int, str], int] = {}
         events = []
