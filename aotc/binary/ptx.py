@@ -92,11 +92,6 @@ def entries(ptx: str) -> list[str]:
     return _ENTRY.findall(ptx)
 
 
-def isa_version(ptx: str) -> str:
-    match = re.search(r"^\.version (\S+)", ptx, re.MULTILINE)
-    return match[1] if match else "unknown"
-
-
 def section(ptx: str, name: str) -> bytes:
     """The bytes of a debug section. A reference to a label reads as zero."""
     match = re.search(rf"^\s*\.section\s+{re.escape(name)}\s*\{{", ptx, re.MULTILINE)

@@ -20,10 +20,9 @@ def package_files(
     variants: Sequence[BuiltVariant],
     record: bytes,
     toolkit: tuple[int, int],
-    ptx: str,
     tailoring: Tailoring | None = None,
 ) -> dict[str, bytes]:
-    """By path within the package. `ptx` is the version of the PTX that the toolkit writes."""
+    """By path within the package."""
     tailoring = tailoring or Tailoring()
     record_file = content_name("build", record, ".json")
     files = {
@@ -58,7 +57,6 @@ def package_files(
         exported=sorted([*exports, *tailoring.pruned_whole, "runtime"]),
         record=record_file,
         toolkit=toolkit,
-        ptx=ptx,
         targets=in_order(target for built in variants for target in built.entries),
         modules=exports,
         pruned=tuple(tailoring.pruned_whole),

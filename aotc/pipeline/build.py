@@ -152,11 +152,8 @@ def _write_package(
     messages = [*result.warnings, *review(manifest, variants, record)]
     if any(message.severity == "error" for message in messages):
         raise CompileError(manifest.root, messages)
-    ptx_version = max(run.ptx_versions, default="unknown")
     tailoring = tailor.tailoring(variants, plan.left_out)
-    files = package_files(
-        variants, record.to_json(), find_toolkit().version, ptx_version, tailoring
-    )
+    files = package_files(variants, record.to_json(), find_toolkit().version, tailoring)
     messages += tailor.messages(variants, plan)
     changes = differences(package, files)
     if request.mode == "build":

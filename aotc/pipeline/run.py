@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from aotc.binary.ptx import isa_version
 from aotc.cache import codec
 from aotc.cache.store import Store
 from aotc.codegen.model import BuiltVariant
@@ -52,7 +51,6 @@ class Run:
         self.inputs: dict[str, str | None] = {}
         self.unsettled: set[str] = set()  # inputs that changed during the build
         self.has_failed = False
-        self.ptx_versions: set[str] = set()
         self.cluster = ClusterReport()
 
     def run(self, steps: Sequence[Step]) -> None:
@@ -187,7 +185,6 @@ class Run:
     def _try_to_pack(self, step: Step, result: Compiled) -> None:
         planned = step.planned
         self._linked[planned][step.job.architecture] = result
-        self.ptx_versions.update([isa_version(result.ptx)] if result.ptx else ())
         if len(self._linked[planned]) == len(self._steps[planned]) and not self.has_failed:
             linked = self._linked.pop(planned)
             for built in assemble(planned, self._compiled, linked, self._compress):

@@ -160,16 +160,6 @@ def parse_driver(text: str) -> Version:
     return max(version for version, first in _BRANCHES.items() if first <= branch)
 
 
-def toolkit_of_ptx(version: Version) -> Version:
-    """The first CUDA release that reads this version of the PTX ISA."""
-    major, minor = version
-    if major == 8 and minor >= 6:  # CUDA 12.6 brought no new version
-        return 12, minor + 1
-    if major >= 7:
-        return major + 4, minor
-    return (10, minor - 3) if version >= (6, 3) else (9, minor if major == 6 else 0)
-
-
 def dotted(version: Version) -> str:
     return f"{version[0]}.{version[1]}"
 

@@ -14,12 +14,12 @@ from aotc.binary.fatbin import Image
 from aotc.binary.mangling import demangle
 from aotc.errors import InputError
 from aotc.manifest.targets import in_order
-from aotc.report.gpus import Version, toolkit_of_ptx
+from aotc.report.gpus import Version
 from aotc.report.model import SCHEMA, BlockSource, FunctionRow, ImageRow, Report
 from aotc.report.parallel import mapped
 from aotc.report.selection import Query, select
 from aotc.report.sources import Part, open_source
-from aotc.runtime.targets import oldest_driver
+from aotc.runtime.targets import oldest_driver, toolkit_of_ptx
 from aotc.wording import printable, shown
 
 if TYPE_CHECKING:

@@ -24,12 +24,11 @@ def missing_module_error(error: ModuleNotFoundError) -> PackageError:
 
 
 class PackageFiles:
-    """A package's files, and what built them: the `toolkit`'s version, and its `ptx` version."""
+    """A package's files, and the version of the CUDA `toolkit` that built them."""
 
-    def __init__(self, name: str, record: str, toolkit: tuple[int, int], ptx: str) -> None:
+    def __init__(self, name: str, record: str, toolkit: tuple[int, int]) -> None:
         self.name = name
         self.toolkit = toolkit
-        self.ptx = ptx
         self._module: Any = sys.modules[name]
         self._record_file = record
         self._metadata: dict[str, dict[str, Any]] | None = None

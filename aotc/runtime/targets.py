@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 CPU = "cpu"
 
+_PTX_IMAGE = 1  # the kind of an entry in a fatbin
+
 # Tegra GPUs run only machine code that was built for exactly them.
 TEGRA = (53, 62, 72, 87, 101, 110)
 
@@ -62,6 +64,28 @@ def oldest_driver(
         (12, 4) if zstd else (0, 0),
         (12, 1) if parameter_bytes > 4096 else (0, 0),
     )
+
+
+def toolkit_of_ptx(version: tuple[int, int]) -> tuple[int, int]:
+    """The first CUDA release that reads this version of the PTX ISA."""
+    major, minor = version
+    if major == 8 and minor >= 6:  # CUDA 12.6 brought no new version
+        return 12, minor + 1
+    if major >= 7:
+        return major + 4, minor
+    return (10, minor - 3) if version >= (6, 3) else (9, minor if major == 6 else 0)
+
+
+def ptx_version(fatbin: bytes) -> tuple[int, int]:
+    """Of its PTX, which a linker or nvcc may have written in another version than NVRTC does."""
+
+    def number(offset: int, size: int) -> int:
+        return int.from_bytes(fatbin[offset : offset + size], "little")
+
+    at = number(6, 2)
+    while at < len(fatbin) and number(at, 2) != _PTX_IMAGE:
+        at += number(at + 4, 4) + number(at + 8, 8)
+    return number(at + 26, 2), number(at + 24, 2)
 
 
 def starts_with_zstd(fatbin: bytes) -> bool:

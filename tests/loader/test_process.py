@@ -141,6 +141,16 @@ def test_a_damaged_fatbin_never_reaches_the_driver(
     assert driver.events() == []
 
 
+def test_the_driver_that_ptx_needs_follows_from_the_ptx_itself(project, driver_folder):
+    """nvcc and nvJitLink may be of another CUDA than NVRTC."""
+    project.kernel(KERNEL, 'compiler = "nvcc"', targets=["sm_80", "compute_90"]).build()
+    major, minor = map(int, project.inspect()["functions"][-1]["driver"].split("."))
+    script = "import pkg; print(len(pkg.runtime.supported_devices('k')))"
+    for version, expected in [(1000 * major + 10 * minor, 1), (1000 * major + 10 * minor - 10, 0)]:
+        settings = {"driver": driver_folder, "TEST_DRIVER_VERSION": str(version)}
+        assert run_bare(script, [project.root / "build"], **settings) == f"{expected}\n"
+
+
 FORK = """
     import os, sys
     def in_child(launch):

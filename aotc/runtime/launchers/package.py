@@ -22,12 +22,11 @@ class Package(PackageFiles):
         *,
         record: str,
         toolkit: tuple[int, int],
-        ptx: str,
         targets: str,
         kernels: dict[str, str],
         pruned: tuple[str, ...] = (),
     ) -> None:
-        super().__init__(name, record, toolkit, ptx)
+        super().__init__(name, record, toolkit)
         self.targets = tuple(targets.split())  # of all its kernels together
         self.kernel_modules = kernels
         self.pruned = pruned

@@ -81,8 +81,10 @@ def target_for(code: Code, device: Device) -> str | None:
 
 
 def _oldest_driver(code: Code, target: str) -> tuple[int, int]:
-    zstd = targets.starts_with_zstd(code.gpu_binary())
-    return targets.oldest_driver(target, code.package.toolkit, zstd)
+    fatbin, toolkit = code.gpu_binary(), code.package.toolkit
+    if targets.is_ptx(target):
+        toolkit = targets.toolkit_of_ptx(targets.ptx_version(fatbin))
+    return targets.oldest_driver(target, toolkit, targets.starts_with_zstd(fatbin))
 
 
 def _why_unfit(code: Code, device: Device, error: DriverError) -> str:
@@ -101,4 +103,5 @@ def _why_unfit(code: Code, device: Device, error: DriverError) -> str:
     remedy = "Upgrade the driver"
     if found[0] >= code.package.toolkit[0]:
         remedy = f"{add} to get a cubin, which this driver can run; or upgrade the driver"
-    return f"only {best} fits, but PTX {code.package.ptx} needs {versions}. {remedy}."
+    version = "{}.{}".format(*targets.ptx_version(code.gpu_binary()))
+    return f"only {best} fits, but PTX {version} needs {versions}. {remedy}."
