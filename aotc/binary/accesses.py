@@ -6,16 +6,19 @@ import enum
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Set
 
 from aotc.binary.calls import CallGraph
 
 _DYNAMIC_SHARED = re.compile(r"^\s*\.extern\s+\.shared\b[^;\[]*?([\w$]+)\[\]", re.MULTILINE)
 _VARIABLE = re.compile(
-    r"^(?:\.\w+\s+)?\.global\b[^;=\[]*?([\w$]+)\s*(?:\[[^;=]*)?(?:=([^;]*))?;", re.MULTILINE
+    r"^(?:\.\w+\s+)?\.(global|const)\b[^;=\[]*?([\w$]+)\s*(?:\[[^;=]*)?(?:=([^;]*))?;",
+    re.MULTILINE,
 )
 _NOT_CODE = re.compile(r"//.*|^\s*\.loc\b.*|^\s*[\w$]+:", re.MULTILINE)
 _INSTRUCTION = re.compile(r"[\s{}]*(?:@!?[%\w]+\s+)?([a-z]\w*)(\S*)(.*)", re.DOTALL)
 _NAME = re.compile(r"[%\w$]+")
+_CALLEE = re.compile(r"\s*(?:\([^)]*\)\s*,\s*)?([%\w$]+)")  # after the result, if there is one
 
 # What these make of an address is still an address.
 _ARITHMETIC = {"add", "and", "cvt", "cvta", "mad", "mov", "or", "selp", "sub", "xor"}
@@ -25,66 +28,100 @@ _WRITES = {"atom", "red", "st"}
 
 class Access(enum.IntEnum):
     READ = 1
-    ESCAPES = 2  # its address goes where this cannot follow it, as into a call
+    ESCAPES = 2  # its address goes where this cannot follow it, as into memory
     WRITE = 3
+
+
+Holder = tuple[str, str]  # a function, and one of its registers or parameters, or a variable
 
 
 class Accesses:
     def __init__(self, ptx: str) -> None:
         self._calls = CallGraph(ptx)
         self._dynamic_shared = set(_DYNAMIC_SHARED.findall(ptx))
-        self._initialisers: dict[str, str] = dict(_VARIABLE.findall(ptx))
+        variables = _VARIABLE.findall(ptx)
+        self._globals = {symbol for space, symbol, _ in variables if space == "global"}
+        self._texts = {symbol: initialiser for _, symbol, initialiser in variables}
+        self._texts |= self._calls.bodies
+        self._names_in = functools.cache(lambda name: set(_NAME.findall(self._texts.get(name, ""))))
         self._in_function = functools.cache(self._read_function)
+        self._fate_of = functools.cache(self._follow)
 
     def uses_dynamic_shared(self, kernel: str) -> bool:
-        bodies = (self._calls.bodies.get(name, "") for name in self._calls.reached_from(kernel))
-        return any(self._dynamic_shared.intersection(_NAME.findall(body)) for body in bodies)
+        reached = self._reached_from(kernel, self._texts.keys() - self._calls.kernels)
+        return any(self._dynamic_shared & self._names_in(name) for name in reached)
 
     def of(self, kernel: str) -> dict[str, Access]:
         """By the symbol of each variable in global memory, the most that the kernel does to it."""
         found: dict[str, Access] = {}
-        for function in self._calls.reached_from(kernel):
-            for symbol, access in self._in_function(function).items():
+        for name in self._reached_from(kernel, self._texts.keys()):
+            for symbol in self._globals & self._names_in(name):
+                is_code = name in self._calls.bodies  # else it is `p` of `int* p = &x`
+                access = self._fate_of((name, symbol)) if is_code else Access.ESCAPES
                 found[symbol] = max(access, found.get(symbol, access))
-        waiting = list(found)
-        while waiting:  # as `x` is reached through `int* p = &x`
-            for symbol in _NAME.findall(self._initialisers[waiting.pop()]):
-                if symbol in self._initialisers:
-                    waiting += [symbol] if symbol not in found else []
-                    found[symbol] = max(Access.ESCAPES, found.get(symbol, Access.READ))
         return found
 
-    def _read_function(self, function: str) -> dict[str, Access]:
-        """Follows each variable's address through the registers, in any order of instructions."""
-        body = self._calls.bodies.get(function, "")
-        symbols = self._initialisers.keys() & _NAME.findall(body)
-        flows: defaultdict[str, set[str]] = defaultdict(set)
+    def _reached_from(self, kernel: str, among: Set[str]) -> set[str]:
+        """Through calls, launches and initialisers, such as a vtable or a table of functions."""
+        reached, waiting = {kernel}, [kernel]
+        while waiting:
+            new = {name for name in self._names_in(waiting.pop()) if name in among} - reached
+            reached |= new
+            waiting += new
+        return reached
+
+    def _follow(self, first: Holder) -> Access:
+        """Follows an address through registers and into calls, in any order of instructions."""
+        holders, waiting, most = {first}, [first], Access.READ
+        while waiting:
+            function, name = waiting.pop()
+            flows, fates = self._in_function(function)
+            most = max(most, fates.get(name, most))
+            new = flows[name] - holders
+            holders |= new
+            waiting += new
+        return most
+
+    def _read_function(self, function: str) -> tuple[dict[str, set[Holder]], dict[str, Access]]:
+        """For each name in it: where its value is copied to, and the most that is done with it."""
+        flows: defaultdict[str, set[Holder]] = defaultdict(set)
         fates: dict[str, Access] = {}
-        for statement in _NOT_CODE.sub("", body).split(";") if symbols else ():
+        arguments: list[tuple[str, str]] = []  # of the next call: a position, and a name
+        for statement in _NOT_CODE.sub("", self._calls.bodies[function]).split(";"):
             match = _INSTRUCTION.match(statement)
-            if match is None or match[1] in _READS:
+            if match is None:
                 continue
             opcode, operands = match[1], match[3]
-            if opcode in _ARITHMETIC:
+            is_parameter = match[2].startswith(".param")
+            if opcode in _ARITHMETIC or (opcode == "ld" and is_parameter):
                 results, sources = re.split(r",(?![^{]*\})", operands + ",", maxsplit=1)
                 for name in _NAME.findall(sources):
-                    flows[name].update(_NAME.findall(results))
-                continue
-            addresses = re.findall(r"\[([%\w$]+)", operands)
-            for name in _NAME.findall(operands):
-                access = Access.ESCAPES
-                if name in addresses and opcode in _WRITES:
-                    access = Access.WRITE
-                elif name in addresses[1:] and opcode == "cp":  # the source of a copy
-                    access = Access.READ
-                fates[name] = max(access, fates.get(name, access))
+                    flows[name].update((function, result) for result in _NAME.findall(results))
+                    if not is_parameter and name.startswith(f"{function}_param_"):
+                        fates[name] = Access.ESCAPES  # a struct, which is now read as memory
+            elif is_parameter and (argument := re.match(r"\s*\[param(\d+)[^,]*(.*)", operands)):
+                arguments += [(argument[1], name) for name in _NAME.findall(argument[2])]
+            elif opcode == "call" and (callee := self._callee_in(operands)):
+                for position, name in arguments:
+                    flows[name].add((callee, f"{callee}_param_{position}"))
+                arguments = []
+            elif opcode not in _READS:
+                uses = list(_uses(opcode, operands))
+                if opcode == "call":  # of a function that is elsewhere, or through a pointer
+                    uses, arguments = [(name, Access.ESCAPES) for _, name in arguments], []
+                for name, access in uses:
+                    fates[name] = max(access, fates.get(name, access))
+        return flows, {name: Access.ESCAPES for _, name in arguments} | fates
 
-        def fate_of(symbol: str) -> Access:
-            holders, waiting = {symbol}, [symbol]
-            while waiting:
-                new = flows[waiting.pop()] - holders
-                holders |= new
-                waiting += new
-            return max(fates.get(name, Access.READ) for name in holders)
+    def _callee_in(self, operands: str) -> str | None:
+        match = _CALLEE.match(operands)
+        return match[1] if match and match[1] in self._calls.bodies else None
 
-        return {symbol: fate_of(symbol) for symbol in symbols}
+
+def _uses(opcode: str, operands: str) -> Iterator[tuple[str, Access]]:
+    addresses = re.findall(r"\[([%\w$]+)", operands)
+    for name in _NAME.findall(operands):
+        if name in addresses and opcode in _WRITES:
+            yield name, Access.WRITE
+        elif not (name in addresses[1:] and opcode == "cp"):  # which is the source of a copy
+            yield name, Access.ESCAPES

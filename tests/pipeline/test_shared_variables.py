@@ -80,6 +80,11 @@ WRITES = {
     "*(x ? table : elsewhere) = 1;": True,
     "*alias = x;": True,
     "counter() = x;": True,
+    "*fixed_alias = x;": True,
+    "steps[x](x);": True,
+    "Base a; Writer b; Base* volatile which = x ? &a : &b; which->run();": True,
+    "keep({x, table});": True,
+    "elsewhere[x] = sum(table);": False,
     "elsewhere[x] = table[x] + counter();": False,
     'elsewhere[x] = sum(fixed) + sinf(x); printf("%d", x);': False,
 }
@@ -89,6 +94,14 @@ PRELUDE = """
     __device__ __noinline__ void bump(int* p) { ++*p; }
     __device__ __noinline__ int sum(const int* p) { return p[0] + p[threadIdx.x]; }
     __device__ int& counter() { static int count; return count; }
+    __constant__ int* fixed_alias = &table[2];
+    __device__ void store(int x) { table[0] = x; }
+    __device__ void skip(int) {}
+    __constant__ void (*steps[])(int) = {store, skip};
+    struct Base { __device__ virtual void run() {} };
+    struct Writer : Base { __device__ void run() override { table[0] = 1; } };
+    struct Span { int at, *data[4]; };
+    __device__ __noinline__ void keep(Span span) { *span.data[span.at] = 1; }
     extern "C" __global__ void get(int* x) {
       *x = table[*x] + counter() + sum(fixed) + sinf(*x); printf("%d", *x);
     }
@@ -100,6 +113,30 @@ def test_only_a_variable_that_device_code_may_write_counts(project, body, writes
     source = f'{PRELUDE} extern "C" __global__ void set(int x) {{ {body} }}'
     write(project, table("set"), table("get", "max_registers = 32"), source=source)
     assert ("may write" in project.run("build", status=int(writes)).stderr) == writes
+
+
+def test_a_kernel_that_only_reads_can_be_debugged_by_itself(project):
+    source = SOURCE.replace("value = x;", 'printf("%d", __ldg(&value) + max(x, value));')
+    write(project, table("set", "debug = true"), table("get"), source=source).build()
+
+
+def test_a_child_kernels_write_is_its_parents(project):
+    source = SOURCE + 'extern "C" __global__ void parent() { set<<<1, 1>>>(1); }'
+    write(project, table("parent"), table("get", "max_registers = 32"), source=source)
+    assert "parent may write `value`" in project.failure()
+
+
+def test_dynamic_shared_memory_is_seen_behind_a_function_pointer():
+    ptx = """
+.extern .shared .align 4 .b8 tile[];
+.global .align 8 .u64 steps[1] = {step};
+.func step()\n{ st.shared.u32 [tile], 1;\n}
+.entry child()\n{ st.shared.u32 [tile], 1;\n}
+.entry indirect()\n{ ld.global.u64 %rd1, [steps];\n}
+.entry parent()\n{ mov.u64 %rd1, child;\n}
+"""
+    assert Accesses(ptx).uses_dynamic_shared("indirect")
+    assert not Accesses(ptx).uses_dynamic_shared("parent")
 
 
 def test_a_table_shares_the_variables_of_its_files_module(project, fresh_import):
