@@ -96,6 +96,27 @@ def test_a_buffer_keeps_the_stream_that_it_may_name(driver, x, write):
     assert not alive()
 
 
+def test_a_buffer_that_is_only_read_lets_go_of_streams_that_are_done(driver, x, read):
+    alive = weakref.WeakSet()
+    for _ in range(20):
+        stream = Stream(driver.stream())
+        alive.add(stream)
+        read(x, stream)
+        driver.call("cuStreamSynchronize", stream.__cuda_stream__()[1])
+    gc.collect()
+    assert len(alive) <= 2
+
+
+def test_a_stream_that_another_array_implied_is_not_named(k, driver, x):
+    """CuPy destroys it at the end of `with cupy.cuda.Stream():`, even while work is pending."""
+    stream = driver.stream()
+    k.axpy(1.0, InterfaceArray(driver, stream=stream), x, 8)
+    driver.call("cuStreamDestroy_v2", stream)
+    driver.events()
+    assert x.__cuda_array_interface__["stream"] == LEGACY
+    assert waits(driver) == [(LEGACY, stream)]
+
+
 def test_bound_launches_variables_and_other_packages_are_ordered_too(k, t, driver, x, write):
     a, b = driver.stream(), driver.stream()
     k.filter.globals["window"] = {"size": 1, "weights": x}

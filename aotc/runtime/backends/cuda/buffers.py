@@ -2,7 +2,7 @@
 
 A Buffer's `uses` has a key for each stream that may have work pending on it: first the last
 writer's, and then those that have read it since. A reader waits for the writer, and a writer for
-all. The values keep the streams' own objects alive.
+all. A value is the call's `stream=`, which keeps that stream alive; or None, if nothing does.
 
 The caller may destroy a stream at any time. So each such launch is followed by its stream's event,
 and later launches wait for that. The legacy stream needs none, since it is always there.
@@ -52,6 +52,8 @@ def before_launch(key: Key, buffers: Buffers) -> None:
 def after_launch(key: Key, buffers: Buffers, stream_owner: object) -> None:
     _record(key)
     for uses, is_written in buffers:
+        if key not in uses and not is_written:
+            _release_finished(uses, key)
         if uses.get(key) is None:
             uses[key] = stream_owner
         if is_written:
@@ -60,13 +62,13 @@ def after_launch(key: Key, buffers: Buffers, stream_owner: object) -> None:
 
 def stream_to_name(context: Context, uses: Uses) -> int:
     """The stream for the Buffer's interface, after which no work on the Buffer is pending."""
-    key = list(uses)[-1]
+    key, owner = list(uses.items())[-1]
     stream = key[2]
     if len(uses) == 1 and key == key_of(context, LEGACY):
         return LEGACY
     with context.entered(), driver.RelaxedCapture():
-        is_pending = key == key_of(context, stream) and stream != LEGACY and not _is_done(key)
-        if not is_pending:  # and so its stream may be gone
+        is_held = owner is not None and key == key_of(context, stream) and stream != LEGACY
+        if not is_held or _is_done(key):  # then its stream may be gone
             key, stream = key_of(context, LEGACY), LEGACY
         if not is_settled(uses, True, key) and not streams.is_capturing(stream):
             before_launch(key, [(uses, True)])
@@ -78,6 +80,15 @@ def _keep_only(uses: Uses, key: Key) -> None:
     for other in list(uses):
         if other != key:
             uses.pop(other, None)
+
+
+def _release_finished(uses: Uses, key: Key) -> None:
+    """Or a Buffer that is only read would keep alive every stream that has ever read it."""
+    for other, owner in list(uses.items()):
+        if owner is not None and other[:2] == key[:2] and other[2] != LEGACY:
+            with driver.RelaxedCapture():
+                if _is_done(other):
+                    uses[other] = None
 
 
 def _record(key: Key) -> None:
