@@ -18,6 +18,8 @@ from aotc.toolchain.invoke import Invoke
 from aotc.toolchain.job import Job, Output, Refusal
 from aotc.toolchain.log import Diagnostic, read_diagnostics
 
+_OPTIMISE_DEBUG = "--dopt"  # under which -G gives only line numbers
+
 # Including or calling these instantiates kernels of their own.
 _IN_A_LIBRARY = re.compile(r"cub::|thrust::|cuda::(\w+::)*__")
 
@@ -76,13 +78,14 @@ class Signatures:
     def _debug(self) -> Output:
         """Names and layouts come from DWARF, which mostly costs a second compile."""
         unit, names = self._job.unit, None
+        is_optimised = any(flag.startswith(_OPTIMISE_DEBUG) for flag in unit.options.flags)
         if unit.is_module:
             # C++ cannot name every kernel that it can define. Then DWARF must do by itself.
             output = self._compile_with_dwarf(list(map(probe.expression_for, self._names)))
             if output.succeeded:
                 return output
             names = ()
-        elif unit.options.debug and unit.options.compiler == "nvrtc":
+        elif unit.options.debug and unit.options.compiler == "nvrtc" and not is_optimised:
             return self._output
         output = self._compile_with_dwarf(names)
         if not output.succeeded:
@@ -94,7 +97,9 @@ class Signatures:
     def _compile_with_dwarf(self, names: Sequence[str] | None) -> Output:
         # Stopping at PTX spares ptxas, which under -G rejects dead code that the real build drops.
         options = self._job.unit.options
-        flags = tuple(flag for flag in options.flags if not flag.startswith("--ptxas-options"))
+        flags = tuple(
+            f for f in options.flags if not f.startswith(("--ptxas-options", _OPTIMISE_DEBUG))
+        )
         unit = replace(
             self._job.unit, options=replace(options, debug=True, opt_level=None, flags=flags)
         )

@@ -223,6 +223,13 @@ def test_an_extern_variable_of_relocatable_code_gets_no_definition_of_its_own(pr
     project.kernel(source, f'link = ["total.cu"]\n{setting("-dc")}').build()
 
 
+@pytest.mark.parametrize("flags", ["-G -dopt=on", "-dopt on"])
+def test_optimised_debug_code_has_signatures(project, fresh_import, flags):
+    source = "struct S { int a; }; __global__ void k(S unused, float* x) { *x = 1; }"
+    project.kernel(source, setting(flags)).build()
+    assert [a.name for a in fresh_import("build", "pkg").k.variant().signature] == ["unused", "x"]
+
+
 def test_an_options_file_is_an_input(project):
     project.write("outer.rsp", "-optf inner.rsp")
     project.write("inner.rsp", "-DN=1111")
