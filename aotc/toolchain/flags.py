@@ -53,6 +53,11 @@ def split_defines(options: Options) -> tuple[Options, str]:
     ), "".join(late)
 
 
+def macros_of(options: Options) -> dict[str, str | None]:
+    """The last value of each, whether from `defines` or `flags`. None if that undefines it."""
+    return dict([*options.defines, *_macros_in_flags(options)])
+
+
 def _macros_in_flags(options: Options) -> Iterator[tuple[str, str | None]]:
     """With None for one that is undefined."""
     for flag in options.flags:

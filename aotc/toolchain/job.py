@@ -11,6 +11,7 @@ from aotc.binary.cubin import Function
 from aotc.binary.objects import Part
 from aotc.manifest.model import Options
 from aotc.toolchain.inputs import Inputs
+from aotc.toolchain.flags import macros_of
 from aotc.toolchain.log import Diagnostic, Spills
 
 # How much of the standard library a source sees: the C++ or only the C part of what nvcc shows to
@@ -18,15 +19,12 @@ from aotc.toolchain.log import Diagnostic, Spills
 Standard = Literal["c++", "c", "included", "none"]
 
 
-_MACRO_FLAGS = ("--define-macro", "--undefine-macro", "-D", "-U")
-
-
 class Source(NamedTuple):
     """A source text with its macros. To its author, it has one copy of each variable."""
 
     name: str
     text: str
-    macros: tuple[object, ...]
+    macros: frozenset[tuple[str, str | None]]
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class Unit:
 
     @property
     def as_source(self) -> Source:
-        in_flags = (flag for flag in self.options.flags if flag.startswith(_MACRO_FLAGS))
-        return Source(self.source, self.text, (*sorted(self.options.defines), *in_flags))
+        return Source(self.source, self.text, frozenset(macros_of(self.options).items()))
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,11 @@ def test_an_option_that_parts_them_fails_the_build(project, setting, key):
     assert fatbins(project) == 2
 
 
+def test_a_macro_in_flags_is_the_same_as_one_in_defines(project):
+    write(project, table("set", "defines = { A = 1 }"), table("get", 'flags = "-DA"'))
+    assert "set may write `value`" in project.failure()
+
+
 # For the body of `set`, whether it parts from a `get` that reads the same memory.
 WRITES = {
     "table[x] = 1;": True,
