@@ -44,9 +44,12 @@ def share_variables(plan: Plan, variants: Sequence[BuiltVariant]) -> list[BuiltV
     """
     units = _units_of(plan, variants)
     twins: dict[BuiltVariant, BuiltVariant | None] = {}
-    for pair in _conflicts(variants, units):
-        own, module = sorted((units[built] for built in pair[:2]), key=lambda u: u.unit.is_module)
-        if module.unit.is_module and not _differences(own, module):
+    # Those that the host can write count too, since `globals` reaches only one fatbin.
+    sharing = {units[built] for built in variants if built.fatbin.variables}
+    sharing |= {units[built] for pair in _conflicts(variants, units) for built in pair[:2]}
+    modules = [planned for planned in sharing if planned.unit.is_module]
+    for own, module in itertools.product(sharing.difference(modules), modules):
+        if own.unit.as_source == module.unit.as_source and not _differences(own, module):
             in_module = {built.symbol: built for built in variants if units[built] is module}
             twins |= {b: in_module.get(b.symbol) for b in variants if units[b] is own}
     merged = []

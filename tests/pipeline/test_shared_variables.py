@@ -153,6 +153,16 @@ def test_a_table_shares_the_variables_of_its_files_module(project, fresh_import)
     assert "m.set may write `value` of k.cu" in project.failure()
 
 
+def test_it_also_shares_those_that_only_the_host_writes(project, fresh_import):
+    source = SOURCE.replace("__device__", "__constant__").replace("value = x", "")
+    tables = table("m", kind="modules"), table("get")
+    write(project, *tables, source=source, targets='["sm_90", "cpu"]').build()
+    pkg, found = fresh_import("build", "pkg"), np.zeros(1, "i4")
+    pkg.m.globals.on("cpu")["value"] = 7
+    pkg.get(found)
+    assert found == 7
+
+
 def test_a_linked_source_has_one_copy_of_its_variables_too(project):
     project.write("state.cu", "__device__ int value; __device__ void put(int x) { value = x; }")
     project.write(
