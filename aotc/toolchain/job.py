@@ -10,8 +10,8 @@ from aotc.binary.ctype import Interface
 from aotc.binary.cubin import Function
 from aotc.binary.objects import Part
 from aotc.manifest.model import Options
-from aotc.toolchain.inputs import Inputs
 from aotc.toolchain.flags import macros_of
+from aotc.toolchain.inputs import Inputs
 from aotc.toolchain.log import Diagnostic, Spills
 
 # How much of the standard library a source sees: the C++ or only the C part of what nvcc shows to
