@@ -126,5 +126,6 @@ def _apart_error(
         [*places, *tables][0].place,
         f"{names[0]} may write `{variable}` of {source.name}, which {names[1]} uses too. "
         f"{reason}, so each would have a copy of its own",
-        f"{remedy}. If the copies are meant to be apart, give the two different `defines`.",
+        f"{remedy}. If no kernel writes it, declare it const or __constant__. If the copies are "
+        "meant to be apart, give the two different `defines`.",
     )

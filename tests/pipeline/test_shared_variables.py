@@ -66,7 +66,7 @@ def test_it_is_split_if_the_host_cannot_write_a_variable_either(
 )
 def test_an_option_that_parts_them_fails_the_build(project, setting, key):
     failure = write(project, table("set"), table("get", setting)).failure()
-    assert failure.startswith("kernels.toml:13")
+    assert failure.startswith("kernels.toml:13") and "declare it const" in failure
     assert f"set may write `value` of k.cu, which get uses too. They differ in `{key}`" in failure
     write(project, table("set"), table("get", f"{setting}\ndefines = {{ APART = 1 }}")).build()
     assert fatbins(project) == 2
