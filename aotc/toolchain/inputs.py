@@ -42,8 +42,14 @@ def is_toolkits(name: str) -> bool:
 
 
 def with_real_paths(text: str) -> str:
-    text = _TOOLKIT.sub(lambda match: find_toolkit().include_dirs[int(match[1])], text)
+    text = _TOOLKIT.sub(_toolkit_folder, text)
     return IN_PACKAGE.sub(lambda match: real_path(match[0]), text.replace(SYSTEM, ""))
+
+
+def _toolkit_folder(name: re.Match[str]) -> str:
+    """An entry that another CUDA made may name a folder that this one lacks."""
+    folders, index = find_toolkit().include_dirs, int(name[1])
+    return folders[index] if index < len(folders) else name[0]
 
 
 def file_of(name: str) -> str:

@@ -9,6 +9,8 @@ import pytest
 from aotc.cache import recipe
 from aotc.manifest.model import Options
 from aotc.toolchain.compile import run_job
+from aotc.toolchain.inputs import Files, toolkit_name
+from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Job, Unit
 from aotc.toolchain.settled import wait_until_settled
@@ -283,3 +285,11 @@ def test_warnings_are_replayed(project):
     again = project.run("build").stderr
     assert "k.cu:1: warning: variable" in again
     assert "0 jobs compiled" in again
+
+
+def test_an_entry_of_a_toolkit_with_more_header_folders_is_stale(project):
+    """CUDA 12's wheels have more than later ones, and a build explains itself by the last entry."""
+    name = f"{toolkit_name(len(find_toolkit().include_dirs))}/cuda_fp16.h"
+    files = Files(project.root)
+    assert list(files.changed({name: "its hash"})) == [name]
+    assert files.describe_change(name).endswith("cuda_fp16.h is gone")
