@@ -10,16 +10,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from aotc.binary.calls import CallGraph
+from aotc.toolchain import power
 from aotc.toolchain.host_code import is_host_code
 from aotc.toolchain.inputs import is_toolkits
 from aotc.toolchain.job import Output, Unit
 from aotc.toolchain.log import NAME_MAP, Diagnostic, read_diagnostics
+from aotc.toolchain.preludes import MATH_OVERLOADS
 
 Attempt = tuple[Unit, Output]
 
 _LAUNCHES = re.compile(r"device-side kernel launch|kernel launch from .* requires separate")
 _LACKS_SOMETHING = re.compile(r"is undefined|has no member|cannot open source|is not a template")
 _MAY_BE_STANDARD = re.compile(r"\bstd\b|numeric_limits|enable_if|\b(is_\w+|pair|swap)\b")
+_CLASHES_WITH_OUR_LIMITS = re.compile(r"numeric_limits<__|\b__(half|nv_bfloat16|nv_fp\d_\w+)\b")
 
 
 def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
@@ -29,6 +32,7 @@ def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
     attempts = []
     for attempt in _attempts(unit, compile):
         attempt = _with_dynamic_parallelism(*attempt, compile)
+        attempt = _with_nvccs_pow(*attempt, compile)
         if attempt[1].succeeded or attempt[1].ptx:
             return attempt
         attempts.append(attempt)
@@ -39,14 +43,23 @@ def _attempts(unit: Unit, compile: Callable[[Unit], Output]) -> Iterator[Attempt
     output = compile(unit)
     yield unit, output
     errors = _errors(output)
-    if unit.options.compiler == "nvcc" or unit.standard == "none" or not errors:
+    if unit.standard == "none" or not errors:
+        return
+    if unit.options.compiler == "nvcc":
+        if any(_CLASHES_WITH_OUR_LIMITS.search(error.message) for error in errors):
+            plain = replace(unit, standard="none")
+            yield plain, compile(plain)
         return
     if any(_MAY_BE_STANDARD.search(error.message) for error in errors):
         more = replace(unit, standard="c++")
         yield more, compile(more)
     if _may_be_a_clash(errors[0]):
         for less in (replace(unit, standard="included"), replace(unit, standard="none")):
-            yield less, compile(less)
+            output = compile(less)
+            yield less, output
+            if any(MATH_OVERLOADS in str(error) for error in _errors(output)):
+                less = replace(less, has_math_overloads=False)
+                yield less, compile(less)
 
 
 def _may_be_a_clash(error: Diagnostic) -> bool:
@@ -54,6 +67,13 @@ def _may_be_a_clash(error: Diagnostic) -> bool:
     if is_host_code(error) or error.file in ("", NAME_MAP):
         return False
     return is_toolkits(error.file) or not _LACKS_SOMETHING.search(error.message)
+
+
+def _with_nvccs_pow(unit: Unit, output: Output, compile: Callable[[Unit], Output]) -> Attempt:
+    if unit.options.compiler == "nvcc" or not power.needs_renaming(output):
+        return unit, output
+    renamed = power.with_renaming(unit)
+    return renamed, compile(renamed)
 
 
 def _with_dynamic_parallelism(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from aotc.binary.calls import CallGraph
 from aotc.binary.cubin import read_cubin
+from aotc.toolchain import power
 from aotc.toolchain.attempts import best_attempt
 from aotc.toolchain.blame import explain_failure, place_warnings
 from aotc.toolchain.cpu.job import compile_for_cpu
@@ -43,7 +43,7 @@ def run_job(job: Job) -> Finished:
     inputs = {name: files.state(name) for name in tools}
 
     def compile(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
-        output = invoke(unit, target, *extra, names=names)
+        output = invoke(unit, target, *extra, names=names, known="\n".join(listings[unit.source]))
         # Also of an attempt that failed, since that led on.
         listings[unit.source].append(output.headers)
         return output
@@ -98,11 +98,9 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
 
     signatures = Signatures(job, output, functions, compile)
     diagnostics = place_warnings(job, output)
-    if unit.is_module and unit.options.compiler == "nvrtc":
-        diagnostics += _tests_for_nvcc(unit)
     if unit.options.verbose:
         diagnostics.append(verbose_remark(f"the compiler's log for {target}", output.log))
-    return Compiled(
+    compiled = Compiled(
         cubin=output.cubin,
         ptx=output.ptx,
         entries=tuple(
@@ -116,14 +114,8 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
         ir=_ir(job, compile) if job.wants_ir else b"",
         function_spills=by_function if is_relocatable else {},
     )
-
-
-def _tests_for_nvcc(unit: Unit) -> list[Diagnostic]:
-    """Such a test could leave a kernel out of a module, and nothing else would tell."""
-    if not re.search(r"(?m)^\s*#\s*(el)?if(?!.*__CUDACC).*\b__NVCC__\b", unit.text):
-        return []
-    message = "it tests __NVCC__, which NVRTC does not define, so kernels may be missing"
-    return [Diagnostic("warning", message, remedy='Test __CUDACC__, or set compiler = "nvcc".')]
+    power.require_own_names(unit, compiled)
+    return compiled
 
 
 def _ir(job: Job, compile: Invoke) -> bytes:

@@ -50,8 +50,8 @@ def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, 
     texts = {unit.source: "\n".join([unit.text, *defines])}
     # The search for a header that a flag includes starts in the working folder.
     first = [""] if pre_included(unit.options) else []
-    if unit.options.compiler == "nvcc":  # whose every search passes the source's folder
-        own_dirs.insert(0, posixpath.dirname(unit.source))
+    if unit.options.compiler == "nvcc":  # which may search the source's folder first or last
+        own_dirs = [posixpath.dirname(unit.source), *own_dirs, posixpath.dirname(unit.source)]
     search_path = [*own_dirs, *map(toolkit_name, range(len(find_toolkit().include_dirs)))]
     elsewhere: set[str] = set()
     read = {pair for listing in listings for pair in inclusions(listing, unit.source)}

@@ -10,19 +10,19 @@ from dataclasses import replace
 from typing import Protocol
 
 from aotc.manifest.paths import is_in_package
-from aotc.toolchain import probe
+from aotc.toolchain import nvcc_macros, preludes, probe
 from aotc.toolchain.flags import DEFINES, flags_for, split_defines
 from aotc.toolchain.inputs import toolkit_name
 from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
 from aotc.toolchain.job import Output, Unit
-from aotc.toolchain.mirror import with_clean_headers
+from aotc.toolchain.mirror import with_changed_headers
 from aotc.toolchain.mounts import CAN_MOUNT, HERE, Mounts
 from aotc.toolchain.nvcc import run_nvcc
 from aotc.toolchain.nvrtc import compile_program
 from aotc.toolchain.stderr import with_stderr
 
 _RELATIVE_LINE_DIRECTIVE = re.compile(r'^(#line \d+ ")(?!/)', re.MULTILINE)
-_PRELUDES = {"c": "__aotc_c.h", "c++": "__aotc_cpp.h"}
+_ABSOLUTE_PRE_INCLUDE = re.compile(r"(--pre-include=)(/.*)")
 
 
 class Invoke(Protocol):
@@ -31,11 +31,13 @@ class Invoke(Protocol):
     ) -> Output: ...
 
 
-def invoke(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
+def invoke(
+    unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None, known: str = ""
+) -> Output:
     """By default, the lowered names are each entry's symbol and then each entry's prototype.
 
     `target` is `sm_90`, `compute_90` to stop at PTX, or `lto_90` for LTO-IR. nvcc gives lowered
-    names only where it stops at PTX.
+    names only where it stops at PTX. `known` lists the headers of an earlier compile.
     """
     wanted = [*unit.entries, *map(probe.expression_for, unit.entries)] if names is None else names
     flags = [
@@ -45,33 +47,38 @@ def invoke(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = N
         "--frandom-seed=aotc",  # or names in unnamed namespaces hold the time
     ]
 
-    def run() -> Output:
-        with Mounts() as mounts:
-            if unit.options.compiler == "nvcc":
-                output = run_nvcc(unit, target, [*flags, *extra], wanted, mounts)
-            else:
-                output = _run_nvrtc(unit, [*flags, *extra], wanted, mounts)
-        log, headers = map(mounts.portable, (output.log, output.headers))
-        return replace(output, log=log, headers=headers, portable=mounts.portable)
+    def run(mounts: Mounts) -> Output:
+        if unit.options.compiler == "nvcc":
+            return run_nvcc(unit, target, [*flags, *extra], wanted, mounts)
+        return _run_nvrtc(unit, [*flags, *extra], wanted, mounts)
 
-    return with_clean_headers(run)
+    return with_changed_headers(unit, run, known)
 
 
 def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], mounts: Mounts) -> Output:
-    (options, defines), source, text = split_defines(unit.options), unit.source, unit.text
+    (options, defines), source = split_defines(unit.options), unit.source
+    text = nvcc_macros.renamed(unit.text)
     count = len(find_toolkit().include_dirs)
     toolkit = [f"--include-path={mounts.spell(toolkit_name(index))}" for index in range(count)]
     here = HERE if options.lineinfo and not options.debug and CAN_MOUNT else ""
 
     def spelled(folder: str) -> str:
-        return mounts.spell(folder) if is_in_package(folder) else posixpath.join(here, folder)
+        if is_in_package(folder) or (mounts.mirror and os.path.isabs(folder)):
+            return mounts.spell(folder)
+        return posixpath.join(here, folder)
 
-    options = replace(options, include_dirs=tuple(map(spelled, options.include_dirs)))
+    def spelled_flag(flag: str) -> str:
+        if not (match := _ABSOLUTE_PRE_INCLUDE.fullmatch(flag)):
+            return flag
+        folder, name = posixpath.split(match[2])
+        return match[1] + posixpath.join(spelled(folder), name)
+
+    folders, own_flags = map(spelled, options.include_dirs), map(spelled_flag, options.flags)
+    options = replace(options, include_dirs=tuple(folders), flags=tuple(own_flags))
     source = posixpath.join(spelled(posixpath.dirname(source)), os.path.basename(source))
     text = _RELATIVE_LINE_DIRECTIVE.sub(rf"\1{here}", text) if here else text
-    headers = {probe.HEADER: probe.header_text(), DEFINES: defines}
-    if unit.standard in _PRELUDES:
-        headers[probe.HEADER] += f"#include <{_PRELUDES[unit.standard]}>\n"
+    headers = {probe.HEADER: probe.header_text() + nvcc_macros.DEFINITIONS, DEFINES: defines}
+    headers[probe.HEADER] += preludes.includes(unit, mounts)
     if unit.standard == "none":
         searched = [*flags_for(options), *toolkit[len(OWN_HEADERS) :]]
     else:

@@ -37,6 +37,7 @@ class Unit:
     entries: tuple[str, ...]  # none for a module, or for a source that others link
     is_module: bool = False
     standard: Standard = "c"
+    has_math_overloads: bool = True  # nvcc's, even if `standard` shows nothing else unasked
 
     @property
     def as_source(self) -> Source:

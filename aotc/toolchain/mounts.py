@@ -10,7 +10,7 @@ import os
 import posixpath
 from typing import Self
 
-from aotc.toolchain.inputs import with_real_paths
+from aotc.toolchain.inputs import is_toolkits, with_real_paths
 
 HERE = "/proc/self/cwd/"
 CAN_MOUNT = os.path.isdir(HERE)
@@ -19,9 +19,13 @@ _FIRST_DESCRIPTOR = 200
 
 
 class Mounts:
-    """Its spellings hold until it is closed, here and in a child that inherits `descriptors`."""
+    """Its spellings hold until it is closed, here and in a child that inherits `descriptors`.
 
-    def __init__(self) -> None:
+    `mirror` is the folder that stands for the root, while a compile runs in a mirror.
+    """
+
+    def __init__(self, mirror: str = "") -> None:
+        self.mirror = mirror
         self.descriptors: list[int] = []
         self._spellings: dict[str, str] = {}
 
@@ -36,6 +40,8 @@ class Mounts:
         """`folder` is named as inputs are."""
         if folder not in self._spellings:
             path = with_real_paths(folder) or "."
+            if self.mirror and not is_toolkits(folder) and os.path.isabs(path):
+                path = self.mirror + path if os.path.isdir(self.mirror + path) else path
             can_mount = CAN_MOUNT and os.path.isdir(path)
             self._spellings[folder] = self._mount(path) if can_mount else path
         return self._spellings[folder]

@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from aotc.manifest.files import encode
-from aotc.toolchain import probe
-from aotc.toolchain.flags import DEFINES, as_nvcc_argument, flags_for, pre_included, split_defines
+from aotc.toolchain import neighbours, preludes, probe
+from aotc.toolchain.flags import DEFINES, as_nvcc_argument, flags_for, split_defines
 from aotc.toolchain.inputs import NVCC, SYSTEM
 from aotc.toolchain.job import Output, Refusal, Unit
 from aotc.toolchain.log import NAME_MAP, Diagnostic, read_diagnostics
@@ -41,19 +41,20 @@ def run_nvcc(
     options, defines = split_defines(unit.options)
     # nvcc hands its arguments to a shell, so no name of the user's may be among them.
     options = replace(options, include_dirs=tuple(map(mounts.spell, options.include_dirs)))
-    for header in pre_included(options):  # which must see the defines
-        folder = f"{mounts.spell('')}/" if os.path.isfile(header) and header[0] != "/" else ""
-        defines += f'#include "{folder}{header}"\n'
+    defines += neighbours.pre_includes(options, mounts)  # which must see the defines
     own_flags = [flag for flag in flags_for(options) if not flag.startswith("--pre-include=")]
-    beside = mounts.spell(posixpath.dirname(unit.source))
     stem = re.sub(r"\W", "_", unit.source, flags=re.ASCII)[-100:]
+    placed = replace(
+        unit, text=neighbours.with_full_paths(unit.text, posixpath.dirname(unit.source), mounts)
+    )
+    text = preludes.includes(unit, mounts) + _text(placed, defines, names, kind)
     with tempfile.TemporaryDirectory() as scratch:
 
         def produced(suffix: str) -> bytes:
             path = Path(scratch, f"{stem}.{suffix}")
             return path.read_bytes() if path.exists() else b""
 
-        Path(scratch, f"{stem}.cu").write_bytes(encode(_text(unit, defines, names, kind)))
+        Path(scratch, f"{stem}.cu").write_bytes(encode(text))
         folder = mounts.spell(scratch)
         result = subprocess.run(
             [
@@ -64,7 +65,7 @@ def run_nvcc(
                     f"--output-file={folder}/{stem}.{kind}",
                 ),
                 *("--keep", f"--keep-dir={folder}"),  # for the PTX and the preprocessed source
-                f"--compiler-options=-iquote,{beside}",
+                *(f"--compiler-options={flag}" for flag in neighbours.search_flags(unit, mounts)),
                 f"-Xcicc=--orig_src_path_name=/{stem}.cu",  # whose hash is in static names
                 *("--expt-relaxed-constexpr", "--extended-lambda"),  # as under NVRTC
                 *map(as_nvcc_argument, own_flags),

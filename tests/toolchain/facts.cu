@@ -99,3 +99,17 @@ VALUES(bits(complex<float>(1, 2).imag()), to_integer<int>(byte{3} << 2), multipl
 TYPES(decltype(std::pow(2.f, 2)), decltype(std::pow(2.f, 2.f)), decltype(pow(2, 2)), decltype(std::ldexp(1, 2)))
 TYPES(IS(M_PIf), IS(SSIZE_MAX), IS(ULONG_LONG_MAX), IS(__builtin_inff()), IS(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__))
 VALUES(numeric_limits<float>::round_style, numeric_limits<int>::has_denorm, numeric_limits<__int128>::radix)
+
+// Where a stand-in could give another answer in silence.
+struct Callable { int field; __host__ __device__ float method(int) const; };
+TYPES(make_signed_t<volatile unsigned>, make_unsigned_t<const volatile long>, make_unsigned_t<Small>, make_signed_t<wchar_t>)
+VALUES(is_invocable_v<int Callable::*, Callable&>, is_invocable_v<decltype(&Callable::method), Callable*, int>)
+TYPES(invoke_result_t<int Callable::*, const Callable*>, make_unsigned_t<const __int128>, invoke_result_t<void (&)()>)
+VALUES(is_trivially_copyable_v<array<int, 2>>, is_trivially_copyable_v<complex<float>>)
+VALUES(is_convertible_v<pair<int, int*>, pair<int, int>>, is_constructible_v<pair<int, int>, pair<int*, int>>)
+VALUES(is_pointer_v<int Callable::*>, is_scalar_v<int Callable::*>, is_signed_v<wchar_t>)
+VALUES(is_empty_v<array<int, 0>>, alignof(array<double, 0>), alignof(complex<float>), alignof(aligned_storage_t<4>))
+TYPES(traits<char16_t>, traits<long double>, traits<int[]>, traits<const void>, traits<void (*)()>, traits<int (&)[2]>)
+TYPES(limits<wchar_t>, limits<char32_t>, limits<volatile short>, common_type_t<const int&, unsigned char>)
+VALUES(numeric_limits<Small>::is_specialized, numeric_limits<int*>::digits, numeric_limits<int>::traps, numeric_limits<float>::traps)
+VALUES(gcd(-12, 18u), gcd(INT_MIN, 6L), lcm(short(300), short(301)), lcm(65536, 65537L), sizeof(gcd(short(1), short(1))))

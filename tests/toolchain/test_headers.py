@@ -16,8 +16,19 @@ def test_every_type_and_constant_is_as_under_nvcc(project):
     project.module((HERE / "facts.cu").read_text(), targets=PTX)
     assert project.run("build").stderr.count("warning") == 0
     theirs = kernels_in(nvcc_ptx("m.cu"))
-    assert len(theirs) == 31
+    assert len(theirs) == 42
     assert kernels_in(project.code()) == theirs
+
+
+def test_what_only_cpp20_has_is_as_under_nvcc(project):
+    source = """
+        #include <complex>
+        #include <limits>
+        template <int...> struct values {};
+        constexpr auto z = std::complex<int>(26, 7) / std::complex<int>(3, 4);
+        __global__ void k(values<z.real(), z.imag(), std::numeric_limits<char8_t>::max()>) {}"""
+    project.kernel(source, 'std = "c++20"', targets=PTX).build()
+    assert kernels_in(project.code()) == kernels_in(nvcc_ptx("k.cu", "-std=c++20"))
 
 
 def test_what_nvcc_shows_with_no_include(project):

@@ -146,11 +146,6 @@ def test_dot_products_which_the_pass_for_signatures_cannot_compile(project):
     assert "dp4a" in project.code()
 
 
-def test_a_kernel_that_only_nvcc_would_see_is_warned_of(project):
-    project.module(KERNEL + "#ifdef __NVCC__\n__global__ void j() {}\n#endif\n")
-    assert "m.cu: warning: it tests __NVCC__" in project.run("build").stderr
-
-
 def test_a_kernel_that_cpp_cannot_name_from_outside(project):
     project.module('namespace n { extern "C" __global__ void inside(float* x) {} }')
     assert project.build()["variants"] == 1

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
-import posixpath
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from elftools.elf.sections import SymbolTableSection
 from aotc.binary.mangling import demangle
 from aotc.manifest.files import encode
 from aotc.runtime.config import MAX_SHARED_ON_CPU
+from aotc.toolchain import neighbours, preludes
 from aotc.toolchain.cpu.compiler import MISSING, find_host_compiler
 from aotc.toolchain.cpu.obstacles import REMEDY, refusal
 from aotc.toolchain.cpu.preprocessed import INDICES, INLINE_PTX, Preprocessed
@@ -27,12 +28,14 @@ from aotc.toolchain.inputs import SYSTEM, toolkit_name
 from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
 from aotc.toolchain.job import Output, Refusal, Unit
 from aotc.toolchain.log import NAME_MAP, Diagnostic, read_diagnostics
-from aotc.toolchain.mirror import with_clean_headers
-from aotc.toolchain.mounts import Mounts
+from aotc.toolchain.mirror import with_changed_headers
+from aotc.toolchain.mounts import CAN_MOUNT, Mounts
 
 Listings = dict[str, list[str]]  # by source, the headers that each compile of it read
 
 _OURS = Path(__file__).with_name("__aotc_cpu")
+# For "-", the search for a quoted include would start in the working folder.
+_STDIN = "/proc/self/fd/0" if CAN_MOUNT else "-"
 
 _COMMON = (
     *("-O2", "-w", "-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"),
@@ -57,8 +60,8 @@ def build_library(sources: Sequence[Source], capability: int, listings: Listings
         inline_ptx: list[tuple[str, int]] = []
         objects = []
         for number, source in enumerate(sources):
-            text = host_text(source, number, capability, is_in_step)
-            preprocessed = compiler.preprocess(source.unit, text, inline_ptx)
+            text = functools.partial(host_text, source, number, capability, is_in_step)
+            preprocessed = compiler.preprocess(source, text, inline_ptx)
             listings[source.unit.source].append(f"{preprocessed.listing}\n{NAME_MAP}")
             objects.append(compiler.compile(source, preprocessed, f"source{number}"))
         return compiler.link(objects, inline_ptx)
@@ -78,18 +81,20 @@ class _Compiler:
             coverage = "-fsanitize-coverage=trace-pc" + ",no-prune" * is_clang
             self._for_kernels += ["-O0", "-fno-omit-frame-pointer", coverage]
 
-    def preprocess(self, unit: Unit, text: str, inline_ptx: list[tuple[str, int]]) -> Preprocessed:
-        path = self._scratch / "source.cpp"
-        path.write_bytes(encode(text))
+    def preprocess(
+        self, source: Source, text: Callable[[Mounts], str], inline_ptx: list[tuple[str, int]]
+    ) -> Preprocessed:
+        unit, path = source.unit, self._scratch / "source.cpp"
         known = len(inline_ptx)
         results: list[Preprocessed] = []
 
-        def run() -> Output:
-            with Mounts() as mounts:
-                flags = [*_language(unit), *_macros(unit), *_search_path(unit, mounts)]
-                result = self._run("-E", *flags, "-", stdin=path, descriptors=mounts.descriptors)
+        def run(mounts: Mounts) -> Output:
+            path.write_bytes(encode(text(mounts)))
+            flags = [*_language(unit), *_macros(unit), *_search_path(unit, mounts)]
+            result = self._run("-E", *flags, _STDIN, stdin=path, descriptors=mounts.descriptors)
 
             def portable(text: str) -> str:
+                text = text.replace(_STDIN, "<stdin>") if CAN_MOUNT else text
                 return mounts.portable(text).replace(f"{SYSTEM}{_OURS.parent}/", "")
 
             del inline_ptx[known:]
@@ -97,7 +102,7 @@ class _Compiler:
             log = portable(_decoded(result.stderr))
             return Output(not result.returncode, log, "", b"", (), headers=results[-1].listing)
 
-        output = with_clean_headers(run)
+        output = with_changed_headers(unit, run, source.listing)
         if not output.succeeded:
             raise Refusal(*_errors(output.log, unit))
         return results[-1]
@@ -169,9 +174,10 @@ def _search_path(unit: Unit, mounts: Mounts) -> list[str]:
     first = len(OWN_HEADERS)
     system = [SYSTEM + str(_OURS.parent), *map(toolkit_name, range(first, first + len(_toolkit())))]
     return [
-        *("-x", "c++", "-iquote", mounts.spell(posixpath.dirname(unit.source))),
+        *("-x", "c++", *neighbours.search_flags(unit, mounts)),
         *(f"-I{mounts.spell(folder)}" for folder in include_dirs_of(unit.options)),
         *(f"-isystem{mounts.spell(folder)}" for folder in system),
+        f"-idirafter{mounts.spell(preludes.FOLDER)}",
     ]
 
 

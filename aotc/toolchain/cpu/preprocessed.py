@@ -39,6 +39,9 @@ _LATE_ALIGNAS = re.compile(
     r"((?:\b(?:extern|static|volatile|thread_local)\s+(?:\#.*\s+)*)+)"
     r"(alignas\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))"
 )
+# A source's own limits for a narrow float replace ours. `half` names __half, and so on.
+_OWN_LIMITS = re.compile(r"\b(?:struct|class)\s+(?:std\s*::\s*)?numeric_limits\s*<[\s:]*(\w+)\s*>")
+_OUR_LIMITS = r"template <> struct numeric_limits<__{}> : __aotc_narrow_limits<[^>]*> {{}};"
 _NO_INSTRUCTION = re.compile(r'\s*""\s*[:)]')
 
 
@@ -78,6 +81,9 @@ class Preprocessed:
             n for n in INDICES if not re.search(rf"\b{n}\b(?!\s*\.)|(\.|::|->)\s*{n}\b", own)
         }
         self._runs = [(is_own, self._replaced(text) if is_own else text) for is_own, text in texts]
+        for name in _OWN_LIMITS.findall(own):
+            ours = re.compile(_OUR_LIMITS.format(name.removeprefix("__")))
+            self._runs = [(is_own, ours.sub("", text)) for is_own, text in self._runs]
         self._redeclared = {a or b for a, b in _REDECLARED.findall(re.sub(r"(?m)^#.*", "", own))}
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +10,15 @@ from dataclasses import dataclass
 from aotc.binary.mangling import kernel_name
 from aotc.manifest.paths import is_in_package
 from aotc.runtime.config import MAX_THREADS
-from aotc.toolchain.flags import DEFINES, pre_included, split_defines
+from aotc.toolchain import nvcc_macros
+from aotc.toolchain.flags import DEFINES, split_defines
 from aotc.toolchain.includes import inclusions
 from aotc.toolchain.inputs import is_toolkits
 from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Compiled, Unit
+from aotc.toolchain.mounts import Mounts
+from aotc.toolchain.neighbours import pre_includes, with_full_paths
+from aotc.toolchain.preludes import HOST_LIMITS
 
 TABLE = "__aotc_table"  # what diagnostics call it
 
@@ -59,27 +64,32 @@ def _is_a_librarys(name: str) -> bool:
     return is_toolkits(name) or is_in_package(name) or bool(re.search(r"\bcut(e|lass)/", name))
 
 
-def host_text(source: Source, number: int, capability: int, is_in_step: bool) -> str:
+def host_text(
+    source: Source, number: int, capability: int, is_in_step: bool, mounts: Mounts
+) -> str:
     """Source 0 has the kernels, and the others are linked to it."""
     unit, (major, minor) = source.unit, find_toolkit().version
     found = (_NVIDIAS.search(header) for _, header in source.includes() if is_toolkits(header))
     name = unit.source.replace('"', '\\"')
+    text = unit.text if unit.options.compiler == "nvcc" else nvcc_macros.renamed(unit.text)
     lines = [
         *_TURNS_OFF_OPERATORS.findall(unit.text),
         f"#define __AOTC_IN_STEP {is_in_step:d}",
         "#include <__aotc_cpu/kernel.h>",
         *(f"#include <{header}>" for header in dict.fromkeys(match[1] for match in found if match)),
+        *([f"#include <{HOST_LIMITS}>"] if unit.options.std_headers else []),
         "#include <__aotc_cpu/keywords.h>",
         *(() if "/cmath" in source.listing else map("#undef {}".format, _CONSTANTS)),
         f"#define __CUDA_ARCH__ {capability}0",
         f"#define __CUDACC_VER_MAJOR__ {major}",
         f"#define __CUDACC_VER_MINOR__ {minor}",
         f"#define {'__NVCC__' if unit.options.compiler == 'nvcc' else '__CUDACC_RTC__'} 1",
+        nvcc_macros.DEFINITIONS,
         f'#line 1 "{DEFINES}"',
         split_defines(unit.options)[1],
-        *(f'#include "{file}"' for file in pre_included(unit.options)),
+        pre_includes(unit.options, mounts),
         f'#line 1 "{name}"',
-        unit.text,
+        with_full_paths(text, posixpath.dirname(unit.source), mounts),
         "",
         f'#line 1 "{TABLE}"',
         *_table("kernel", "aotc_kernels", _kernels(source) if number == 0 else None),
