@@ -111,13 +111,15 @@ class _Surveyor:
 
     def _remedied(self, source: str, options: Options, fault: Diagnostic) -> Options:
         """As they were, if there is nothing more to try."""
-        if missing := _MISSING_HEADER.search(fault.message):
+        # The error for host code has the compiler's own message as its first detail.
+        if missing := _MISSING_HEADER.search("\n".join([fault.message, *fault.detail[:1]])):
             folders = _folders_that_hold(missing[1] or missing[2])
             if len(folders) == 1 and folders[0] not in options.include_dirs:
                 return replace(options, include_dirs=(*options.include_dirs, *folders))
-        elif fault.message.startswith("Unresolved extern"):
+        if fault.message.startswith("Unresolved extern"):
             return replace(options, link=self._needed_by(source, options))
-        elif fault.remedy == host_code.REMEDY and nvcc_installation.find_nvcc():
+        needs_nvcc = fault.remedy in (host_code.REMEDY, host_code.HEADER_REMEDY)
+        if needs_nvcc and nvcc_installation.find_nvcc():
             return replace(options, compiler="nvcc")
         return options
 

@@ -15,13 +15,15 @@ from pathlib import Path
 from aotc.binary import ptx
 from aotc.binary.calls import CallGraph
 from aotc.binary.mangling import demangle
+from aotc.manifest.model import Options
 from aotc.toolchain.flags import DEFINES
-from aotc.toolchain.host_code import as_one_error
+from aotc.toolchain.host_code import as_nvccs_header, as_one_error
 from aotc.toolchain.includes import include_chain
 from aotc.toolchain.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Job, Output, Unit
 from aotc.toolchain.log import NAME_MAP, PTX_FILE, Diagnostic, read_diagnostics
+from aotc.toolchain.nvrtc import supported_capabilities
 from aotc.toolchain.probe import expression_for
 from aotc.toolchain.remedies import missing_kernel, with_remedy
 
@@ -31,6 +33,7 @@ _INSTANTIATED_BY = re.compile(rf"\s*at line (\d+) of {_ENTRIES}")
 _NAMED_BY = re.compile(rf"\s*at line \d+ of {NAME_MAP}")
 # A source that was written for NVRTC defines INFINITY and its like for itself.
 _REDEFINES_OURS = re.compile(r"incompatible redefinition of macro .* of <toolkit:1>")
+_GCC_PRAGMA = re.compile(r"\s*#\s*pragma\s+GCC\s+(diagnostic|system_header|visibility)")
 _INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.*?)[>"]')
 _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
@@ -38,7 +41,7 @@ _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
     diagnostics = read_diagnostics(output.log)
     if job.unit.options.compiler == "nvrtc":
-        diagnostics = as_one_error(diagnostics)
+        diagnostics = _blame_header(job, output, diagnostics) or as_one_error(diagnostics)
     if output.ptx and not any(diagnostic.remedy for diagnostic in diagnostics):
         diagnostics = _blame_ptxas(job) or diagnostics
     else:
@@ -56,8 +59,36 @@ def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
     return [
         _placed(_with_named_entries(diagnostic, symbols), job.unit)
         for diagnostic in read_diagnostics(output.log)
-        if diagnostic.file != NAME_MAP and not _REDEFINES_OURS.match(diagnostic.message)
+        if diagnostic.file != NAME_MAP and not _is_silent_under_nvcc(diagnostic)
     ]
+
+
+def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
+    is_pragma = warning.message.startswith("unrecognized #pragma")
+    if is_pragma and any(map(_GCC_PRAGMA.match, warning.detail)):
+        return True
+    return bool(_REDEFINES_OURS.match(warning.message))
+
+
+def _blame_header(job: Job, output: Output, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """If the first error is in a header of NVIDIA's that fails without any of the user's code."""
+    first = next((found for found in diagnostics if found.severity == "error"), None)
+    if (
+        first is None
+        or not is_toolkits(first.file)
+        or with_remedy(first, job.unit.options).remedy.startswith("Install")
+    ):
+        return []
+    chain = include_chain(output.headers, job.unit.source, first.file)
+    included = next(filter(is_toolkits, chain), "").partition(">/")[2]
+    if not included:
+        return []
+    alone = Unit(
+        job.unit.source, f"#include <{included}>\n", Options(std="c++20"), (), standard="c++"
+    )
+    if invoke(alone, f"compute_{max(supported_capabilities())}").succeeded:
+        return []
+    return [as_nvccs_header(replace(first, detail=()), included)]
 
 
 def _blame_front_end(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:

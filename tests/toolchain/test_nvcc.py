@@ -37,6 +37,9 @@ PROGRAM = """
         ('#include <cstdio>\nvoid die() { fprintf(stderr, "no"); exit(1); }', 3),
         ("__host__ int f() { return 1; }", 2),
         ("#include <torch/extension.h>", 2),
+        ("#include <strings.h>", 2),
+        ("#include <sys/mman.h>", 2),
+        ("#ifdef __x86_64__\n#include <immintrin.h>\n#endif", 3),
     ],
 )
 def test_host_code_is_one_error_with_both_remedies(project, host, line):
@@ -46,6 +49,25 @@ def test_host_code_is_one_error_with_both_remedies(project, host, line):
     assert 'compiler = "nvcc"' in message
     assert "#ifndef __CUDACC_RTC__" in message
     project.kernel(f"{KERNEL}#ifndef __CUDACC_RTC__\n{host}\n#endif\n").build()
+
+
+def test_a_missing_header_in_quotes_may_be_the_users_whatever_its_name(project):
+    assert "`include_dirs`" in project.kernel(f'#include "search.h"\n{KERNEL}').failure()
+
+
+def test_a_header_that_needs_nvcc_is_named(project):
+    header = "cuda_gl_interop.h"
+    project.write("own.h", f"// first\n#include <{header}>\n")
+    message = project.kernel(f'#include "own.h"\n{KERNEL}').failure()
+    assert message.startswith(f"own.h:2: error: <{header}> needs nvcc")
+    assert message.count("error: ") == 1
+    assert 'compiler = "nvcc"' in message
+
+
+def test_a_header_that_the_users_macro_breaks_does_not_need_nvcc(project):
+    message = project.kernel("#define x 1 +\n#include <cuda_fp16.h>\n").failure()
+    assert "k.cu:2: error: " in message
+    assert "needs nvcc" not in message
 
 
 def test_a_module_with_host_code(project, driver, fresh_import):
@@ -132,3 +154,26 @@ def test_a_pasted_command_line(project, compiler):
     assert [
         part for part in ("div.approx", "0f43C08000", ".loc") if part not in project.code()
     ] == []
+
+
+@pytest.mark.parametrize(("settings", "target"), [(NVCC, "compute_90"), ("", "cpu")])
+def test_a_quoted_include_finds_what_it_would_in_the_files_own_folder(project, settings, target):
+    for name in ("src/config.h", "include/beside.h", "beside.h", "lib.h"):
+        project.write(name, "#error shadowed\n")
+    project.write("src/beside.h", "")
+    project.write("include/lib.h", '#include "config.h"\n')
+    project.write("more/config.h", "")
+    source = f'#include "beside.h"\n#include "lib.h"\n{KERNEL}'
+    settings += 'include_dirs = ["include", "more"]'
+    project.kernel(source, settings, file="src/k.cu", targets=[target]).build()
+    project.write("src/lib.h", "")
+    assert "src/lib.h appeared" in project.compiles("--plan")[0]
+
+
+def test_a_header_for_nvcc_still_finds_one_beside_the_source(project):
+    project.write("src/config.h", "")
+    project.write("include/lib.h", '#include "config.h"\n')
+    settings = f'{NVCC}include_dirs = ["include"]'
+    project.kernel(f"#include <lib.h>\n{KERNEL}", settings, file="src/k.cu").build()
+    project.write("include/config.h", "")
+    assert "include/config.h appeared" in project.compiles("--plan")[0]
