@@ -37,5 +37,12 @@ def functions():
     return list(dict.fromkeys(found))
 
 
+def overloaded():
+    """Without those that are for float alone, such as `powf`."""
+    found = functions()
+    names = {function.name for function in found}
+    return [f for f in found if not (f.name.endswith("f") and f.name[:-1] in names)]
+
+
 def _parameter(declaration):
     return declaration.partition("*")[0].strip() + "*" if "*" in declaration else NUMBER

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from aotc.toolchain.nvcc_installation import find_nvcc
-from tests.math_calls import functions
+from tests.math_calls import overloaded
 from tests.nvcc import nvcc_ptx
 
 _ON_FLOATS = re.compile(r"^\s*((?!mov|ld|st|selp)[a-z][\w.]*\.f(?:32|64))\b", re.MULTILINE)
@@ -13,10 +13,8 @@ _NOT_COMPARABLE = re.compile(r"fpclassify|isnormal|isgreater|isless|isunordered|
 
 
 def every_call():
-    names = {function.name for function in functions()}
-    for function in functions():
-        has_overloads = not (function.name.endswith("f") and function.name[:-1] in names)
-        if has_overloads and not _NOT_COMPARABLE.match(function.name):
+    for function in overloaded():
+        if not _NOT_COMPARABLE.match(function.name):
             takes_few = function.name.startswith("is") or len(function.parameters) > 3
             types = ["float", "double"] if takes_few else ["float", "double", "int"]
             yield from ((function.name, own) for own in function.argument_lists(types))

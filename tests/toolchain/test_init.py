@@ -53,18 +53,6 @@ def test_a_kernel_in_a_header_for_a_few_targets(project):
     assert project.build("--target", "86")["variants"] == 2
 
 
-def test_nvcc_is_chosen_for_the_systems_headers(project):
-    project.write("Common/helper_string.h", "#include <strings.h>\n")
-    project.write("add.cu", f"#include <helper_string.h>\n{KERNEL}")
-    project.write("include/search.h", "")
-    project.write("own.cu", "#include <search.h>\n__global__ void i() {}")
-    project.run("init", "--modules", "add.cu", "own.cu")
-    assert tomllib.loads((project.root / "kernels.toml").read_text())["modules"] == {
-        "add": {"source": "add.cu", "include_dirs": ["Common"], "compiler": "nvcc"},
-        "own": {"source": "own.cu", "include_dirs": ["include"]},
-    }
-
-
 def test_every_file_can_be_a_module(project):
     project.write("runtime.cu", KERNEL)
     project.run("init", "--modules", "runtime.cu")

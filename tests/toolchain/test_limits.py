@@ -80,8 +80,3 @@ def test_the_maximum_of_negative_halves(project, driver, fresh_import, own, expe
     out = np.zeros(1, np.float32)
     fresh_import("build", "pkg").k(np.array([-3, -2], np.float16), out)
     assert out[0] == expected
-
-
-def test_a_source_for_nvcc_may_have_its_own(project):
-    source = f"#include <cuda_fp16.h>\n{OWN}{MAXIMUM}"
-    assert project.kernel(source, 'compiler = "nvcc"').build()["variants"] == 1

@@ -63,32 +63,33 @@ def test_a_module_has_the_kernels_that_nvcc_sees(project):
     assert project.build()["variants"] == 2
 
 
-@pytest.mark.parametrize(
-    "way", ["beside", "include_dirs", "absolute", "absolute flag", "pre-included", "package"]
-)
-def test_a_header_takes_nvccs_branch(project, tmp_path_factory, monkeypatch, way):
-    folder = project.root / "inc"
-    if way not in ("beside", "include_dirs"):
-        folder = tmp_path_factory.mktemp("site") / "vendored"
-        monkeypatch.setattr(sys, "path", [str(folder.parent), *sys.path])
-    project.write(folder / "__init__.py", "")
-    project.write(folder / "outer.h", '#if __GNUC__ >= 5\n#include "inner.h"\n#endif\n')
-    inner = project.write(folder / "inner.h", WHICH)
-    include, settings = {
-        "beside": ('#include "inc/outer.h"', ""),
-        "include_dirs": ("#include <outer.h>", 'include_dirs = ["inc"]'),
-        "absolute": ("#include <outer.h>", f'include_dirs = ["{folder}"]'),
-        "absolute flag": ("#include <outer.h>", f'flags = "-Xcompiler -I{folder}"'),
-        "pre-included": ("", f'flags = "-include {folder}/outer.h"'),
-        "package": ("#include <outer.h>", 'include_dirs = ["python:vendored"]'),
-    }[way]
-    project.kernel(f"{include}\n{STORE}", settings, targets=PTX).build()
-    assert ", 1111;" in project.code()
-    assert inner.read_text() == WHICH
+def test_a_header_takes_nvccs_branch_wherever_it_lies(project, tmp_path_factory, monkeypatch):
+    outside = tmp_path_factory.mktemp("site")
+    monkeypatch.setattr(sys, "path", [str(outside), *sys.path])
+    project.write(outside / "vendored/__init__.py", "")
+    headers = ["beside.h", "inc/relative.h", outside / "inc/absolute.h", outside / "first.h"]
+    headers += [outside / "vendored/packaged.h", outside / "vendored/nested.h"]
+    for digit, header in enumerate(headers):
+        text = WHICH.replace("WHICH", f"W{digit}").replace("1111", str(10**digit))
+        project.write(header, text)
+    project.write(outside / "vendored/outer.h", '#if __GNUC__ >= 5\n#include "nested.h"\n#endif\n')
+    source = "".join(
+        f'#include "{n}.h"\n' for n in "beside relative absolute packaged outer".split()
+    )
+    source += f"#define WHICH (W0 + W1 + W2 + W3 + W4 + W5)\n{STORE}"
+    settings = f"""
+        include_dirs = ["inc", "{outside}/inc", "python:vendored"]
+        flags = "-include {outside}/first.h\""""
+    before = project.files(outside)
+    project.kernel(source, settings, targets=PTX).build()
+    assert ", 111111;" in project.code()
+    assert project.files(outside) == before
     assert project.compiles() == []
-    inner.write_text(WHICH.replace("#define WHICH 1111", "#error in __NVCC__'s branch"))
+
+    project.write(outside / "inc/absolute.h", "#ifdef __NVCC__\nint __NVCC__ = ;\n#endif\n")
     message = project.failure()
-    assert "inner.h:2: error: #error directive: in __NVCC__'s branch" in message
+    assert f"{outside}/inc/absolute.h:2: error: " in message
+    assert "int __NVCC__ = ;" in message
 
 
 def test_a_header_that_cannot_be_given_the_macro_is_an_error_at_its_line(project):

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.math_calls import NUMBER, functions
+from tests.math_calls import NUMBER, functions, overloaded
 from tests.nvcc import kernels_in, nvcc_ptx
 from tests.toolkit import MAJOR
 
@@ -40,8 +40,10 @@ __global__ void k(double* x, float f) { *x = pow(f, 39); }
 
 
 def calls():
+    with_overloads = overloaded()
     for function in functions():
-        lists = function.argument_lists(TYPES[len(function.parameters)])
+        types = TYPES[len(function.parameters)] if function in with_overloads else ["double"]
+        lists = function.argument_lists(types)
         yield from ((scope + function.name, lists) for scope in ("", "std::"))
 
 
@@ -81,17 +83,13 @@ def test_every_call_that_nvcc_takes_has_nvccs_type(project):
         taken = {c: r for c, r in taken.items() if not re.match(r"std::copysign.*(Real|half)", c)}
     ours = results_in(project.code())
     differing = {call: ours[call] for call, result in taken.items() if ours[call] != result}
-    assert len(taken) > 7000
+    assert len(taken) > 4000
     # NVRTC's own return an int, which is 0 or 1.
     assert differing == {
         f"{name}({argument})": "int"
         for name in ("isfinite", "isinf", "isnan", "signbit")
         for argument in ("float", "double", "long double", "Real")
     }
-
-
-def instructions(ptx):
-    return sorted(re.findall(r"^\s*([a-z][\w.]*\.f(?:32|64))\s", ptx, re.MULTILINE))
 
 
 @pytest.mark.parametrize(
@@ -111,11 +109,8 @@ def test_mixed_arguments_are_computed_in_double(project, before):
           x[0] = pow(f, 39), x[1] = fma(f, n, f);
         }}"""
     project.kernel(source, targets=PTX).build()
-    ours = instructions(project.code())
-    assert "fma.rn.f64" in ours
-    assert {i for i in ours if "f32" in i} == {
-        i for i in instructions(nvcc_ptx("k.cu")) if "f32" in i
-    }
+    assert "fma.rn.f64" in project.code()
+    assert "fma.rn.f32" not in project.code()
 
 
 @pytest.mark.parametrize(

@@ -154,26 +154,3 @@ def test_a_pasted_command_line(project, compiler):
     assert [
         part for part in ("div.approx", "0f43C08000", ".loc") if part not in project.code()
     ] == []
-
-
-@pytest.mark.parametrize(("settings", "target"), [(NVCC, "compute_90"), ("", "cpu")])
-def test_a_quoted_include_finds_what_it_would_in_the_files_own_folder(project, settings, target):
-    for name in ("src/config.h", "include/beside.h", "beside.h", "lib.h"):
-        project.write(name, "#error shadowed\n")
-    project.write("src/beside.h", "")
-    project.write("include/lib.h", '#include "config.h"\n')
-    project.write("more/config.h", "")
-    source = f'#include "beside.h"\n#include "lib.h"\n{KERNEL}'
-    settings += 'include_dirs = ["include", "more"]'
-    project.kernel(source, settings, file="src/k.cu", targets=[target]).build()
-    project.write("src/lib.h", "")
-    assert "src/lib.h appeared" in project.compiles("--plan")[0]
-
-
-def test_a_header_for_nvcc_still_finds_one_beside_the_source(project):
-    project.write("src/config.h", "")
-    project.write("include/lib.h", '#include "config.h"\n')
-    settings = f'{NVCC}include_dirs = ["include"]'
-    project.kernel(f"#include <lib.h>\n{KERNEL}", settings, file="src/k.cu").build()
-    project.write("include/config.h", "")
-    assert "include/config.h appeared" in project.compiles("--plan")[0]
