@@ -52,7 +52,7 @@ test-gpu: gpu-kit
 	$(PYTHON) build/gpu-kit/run.py --report build/gpu-report.md
 
 clean:
-	rm -rf $(VENV) $(VENV)-* build aotc/runtime/fast_path/*.so
+	rm -rf $(VENV) $(VENV)-* build aotc/runtime/fast_path/*.so aotc/runtime/backends/cpu/*.so
 
 # PyTorch may pin CUDA wheels of its own, so it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev
@@ -74,7 +74,7 @@ $(VENV)-full/sources: $(VENV)-full/installed tests/full/sources.txt
 	$(VENV)-full/bin/pip install --quiet --no-deps --target $@.new -r tests/full/sources.txt
 	rm -rf $@ && mv $@.new $@
 
-%/installed: pyproject.toml hatch_build.py $(wildcard native/*)
+%/installed: pyproject.toml hatch_build.py $(wildcard native/*.* native/*/* aotc/ptx/c/*.h)
 	$(PYTHON) -m venv $*
 	$*/bin/pip install --quiet --editable ".$(if $(EXTRAS),[$(EXTRAS)])" $(PINS)
 	touch $@

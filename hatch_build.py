@@ -1,11 +1,12 @@
-"""Compiles the fast path's C extension when aotc itself is built, so that no user has to.
+"""Compiles the runtime's C when aotc itself is built, so that no user has to.
 
-Zig's C compiler comes from PyPI and cross-compiles. Every wheel of aotc gets the extension for
-every platform, and so does every package that it generates.
+Zig's C compiler comes from PyPI and cross-compiles. Every wheel of aotc gets the fast path's
+extension and the cpu runtime, for every platform.
 """
 
 from __future__ import annotations
 
+import itertools
 import os
 import subprocess
 import sys
@@ -15,30 +16,34 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-SOURCE = "native/inline_cache.c"
-FOLDER = "aotc/runtime/fast_path"
+# By `targets.host_platform()`, Zig's target, which names the oldest C library to load beside.
+PLATFORMS = {"linux_x86_64": "x86_64-linux-gnu.2.17", "linux_aarch64": "aarch64-linux-gnu.2.17"}
 
-# By `targets.host_platform()`, the target as Zig spells it.
-PLATFORMS = {"linux_x86_64": "x86_64-linux-gnu", "linux_aarch64": "aarch64-linux-gnu"}
-
-# It links to no C library, so it loads beside any: the process supplies memcpy.
 FLAGS = (
     "-std=gnu11 -O2 -Wall -Wextra -Werror -fno-strict-aliasing -fno-stack-protector -fPIC "
-    "-fvisibility=hidden -ffreestanding -nostdlib -shared -s"
+    "-fvisibility=hidden -shared -s"
 )
 
+# By the path of each library, its sources and its own flags. The extension links to no C library:
+# the process supplies memcpy.
+LIBRARIES = {
+    "aotc/runtime/fast_path/_cache_{platform}.abi3.so": (
+        "native/inline_cache.c",
+        "-ffreestanding -nostdlib -DMODULE_INIT=PyInit__cache_{platform}",
+    ),
+    "aotc/runtime/backends/cpu/runtime.{platform}.so": ("native/cpu/*.c", "-ffp-contract=off -lm"),
+}
 
-def compile_extension(root: Path, platform: str, output: Path) -> None:
+
+def compile_library(root: Path, library: str, platform: str, folder: Path) -> Path:
+    pattern, own_flags = LIBRARIES[library]
+    output = folder / Path(library.format(platform=platform)).name
     command = [sys.executable, "-m", "ziglang", "cc", "-target", PLATFORMS[platform]]
-    command += [
-        *FLAGS.split(),
-        f"-DMODULE_INIT=PyInit__cache_{platform}",
-        SOURCE,
-        "-o",
-        str(output),
-    ]
-    cache = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(output.parent))
+    command += sorted(str(source.relative_to(root)) for source in root.glob(pattern))
+    command += [*FLAGS.split(), *own_flags.format(platform=platform).split(), "-o", str(output)]
+    cache = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder))
     subprocess.run(command, cwd=root, env=os.environ | cache, check=True)
+    return output
 
 
 class ExtensionHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity varies by release
@@ -46,14 +51,13 @@ class ExtensionHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity 
         root = Path(self.root)
         # Inside the checkout for an editable install, so that a file can be moved into place.
         self._scratch = tempfile.TemporaryDirectory(dir=root if version == "editable" else None)
-        for platform in PLATFORMS:
-            name = f"_cache_{platform}.abi3.so"
-            compiled = Path(self._scratch.name, name)
-            compile_extension(root, platform, compiled)
+        for library, platform in itertools.product(LIBRARIES, PLATFORMS):
+            compiled = compile_library(root, library, platform, Path(self._scratch.name))
+            path = library.format(platform=platform)
             if version == "editable":
-                compiled.replace(root / FOLDER / name)  # a running Python may have the old one open
+                compiled.replace(root / path)  # a running Python may have the old one open
             else:
-                build_data["force_include"][str(compiled)] = f"{FOLDER}/{name}"
+                build_data["force_include"][str(compiled)] = path
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

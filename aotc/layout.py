@@ -16,7 +16,7 @@ CONTENT_FOLDER = "_kernels"
 UNFINISHED = ".aotc-unfinished"
 
 _CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json|bin|\w+\.so)")
-_EXTENSION = re.compile(r"runtime/fast_path/_cache_\w+\.abi3\.so")
+_NATIVE = re.compile(r"runtime/(fast_path/_cache_\w+\.abi3|backends/cpu/runtime\.\w+)\.so")
 
 
 def content_name(stem: str, data: bytes, suffix: str) -> str:
@@ -43,7 +43,7 @@ def stale_files(package: Path, wanted: Container[str]) -> list[Path]:
 
 
 def _is_ours(path: Path, name: str) -> bool:
-    is_runtime = name.startswith("runtime/") and (_EXTENSION.fullmatch(name) or _is_generated(path))
+    is_runtime = name.startswith("runtime/") and (_NATIVE.fullmatch(name) or _is_generated(path))
     return bool(is_runtime) or name.endswith(UNFINISHED) or is_content_named(name)
 
 

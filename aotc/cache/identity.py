@@ -20,7 +20,7 @@ def code_identity(*folders: str) -> str:
                 identity.update(name.encode())
                 # A header is an input of the jobs that read it, but a new one may hide another.
                 is_code = name.endswith((".py", ".pyi", ".j2", ".so", "probe.h"))
-                if is_code or folder.endswith("__aotc_cpu"):
+                if is_code or folder.endswith(os.path.join("ptx", "c")):
                     with open(os.path.join(folder, name), "rb") as file:
                         identity.update(file.read())
     return identity.hexdigest()

@@ -38,7 +38,7 @@ class Recipe:
             settings[f"as sm_{job.host.capability}"] = True
             settings |= {f"linking {linked.source}": True for linked in job.host.linked}
         return cls(
-            aotc=code_identity("binary", "toolchain", "cache"),
+            aotc=code_identity("binary", "ptx", "toolchain", "cache"),
             compiler=find_toolkit().identity + (job.host.compiler if job.host else ""),
             source=unit.source,
             text=digest(encode("\0".join(unit.text for unit in job.units))),

@@ -20,7 +20,7 @@ from aotc.wording import inert
 
 _INTERRUPTED = 130
 # Imported when they are used, so that a build with nothing to do does not pay for them.
-_LAZY = ("diff", "doctor", "inspect", "schema", "trace", "tune")
+_LAZY = ("diff", "doctor", "inspect", "sanitize", "schema", "trace", "tune")
 
 
 class _Commands(click.Group):

@@ -14,6 +14,7 @@ from aotc.codegen.names import camel_case
 from aotc.layout import BANNER, CONTENT_FOLDER, content_name
 from aotc.manifest.model import Kernel
 from aotc.manifest.targets import in_order
+from aotc.runtime.targets import host_platform
 
 
 def package_files(
@@ -29,7 +30,7 @@ def package_files(
         "py.typed": b"",
         f"{CONTENT_FOLDER}/__init__.py": f"{BANNER}\n".encode(),
         record_file: record,
-        **runtime_files(),
+        **runtime_files(has_cpu_target=any(built.on_cpu for built in variants)),
     }
     by_kernel: dict[str, list[BuiltVariant]] = {}
     for built in variants:
@@ -71,12 +72,18 @@ def _module(name: str, table: Kernel, kernels: dict[str, str]) -> bytes:
     )
 
 
-def runtime_files() -> dict[str, bytes]:
-    """The runtime's modules, and the fast path's extension for every platform that has one."""
+def runtime_files(*, has_cpu_target: bool) -> dict[str, bytes]:
+    """The runtime's modules, and the fast path's extension for every platform that has one.
+
+    The cpu runtime comes only with kernels that need it, and only for their platform.
+    """
     folder = Path(runtime.__file__).parent
+    unneeded = set(folder.glob("backends/cpu/*.so"))
+    if has_cpu_target:
+        unneeded.discard(folder / f"backends/cpu/runtime.{host_platform()}.so")
     banners = dict.fromkeys((".py", ".pyi"), f"{BANNER}\n".encode()) | {".so": b""}
     return {
         f"runtime/{path.relative_to(folder).as_posix()}": banners[path.suffix] + path.read_bytes()
         for path in sorted(folder.rglob("*"))
-        if path.suffix in banners
+        if path.suffix in banners and path not in unneeded
     }

@@ -87,8 +87,8 @@ def _disassembler() -> Finding:
 def _host_compiler() -> Finding:
     command = host_compiler.find_host_compiler()
     if command and host_compiler.identity():
-        return Finding("C++", "ok", f"{' '.join(command)}, for the cpu target")
-    return Finding("C++", "note", "none works; only the cpu target needs it", host_compiler.MISSING)
+        return Finding("cc", "ok", f"{' '.join(command)}, for the cpu target")
+    return Finding("cc", "note", "none works; only the cpu target needs it", host_compiler.MISSING)
 
 
 def _machine(folder: Path, toolkit: Toolkit, supported: Sequence[int]) -> Iterator[Finding]:

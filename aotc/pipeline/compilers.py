@@ -27,7 +27,7 @@ class Compilers:
 
     @functools.cached_property
     def host(self) -> str | None:
-        """The identity of the host's C++ compiler, if there is one."""
+        """The identity of the host's C compiler, if there is one."""
         return host_compiler.identity()
 
     def of(self, kernel: Kernel) -> Compiler:

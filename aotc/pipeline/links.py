@@ -35,7 +35,7 @@ def key_of_link(link: Link) -> str:
     options = link.options
     return key_of(
         "link",
-        code_identity("binary", "toolchain", "cache"),
+        code_identity("binary", "ptx", "toolchain", "cache"),
         find_toolkit().identity,
         [link.architecture, link.wants_ptx, options.lto, options.relocatable, options.verbose],
         flags_for(options),

@@ -1,4 +1,4 @@
-"""Running a user's command, while its generated packages record their launches or tune them."""
+"""Running a user's command, while its packages record, tune or sanitize their launches."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from aotc.pipeline import traces
 from aotc.pipeline.request import package_folder
 from aotc.pipeline.tailoring import Result, read_results, results_file
 from aotc.report.record import read_record
+from aotc.runtime.sanitizer import SANITIZED
 from aotc.runtime.saving import is_vacant, may_replace, save
 from aotc.runtime.tracing.journal import WHOLE
 from aotc.runtime.tuning import results
@@ -127,6 +128,17 @@ def tune_command(
         saved = f"{counted(len(measured), 'result')} reached {shown(partial or file)}"
         raise _incomplete(folder, f"only {saved}")
     return Tuned(status, file, measured, final, others, partial)
+
+
+@scratch_space()
+def sanitize_command(command: Sequence[str]) -> int:
+    """Its exit status. A pass that checked nothing would mislead, and so is an error."""
+    with _journal_folder() as folder:
+        status = _run(command, {"AOTC_SANITIZE": str(folder)}, is_dry=False)
+        if not status and not (folder / SANITIZED).exists():
+            remedy = 'Build with "cpu" among the targets, and call the kernels with host arrays.'
+            raise BuildError(command[0], "ran no kernel on the cpu, so nothing was checked", remedy)
+    return status
 
 
 def _save_results(file: Path, measured: list[Result], current: Collection[str]) -> list[Result]:

@@ -45,6 +45,7 @@ _MODULES = {
     "profile": "tracing.profile",
     "real_run": "tracing.dry_run",
     "register": "dispatch.register",
+    "sanitize": "sanitizer",
     "supported_devices": "dispatch.loading",
     "to_device": "memory",
     "validate": "dispatch.validate",
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from .launchers.module import Module
     from .launchers.variant import Variant
     from .memory import Buffer, to_device
+    from .sanitizer import sanitize
     from .tracing.dry_run import Placeholder, dry_run, real_run
     from .tracing.profile import Profile, profile
     from .tuning.autotune import autotune
@@ -91,6 +93,6 @@ __all__ = [
     "Linker", "Module", "NoDeviceError", "NoDriverError", "NoImageError", "Operation",
     "PackageError", "Placeholder", "Profile", "PrunedError", "TuningWarning", "Variant", "autotune",
     "best_device", "choice", "close", "devices", "dry_run", "execute", "execute_async",
-    "fast_path_info", "kernels", "preload", "profile", "real_run", "register", "supported_devices",
-    "to_device", "validate",
+    "fast_path_info", "kernels", "preload", "profile", "real_run", "register", "sanitize",
+    "supported_devices", "to_device", "validate",
 ]  # fmt: skip

@@ -49,6 +49,9 @@ tuners: list[dict[str, Any]] = slot("tuners", [])
 # Each is called with every variant that a program needs, whether or not it is then launched.
 watchers: list[Callable[[Any], None]] = slot("watchers", [])
 
+# One for each open `sanitize`. A launch on the CPU is then checked, and adds to their `launches`.
+sanitizers: list[Any] = slot("sanitizers", [])
+
 # The rest belongs to this copy alone.
 
 # `execute`, once an operation is registered. It serves a call whose `backend=` is not built in.

@@ -25,6 +25,16 @@ def host_platform() -> str:
     return f"{sys.platform}_{os.uname().machine}" if hasattr(os, "uname") else sys.platform
 
 
+def host_has_fma() -> bool:
+    """Whether this is an x86 processor with FMA and F16C, as nearly all since 2013 are."""
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+            flags = next((line for line in file if line.startswith("flags")), "")
+    except OSError:
+        return False
+    return {"fma", "f16c"} <= set(flags.split())
+
+
 def is_ptx(target: str) -> bool:
     return target.startswith("compute_")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,11 +47,11 @@ def run_job(job: Job) -> Finished:
         output = invoke(unit, target, *extra, names=names, known="\n".join(listings[unit.source]))
         # Also of an attempt that failed, since that led on.
         listings[unit.source].append(output.headers)
-        return output
+        return _with_portable_files(output) if job.host else output
 
     try:
         if job.host:
-            compiled = compile_for_cpu(job, lambda job: _compile(job, compile), listings)
+            compiled = compile_for_cpu(job, lambda job: _compile(job, compile))
         else:
             compiled = _compile(job, compile)
         for unit in job.units:
@@ -62,6 +63,12 @@ def run_job(job: Job) -> Finished:
     if _holds_location(compiled):
         inputs[LOCATION] = files.state(LOCATION)
     return Finished(compiled, time.monotonic() - start, inputs)
+
+
+def _with_portable_files(output: Output) -> Output:
+    """Its line info then names files as inputs are named."""
+    ptx = re.sub(r"(?m)^\s*\.file\s.*", lambda match: output.portable(match[0]), output.ptx)
+    return replace(output, ptx=ptx)
 
 
 def _holds_location(compiled: Compiled) -> bool:

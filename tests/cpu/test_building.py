@@ -5,10 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from aotc.toolchain.cpu.preprocessed import INLINE_PTX, Preprocessed
 
 SHAPE = "block = 1\ngrid = 1\n"
 
@@ -26,33 +22,31 @@ def result_of_k(project, fresh_import):
 @pytest.mark.parametrize(
     ("header", "body", "message"),
     [
-        ("", 'asm volatile("ret;");', "k.cu:3: error: the cpu target cannot run inline PTX"),
-        ("#include <mma.h>", "", "k.cu:1: error: the cpu target cannot run tensor cores (<mma.h>)"),
-        ("#include <cub/util_macro.cuh>", "", "k.cu:1: error: the cpu target cannot run CUB ("),
-        ("", "*x = __vadd4(*x, 1);", "k.cu:3: error: the cpu target has no `__vadd4`"),
         (
             "",
-            "volatile __shared__ float s[64]; int t = threadIdx.x; s[t] = *x; *x = s[t + 1];",
-            "cannot run code that counts on a warp's lanes being in lockstep",
+            "*x = tex1Dfetch<float>(*x, 0);",
+            "k.cu:3: error: the cpu target cannot run the instr",
         ),
+        ("", "surf1Dwrite(1, *x, 0);", "cannot run the instruction `sust.b.1d.b32.trap`"),
+        ("", 'asm("barrier.cluster.arrive;");', "the instruction `barrier.cluster.arrive`"),
         (
-            "volatile __shared__ float s[64];",
-            "for (int t = threadIdx.x, k = *x; k; k /= 2) if (t < k) s[t] += s[t + k];",
-            "cannot run code that counts on a warp's lanes being in lockstep",
+            "",
+            "*x = __clusterIdx().x;",
+            "k.cu:3: error: the cpu target cannot run the register %clu",
         ),
         ("__global__ void child() {}", "child<<<1, 1>>>();", "cannot run dynamic parallelism"),
     ],
 )
 def test_what_cannot_run_is_named(project, header, body, message):
-    project.kernel(f"{header} // 1\n__global__ void k(float* x) {{\n{body}\n}}", targets=["cpu"])
-    failure = project.failure()
+    source = f"{header} // 1\n__global__ void k(float* x) {{\n{body}\n}}"
+    failure = project.kernel(source, targets=["sm_90", "cpu"]).failure("--target", "cpu")
     assert message in failure
     assert "for cpu\n" in failure
     assert "`#ifdef __AOTC_CPU__`. Or give the kernel `targets` without cpu" in failure
 
 
 def test_a_source_as_people_write_them(project, result_of_k):
-    """Inline PTX is no obstacle where it is guarded, or where no listed kernel reaches it."""
+    """A texture is no obstacle where it is guarded, or where no listed kernel reaches it."""
     project.write("inc dir/é.h", "\ufeff#define FROM_HEADER 1\r")
     source = """
         #include <cuda/std/limits>
@@ -60,8 +54,8 @@ def test_a_source_as_people_write_them(project, result_of_k):
         #include <device_launch_parameters.h>
         #include <memory>
         #include "é.h"
-        __device__ unsigned lane() { unsigned n; asm("mov.u32 %0, %%laneid;" : "=r"(n)); return n; }
-        __global__ void unlisted(unsigned* out) { *out = lane(); }
+        __device__ unsigned texel() { return tex1Dfetch<unsigned>(1, 0); }
+        __global__ void unlisted(unsigned* out) { *out = texel(); }
         static __device__ __noinline__ int size(int gridDim) { return gridDim + sizeof("asm("); }
         namespace {
         __global__ void k(float* __restrict__ x) {
@@ -70,7 +64,7 @@ def test_a_source_as_people_write_them(project, result_of_k):
           *x = size(N) + FROM_HEADER + cuda::std::numeric_limits<T>::max();
         #endif
         #ifndef __AOTC_CPU__
-          *x = lane();
+          *x = texel();
         #endif
         }
         }
@@ -130,7 +124,7 @@ def test_linked_sources_and_the_cache(project, result_of_k):
 
     project.write("scale.h", "#define SCALE 3")
     assert project.compiles() == ["scale.h changed"]
-    assert len(list(project.package.rglob("*.linux_*.so"))) == 1
+    assert len(list(project.package.glob("_kernels/*.so"))) == 1
     assert result_of_k() == 3
 
     project.write("f.cu", "")
@@ -170,20 +164,3 @@ def test_without_a_host_compiler(project, monkeypatch):
         assert json.loads(result.stdout)["cached"] == 1
         assert "cpu is the only target" in project.failure("--target", "cpu", status=2)
     assert [job["targets"] for job in project.build()["compiles"]] == [["cpu"]]
-
-
-TOKENS = ['"asm("', "'('", "1'000", 'R"x(asm(")x"', "plasma(1)", "f(a, (b))", "\n", "x <<= 1;"]
-
-
-@given(
-    st.lists(st.lists(st.sampled_from(TOKENS), max_size=4).map(" ".join), min_size=3, max_size=3)
-)
-def test_only_inline_ptx_is_replaced_and_no_line_moves(parts):
-    before, inside, after = parts
-    text = f'# 5 "k.cu"\n {before} asm volatile ("a;" {inside}); {after}'
-    places = []
-    found = Preprocessed(text, str, places).text
-    assert places == [("k.cu", 5 + before.count("\n"))]
-    assert found.startswith(f'# 5 "k.cu"\n {before} ({{ extern void {INLINE_PTX}0();')
-    assert found.endswith(f"; {after}")
-    assert found.count("\n") == text.count("\n")

@@ -45,10 +45,13 @@ OUT = np.zeros(16, "i4")
         ("two_masks", (), 0, "waits in __syncwarp at faults.cu:20, with another mask"),
         ("not_in_mask", (), 3, "21: the mask of __syncwarp, 0xfffffff7, leaves out the lane"),
         ("divides", (OUT, 5), 5, "faults.cu:22: an integer is divided by zero"),
-        ("divides", (None, -1), 0, "faults.cu:22: a null pointer is used"),
-        ("shifts", (OUT.view("u4"), 32), 0, "faults.cu:23: a shift is negative, or not below"),
-        ("casts", (OUT, 3e9), 0, "faults.cu:24: a float is cast to an integer type that cannot"),
-        ("misaligned", (OUT.view("i1"),), 0, "is misaligned for its type"),
+        (
+            "divides",
+            (None, -1),
+            0,
+            "faults.cu:22: a null pointer is used: a write goes through out",
+        ),
+        ("misaligned", (OUT.view("i1"),), 0, "25: a write at bytes[4] is misaligned: its address"),
         ("traps", (), 0, "faults.cu:26: __trap() was called"),
     ],
 )
@@ -59,6 +62,12 @@ def test_a_fault_names_its_thread_and_line(p, name, arguments, thread, message):
         f"faults.{name}: block (0, 0, 0), thread ({thread}, 0, 0): "
     )
     assert message in str(raised.value)
+
+
+def test_what_c_leaves_open_is_as_on_a_gpu(p):
+    p.faults.shifts(shifted := np.zeros(1, "u4"), 32)
+    p.faults.casts(cast := np.zeros(1, "i4"), 3e9)
+    assert (shifted, cast) == (2**32 - 1, 2**31 - 1)
 
 
 def test_a_failed_assert_leaves_the_kernel_usable(p):
@@ -106,7 +115,7 @@ def test_structs_and_overloads_take_host_arrays(p):
     [
         ({"block": 256}, "block: 256 threads is more than the 128 that this kernel's __launch_b"),
         ({"shared": 300_000}, "shared: 300000 dynamic and 0 static bytes are more than"),
-        ({"cooperative": True}, "cooperative: the cpu does not run all the blocks at once"),
+        ({"cooperative": True, "grid": 5000}, "grid: the 5000 blocks of a cooperative launch must"),
         ({"stream": 64}, "stream: the cpu has no streams"),
     ],
 )

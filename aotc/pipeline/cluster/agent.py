@@ -37,7 +37,7 @@ def toolchain() -> Toolchain:
     return {
         "compiler": toolkit.compiler,
         "libraries": toolkit.identity,
-        "aotc": code_identity("binary", "manifest", "pipeline", "toolchain"),
+        "aotc": code_identity("binary", "manifest", "pipeline", "ptx", "toolchain"),
     }
 
 

@@ -82,7 +82,9 @@ class Function:
         """Raise ValueError for a launch that the device would refuse."""
         raise NotImplementedError
 
-    def launch(self, config: LaunchConfig, packed: bytes, stream: int) -> None:
+    def launch(
+        self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
+    ) -> None:
         """Run it on arguments that its signature has packed. `config` must have been checked."""
         raise NotImplementedError
 

@@ -9,6 +9,7 @@ from . import Backend, Function, Module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..args.signature import Signature
+    from ..arrays.operands import Operands
     from ..config import LaunchConfig
     from . import Code
 
@@ -39,5 +40,7 @@ class _Function(Function):
     def check_launch(self, config: LaunchConfig) -> None:
         check_launch_bounds(config.block, self._max_threads)
 
-    def launch(self, config: LaunchConfig, packed: bytes, stream: int) -> None:
+    def launch(
+        self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
+    ) -> None:
         raise NoDeviceError("the dry run ended during the launch, and there is no GPU to make it")

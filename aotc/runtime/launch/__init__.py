@@ -97,7 +97,7 @@ def submit(
             if recorders:
                 afterwards = _announce(plan, backend, stream, skipped=False, on_failure=on_failure)
         try:
-            function.launch(config, plan.packed, stream)
+            function.launch(config, plan.packed, stream, operands)
         except BaseException:
             for callback in on_failure:
                 callback()

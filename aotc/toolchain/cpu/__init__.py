@@ -1,1 +1,1 @@
-"""The `cpu` target: a CUDA source, the headers in include/ and a host compiler make a library."""
+"""The `cpu` target: a kernel's PTX, translated to C, becomes a library for the host."""

@@ -1,48 +1,100 @@
 """The job for the `cpu` target.
 
-Each source is first compiled for a GPU. That gives the signatures, the symbols and the limits, and
-holds the source to CUDA's rules, which the host compiler does not know.
+Each source is compiled for a GPU, which also gives the signatures and the limits. The PTX of them
+all is then translated as one program.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from aotc.toolchain.cpu import obstacles
-from aotc.toolchain.cpu.library import Listings, build_library
-from aotc.toolchain.cpu.source import Source
+from aotc.manifest.paths import is_in_package
+from aotc.ptx.c.translate import Kernel, Settings, Translation
+from aotc.ptx.origins import pointer_slots
+from aotc.ptx.parser import ParseError, parse
+from aotc.ptx.program import Program
+from aotc.runtime.config import MAX_THREADS
+from aotc.toolchain.cpu.compiler import compile_library
+from aotc.toolchain.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.job import Compiled, Job, Refusal, Unit
+from aotc.toolchain.log import Diagnostic
+
+_MACRO = "__AOTC_CPU__"
+_REMEDY = (
+    f"Give the CPU other code under `#ifdef {_MACRO}`. Or give the kernel `targets` without cpu; "
+    "runtime.register can then put a Python function in its place."
+)
 
 
-def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled], listings: Listings) -> Compiled:
-    """`listings` gains the headers that each compile read, those by `for_gpu` included."""
+def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled]) -> Compiled:
     assert job.host is not None
-    sources = []
-    for unit in map(_marked, job.units):
-        compiled = for_gpu(Job(unit, str(job.host.capability), wants_interface=True))
-        source = Source(unit, compiled, listings[unit.source][-1])
-        faults = [*obstacles.in_headers(source)] or [*obstacles.in_code(source)]
-        if faults:
-            raise Refusal(*faults)
-        sources.append(source)
-    return _merged(sources, build_library(sources, job.host.capability, listings))
+    capability, is_debug = job.host.capability, job.unit.options.debug
+    results = [for_gpu(Job(_marked(u), str(capability), wants_interface=True)) for u in job.units]
+    merged = _merged(results)
+    assert merged.interface is not None
+    try:
+        program = Program([parse(result.ptx) for result in results])
+    except ParseError as error:
+        message = f"the cpu target cannot read {error}"
+        raise Refusal(Diagnostic("error", message, job.unit.source, remedy=_REMEDY)) from None
+    kernels = [
+        Kernel(f.symbol, pointer_slots(arguments), f.max_threads or MAX_THREADS, f.shared)
+        for f, arguments in zip(
+            (entry.function for entry in merged.entries), merged.interface.signatures, strict=True
+        )
+    ]
+    variables = [variable.symbol for variable in merged.interface.variables]
+    settings = Settings(capability, is_debug, _distance, _path_of)
+    translation = Translation(program, kernels, variables, settings)
+    if translation.obstacles:
+        raise Refusal(*_refusals(translation, kernels, job.unit))
+    return replace(merged, cubin=compile_library(translation.text, is_debug))
 
 
 def _marked(unit: Unit) -> Unit:
-    defines = (*unit.options.defines, (obstacles.MACRO, "1"))
-    return replace(unit, options=replace(unit.options, defines=defines))
+    """Line info lets a fault name its line."""
+    defines = (*unit.options.defines, (_MACRO, "1"))
+    return replace(unit, options=replace(unit.options, defines=defines, lineinfo=True))
 
 
-def _merged(sources: Sequence[Source], library: bytes) -> Compiled:
-    results = [source.compiled for source in sources]
+def _merged(results: Sequence[Compiled]) -> Compiled:
     assert results[0].interface is not None
     variables = [v for result in results if result.interface for v in result.interface.variables]
     return Compiled(
-        cubin=library,
+        cubin=b"",
         ptx="\n".join(result.ptx for result in results),  # which stands for the code in tuning
         entries=results[0].entries,
         variable_sizes={k: v for result in results for k, v in result.variable_sizes.items()},
         interface=replace(results[0].interface, variables=tuple(variables)),
         diagnostics=tuple(found for result in results for found in result.diagnostics),
     )
+
+
+def _distance(file: str) -> int:
+    """The compiler's own headers are further from the user than a library is."""
+    if is_toolkits(file) or not file or os.path.basename(file).startswith("__"):
+        return 2
+    return int(is_in_package(file) or bool(re.search(r"\b(cute|cutlass)/", file)))
+
+
+def _path_of(file: str) -> str:
+    return os.path.abspath(with_real_paths(file))
+
+
+def _refusals(
+    translation: Translation, kernels: Sequence[Kernel], unit: Unit
+) -> Iterator[Diagnostic]:
+    """One for each kind of obstacle on each of the user's lines."""
+    entries: dict[tuple[str, str, int | None], dict[int, None]] = {}
+    for at, kernel in enumerate(kernels):
+        for what, location in translation.obstacles.get(kernel.symbol, ()):
+            own = (line for line in location if not _distance(line.file))
+            file, line = next(own, (unit.source, None))
+            entries.setdefault((what, file, line), {})[at] = None
+    for (what, file, line), concerned in entries.items():
+        numbers = () if unit.is_module else tuple(concerned)
+        message = f"the cpu target cannot run {what}"
+        yield Diagnostic("error", message, file, line, remedy=_REMEDY, entries=numbers)

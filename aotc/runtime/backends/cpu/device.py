@@ -16,7 +16,7 @@ class Cpu(Device):
     ordinal = HOST
     capability = 0
     max_shared = MAX_SHARED_ON_CPU
-    supports_cooperative = False
+    supports_cooperative = True
 
     _model = ""
 

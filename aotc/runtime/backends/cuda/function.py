@@ -12,6 +12,7 @@ from .param_buffer import CONFIG, ParamBuffer
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ...args.signature import Signature
+    from ...arrays.operands import Operands
     from ...config import Dim3, LaunchConfig
     from ...driver.devices import Device
 
@@ -64,7 +65,9 @@ class CudaFunction(Function):
         if config.cooperative:
             self._check_cooperative(config)
 
-    def launch(self, config: LaunchConfig, packed: bytes, stream: int) -> None:
+    def launch(
+        self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
+    ) -> None:
         try:
             buffer = self._buffers.pop()
         except IndexError:

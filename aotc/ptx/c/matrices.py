@@ -1,0 +1,140 @@
+"""Tensor cores: `mma`, `wmma`, and the moves of their matrices. native/cpu/matrices.c does them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from aotc.ptx.c.checks import runtime_check
+from aotc.ptx.c.collectives import meet
+from aotc.ptx.c.floats import rounding_of
+from aotc.ptx.c.handlers import Unsupported, translates
+from aotc.ptx.c.memory import SPACES
+from aotc.ptx.syntax import TYPES, Instruction, Operand, items_of
+
+if TYPE_CHECKING:
+    from aotc.ptx.c.writer import Writer
+
+_SHAPE = r"m(\d+)n(\d+)k(\d+)"
+_COMMON = f"sync aligned row col {_SHAPE} b?f16 tf32 f32 f64 e4m3 e5m2 [us][48] s32 b1"
+_HOPPER, _ADA, _TURING = 90, 89, 75
+
+
+def summation(kind: str, capability: int) -> tuple[int, int]:
+    """How many products a GPU adds in one step, and how many bits of fraction it keeps of each.
+
+    For half, bfloat16 and tf32 on the A100 and the H100, these were checked against those GPUs.
+    """
+    if capability < _TURING:
+        return 4, 23
+    if TYPES[kind] == 8:
+        return (16, 13) if capability == _ADA else (32, 25)
+    is_new = capability >= _HOPPER
+    return 4 if kind == "tf32" else 16 if is_new else 8, 25 if is_new else 24
+
+
+def _describe(w: Writer, **fields: object) -> None:
+    initialisers = ", ".join(f".{name} = {value}" for name, value in fields.items())
+    w.line(f"static const Matrices matrices = {{{initialisers}}};")
+    w.line("t->matrices = &matrices;")
+
+
+def _shape(i: Instruction) -> dict[str, str]:
+    match = next(filter(None, (re.fullmatch(_SHAPE, modifier) for modifier in i.modifiers)))
+    return dict(zip("mnk", match.groups(), strict=True))
+
+
+def _words(w: Writer, operand: Operand, kind: str) -> list[str]:
+    if kind != "f64":
+        return [w.get(item, "u32") for item in items_of(operand)]
+    return [f"{w.get(item, 'u64')} >> {shift}" for item in items_of(operand) for shift in (0, 32)]
+
+
+def _take(w: Writer, operand: Operand, kind: str) -> None:
+    word = "u64" if kind == "f64" else "u32"
+    for at, item in enumerate(items_of(operand)):
+        w.put(item, word, f"(({word}*)t->exchange)[{at}]")
+
+
+def _access(w: Writer, i: Instruction, width: int, element: int, writes: bool) -> list[str]:
+    """The words of an address, whose check goes with the thread."""
+    check, address = runtime_check(w, i, 0, width, element, "WRITES" if writes else "READS").split(
+        ",", 1
+    )
+    w.line(f"t->check = {check};")
+    return [address, f"{address} >> 32"]
+
+
+def _listed(values: Sequence[object]) -> str:
+    return "{" + ", ".join(str(value).upper() for value in values) + "}"
+
+
+@translates("mma", f"{_COMMON} satfinite xor and popc r[nzmp]")
+def _multiply(w: Writer, i: Instruction) -> None:
+    d, a, b, c = i.types if len(i.types) == 4 else (i.types[0], "f16", "f16", i.types[1])
+    if i.has("m8n8k4") and a == "f16":  # Volta's, which has four products in a warp
+        raise Unsupported
+    kinds = a, b, c, d
+    words = [
+        _words(w, x, kind) for x, kind in zip((*i.operands[1:], i.operands[0]), kinds, strict=True)
+    ]
+    step, precision = summation(a, w.context.capability)
+    _describe(
+        w,
+        **_shape(i),
+        formats=_listed(kinds),
+        registers=_listed([len(own) for own in words]),
+        saturates=int(bool(i.has("satfinite"))),
+        is_xor=int(bool(i.has("xor"))),
+        rounding=rounding_of(i),
+        step=step,
+        precision=precision,
+    )
+    meet(w, i, "MULTIPLY_MATRICES", None, [word for own in words[:3] for word in own])
+    _take(w, i.operands[0], d)
+
+
+@translates("wmma", f"{_COMMON} {SPACES} mma load store [abcd] satfinite xor and popc r[nzmp]")
+def _fragment(w: Writer, i: Instruction) -> None:
+    if i.has("mma"):
+        _multiply(w, i)
+        return
+    stores, shape, role = bool(i.has("store")), _shape(i), i.has("a", "b", "c", "d")
+    registers, is_transposed = i.operands[stores], bool(i.has("col"))
+    words, element = _words(w, registers, i.type), max(1, TYPES[i.type] // 8)
+    rows, columns = {"a": ("m", "k"), "b": ("k", "n")}.get(role, ("m", "n"))
+    stride = (
+        w.get(i.operands[2], "u32")
+        if len(i.operands) > 2
+        else shape[rows if is_transposed else columns]
+    )
+    _describe(
+        w,
+        **shape,
+        formats=_listed([i.type]),
+        registers=_listed([len(words)]),
+        role=f"MATRIX_{role.replace('d', 'c').upper()}",
+        is_transposed=int(is_transposed),
+    )
+    place = [*_access(w, i, element, element, stores), str(stride)]
+    meet(w, i, "STORE_FRAGMENT" if stores else "LOAD_FRAGMENT", None, place + words * stores)
+    if not stores:
+        _take(w, registers, i.type)
+
+
+@translates("ldmatrix stmatrix", f"sync aligned m8n8 x[124] trans b16 {SPACES}")
+def _rows(w: Writer, i: Instruction) -> None:
+    stores = i.opcode == "stmatrix"
+    words = _words(w, i.operands[stores], "b32")
+    _describe(w, registers=_listed([len(words)]), is_transposed=int(bool(i.has("trans"))))
+    place = _access(w, i, 16, 2, stores)
+    meet(w, i, "STORE_MATRIX" if stores else "LOAD_MATRIX", None, place + words * stores)
+    if not stores:
+        _take(w, i.operands[0], "b32")
+
+
+@translates("movmatrix", "sync aligned m8n8 trans b16")
+def _transpose(w: Writer, i: Instruction) -> None:
+    meet(w, i, "TRANSPOSE_MATRIX", None, w.sources(i, "u32"))
+    _take(w, i.operands[0], "b32")

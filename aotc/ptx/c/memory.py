@@ -1,0 +1,216 @@
+"""Loads, stores, atomics and fences; asynchronous copies, and the barriers that wait for them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from aotc.ptx.c.checks import runtime_check, space_of, width_of
+from aotc.ptx.c.floats import lanes_of, narrowed, unpacked
+from aotc.ptx.c.handlers import INTEGERS, Unsupported, translates
+from aotc.ptx.c.waits import is_in_step, is_strong
+from aotc.ptx.c.writer import SPACE_BASES, c_type
+from aotc.ptx.syntax import TYPES, Immediate, Instruction, Register, items_of
+
+if TYPE_CHECKING:
+    from aotc.ptx.c.function import FunctionWriter as Writer
+
+SPACES = "global shared(::cta|::cluster)? local const param(::entry|::func)?"
+_ORDERS = "weak relaxed acquire release acq_rel sc cta cluster gpu sys"
+_HINTS = "ca cg cs lu cv wb wt nc L[12]::.*"
+_DATA = f"{INTEGERS} f32 f64 b?f16(x2)? v[248]"
+_UPDATES = {
+    "and": "old & {0}",
+    "or": "old | {0}",
+    "xor": "old ^ {0}",
+    "add": "old + {0}",
+    "exch": "{0}",
+    "cas": "old == {0} ? {1} : old",
+    "inc": "old >= {0} ? 0 : old + 1",
+    "dec": "!old || old > {0} ? {0} : old - 1",
+    "min": "MIN(old, {0})",
+    "max": "MAX(old, {0})",
+}
+
+
+def _pointer(w: Writer, i: Instruction) -> str:
+    if not i.addresses:
+        raise Unsupported
+    if is_in_step(i):
+        w.stop(i, "STEPPING")
+    return w.checks.pointer(i)
+
+
+@translates("ld ldu", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} volatile")
+def _load(w: Writer, i: Instruction) -> None:
+    pointer, results, size = _pointer(w, i), items_of(i.operands[0]), TYPES[i.type] // 8
+    if is_strong(i):  # in one piece, since a flag and its value may share a vector
+        whole = f"u{8 * width_of(i)}"
+        w.line(f"{whole} whole = *(volatile {whole}*){pointer};")
+        w.line("__atomic_thread_fence(__ATOMIC_ACQUIRE);")
+        pointer = "(u8*)&whole"
+    for at, result in enumerate(results):
+        if result in w.used:
+            kind = w.moved_as(result, i.type)
+            w.put(result, kind, f"*({c_type(kind)}*)({pointer} + {at * size})")
+
+
+@translates("st", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} volatile")
+def _store(w: Writer, i: Instruction) -> None:
+    pointer, size, whole = _pointer(w, i), TYPES[i.type] // 8, f"u{8 * width_of(i)}"
+    start = "(u8*)&whole" if is_strong(i) else pointer
+    if is_strong(i):
+        w.line(f"{whole} whole;")
+    for at, value in enumerate(items_of(i.operands[1])):
+        kind = w.moved_as(value, i.type)
+        w.line(f"*({c_type(kind)}*)({start} + {at * size}) = {w.get(value, kind)};")
+    if is_strong(i):
+        w.line(f"__atomic_thread_fence(__ATOMIC_RELEASE); *(volatile {whole}*){pointer} = whole;")
+
+
+@translates("atom red", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} {' '.join(_UPDATES)} noftz")
+def _atomic(w: Writer, i: Instruction) -> None:
+    pointer, operation, size = _pointer(w, i), i.has(*_UPDATES), TYPES[i.type] // 8
+    operands = i.operands[1 + i.has_result :][: 2 if operation == "cas" else 1]
+    results = items_of(i.operands[0]) if i.has_result else ()
+    kind = f"u{8 * size}" if "f" in i.type else c_type(i.type)
+    for at, values in enumerate(zip(*map(items_of, operands), strict=True)):
+        sources, place = [w.get(value, i.type) for value in values], f"{pointer} + {at * size}"
+        w.line(f"{{ {kind} old;")
+        if "f" not in i.type and operation == "add":
+            w.line(f"old = __atomic_fetch_add(({kind}*)({place}), {sources[0]}, __ATOMIC_ACQ_REL);")
+        else:
+            formula = _float_update(w, i, place) if "f" in i.type else _UPDATES[operation]
+            w.line(f"ATOMIC({kind}, {place}, old, {formula.format(*sources)});")
+        if results:
+            w.put(results[at], kind, "old")
+        w.line("}")
+
+
+def _float_update(w: Writer, i: Instruction, place: str) -> str:
+    (kind, starts), operation = lanes_of(i.type), i.has(*_UPDATES)
+    if kind == "f64":
+        return "f64_bits(as_f64(old) + {0})"
+    if kind == "f32":  # which is flushed to zero in global memory, and not in shared memory
+        is_shared = {"shared": "1", "": _is_in("shared", f"(u64)({place})")}.get(
+            space_of(w, i), "0"
+        )
+        flushed = "flush(flush(as_f32(old)) + flush({0}))"
+        return f"f32_bits({is_shared} ? as_f32(old) + {{0}} : {flushed})"
+    parts = []
+    for start in starts:
+        old, new = (unpacked(value, i.type, start, False) for value in ("old", "{0}"))
+        value = f"(f64){old} + {new}" if operation == "add" else f"{operation}_f32({old}, {new})"
+        parts.append(f"{narrowed(value, kind)} << {start}")
+    return " | ".join(parts)
+
+
+def _is_in(space: str, address: str) -> str:
+    sizes = {
+        "shared": "SHARED_SIZE + b->dynamic_shared",
+        "local": "b->local_size",
+        "const": "sizeof constants",
+    }
+    if space == "global":
+        return f"!({_is_in('shared', address)} || {_is_in('local', address)})"
+    if space not in sizes:
+        raise Unsupported
+    return f"({address} - {SPACE_BASES[space]} < {sizes[space]})"
+
+
+@translates("isspacep", SPACES)
+def _is_space(w: Writer, i: Instruction) -> None:
+    w.put(i.operands[0], "pred", _is_in(i.spaces[0], w.get(i.operands[1], "u64")))
+
+
+@translates("cvta", f"{SPACES} to u32 u64")
+def _convert_address(w: Writer, i: Instruction) -> None:
+    base = SPACE_BASES.get(i.spaces[0], "0")
+    w.put(i.operands[0], i.type, f"{w.sources(i)[0]} {'-' if i.has('to') else '+'} {base}")
+
+
+@translates("membar fence", f"{_ORDERS} gl proxy async alias {SPACES} mbarrier_init")
+def _fence(w: Writer, i: Instruction) -> None:
+    w.line("__atomic_thread_fence(__ATOMIC_SEQ_CST);")
+    w.line("if (UNLIKELY(b->is_sanitized)) rt->release(b, t);")
+
+
+@translates("prefetch prefetchu applypriority discard pmevent nanosleep griddepcontrol", r"\S+")
+def _hint(w: Writer, i: Instruction) -> None:
+    """It changes no result."""
+
+
+@translates("createpolicy", r"\S+")
+def _cache_policy(w: Writer, i: Instruction) -> None:
+    w.put(i.operands[0], "u64", "0")
+
+
+@translates("cp", f"async {SPACES} {_HINTS}")
+def _copy(w: Writer, i: Instruction) -> None:
+    size, rest = i.operands[2], i.operands[3 : len(i.operands) - bool(i.has("L2::cache_hint"))]
+    if not isinstance(size, Immediate):
+        raise Unsupported
+    width = int(size.value)
+    copied = w.get(rest[0], "u32") if rest else str(width)
+    if rest and isinstance(rest[0], Register) and rest[0].type == "pred":  # `ignore-src`
+        copied = f"{copied} ? 0 : {width}"
+    to = runtime_check(w, i, 0, width, 1, "WRITES")
+    w.line(
+        f"rt->copy(b, t, {to}, {runtime_check(w, i, 1, width, 1, 'READS')}, {width}, {copied}, 0);"
+    )
+
+
+@translates("cp", f"async bulk {SPACES} {_HINTS} bulk_group mbarrier::complete_tx::bytes")
+def _copy_in_bulk(w: Writer, i: Instruction) -> None:
+    size, to = w.get(i.operands[2], "u32"), runtime_check(w, i, 0, 16, 1, "WRITES")
+    w.line(f"rt->copy(b, t, {to}, {runtime_check(w, i, 1, 16, 1, 'READS')}, {size}, {size}, 1);")
+    if len(i.addresses) > 2:
+        barrier = runtime_check(w, i, 2, 8, 8, "READS | WRITES | STRONG | RELEASES", "shared")
+        w.line(f"rt->use_barrier(b, t, {barrier}, EXPECT_BYTES, -(u64){size});")
+
+
+@translates("cp", "async bulk commit_group wait_group wait_all read")
+def _await_copies(w: Writer, i: Instruction) -> None:
+    if i.has("bulk"):  # those are made at once
+        return
+    if not i.has("wait_group"):
+        w.line("rt->commit_copies(b, t);")
+    if not i.has("commit_group"):
+        w.line(f"rt->await_copies(b, t, {w.get(i.operands[0], 'u32') if i.operands else 0});")
+
+
+@translates("cp", f"async mbarrier arrive noinc b64 {SPACES}")
+def _arrive_after_copies(w: Writer, i: Instruction) -> None:
+    barrier = runtime_check(w, i, 0, 8, 8, "READS | WRITES | STRONG | RELEASES")
+    w.line("rt->await_copies(b, t, -1);")
+    w.line(f"rt->use_barrier(b, t, {barrier}, ARRIVE, {int(bool(i.has('noinc')))});")
+
+
+@translates(
+    "mbarrier",
+    f"{SPACES} {_ORDERS} b64 init inval arrive arrive_drop noComplete expect_tx complete_tx "
+    "test_wait try_wait parity pending_count",
+)
+def _barrier(w: Writer, i: Instruction) -> None:
+    if i.has("pending_count"):  # as native/cpu/copies.c lays a barrier out
+        w.put(i.operands[0], "u32", f"{w.get(i.operands[1], 'u64')} & 0xFFFFF")
+        return
+    after = i.operands[1 + i.has_result :]
+    operand = w.get(after[0], "u64") if after else "1"
+    uses = [("INITIALISE", operand if after else "0")]
+    flags = "WRITES | STRONG" if i.has("init", "inval") else "READS | WRITES | STRONG | RELEASES"
+    if i.has("test_wait", "try_wait"):
+        uses, flags = (
+            [("TEST_PARITY" if i.has("parity") else "TEST_STATE", operand)],
+            "READS | STRONG",
+        )
+    elif not i.has("init", "inval"):
+        uses = [("EXPECT_BYTES", operand)] * bool(i.has("expect_tx"))
+        uses += [("EXPECT_BYTES", f"-{operand}")] * bool(i.has("complete_tx"))
+        if arrival := i.has("arrive", "arrive_drop"):
+            uses.append(("ARRIVE" if arrival == "arrive" else "DROP", "1" if uses else operand))
+    barrier = runtime_check(w, i, 0, 8, 8, flags)
+    w.line("u64 answer;")
+    for use, value in uses:
+        w.line(f"answer = rt->use_barrier(b, t, {barrier}, {use}, {value});")
+    if i.has_result:
+        w.put(i.operands[0], "u64", "answer")

@@ -1,0 +1,169 @@
+"""What the runtime is told of a program: its variables, its lines, and its checks."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from aotc.binary.mangling import demangle, without_private_prefix
+from aotc.ptx.syntax import Function, Location, Variable
+
+T = TypeVar("T", bound=Hashable)
+
+# So that an index just past one variable does not land in the next.
+_GAP = 256
+_DYNAMIC_ALIGNMENT = 1024
+
+
+class Access(NamedTuple):
+    """As in abi.h, with `flags` as C spells them."""
+
+    offset: int
+    width: int
+    element: int
+    flags: str
+    site: int
+
+
+def aligned(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
+
+
+def c_string(text: str | bytes) -> str:
+    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    plain = b" #%&'()*+,-./:;<=>[]_{|}~"
+    return (
+        '"'
+        + "".join(
+            chr(c) if (chr(c).isalnum() and c < 128) or c in plain else f"\\{c:03o}" for c in data
+        )
+        + '"'
+    )
+
+
+def c_array(kind: str, name: str, rows: Iterable[object]) -> str:
+    """It ends with an empty row, since C has no empty arrays."""
+    return (
+        f"static const {kind} {name}[] = {{\n" + "".join(f"  {row},\n" for row in rows) + "  {0}};"
+    )
+
+
+def c_row(*fields: object) -> str:
+    return "{" + ", ".join(map(str, fields)) + "}"
+
+
+def _number(numbers: dict[T, int], item: T) -> int:
+    return numbers.setdefault(item, len(numbers))
+
+
+def is_dynamic(variable: Variable) -> bool:
+    return variable.space == "shared" and not variable.size
+
+
+class Tables:
+    """`distance` says how far a file is from being the user's own: 0 if it is."""
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        functions: Sequence[Function],
+        distance: Callable[[str], int],
+    ) -> None:
+        self.variables = {variable: at for at, variable in enumerate(variables)}
+        self.functions = {function: at for at, function in enumerate(functions)}
+        self._distance = distance
+        self._sites: dict[tuple[str, bool], int] = {("", True): 0}
+        self._windows: dict[Hashable, int] = {}
+        self._checks: list[str] = []
+        self._accesses: list[Access] = []
+        self._offsets: dict[Variable, int] = {}
+        self._sizes = {"shared": _GAP, "const": _GAP}
+        for variable in variables:
+            if variable.space in self._sizes and not is_dynamic(variable):
+                start = aligned(self._sizes[variable.space], max(variable.alignment, 128))
+                self._offsets[variable] = start
+                self._sizes[variable.space] = start + variable.size + _GAP
+        self.shared_size = aligned(self._sizes["shared"], _DYNAMIC_ALIGNMENT)
+
+    def name_of(self, function: Function) -> str:
+        own = "".join(c if c.isalnum() and c.isascii() else "_" for c in function.name[:60])
+        return f"f{self.functions[function]}_{own}"
+
+    def address_of(self, variable: Variable) -> str:
+        """In its own state space."""
+        if variable.space == "global":
+            return f"(u64)v{self.variables[variable]}"
+        return f"{self.shared_size if is_dynamic(variable) else self._offsets[variable]}ull"
+
+    def host_address_of(self, variable: Variable) -> str:
+        base = {"const": "(u64)constants + ", "shared": "(u64)b->shared + "}.get(variable.space, "")
+        return f"({base}{self.address_of(variable)})"
+
+    def site(self, location: Location) -> int:
+        """Of the innermost line that is the user's."""
+        if not location:
+            return 0
+        file, number = min(location, key=lambda line: self._distance(line.file))
+        in_library = self._distance(file) > 0
+        name = posixpath.basename(file) if in_library else file
+        return _number(self._sites, (f"{name}:{number}", in_library))
+
+    def is_users(self, location: Location) -> bool:
+        return any(not self._distance(line.file) for line in location)
+
+    def check(
+        self, space: str, origin: str, index: int, alignment: int, accesses: Sequence[Access]
+    ) -> tuple[int, int]:
+        """The numbers of a new check and of its window."""
+        span = max(access.offset + access.width for access in accesses)
+        writes = any("WRITES" in access.flags for access in accesses)
+        # A window holds one range of addresses, which checks of one origin can share.
+        own = len(self._checks) if origin in ("FROM_KNOWN", "FROM_ANYWHERE") else None
+        window = _number(self._windows, (space, origin, index, alignment, span, writes, own))
+        counts = len(self._accesses), len(accesses)
+        self._checks.append(c_row(window, *counts, span, index, alignment, space, origin))
+        self._accesses += accesses
+        return len(self._checks) - 1, window
+
+    def storage(self) -> Iterator[str]:
+        """The variables' memory, which must come before the code."""
+        yield f"static u8 constants[{self._sizes['const']}] __attribute__((aligned(1024)));"
+        for variable, number in self.variables.items():
+            if variable.space == "global":
+                size, alignment = variable.size + _GAP, max(variable.alignment, 16)
+                yield f"static u8 v{number}[{size}] __attribute__((aligned({alignment})));"
+
+    def start(self) -> Iterator[str]:
+        """The statements that give the variables their initial values."""
+        for variable in self.variables:
+            start = f"(u8*){self.host_address_of(variable)}"
+            if data := variable.data.rstrip(b"\0"):
+                yield f"__builtin_memcpy({start}, {c_string(data)}, {len(data)});"
+            for offset, symbol, is_generic, size, skipped in variable.relocations:
+                target = symbol.target
+                if isinstance(target, Variable):
+                    address = (self.host_address_of if is_generic else self.address_of)(target)
+                else:
+                    address = f"(u64){self.name_of(target)}" if target in self.functions else "0ull"
+                value = f"({address} + {symbol.offset}) >> {8 * skipped}"
+                yield f"*(u{8 * size}*)({start} + {offset}) = {value};"
+
+    def definitions(self) -> Iterator[str]:
+        yield c_array("Variable", "variables", map(self._variable_row, self.variables))
+        yield c_array("Site", "sites", (c_row(c_string(n), int(own)) for n, own in self._sites))
+        yield c_array("Check", "checks", self._checks)
+        yield c_array("Access", "accesses", (c_row(*access) for access in self._accesses))
+
+    @property
+    def window_count(self) -> int:
+        return len(self._windows)
+
+    def _variable_row(self, variable: Variable) -> str:
+        name = demangle(without_private_prefix(variable.name)).rpartition("::")[2]
+        address = f"v{self.variables[variable]}"
+        if variable.space != "global":
+            base = "constants + " if variable.space == "const" else "(u8*)"
+            address = base + self.address_of(variable)
+        sizes = variable.size, variable.space.upper(), int(is_dynamic(variable))
+        return c_row(c_string(variable.name), c_string(name), address, *sizes)

@@ -1,0 +1,89 @@
+"""Where a thread has to stop, so that others can run."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+
+from aotc.ptx.flow import Flow, Loop
+from aotc.ptx.program import Call, Program
+from aotc.ptx.syntax import Function, Instruction
+
+_COLLECTIVES = (
+    "bar", "barrier", "elect", "ldmatrix", "match", "mma", "movmatrix", "redux", "shfl", "stmatrix",
+    "vote", "wmma",
+)  # fmt: skip
+
+
+def is_strong(i: Instruction) -> bool:
+    """Whether it is an access that another thread may rightly make at the same time."""
+    return i.opcode in ("atom", "red") or bool(
+        i.has("volatile", "relaxed", "acquire", "release", "cv")
+    )
+
+
+def is_in_step(i: Instruction) -> bool:
+    """Whether a warp's lanes must come to it together, as they would on a GPU."""
+    is_volatile = i.opcode in ("ld", "st") and i.has("volatile") and i.spaces != ["local"]
+    return i.opcode == "activemask" or bool(is_volatile)
+
+
+def _stores(i: Instruction) -> bool:
+    return i.opcode == "st" and i.spaces not in (["local"], ["param"])
+
+
+class Waits:
+    def __init__(self, program: Program, flow_of: Callable[[Function], Flow]) -> None:
+        self._program, self._flow_of = program, flow_of
+        self._polls = functools.cache(self._find_polls)
+        self._within = functools.cache(self._find_within)
+        self.in_function = functools.cache(self._in_function)
+
+    def at(self, function: Function, i: Instruction) -> bool:
+        if i.opcode == "call":
+            return any(map(self.in_function, self._program.callees(Call(i))))
+        is_exit = i.opcode == "exit" and not function.is_kernel
+        return i.opcode in _COLLECTIVES or is_in_step(i) or is_exit
+
+    def after_each_turn(self, function: Function, loop: Loop) -> str:
+        """The state in which a thread stops at the end of a loop's turn, or nothing."""
+        own = [i for block in loop.blocks for i in block.instructions]
+        reached = self._called_by(own)
+        polls = not self._polls(function).isdisjoint(own) or any(map(self._polls, reached))
+
+        def has(test: Callable[[Instruction], bool]) -> bool:
+            return any(map(test, own)) or any(self._within(f, test) for f in reached)
+
+        if polls and not has(_stores):
+            return "SPINNING"
+        return "STEPPING" if polls or has(is_in_step) else ""
+
+    def _in_function(self, function: Function) -> bool:
+        """Whether it, or anything that it calls, has such a place."""
+        for f in self._with_callees([function]):
+            if any(i.opcode != "call" and self.at(f, i) for i in f.body):
+                return True
+            if any(self.after_each_turn(f, loop) for loop in self._flow_of(f).loops):
+                return True
+        return False
+
+    def _called_by(self, instructions: Iterable[Instruction]) -> list[Function]:
+        calls = (Call(i) for i in instructions if i.opcode == "call")
+        return self._with_callees(f for call in calls for f in self._program.callees(call))
+
+    def _with_callees(self, functions: Iterable[Function]) -> list[Function]:
+        return [f for f in self._program.reached_from(functions) if isinstance(f, Function)]
+
+    def _find_within(self, function: Function, test: Callable[[Instruction], bool]) -> bool:
+        return any(map(test, function.body))
+
+    def _find_polls(self, function: Function) -> set[Instruction]:
+        """The instructions by which it may learn of another thread's progress."""
+        used = {register for i in function.body for register in i.inputs}
+        return {
+            i
+            for i in function.body
+            if i.opcode == "nanosleep"
+            or (i.opcode == "mbarrier" and i.has("test_wait", "try_wait"))
+            or (i.addresses and is_strong(i) and not used.isdisjoint(i.results))
+        }

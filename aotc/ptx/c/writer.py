@@ -1,0 +1,197 @@
+"""`Writer`: the C of one function, and its operands as C expressions."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from aotc.ptx.c.frames import Frame
+from aotc.ptx.c.handlers import Unsupported
+from aotc.ptx.c.tables import Tables
+from aotc.ptx.literals import bits_of
+from aotc.ptx.origins import Origins, Slot
+from aotc.ptx.program import Program
+from aotc.ptx.syntax import (
+    SINK,
+    TYPES,
+    Address,
+    Function,
+    Immediate,
+    Instruction,
+    Negation,
+    Operand,
+    Register,
+    Special,
+    Symbol,
+    Variable,
+)
+
+_THREAD = "((t->tid[2] * b->ntid[1] + t->tid[1]) * b->ntid[0] + t->tid[0])"
+_LANE = f"(1u << {_THREAD} % 32)"
+_SPECIAL = {
+    **{
+        f"{name}.{axis}": f"{owner}->{name}[{at}]"
+        for name, owner in {"tid": "t", "ntid": "b", "ctaid": "b", "nctaid": "b"}.items()
+        for at, axis in enumerate("xyz")
+    },
+    **dict.fromkeys(("clock", "clock64", "globaltimer", "globaltimer_lo"), "rt->nanoseconds()"),
+    **dict.fromkeys(("clock_hi", "globaltimer_hi"), "(rt->nanoseconds() >> 32)"),
+    "laneid": f"({_THREAD} % 32)",
+    "warpid": f"({_THREAD} / 32)",
+    "nwarpid": "64",
+    "lanemask_eq": _LANE,
+    "lanemask_lt": f"({_LANE} - 1)",
+    "lanemask_ge": f"(-{_LANE})",
+    "lanemask_le": f"(2 * {_LANE} - 1)",
+    "lanemask_gt": f"(-2 * {_LANE})",
+    "smid": "0",
+    "nsmid": "1",
+    "gridid": "1",
+    "dynamic_smem_size": "b->dynamic_shared",
+    # Where the driver puts the memory of a cooperative launch's barrier.
+    "envreg1": "(b->grid_workspace >> 32)",
+    "envreg2": "b->grid_workspace",
+}
+_MOVES = ("mov", "ld", "st", "selp", "slct", "shfl", "ldu")
+
+SPACE_BASES = {"shared": "(u64)b->shared", "local": "(u64)t->local", "const": "(u64)constants"}
+
+
+def c_type(kind: str) -> str:
+    """What holds a value of a PTX type. For most floats that is their bits."""
+    if kind in ("f32", "f64") or re.fullmatch(r"[us](8|16|32|64)", kind):
+        return kind
+    if TYPES[kind] > 64:
+        raise Unsupported(f"the type .{kind}")
+    return f"u{max(8, TYPES[kind])}"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of the whole program. `capability` is that of the GPU that it passes for."""
+
+    program: Program
+    tables: Tables
+    origins: Mapping[Address, Origins]
+    slots: Mapping[Function, Sequence[Slot]]
+    capability: int
+    is_debug: bool
+
+
+class Writer:
+    def __init__(self, context: Context, function: Function) -> None:
+        self.context, self.function, self.frame = context, function, Frame(function)
+        self.lines: list[str] = []
+        self.names: dict[Register, str] = {}
+        self.used = {register for i in function.body for register in i.inputs}
+        self._types = _register_types(function)
+
+    def line(self, text: str) -> None:
+        self.lines.append(text)
+
+    def site(self, i: Instruction) -> int:
+        return self.context.tables.site(i.location)
+
+    def stop(self, i: Instruction, state: str) -> None:
+        """Return to the scheduler, and go on from here."""
+        raise NotImplementedError
+
+    def type_of(self, register: Register) -> str:
+        return self._types.get(register) or c_type(register.type.replace("s", "u"))
+
+    def moved_as(self, result: Operand, kind: str) -> str:
+        """The type to move bits as, so that a float stays in the processor's float registers."""
+        own = self._types.get(result, "") if isinstance(result, Register) else ""
+        return own if own and TYPES[own] == TYPES[kind] else kind
+
+    def sources(self, i: Instruction, kind: str = "") -> list[str]:
+        return [self.get(operand, kind or i.type) for operand in i.operands[1:]]
+
+    def get(self, operand: Operand, kind: str) -> str:
+        """An expression of the C type of `kind`, which needs no brackets around it."""
+        wanted = c_type(kind)
+        match operand:
+            case Negation():
+                return f"(!{self.names[operand.register]})"
+            case Register():
+                return _converted(self.names[operand], self.type_of(operand), wanted)
+            case Immediate() if kind == "pred":
+                return str(int(bool(operand.value)))
+            case Immediate():
+                return _converted(f"{bits_of(operand, kind):#x}ull", "u64", wanted)
+            case Special() if operand.name in _SPECIAL:
+                return f"(({wanted}){_SPECIAL[operand.name]})"
+            case Special():
+                raise Unsupported(f"the register %{operand.name}")
+            case Symbol():
+                return f"(({wanted})({self.address_of(operand)} + {operand.offset}))"
+        raise Unsupported
+
+    def put(self, operand: Operand, kind: str, value: str) -> None:
+        if isinstance(operand, Register):
+            own = c_type(kind)
+            value = _converted(f"({own})({value})", own, self.type_of(operand))
+            self.line(f"{self.names[operand]} = {value};")
+        elif operand != SINK:
+            raise Unsupported
+
+    def put_all(
+        self, results: Sequence[Operand], kinds: Sequence[str], values: Sequence[str]
+    ) -> None:
+        """All the values are worked out first, since a result may be a source too."""
+        if len(results) > 1:
+            for at, (kind, value) in enumerate(zip(kinds, values, strict=True)):
+                self.line(f"{c_type(kind)} value{at} = {value};")
+            values = [f"value{at}" for at in range(len(values))]
+        for result, kind, value in zip(results, kinds, values, strict=True):
+            self.put(result, kind, value)
+
+    def address_of(self, symbol: Symbol) -> str:
+        """In its own state space. That of a device function's parameter is local."""
+        target, tables = symbol.target, self.context.tables
+        if isinstance(target, Function) and target.is_defined and not target.is_kernel:
+            return f"(u64){tables.name_of(target)}"
+        if isinstance(target, Function) and target.is_kernel:
+            raise Unsupported("dynamic parallelism")
+        if target in self.frame.offsets:
+            return f"((u64)frame.local + {self.frame.offsets[target]})"
+        if target in self.frame.io:
+            start = "params" if self.function.is_kernel else "frame.io"
+            return f"((u64){start} + {self.frame.io[target]})"
+        if isinstance(target, Variable) and target in tables.variables:
+            return tables.address_of(target)
+        raise Unsupported(f"a use of `{symbol.name}`, which no source defines for it")
+
+    def space_of(self, variable: Variable) -> str:
+        is_passed = variable.space == "param" and variable not in self.function.parameters
+        is_local = is_passed or (variable.space == "param" and not self.function.is_kernel)
+        return "local" if is_local else variable.space
+
+
+def _converted(value: str, own: str, wanted: str) -> str:
+    """Between a float and an integer, it is the bits that are kept."""
+    if own == wanted:
+        return f"({value})" if value.startswith("(") else value
+    if own[0] == "f":
+        value = f"{own}_bits({value})"
+    return f"as_{wanted}({value})" if wanted[0] == "f" else f"(({wanted}){value})"
+
+
+def _register_types(function: Function) -> dict[Register, str]:
+    """The registers that hold floats. Newer compilers declare them as bits."""
+    votes: Counter[tuple[Register, str]] = Counter()
+    types = {}
+    for i in function.body:
+        results = i.results
+        for register in (*results, *i.inputs):
+            kind = i.types[0 if register in results else -1] if i.types else ""
+            if register.type in ("f32", "f64"):
+                types[register] = register.type
+            elif kind and TYPES[kind] == TYPES[register.type] and i.opcode not in _MOVES:
+                votes[register, kind if kind in ("f32", "f64") else "bits"] += 1
+    for (register, kind), count in votes.items():
+        if kind != "bits" and count > votes.get((register, "bits"), 0):
+            types[register] = kind
+    return types

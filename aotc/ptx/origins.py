@@ -1,0 +1,205 @@
+"""Which arrays and variables each address in a kernel may be derived from.
+
+The analysis ignores the order of instructions. Adding an integer to a pointer keeps its origin. Any
+other value, such as one that is read from memory, may be an index or an address. It is taken for an
+index where it is added to a pointer, and otherwise as foreign: an address of unknown memory.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from aotc.binary.ctype import Argument, Array, CType, Pointer, Struct
+from aotc.ptx.program import Call, Program
+from aotc.ptx.syntax import (
+    TYPES,
+    Address,
+    Function,
+    Instruction,
+    Operand,
+    Register,
+    Special,
+    Symbol,
+    Variable,
+    items_of,
+)
+
+
+class Slot(NamedTuple):
+    """A pointer among a kernel's arguments: `offset` bytes into the one of that `position`."""
+
+    position: int
+    offset: int
+
+
+def pointer_slots(arguments: Sequence[Argument]) -> list[Slot]:
+    """Those that a kernel's signature shows."""
+    return [
+        Slot(at, offset) for at, each in enumerate(arguments) for offset in _pointers(each.type)
+    ]
+
+
+def _pointers(kind: CType) -> list[int]:
+    match kind:
+        case Pointer():
+            return [0]
+        case Struct():
+            return [each.offset + at for each in kind.fields for at in _pointers(each.type)]
+        case Array():
+            inner = _pointers(kind.element)
+            return [kind.element.size * n + at for at in inner for n in range(kind.count)]
+    return []
+
+
+HEAP, GRID_WORKSPACE = "heap", "grid workspace"
+Origin = Slot | Variable | str
+
+
+class Origins(NamedTuple):
+    known: frozenset[Origin]
+    is_foreign: bool
+
+    def merged(self, other: Origins) -> Origins:
+        return Origins(self.known | other.known, self.is_foreign or other.is_foreign)
+
+    @property
+    def sole(self) -> Origin | None:
+        return next(iter(self.known)) if len(self.known) == 1 and not self.is_foreign else None
+
+
+_UNKNOWN = "unknown"
+_OFFSETTING = ("add", "addc", "and", "bfi", "lop3", "mad", "or", "sub", "xor")
+_COPYING = ("cvt", "cvta", "max", "min", "mov", "selp", "shfl", "slct")
+
+
+class _Rule(NamedTuple):
+    """`result` has the origins of `sources`. If it `offsets`, some of those are only integers."""
+
+    result: Hashable
+    sources: tuple[Hashable, ...]
+    offsets: bool
+
+
+class Analysis:
+    """Of one kernel, and all that it reaches. `pointers` are the slots that its signature shows.
+
+    Its nodes are the registers, and the parameters of calls.
+    """
+
+    def __init__(self, program: Program, kernel: Function, pointers: Collection[Slot]) -> None:
+        self._program, self._kernel = program, kernel
+        reached = program.reached_from([kernel])
+        self.functions = [each for each in reached if isinstance(each, Function)]
+        self.slots = {*pointers, *_used_as_pointers(kernel)}
+        self._known: defaultdict[Hashable, frozenset[Origin]] = defaultdict(frozenset)
+        self._foreign: set[Hashable] = {_UNKNOWN}
+        self._rules: list[_Rule] = []
+        for function in self.functions:
+            for instruction in function.body:
+                self._read(instruction)
+        self._propagate(self._join)
+        self._propagate(self._taint)
+
+    def of(self, address: Address) -> Origins:
+        node = self._node(address.base)
+        known = self._known[node]
+        return Origins(known, node in self._foreign or not known)
+
+    def _node(self, operand: Operand | None) -> Hashable:
+        """None for a constant."""
+        if isinstance(operand, Symbol) and isinstance(operand.target, Variable):
+            return self._pointer_to(operand.target)
+        if isinstance(operand, Special):
+            is_workspace = operand.name in ("envreg1", "envreg2")
+            return self._pointer_to(GRID_WORKSPACE) if is_workspace else _UNKNOWN
+        return operand if isinstance(operand, Register) else None
+
+    def _pointer_to(self, origin: Origin) -> Hashable:
+        self._known["pointer to", origin] = frozenset([origin])
+        return "pointer to", origin
+
+    def _flow(self, result: Hashable, *sources: Hashable, offsets: bool = False) -> None:
+        if own := tuple(source for source in sources if source is not None):
+            self._rules.append(_Rule(result, own, offsets))
+
+    def _read(self, instruction: Instruction) -> None:
+        opcode, operands = instruction.opcode, instruction.operands
+        sources = [self._node(item) for operand in operands[1:] for item in items_of(operand)]
+        base = instruction.addresses[0].base if instruction.addresses else None
+        parameter = getattr(base, "target", None) if instruction.spaces == ["param"] else None
+        is_integer = all(kind[0] in "bus" and TYPES[kind] >= 32 for kind in instruction.types)
+        if opcode == "call":
+            self._read_call(Call(instruction))
+        elif parameter and opcode == "st":
+            self._flow(parameter, *sources)
+        elif parameter in self._kernel.parameters:
+            for slot, result in _slots_read(self._kernel, instruction):
+                is_pointer = slot in self.slots and instruction.type in ("b64", "u64", "s64")
+                self._flow(result, self._pointer_to(slot) if is_pointer else _UNKNOWN)
+        else:
+            if parameter:
+                sources = [parameter]
+            elif opcode == "mad":
+                sources = [sources[-1], _UNKNOWN]
+            elif not (is_integer and opcode in (*_OFFSETTING, *_COPYING)):
+                sources = [_UNKNOWN]
+            for result in instruction.results:
+                self._flow(result, *sources, offsets=opcode in _OFFSETTING)
+
+    def _read_call(self, call: Call) -> None:
+        for callee in self._program.callees(call):
+            for ours, theirs in zip(call.arguments, callee.parameters, strict=False):
+                self._flow(theirs, getattr(ours, "target", None))
+            for ours, theirs in zip(call.results, callee.results, strict=False):
+                outside = self._pointer_to(HEAP) if callee.name == "malloc" else _UNKNOWN
+                self._flow(getattr(ours, "target", None), theirs if callee.is_defined else outside)
+
+    def _join(self, rule: _Rule) -> bool:
+        before = self._known[rule.result]
+        self._known[rule.result] = before.union(*(self._known[source] for source in rule.sources))
+        return len(self._known[rule.result]) > len(before)
+
+    def _taint(self, rule: _Rule) -> bool:
+        pointers = (
+            [source for source in rule.sources if self._known[source]] if rule.offsets else []
+        )
+        if rule.result in self._foreign or self._foreign.isdisjoint(pointers or rule.sources):
+            return False
+        self._foreign.add(rule.result)
+        return True
+
+    def _propagate(self, apply: Callable[[_Rule], bool]) -> None:
+        """Apply the rules until none changes anything."""
+        readers: defaultdict[Hashable, list[_Rule]] = defaultdict(list)
+        for rule in self._rules:
+            for source in rule.sources:
+                readers[source].append(rule)
+        waiting = self._rules[::-1]
+        while waiting:
+            rule = waiting.pop()
+            if apply(rule):
+                waiting += readers[rule.result]
+
+
+def _slots_read(kernel: Function, load: Instruction) -> Iterator[tuple[Slot, Operand]]:
+    """If it is a load from one of the kernel's arguments, where each of its results comes from."""
+    if load.opcode == "ld" and load.addresses:
+        base, offset = load.addresses[0]
+        if isinstance(base, Symbol) and base.target in kernel.parameters:
+            position = kernel.parameters.index(base.target)
+            for at, result in enumerate(items_of(load.operands[0])):
+                yield Slot(position, offset + at * TYPES[load.type] // 8), result
+
+
+def _used_as_pointers(kernel: Function) -> Iterator[Slot]:
+    """The slots that the code itself takes for pointers, as in a struct that is only bytes."""
+    converted = {
+        register
+        for each in kernel.body
+        if each.opcode == "cvta" and each.has("to") and each.spaces == ["global"]
+        for register in each.inputs
+    }
+    loads = (pair for each in kernel.body for pair in _slots_read(kernel, each))
+    return (slot for slot, result in loads if result in converted)

@@ -1,0 +1,223 @@
+"""A PTX module as records. Names and terms follow NVIDIA's PTX ISA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+SPACES = ("global", "shared", "local", "const", "param")
+
+# The bits of each type.
+TYPES = {
+    **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
+    "pred": 1,
+    "b1": 1,
+    "u4": 4,
+    "s4": 4,
+    "b128": 128,
+    "u16x2": 32,
+    "s16x2": 32,
+    "f16": 16,
+    "f16x2": 32,
+    "bf16": 16,
+    "bf16x2": 32,
+    "tf32": 32,
+    "f32": 32,
+    "f64": 64,
+    "e4m3": 8,
+    "e5m2": 8,
+    "e4m3x2": 16,
+    "e5m2x2": 16,
+    "f32x2": 64,
+}
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+
+# An instruction's line of source, and then that of each call that inlined it.
+Location = tuple[Line, ...]
+
+
+@dataclass(eq=False)
+class Register:
+    name: str
+    type: str
+
+
+class Negation(NamedTuple):
+    """`!%p`"""
+
+    register: Register
+
+
+class Special(NamedTuple):
+    """A register such as `%tid.x`."""
+
+    name: str
+
+
+class Immediate(NamedTuple):
+    value: int | float
+    type: str = ""  # f32 or f64, if `value` is the bits of one
+
+
+@dataclass(eq=False)
+class Variable:
+    name: str
+    space: str
+    size: int
+    alignment: int
+    linkage: str = ""
+    data: bytes = b""  # what it starts with; the rest is zero
+    relocations: list[Relocation] = field(default_factory=list)
+
+
+class Relocation(NamedTuple):
+    """`size` bytes of an address, from its byte number `skipped`, belong at `offset`."""
+
+    offset: int
+    target: Symbol
+    is_generic: bool
+    size: int
+    skipped: int = 0
+
+
+@dataclass(eq=False)
+class Symbol:
+    """The address of a variable or a function. `target` is set once its definition is found."""
+
+    name: str
+    offset: int = 0
+    target: Variable | Function | None = None
+
+
+@dataclass(eq=False)
+class Label:
+    name: str
+    position: int = 0  # of the instruction that follows it
+    targets: tuple[Label, ...] = ()  # if it names `.branchtargets`
+
+
+class Address(NamedTuple):
+    """`[base+offset]`"""
+
+    base: Register | Symbol | None
+    offset: int
+
+
+class Group(NamedTuple):
+    """`{a, b}`, `(a, b)` or `a|b`, by its `bracket`."""
+
+    items: tuple[Operand, ...]
+    bracket: str
+
+
+class Other(NamedTuple):
+    """The sink `_`, or an operand that nothing here understands, such as a texture's."""
+
+    text: str
+
+
+Operand = Register | Negation | Special | Immediate | Symbol | Label | Address | Group | Other
+
+SINK = Other("_")
+
+# The name given here to the shared memory that a GPU keeps for cooperative groups.
+RESERVED = "reserved shared memory"
+
+# Their first operand is an input.
+_WITHOUT_RESULT = {"bar", "barrier", "brx", "call", "nanosleep", "pmevent", "setmaxnreg"}
+
+
+@dataclass(eq=False)
+class Instruction:
+    opcode: str
+    modifiers: tuple[str, ...]  # with its types
+    operands: tuple[Operand, ...]
+    guard: Register | Negation | None = None
+    location: Location = ()
+    carry: Register | None = None  # the flag, for an instruction that reads or writes it
+
+    def __str__(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+    def has(self, *modifiers: str) -> str:
+        """The first of these modifiers that it has, or nothing."""
+        return next((modifier for modifier in self.modifiers if modifier in modifiers), "")
+
+    @property
+    def types(self) -> list[str]:
+        return [modifier for modifier in self.modifiers if modifier in TYPES]
+
+    @property
+    def type(self) -> str:
+        return next((modifier for modifier in self.modifiers if modifier in TYPES), "")
+
+    @property
+    def spaces(self) -> list[str]:
+        """Without what follows `::`."""
+        stems = (modifier.partition("::")[0] for modifier in self.modifiers)
+        return [stem for stem in stems if stem in SPACES]
+
+    @property
+    def addresses(self) -> list[Address]:
+        return [operand for operand in self.operands if isinstance(operand, Address)]
+
+    @property
+    def has_result(self) -> bool:
+        if not self.operands or isinstance(self.operands[0], Address):
+            return False
+        return self.opcode not in _WITHOUT_RESULT or "red" in self.modifiers
+
+    @property
+    def results(self) -> list[Register]:
+        own = list(registers_in(self.operands[0])) if self.has_result else []
+        return [*own, self.carry] if self.carry and "cc" in self.modifiers else own
+
+    @property
+    def inputs(self) -> list[Register]:
+        read = (*self.operands[self.has_result :], self.guard)
+        own = [register for operand in read for register in registers_in(operand)]
+        return [*own, self.carry] if self.carry and self.opcode.endswith("c") else own
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    is_kernel: bool
+    linkage: str
+    results: list[Variable]
+    parameters: list[Variable]
+    is_defined: bool = False
+    variables: list[Variable] = field(default_factory=list)  # declared in its body
+    body: list[Instruction] = field(default_factory=list)
+
+
+@dataclass
+class Module:
+    variables: dict[str, Variable] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    symbols: list[Symbol] = field(default_factory=list)  # each mention of one of those
+
+
+def items_of(operand: Operand) -> tuple[Operand, ...]:
+    return operand.items if isinstance(operand, Group) else (operand,)
+
+
+def leaves_of(operand: Operand | None) -> Iterator[Operand]:
+    """What is inside its brackets and behind its signs."""
+    if isinstance(operand, Group):
+        for item in operand.items:
+            yield from leaves_of(item)
+    elif isinstance(operand, Address):
+        yield from leaves_of(operand.base)
+    elif operand is not None:
+        yield operand.register if isinstance(operand, Negation) else operand
+
+
+def registers_in(operand: Operand | None) -> Iterator[Register]:
+    return (leaf for leaf in leaves_of(operand) if isinstance(leaf, Register))

@@ -1,0 +1,45 @@
+"""What a kernel may write, beyond the memory of its own threads and blocks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from aotc.ptx.origins import Analysis, Slot
+from aotc.ptx.program import Call
+from aotc.ptx.syntax import Instruction, Variable
+
+_HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
+_STORES = ("st", "atom", "red", "stmatrix", "multimem", "sust", "sured", "tensormap")
+
+
+@dataclass
+class Writes:
+    slots: set[Slot] = field(default_factory=set)
+    variables: set[Variable] = field(default_factory=set)
+    untraced: list[Instruction] = field(default_factory=list)  # which may write anywhere
+
+
+def written_by(analysis: Analysis) -> Writes:
+    writes = Writes()
+    for i in (i for function in analysis.functions for i in function.body):
+        if i.opcode == "call":
+            callee = Call(i).callee
+            if callee and not callee.is_defined and callee.name not in _HARMLESS_CALLS:
+                writes.untraced.append(i)
+        elif _stores(i) and i.spaces[:1] in ([], ["global"]):
+            # A surface or a tensor map has no plain address.
+            origins = analysis.of(i.addresses[0]) if i.addresses and not i.has("tensor") else None
+            if origins is None or origins.is_foreign:
+                writes.untraced.append(i)
+            for origin in origins.known if origins else ():
+                if isinstance(origin, Slot):
+                    writes.slots.add(origin)
+                elif isinstance(origin, Variable) and origin.space == "global":
+                    writes.variables.add(origin)
+    return writes
+
+
+def _stores(i: Instruction) -> bool:
+    if i.opcode == "cp":
+        return len(i.spaces) > 1  # the first is the destination's
+    return i.opcode in _STORES or (i.opcode == "wmma" and bool(i.has("store")))

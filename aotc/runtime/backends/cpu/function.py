@@ -1,0 +1,159 @@
+"""Running a kernel's grid on the machine's cores."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import addressof, byref, c_char_p, c_void_p
+
+from ...config import check_launch_bounds
+from ...errors import KernelError
+from ...sanitizer import checks_next_launch
+from .. import Function
+from . import abi
+from .device import CPU
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+    from typing import Any
+
+    from ...args.signature import Signature
+    from ...arrays import ArrayView
+    from ...arrays.operands import Operands
+    from ...config import LaunchConfig
+
+_MOST_BLOCKS_AT_ONCE = 64
+
+# As on an H100, and in native/cpu/launch.c.
+_MOST_RESIDENT_WARPS, _MOST_RESIDENT_BLOCKS = 132 * 64, 132 * 32
+
+# An array of one of these types, or of records, may be a table of addresses.
+_MAY_HOLD_ADDRESSES = ("int64", "uint64", "int8", "uint8", "V")
+
+_SIGNAL_FUNCTIONS = "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"
+_PYTHON = abi.Python(*(ctypes.cast(ctypes.pythonapi[name], c_void_p) for name in _SIGNAL_FUNCTIONS))
+
+
+class CpuFunction(Function):
+    def __init__(
+        self,
+        runtime: ctypes.CDLL,
+        program: abi.Program,
+        kernel: abi.Kernel,
+        signature: Signature,
+        owner: str,
+    ) -> None:
+        # The calling thread keeps its state, so that the runtime can let it handle signals.
+        self._run = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(("aotc_run", runtime))
+        self._help = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(("aotc_run", runtime))
+        self._program, self._kernel, self._owner = program, kernel, owner
+        self._positions = {name: at for at, name in enumerate(signature.names)}
+        self._names = (c_char_p * len(signature))(*(name.encode() for name in signature.names))
+        _pool()  # so that after `preload` a launch has nothing to import
+
+    def check_launch(self, config: LaunchConfig) -> None:
+        """Refuse what a GPU would."""
+        static_shared = self._kernel.static_shared
+        check_launch_bounds(config.block, self._kernel.max_threads)
+        if config.shared + static_shared > CPU.max_shared:
+            raise ValueError(
+                f"shared: {config.shared} dynamic and {static_shared} static bytes are "
+                f"more than the {CPU.max_shared} that a block can have on the cpu"
+            )
+        if config.cooperative:
+            warps = -(-_count(config.block) // 32)
+            limit = min(_MOST_RESIDENT_WARPS // warps, _MOST_RESIDENT_BLOCKS)
+            if _count(config.grid) > limit:
+                raise ValueError(
+                    f"grid: the {_count(config.grid)} blocks of a cooperative launch must all be "
+                    f"resident, and only {limit} fit on the cpu"
+                )
+
+    def launch(
+        self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
+    ) -> None:
+        """Returns when the last block has ended. The GIL is released meanwhile."""
+        assert operands is not None
+        is_sanitized = checks_next_launch()
+        blocks, cores = _count(config.grid), 1 if is_sanitized else CPU.multiprocessors
+        regions = [self._region(name, view, operands) for name, view in operands.arrays]
+        launch = abi.Launch(
+            addressof(self._program),
+            addressof(self._kernel),
+            packed,
+            self._names,
+            (abi.Region * len(regions))(*regions),
+            len(regions),
+            config.grid,
+            config.block,
+            config.shared,
+            config.cooperative,
+            is_sanitized,
+            any(view.dtype.startswith(_MAY_HOLD_ADDRESSES) for _, view in operands.arrays),
+            max(1, min(blocks // (16 * cores), _MOST_BLOCKS_AT_ONCE)),
+        )
+        self._spread(launch, min(blocks, cores))
+        if launch.has_fault:
+            raise _fault(launch, self._owner)
+
+    def _region(self, name: str, view: ArrayView, operands: Operands) -> abi.Region:
+        """A strided array's reaches from its lowest element to its highest."""
+        begin, size, itemsize = view.address, view.size * view.itemsize, view.itemsize
+        if size and not view.contiguous:
+            reaches = [
+                (n - 1) * step * itemsize for n, step in zip(view.shape, view.strides, strict=True)
+            ]
+            begin += sum(reach for reach in reaches if reach < 0)
+            size = sum(map(abs, reaches)) + itemsize
+        position = self._positions.get(name.partition(".")[0].partition("[")[0], -1)
+        return abi.Region(
+            begin, size, view.address, name.encode(), itemsize, position, view.writable
+        )
+
+    def _spread(self, launch: abi.Launch, threads: int) -> None:
+        helpers: list[Future[Any]] = []
+        try:
+            try:
+                for _ in range(threads - 1):
+                    helpers.append(_pool().submit(self._help, byref(launch), None))
+            except RuntimeError:  # no thread can start, as while the interpreter exits
+                pass
+            self._run(byref(launch), byref(_PYTHON))
+            _join(helpers)
+        except BaseException:  # the arrays must not be written after we have returned
+            launch.is_stopped = 1
+            _join(helpers)
+            raise
+
+
+def _count(size: tuple[int, int, int]) -> int:
+    return size[0] * size[1] * size[2]
+
+
+def _join(helpers: list[Future[Any]]) -> None:
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+def _fault(launch: abi.Launch, owner: str) -> KernelError:
+    message = launch.fault.decode(errors="replace")
+    if launch.has_fault == abi.OF_THE_LAUNCH:
+        return KernelError(f"{owner}: {message}")
+    block, thread = tuple(launch.faulty_block), tuple(launch.faulty_thread)
+    error = KernelError(f"{owner}: block {block}, thread {thread}: {message}")
+    error.block, error.thread = block, thread
+    return error
+
+
+_pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a forked child has no threads
+
+
+def _pool() -> ThreadPoolExecutor:
+    if os.getpid() not in _pools:
+        from concurrent.futures import ThreadPoolExecutor
+
+        workers = max(CPU.multiprocessors, os.cpu_count() or 1)
+        _pools.setdefault(os.getpid(), ThreadPoolExecutor(workers, "aotc cpu"))
+    return _pools[os.getpid()]

@@ -1,0 +1,271 @@
+// Races, and reads of what nothing wrote. One host thread runs the launch, so one clock serves all.
+//
+// Each granule of memory remembers its last write and two reads. An earlier access is ordered before
+// this one if its time is below what this thread knows of its thread, its warp or its block. What
+// one lane learns, its whole warp is taken to know. So a race may be missed, but none is made up.
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime.h"
+
+enum { PAGE_BITS = 16, PAGE_LISTS = 1 << 12, MOST_DOUBTS = 16, IS_STRONG = 1 << 15 };
+
+// `time` is 0 if there was no access. `thread` may have IS_STRONG.
+typedef struct {
+  u32 time;
+  u16 thread, site;
+} Stamp;
+
+typedef struct {
+  Stamp write, read;
+} Cell;
+
+// A second reader is rare in global memory, so those lie apart, and mostly stay untouched.
+typedef struct Page {
+  u64 number;
+  struct Page* next;
+  Cell* cells;
+  Stamp* other_reads;
+  bool has_other_reads;
+} Page;
+
+// A write that races, unless it turns out to leave the value as it was.
+typedef struct {
+  u64 address;
+  u32 value;
+  Stamp own, earlier;
+  bool was_write;
+  Region region;
+  u32 element;
+} Doubt;
+
+typedef struct {
+  u32 time;
+  u64 block;
+} Turn;
+
+struct Shadow {
+  u32 now, last_release, shift, doubt_count;
+  bool has_stamped;  // global memory, in this turn
+  Page* pages[PAGE_LISTS];
+  Doubt doubts[MOST_DOUBTS];
+  Turn* turns;  // which block ran from each time on
+  u64 turn_count, turn_capacity;
+};
+
+struct Clocks {
+  u32 started, resumed, synchronised;  // the last is of the last barrier of the whole block
+  u32 acquired;                        // other blocks' accesses before this time are ordered
+  u32 released[32], at_barrier[16][32], knows[32][32];  // times by warp
+  u32 release_seen[32], last_release;
+  u32 lanes[32][32][32];  // by warp and lane, times by lane
+  Page shared;
+};
+
+// At the end of its range the clock stands still, and everything then counts as ordered.
+static u32 tick(Shadow* shadow) { return shadow->now += shadow->now != ~0u; }
+
+static void join(u32* times, const u32* others) {
+  for (int at = 0; at < 32; ++at) times[at] = others[at] > times[at] ? others[at] : times[at];
+}
+
+static Page new_page(Worker* worker, u64 number, u64 size) {
+  u64 count = (size >> worker->shadow->shift) + 1;
+  return (Page){number, NULL, allocate(worker, count * sizeof(Cell)), allocate(worker, count * sizeof(Stamp)), false};
+}
+
+static inline Page* page_of(Worker* worker, u64 address) {
+  u64 number = address >> PAGE_BITS;
+  Page **list = &worker->shadow->pages[number % PAGE_LISTS], *page = *list;
+  while (page && page->number != number) page = page->next;
+  if (page) return page;
+  page = allocate(worker, sizeof(Page));
+  *page = new_page(worker, number, 1 << PAGE_BITS);
+  return page->next = *list, *list = page;
+}
+
+void watch_block(Resident* resident, bool is_new) {
+  Worker* worker = resident->worker;
+  if (!worker->shadow) {
+    worker->shadow = allocate(worker, sizeof(Shadow));
+    worker->shadow->shift = __builtin_ctz(worker->launch->kernel->granule);
+  }
+  Shadow* shadow = worker->shadow;
+  if (!resident->clocks) {
+    resident->clocks = allocate(worker, sizeof(Clocks));
+    resident->clocks->shared = new_page(worker, 0, worker->launch->program->shared_size + resident->block.dynamic_shared);
+  }
+  Clocks* clocks = resident->clocks;
+  clocks->resumed = tick(shadow);
+  if (is_new) {  // what is left of earlier blocks is older than all that is to come
+    clocks->started = clocks->synchronised = shadow->now, clocks->acquired = 0;
+    return;
+  }
+  if (shadow->turn_count == shadow->turn_capacity) {
+    Turn* turns = allocate(worker, (shadow->turn_capacity = 2 * shadow->turn_capacity + 64) * sizeof(Turn));
+    shadow->turns = memcpy(turns, shadow->turns ? shadow->turns : turns, shadow->turn_count * sizeof(Turn));
+  }
+  shadow->turn_count += shadow->has_stamped || !shadow->turn_count;
+  shadow->turns[shadow->turn_count - 1] = (Turn){shadow->now, resident->number};
+  shadow->has_stamped = false;
+}
+
+static u64 block_at(const Shadow* shadow, u32 time) {
+  u64 low = 0, high = shadow->turn_count;
+  while (high - low > 1) *(shadow->turns[(low + high) / 2].time <= time ? &low : &high) = (low + high) / 2;
+  return shadow->turns[low].block;
+}
+
+static bool is_of_own_block(Resident* resident, Stamp earlier) {
+  const Clocks* clocks = resident->clocks;
+  if (earlier.time >= clocks->resumed || earlier.time < clocks->started) return earlier.time >= clocks->resumed;
+  return block_at(resident->worker->shadow, earlier.time) == resident->number;
+}
+
+static inline bool is_ordered(Resident* resident, bool is_shared, u32 thread, Stamp earlier) {
+  const Clocks* clocks = resident->clocks;
+  u32 other = earlier.thread & ~IS_STRONG, time = earlier.time;
+  if (!time || time == ~0u) return true;
+  if (!is_shared && time < clocks->resumed && !is_of_own_block(resident, earlier)) return time < clocks->acquired;
+  if (other == thread || time < clocks->synchronised || time < clocks->knows[thread / 32][other / 32]) return true;
+  return other / 32 == thread / 32 && time < clocks->lanes[thread / 32][thread % 32][other % 32];
+}
+
+static const char* verb_of(Stamp stamp, bool writes) {
+  return stamp.thread & IS_STRONG ? writes ? "an atomic or volatile write" : "an atomic or volatile read" : writes ? "a write" : "a read";
+}
+
+static NORETURN void report_race(Resident* resident, const Doubt* race, bool writes) {
+  Block* block = &resident->block;
+  u32 index = race->own.thread & ~IS_STRONG, row = index / block->ntid[0];
+  Thread thread = {.tid = {index % block->ntid[0], row % block->ntid[1], row / block->ntid[1]}};
+  char element[160], other[96], of_block[96] = "";
+  if (race->region.space != SHARED && !is_of_own_block(resident, race->earlier)) {
+    u64 number = block_at(resident->worker->shadow, race->earlier.time), line = number / block->nctaid[0];
+    snprintf(of_block, sizeof of_block, " of block (%llu, %llu, %llu)", number % block->nctaid[0], line % block->nctaid[1], line / block->nctaid[1]);
+  }
+  fault(block, &thread, race->own.site, "%s of %s in %s memory races with %s by %s%s at %s", verb_of(race->own, writes),
+        name_element(element, &race->region, race->address, race->element), race->region.space == SHARED ? "shared" : "global",
+        verb_of(race->earlier, race->was_write), name_thread(other, block, race->earlier.thread & ~IS_STRONG), of_block,
+        line_of(block, NULL, race->earlier.site));
+}
+
+static u32 value_at(const Shadow* shadow, u64 address) {
+  u32 value = 0;
+  return memcpy(&value, (void*)address, 1 << shadow->shift), value;
+}
+
+// Many threads may well store one value in one place, as to raise a flag.
+void settle_writes(Resident* resident) {
+  Shadow* shadow = resident->worker->shadow;
+  for (u32 at = 0; at < shadow->doubt_count; ++at)
+    if (value_at(shadow, shadow->doubts[at].address) != shadow->doubts[at].value) report_race(resident, &shadow->doubts[at], true);
+  shadow->doubt_count = 0;
+}
+
+static __attribute__((noinline)) void suspect(Resident* resident, const Region* region, u64 address, const Access* access, Stamp own, Stamp earlier, bool was_write) {
+  Shadow* shadow = resident->worker->shadow;
+  if (own.thread & earlier.thread & IS_STRONG) return;
+  Doubt race = {address, value_at(shadow, address), own, earlier, was_write, *region, access->element};
+  if ((access->flags & (WRITES | LANDS_LATER)) != WRITES) report_race(resident, &race, access->flags & WRITES);
+  if (shadow->doubt_count < MOST_DOUBTS) shadow->doubts[shadow->doubt_count++] = race;
+}
+
+// Any strong read may have seen what was released before it.
+static void acquire(Resident* resident, u32 warp) {
+  Clocks* clocks = resident->clocks;
+  clocks->acquired = resident->worker->shadow->last_release;
+  if (clocks->release_seen[warp] == clocks->last_release) return;
+  clocks->release_seen[warp] = clocks->last_release;
+  join(clocks->knows[warp], clocks->released);
+}
+
+static void release_to(Resident* resident, u32 warp, u32* times) {
+  join(times, resident->clocks->knows[warp]);
+  times[warp] = tick(resident->worker->shadow);
+}
+
+void watch_release(Block* block, Thread* thread) {
+  Resident* resident = resident_of(block);
+  release_to(resident, index_of(block, thread) / 32, resident->clocks->released);
+  resident->worker->shadow->last_release = resident->clocks->last_release = resident->worker->shadow->now;
+}
+
+void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address, const Access* access) {
+  Worker* worker = resident->worker;
+  Shadow* shadow = worker->shadow;
+  u32 index = index_of(&resident->block, thread), flags = access->flags, step = 1 << shadow->shift;
+  if (shadow->doubt_count && (shadow->doubts[0].own.thread & ~IS_STRONG) != index && !worker->launch->kernel->waits) settle_writes(resident);
+  if ((flags & (STRONG | READS)) == (STRONG | READS)) acquire(resident, index / 32);
+  u32 site = thread->caller && worker->launch->program->sites[access->site].in_library ? thread->caller : access->site;
+  Stamp own = {shadow->now, index | (flags & STRONG ? IS_STRONG : 0), site};
+  bool is_shared = region->space == SHARED, is_written = false;
+  u32 born = is_shared ? resident->clocks->started : 1;
+  shadow->has_stamped |= !is_shared;
+  for (u64 at = address & -(u64)step; at < address + access->width; at += step) {
+    Page* page = is_shared ? &resident->clocks->shared : page_of(worker, at);
+    u64 number = (is_shared ? at - (u64)resident->block.shared : at % (1 << PAGE_BITS)) >> shadow->shift;
+    Cell* cell = &page->cells[number];
+    is_written |= cell->write.time >= born;
+    if (!is_ordered(resident, is_shared, index, cell->write)) suspect(resident, region, at, access, own, cell->write, true);
+    bool follows_read = is_ordered(resident, is_shared, index, cell->read);
+    if (!(flags & WRITES)) {
+      *(follows_read ? &cell->read : &page->other_reads[number]) = own;
+      page->has_other_reads |= !follows_read;
+      continue;
+    }
+    if (!follows_read) suspect(resident, region, at, access, own, cell->read, false);
+    if (page->has_other_reads && !is_ordered(resident, is_shared, index, page->other_reads[number]))
+      suspect(resident, region, at, access, own, page->other_reads[number], false);
+    cell->write = own;
+  }
+  // Cooperative groups clear their own bits of the reserved memory, whatever it holds.
+  if (flags & READS && !is_written && (is_shared ? strcmp(region->name, "reserved shared memory") != 0 : region->is_uninitialised != 0)) {
+    char element[160];
+    fault(&resident->block, thread, site, "%s is read, and nothing has written it%s", name_element(element, region, address, access->element),
+          is_shared ? " in this block's shared memory" : ": it is an `empty` output");
+  }
+  if (flags & RELEASES) watch_release(&resident->block, thread);
+}
+
+void watch_warp_sync(Resident* resident, u32 warp, u32 lanes) {
+  Clocks* clocks = resident->clocks;
+  u32 now = tick(resident->worker->shadow), times[32] = {0};
+  if (lanes == resident->warps[warp].live) {
+    clocks->knows[warp][warp] = now;
+    return;
+  }
+  FOR_EACH_LANE(lane, lanes) join(times, clocks->lanes[warp][lane]), times[lane] = now;
+  FOR_EACH_LANE(lane, lanes) memcpy(clocks->lanes[warp][lane], times, sizeof times);
+}
+
+void watch_arrival(Resident* resident, u32 warp, u32 barrier) {
+  release_to(resident, warp, resident->clocks->at_barrier[barrier]);
+}
+
+void watch_barrier(Resident* resident, u32 barrier, u32 warps) {
+  Clocks* clocks = resident->clocks;
+  if ((u32)__builtin_popcount(warps) == resident->live_warps) clocks->synchronised = tick(resident->worker->shadow);
+  else FOR_EACH_LANE(warp, warps) join(clocks->knows[warp], clocks->at_barrier[barrier]);
+}
+
+void forget_accesses(Worker* worker, u64 address, u64 size) {
+  for (u64 at = address; at < address + size; at += 1 << worker->shadow->shift) {
+    Page* page = page_of(worker, at);
+    u64 number = at % (1 << PAGE_BITS) >> worker->shadow->shift;
+    page->cells[number] = (Cell){0}, page->other_reads[number] = (Stamp){0};
+  }
+}
+
+// An element counts as written if any of it is, since a record may have padding.
+void check_outputs(Resident* resident) {
+  Worker* worker = resident->worker;
+  for (const Region* array = worker->launch->arrays; array < worker->launch->arrays + worker->launch->array_count; ++array)
+    for (u64 offset = 0; array->is_uninitialised && offset < array->size; offset += array->itemsize) {
+      bool is_written = false;
+      for (u64 at = array->begin + offset; !is_written && at < array->begin + offset + array->itemsize; ++at)
+        is_written = page_of(worker, at)->cells[at % (1 << PAGE_BITS) >> worker->shadow->shift].write.time;
+      char element[160];
+      if (!is_written) fault(&resident->block, NULL, 0, "%s was never written, and it is an `empty` output", name_element(element, array, array->begin + offset, 1));
+    }
+}
