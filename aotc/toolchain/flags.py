@@ -24,6 +24,15 @@ _NVCC_ONLY = re.compile(
 # What a host compiler's flag must be to bear on device code. NVRTC refuses those that it gets.
 _REACHES_DEVICE_CODE = re.compile(r"-f(un|no-)signed-char|-fshort-|-fpack-struct|-imacros")
 
+# What nvcc passes on for each -Werror. NVRTC 13.0 and earlier have no such flag of their own.
+_AS_ERRORS = {
+    "all-warnings": ["-Xcudafe=--promote_warnings", "--ptxas-options=--warning-as-error"],
+    "reorder": ["-Xcudafe=--diag_error=out_of_order_ctor_init"],
+    "deprecated-declarations": [
+        "-Xcudafe=--diag_error=deprecated_entity,deprecated_entity_with_custom_message"
+    ],
+}
+
 _MACROS = ("--define-macro", "--undefine-macro")
 _FOLDERS = ("--include-path", "--system-include")
 
@@ -146,4 +155,4 @@ def _own_flags(options: Options) -> Iterator[str]:
         elif name == "--compiler-options":
             yield from filter(_REACHES_DEVICE_CODE.match, [value])
         elif not _NVCC_ONLY.fullmatch(flag):
-            yield f"--warning-as-error={value}" if name == "--Werror" else flag
+            yield from _AS_ERRORS.get(value, [flag]) if name == "--Werror" else [flag]

@@ -202,6 +202,21 @@ def test_a_build_systems_line_works_as_pasted(project, line):
 
 
 @pytest.mark.parametrize(
+    ("kind", "code", "message"),
+    [
+        ("all-warnings", "int unused;", "never referenced"),
+        ("reorder", "struct S { int a, b; __device__ S() : b(1), a(2) {} } s;", "initializ"),
+        ("deprecated-declarations", '[[deprecated("no")]] int old = 1; *x = old;', "deprecated"),
+    ],
+)
+def test_werror_makes_an_error_of_a_warning(project, kind, code, message):
+    project.kernel(f"__global__ void k(int* x) {{ {code} }}", setting(f"-Werror {kind}"))
+    first = project.failure().splitlines()[0]
+    assert first.startswith("k.cu:1: error: ")
+    assert message in first
+
+
+@pytest.mark.parametrize(
     ("flags", "targets"),
     [
         ("-arch=compute_80", ("compute_80",)),
