@@ -6,10 +6,12 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import psutil
 from click.testing import CliRunner
 
+import aotc
 from aotc.binary.fatbin import read_images
 from aotc.cli import main
 
@@ -60,6 +62,7 @@ class Project:
     def start(self, *arguments, **options):
         """`aotc build` as a process of its own."""
         command = [sys.executable, "-m", "aotc", "build", *map(str, arguments)]
+        options["env"] = with_this_aotc(options.get("env"))
         return psutil.Popen(command, cwd=self.root, stderr=subprocess.PIPE, text=True, **options)
 
     def code(self):
@@ -76,6 +79,13 @@ class Project:
         folder = folder or self.package
         paths = [p for p in folder.rglob("*") if p.is_file() and p.suffix != ".pyc"]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def with_this_aotc(environment=None):
+    """Another copy of aotc may be installed, and its code is part of every cache key."""
+    environment = environment or os.environ
+    path = [str(Path(aotc.__file__).parent.parent), environment.get("PYTHONPATH")]
+    return {**environment, "PYTHONPATH": os.pathsep.join(filter(None, path))}
 
 
 def wait_until(condition):

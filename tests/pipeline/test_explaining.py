@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.project import HEADER, KERNEL
+from tests.project import HEADER, KERNEL, with_this_aotc
 
 
 def test_a_plan_compiles_and_writes_nothing(project):
@@ -77,7 +77,8 @@ def test_a_build_with_nothing_to_do_loads_no_compiler_and_starts_no_process(proj
         print(*{"cuda.bindings", "jinja2", "psutil", "rich"} & sys.modules.keys())
         print("nvrtc" in open("/proc/self/maps").read())
     """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, env=with_this_aotc(), capture_output=True, text=True)
     assert result.stdout == "\nFalse\n"
     assert "build/pkg is up to date" in result.stderr
 
