@@ -22,6 +22,7 @@ Attempt = tuple[Unit, Output]
 _LAUNCHES = re.compile(r"device-side kernel launch|kernel launch from .* requires separate")
 _LACKS_SOMETHING = re.compile(r"is undefined|has no member|cannot open source|is not a template")
 _MAY_BE_STANDARD = re.compile(r"\bstd\b|numeric_limits|enable_if|\b(is_\w+|pair|swap)\b")
+_REDECLARES_A_NARROW_FLOAT = re.compile(r'invalid redeclaration of type name "__(half|nv_\w+)"')
 _CLASHES_WITH_OUR_LIMITS = re.compile(r"numeric_limits<__|\b__(half|nv_bfloat16|nv_fp\d_\w+)\b")
 
 
@@ -29,9 +30,33 @@ def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
     """The first that builds, or else the one with the fewest errors."""
     if not unit.options.std_headers:
         unit = replace(unit, standard="none")
+    best = _best_standard(unit, compile)
+    if best[1].succeeded or not best[1].uses_host_macros:
+        return best
+    # A branch for GCC or Linux may need what NVRTC lacks, where the portable branch does not.
+    portable = _best_standard(replace(unit, has_host_macros=False), compile)
+    if portable[1].succeeded:
+        return portable
+    return min(best, portable, key=lambda attempt: _badness(attempt[1]))
+
+
+def warnings_about(unit: Unit) -> list[Diagnostic]:
+    """`unit` is the attempt that built."""
+    if unit.has_host_macros:
+        return []
+    message = (
+        "NVRTC cannot compile a branch for __GNUC__, __linux__, __x86_64__ or the like, so these "
+        "macros were left undefined, unlike under nvcc"
+    )
+    remedy = 'Add `&& !defined(__CUDACC_RTC__)` to that test, or set compiler = "nvcc".'
+    return [Diagnostic("warning", message, unit.source, remedy=remedy)]
+
+
+def _best_standard(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
     attempts = []
     for attempt in _attempts(unit, compile):
         attempt = _with_dynamic_parallelism(*attempt, compile)
+        attempt = _without_narrow_floats(*attempt, compile)
         attempt = _with_nvccs_pow(*attempt, compile)
         if attempt[1].succeeded or attempt[1].ptx:
             return attempt
@@ -67,6 +92,17 @@ def _may_be_a_clash(error: Diagnostic) -> bool:
     if is_host_code(error) or error.file in ("", NAME_MAP):
         return False
     return is_toolkits(error.file) or not _LACKS_SOMETHING.search(error.message)
+
+
+def _without_narrow_floats(
+    unit: Unit, output: Output, compile: Callable[[Unit], Output]
+) -> Attempt:
+    """A source written for NVRTC may make `__half` a typedef, where our <limits> has a struct."""
+    if unit.options.compiler == "nvcc" or not _REDECLARES_A_NARROW_FLOAT.search(output.log):
+        return unit, output
+    defines = (*unit.options.defines, ("__AOTC_NO_NARROW_FLOATS", "1"))
+    without = replace(unit, options=replace(unit.options, defines=defines))
+    return without, compile(without)
 
 
 def _with_nvccs_pow(unit: Unit, output: Output, compile: Callable[[Unit], Output]) -> Attempt:

@@ -12,7 +12,7 @@ from pathlib import Path
 from aotc.binary.calls import CallGraph
 from aotc.binary.cubin import read_cubin
 from aotc.toolchain import power
-from aotc.toolchain.attempts import best_attempt
+from aotc.toolchain.attempts import best_attempt, warnings_about
 from aotc.toolchain.blame import explain_failure, place_warnings
 from aotc.toolchain.cpu.job import compile_for_cpu
 from aotc.toolchain.flags import include_dirs_of
@@ -104,7 +104,7 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
     )
 
     signatures = Signatures(job, output, functions, compile)
-    diagnostics = place_warnings(job, output)
+    diagnostics = [*warnings_about(unit), *place_warnings(job, output)]
     if unit.options.verbose:
         diagnostics.append(verbose_remark(f"the compiler's log for {target}", output.log))
     compiled = Compiled(

@@ -77,8 +77,9 @@ def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], mounts: Mount
     options = replace(options, include_dirs=tuple(folders), flags=tuple(own_flags))
     source = posixpath.join(spelled(posixpath.dirname(source)), os.path.basename(source))
     text = _RELATIVE_LINE_DIRECTIVE.sub(rf"\1{here}", text) if here else text
-    headers = {probe.HEADER: probe.header_text() + nvcc_macros.DEFINITIONS, DEFINES: defines}
-    headers[probe.HEADER] += preludes.includes(unit, mounts)
+    prelude = "" if unit.has_host_macros else nvcc_macros.WITHOUT_HOST_MACROS
+    prelude += probe.header_text() + nvcc_macros.DEFINITIONS + preludes.includes(unit, mounts)
+    headers = {probe.HEADER: prelude, DEFINES: defines}
     if unit.standard == "none":
         searched = [*flags_for(options), *toolkit[len(OWN_HEADERS) :]]
     else:
@@ -93,4 +94,4 @@ def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], mounts: Mount
         *flags,
     ]
     output, listing = with_stderr(lambda: compile_program(source, text, flags, names, headers))
-    return replace(output, headers=listing)
+    return replace(output, headers=listing, uses_host_macros=nvcc_macros.uses_host_macros(text))

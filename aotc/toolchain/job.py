@@ -38,6 +38,7 @@ class Unit:
     is_module: bool = False
     standard: Standard = "c"
     has_math_overloads: bool = True  # nvcc's, even if `standard` shows nothing else unasked
+    has_host_macros: bool = True  # __GNUC__, __linux__ and their like
 
     @property
     def as_source(self) -> Source:
@@ -91,6 +92,7 @@ class Output:
     ir: bytes = b""  # in place of the PTX and the cubin, if it was asked for
     headers: str = ""  # those that were read, one to a line and indented by depth
     portable: Callable[[str], str] = str  # gives each path in a text its name as an input
+    uses_host_macros: bool = False  # see nvcc_macros.py
 
 
 @dataclass(frozen=True)

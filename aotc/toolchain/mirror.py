@@ -50,7 +50,11 @@ def with_changed_headers(
         found = dict(_copies(unit, (name for name in _names(headers) if name not in copies)))
         if not found:
             log = nvcc_macros.as_written(log)
-            return replace(output, log=log, headers=headers, portable=mounts.portable)
+            output = replace(output, log=log, headers=headers, portable=mounts.portable)
+            texts = (copy.data.decode("latin-1") for copy in copies.values())
+            if any(map(nvcc_macros.uses_host_macros, texts)):
+                return replace(output, uses_host_macros=True)
+            return output
         copies |= found
 
 

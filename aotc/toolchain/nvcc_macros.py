@@ -15,15 +15,16 @@ from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
 
 PREFIX = "__aotc_as_nvcc_"
 
+_NVCCS_OWN = ("__NVCC__", "__CUDACC_EXTENDED_LAMBDA__", "__CUDACC_RELAXED_CONSTEXPR__")
 # With GCC 12.2 on x86-64 Linux, whatever the machine, so that a build is the same on any.
 _SWITCHES = """
-    __NVCC__ __CUDACC_EXTENDED_LAMBDA__ __CUDACC_RELAXED_CONSTEXPR__ __GNUC_STDC_INLINE__
-    __GXX_EXPERIMENTAL_CXX0X__ __GXX_RTTI __GXX_WEAK__ __STRICT_ANSI__ __DEPRECATED
-    __linux __linux__ __gnu_linux__ __unix __unix__ __ELF__ __x86_64 __x86_64__ __amd64 __amd64__
+    __GNUC_STDC_INLINE__ __GXX_EXPERIMENTAL_CXX0X__ __GXX_RTTI __GXX_WEAK__ __STRICT_ANSI__
+    __DEPRECATED __linux __linux__ __gnu_linux__ __unix __unix__ __ELF__
+    __x86_64 __x86_64__ __amd64 __amd64__
     __k8 __k8__ __FXSR__ __MMX__ __SSE__ __SSE2__ __SSE_MATH__ __SSE2_MATH__ __MMX_WITH_SSE__
 """
 VALUES = {
-    **dict.fromkeys(_SWITCHES.split(), "1"),
+    **dict.fromkeys([*_NVCCS_OWN, *_SWITCHES.split()], "1"),
     "__GNUC__": "12",
     "__GNUG__": "12",
     "__GNUC_MINOR__": "2",
@@ -33,9 +34,12 @@ VALUES = {
     "__GLIBC__": "2",
     "__GLIBC_MINOR__": "36",
 }
+WITHOUT_HOST_MACROS = "#define __AOTC_NO_HOST_MACROS\n"  # goes before DEFINITIONS
 # A value from `defines` or `flags` comes first.
 DEFINITIONS = "".join(
-    f"#ifdef {name}\n#define {PREFIX}{name} {name}\n#else\n#define {PREFIX}{name} {value}\n#endif\n"
+    f"#ifdef {name}\n#define {PREFIX}{name} {name}\n"
+    + ("#else\n" if name in _NVCCS_OWN else "#elif !defined(__AOTC_NO_HOST_MACROS)\n")
+    + f"#define {PREFIX}{name} {value}\n#endif\n"
     for name, value in VALUES.items()
 )
 
@@ -49,6 +53,11 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+).*", re.MULTILINE)
 _NVRTC = re.compile(r"__CUDACC_RTC|NVRTC")
 _NOT_NVRTC = re.compile(r"(?:ifndef|!\s*(?:defined)?)[\s(]*\w*(?:__CUDACC_RTC|NVRTC)")
 _NVIDIAS_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass)/")
+
+
+def uses_host_macros(text: str) -> bool:
+    """Whether a renamed text depends on a macro of the host compiler or of the system."""
+    return not set(re.findall(rf"{PREFIX}(\w+)", text)) <= set(_NVCCS_OWN)
 
 
 def renamed(text: str) -> str:

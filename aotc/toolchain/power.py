@@ -19,7 +19,8 @@ _AMBIGUOUS_OR_DEFINED = re.compile(
 
 
 def needs_renaming(output: Output) -> bool:
-    return _MACRO in output.ptx or bool(_AMBIGUOUS_OR_DEFINED.search(output.log))
+    is_marked = _MACRO in output.ptx or _MACRO in output.log
+    return is_marked or bool(_AMBIGUOUS_OR_DEFINED.search(output.log))
 
 
 def with_renaming(unit: Unit) -> Unit:

@@ -80,3 +80,12 @@ def test_the_maximum_of_negative_halves(project, driver, fresh_import, own, expe
     out = np.zeros(1, np.float32)
     fresh_import("build", "pkg").k(np.array([-3, -2], np.float16), out)
     assert out[0] == expected
+
+
+def test_a_source_may_have_a_half_of_its_own(project):
+    source = """
+        typedef unsigned short __half;
+        #include <limits>
+        static_assert(std::numeric_limits<__half>::max() == 0xFFFF);
+        __global__ void k() {}"""
+    assert project.kernel(source).build()["variants"] == 1

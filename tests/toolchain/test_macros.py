@@ -124,6 +124,16 @@ def test_gccs_branch_may_use_gccs_extensions(project):
     assert "2222" not in project.code()  # as it would be, were `copy` a reference
 
 
+@pytest.mark.parametrize("in_header", [False, True])
+def test_a_host_branch_that_needs_nvcc_yields_to_the_portable_one(project, in_header):
+    text = f"#ifdef __x86_64__\n#include <immintrin.h>\n#endif\n{WHICH}"
+    project.write("host.h", text)
+    source = ('#include "host.h"\n' if in_header else text) + STORE
+    messages = project.kernel(source, targets=PTX).run("build").stderr
+    assert "k.cu: warning: NVRTC cannot compile a branch for __GNUC__" in messages
+    assert ", 1111;" in project.code()
+
+
 def test_a_value_from_the_manifest_comes_first(project):
     source = f"#define WHICH (__GNUC_MINOR__ * 101)\n{STORE}"
     project.kernel(source, "defines = { __GNUC_MINOR__ = 11 }", targets=PTX).build()

@@ -177,3 +177,16 @@ def test_gccs_builtins_are_as_under_nvcc(project):
     project.module("\n".join(lines), targets=PTX).build()
     assert len(calls) > 130
     assert kernels_in(project.code()) == kernels_in(nvcc_ptx("m.cu"))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "static_assert(sizeof(pow(*x, 2)) == 8);",
+        "*x = std::max(pow(*x, 2), 1.0);",
+        "*x = __builtin_fabsf(std::integral_constant<int, 2>::value);",
+    ],
+)
+def test_a_call_has_nvccs_type_wherever_it_stands(project, code):
+    source = f"#include <algorithm>\n__global__ void k(float* x) {{ {code} }}"
+    assert "warning" not in project.kernel(source, targets=PTX).run("build").stderr

@@ -75,7 +75,8 @@ template <class _Tp> __device__ inline int __classify(_Tp __x) {
 
 // NVRTC's pow(float, int) returns a float, and no declaration can hide it. So a call of it leaves a
 // mark that ptxas refuses, and aotc compiles again with every `pow` renamed. See power.py.
-__device__ inline float pow(float, int) { asm volatile("__AOTC_RENAME_POW;"); return 0; }
+// The warning also marks a call that makes no code, as in decltype or before an error.
+[[deprecated("__AOTC_RENAME_POW")]] __device__ inline float pow(float, int) { asm volatile("__AOTC_RENAME_POW;"); return 0; }
 __device__ inline double pow(double __x, int __n) { return ::pow(__x, double(__n)); }
 #ifdef __AOTC_RENAME_POW
 #define pow __aotc_as_nvcc_pow

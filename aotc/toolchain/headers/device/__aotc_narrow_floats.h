@@ -2,6 +2,9 @@
 // The limits of CUDA's 16, 8, 6 and 4 bit floats, for any compiler. Their headers may come later.
 
 // X(type, exponent bits, mantissa bits, whether it has a sign, which encodings are not finite)
+#ifdef __AOTC_NO_NARROW_FLOATS
+#define __AOTC_NARROW_FLOATS(X)
+#else
 #define __AOTC_NARROW_FLOATS(X)              \
   X(__half, 5, 10, true, __aotc_ieee)        \
   X(__nv_bfloat16, 8, 7, true, __aotc_ieee)  \
@@ -12,6 +15,7 @@
   X(__nv_fp6_e3m2, 3, 2, true, __aotc_none)  \
   X(__nv_fp6_e2m3, 2, 3, true, __aotc_none)  \
   X(__nv_fp4_e2m1, 2, 1, true, __aotc_none)
+#endif
 
 // None of them, only the last, which is a NaN, or all that have the largest exponent.
 enum __aotc_specials { __aotc_none, __aotc_nan, __aotc_ieee };
