@@ -12,6 +12,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 PACKAGES = os.environ.get("AOTC_PACKAGES") or Path(__file__).parents[2] / "build"
@@ -77,6 +78,18 @@ def mykernels():
 @pytest.fixture(scope="session")
 def probes():
     return prebuilt("probes")
+
+
+@pytest.fixture
+def run(probes, request):
+    """Launches a kernel of the test's MODULE on copies of the arrays, and returns the last one."""
+
+    def run(name, *arguments, **options):
+        given = [probes.runtime.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        getattr(getattr(probes, request.module.MODULE), name)(*given, **options)
+        return [a for a in given if hasattr(a, "to_numpy")][-1].to_numpy()
+
+    return run
 
 
 @pytest.fixture

@@ -5,19 +5,8 @@ import math
 import numpy as np
 import pytest
 
+MODULE = "language"
 ALL = 2**32 - 1
-
-
-@pytest.fixture
-def run(probes):
-    """Launches a kernel on copies of the arrays, and returns the last array as it was left."""
-
-    def run(name, *arguments, **options):
-        given = [probes.runtime.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        getattr(probes.language, name)(*given, **options)
-        return [a for a in given if hasattr(a, "to_numpy")][-1].to_numpy()
-
-    return run
 
 
 @pytest.mark.parametrize("wait", [False, True])
