@@ -75,7 +75,6 @@ class Pointer:
     const: bool = False
     alignment: int = 1  # more only if the item needs more than its scalars do
     size: int = 8
-    indirect: bool = False  # whether the item holds pointers that can be written through
 
     @property
     def item_size(self) -> int:

@@ -116,7 +116,6 @@ class TypeReader:
             any_sign=_is_signless(target),
             const=is_const(target),
             alignment=vector_alignment(item),
-            indirect=_leads_to_writes(target),
         )
 
 
@@ -195,22 +194,6 @@ def _fields(die: Die, members: Sequence[tuple[Die, CType]]) -> tuple[Field, ...]
     fields = tuple(field for part in parts for field in part.fields)
     is_named = len({field.name for field in fields}) == len(fields)
     return fields if die.tag in _CLASSES and is_named else None
-
-
-def _leads_to_writes(start: Die) -> bool:
-    """Whether a type holds a pointer to memory that is not const, however far away."""
-    waiting, seen = [start], set()
-    while waiting:
-        die = waiting.pop()
-        if die is None or die.offset in seen or die.tag == "DW_TAG_subroutine_type":
-            continue
-        seen.add(die.offset)
-        is_code = getattr(target_of(die), "tag", "") == "DW_TAG_subroutine_type"
-        if die.tag in _POINTERS and not is_const(target_of(die)) and not is_code:
-            return True
-        parts = (c for c in die.iter_children() if c.tag in ("DW_TAG_member", "DW_TAG_inheritance"))
-        waiting += map(target_of, (die, *parts))
-    return False
 
 
 def _is_signless(die: Die) -> bool:

@@ -56,6 +56,8 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], tailoring: T
             required_block=built.required_block,
             blocks_are_clusters=built.blocks_are_clusters,
             needs_shared=built.needs_shared,
+            writes=built.writes,
+            writes_anywhere=built.writes_anywhere,
         )
         for built in variants
     ]
@@ -152,6 +154,8 @@ def _variant(row: VariantSpec) -> str:
         required_block=literal(row.required_block) if row.required_block else "",
         blocks_are_clusters="True" * row.blocks_are_clusters,
         needs_shared="True" * row.needs_shared,
+        writes=literal(row.writes) if row.writes else "",
+        writes_anywhere="True" * row.writes_anywhere,
         pruned=row.pruned and literal(row.pruned),
     )
 

@@ -65,6 +65,9 @@ class BuiltVariant:
     on_cpu: Entry | None = None
     code: Mapping[str, str] = field(default_factory=dict)  # if it is tuned, a hash by target
     needs_shared: bool = False  # it uses `extern __shared__`, and the manifest gives no size
+    # If it is tuned: each pointer that it writes through, by its argument's position and offset.
+    writes: tuple[tuple[int, int], ...] = ()
+    writes_anywhere: bool = False  # some store's address cannot be traced
     # If other units share a source with its own: the variables that it uses, and whether it writes.
     accesses: Mapping[tuple[Source, str], bool] = field(default_factory=dict)
 

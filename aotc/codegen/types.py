@@ -121,7 +121,6 @@ class Types:
             "item": self._stored(kind.item) if kind.item and has_layout else "",
             "alignment": kind.alignment if kind.alignment > 1 else 0,
             "strided": strided,
-            "indirect": kind.indirect,
         }
         named = [f"{name}={value}" for name, value in options.items() if value]
         return call("rt.Pointer", [*map(literal, elements), *named])

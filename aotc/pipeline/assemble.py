@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from aotc.binary import fingerprints
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.mangling import demangle, source_name
-from aotc.cache.store import key_of
+from aotc.cache.store import Store, key_of
 from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.manifest.files import encode
 from aotc.manifest.targets import for_gpus
@@ -24,7 +24,11 @@ from aotc.toolchain.nvfatbin import pack
 
 
 def assemble(
-    planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], linked: Results, compress: str
+    planned: PlannedUnit,
+    compiled: Mapping[PlannedUnit, Results],
+    linked: Results,
+    compress: str,
+    store: Store,
 ) -> Iterator[BuiltVariant]:
     """`compiled` has the unit and the sources that it links, as they were before any link."""
     host = linked.get(CPU)
@@ -58,7 +62,7 @@ def assemble(
         own = results[architecture(target)].entries
         for name, entry in zip(_names(planned, own), own, strict=True):
             entries.setdefault(name, {})[target] = entry
-    memory = MemoryUse(planned, compiled)
+    memory = MemoryUse(planned, compiled, store)
     for index, (name, by_target) in enumerate(entries.items()):
         on_cpu = by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:

@@ -1,4 +1,4 @@
-"""What a unit's kernels do with variables and dynamic shared memory, on any of its targets."""
+"""What a unit's kernels do with pointers, variables and dynamic shared memory, on any target."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from dataclasses import replace
 
 from aotc.binary.accesses import Access, Accesses
 from aotc.binary.mangling import without_private_prefix
+from aotc.cache.store import Store
 from aotc.codegen.model import BuiltVariant
 from aotc.pipeline.links import Results
 from aotc.pipeline.plan import PlannedUnit
+from aotc.pipeline.writes import WriteFinder
 from aotc.runtime.targets import CPU, architecture
 from aotc.toolchain.job import Source
 
@@ -18,13 +20,18 @@ from aotc.toolchain.job import Source
 class MemoryUse:
     """Reads a target's PTX, with that of the sources that it links, only if an answer needs it."""
 
-    def __init__(self, planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results]) -> None:
+    def __init__(
+        self, planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], store: Store
+    ) -> None:
         self._planned, self._compiled = planned, compiled
         self._programs = {
             name: [result.ptx, *(compiled[s][name].ptx for s in planned.sources if name != CPU)]
             for name, result in compiled[planned].items()
         }
         self._read = functools.cache(lambda name: Accesses("\n".join(self._programs[name])))
+        self._writes = functools.cache(
+            lambda name: WriteFinder("\n".join(self._programs[name]), store)
+        )
 
     def annotate(self, built: BuiltVariant) -> BuiltVariant:
         own = dict.fromkeys(map(architecture, built.entries))
@@ -32,6 +39,10 @@ class MemoryUse:
             readers = [self._read(name) for name in own if self._mentions(name, ".extern .shared")]
             if any(reader.uses_dynamic_shared(built.symbol) for reader in readers):
                 built = replace(built, needs_shared=True)
+        if built.variant.kernel.tune:
+            found = [self._writes(name).slots_of(built) for name in own]
+            slots = sorted({(at, offset) for each in found for at, offset in each or ()})
+            built = replace(built, writes=tuple(slots), writes_anywhere=None in found)
         if not self._planned.shares_a_source:
             return built
         # An address that escapes proves no write to what is const, such as a string or a vtable.

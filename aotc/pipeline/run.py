@@ -187,6 +187,6 @@ class Run:
         self._linked[planned][step.job.architecture] = result
         if len(self._linked[planned]) == len(self._steps[planned]) and not self.has_failed:
             linked = self._linked.pop(planned)
-            for built in assemble(planned, self._compiled, linked, self._compress):
+            for built in assemble(planned, self._compiled, linked, self._compress, self._store):
                 self.built[built.variant].append(built)
             del self._compiled[planned]

@@ -142,11 +142,12 @@ class VariantSpec:
 
     A variant that was left out has the reason in `pruned`, and no code. It is still listed, so that
     no call gets another in its place. One that `needs_shared` must be given a size by each call.
+    A tuned one `writes` through the pointers at these positions and offsets among its arguments.
     """
 
     __slots__ = (
         "blocks_are_clusters", "image", "needs_shared", "pruned", "required_block", "signature",
-        "symbol", "values",
+        "symbol", "values", "writes", "writes_anywhere",
     )  # fmt: skip
 
     def __init__(
@@ -159,6 +160,8 @@ class VariantSpec:
         required_block: Dim3 | None = None,
         blocks_are_clusters: bool = False,
         needs_shared: bool = False,
+        writes: tuple[tuple[int, int], ...] = (),
+        writes_anywhere: bool = False,
         pruned: str = "",
     ) -> None:
         self.values = values
@@ -168,6 +171,8 @@ class VariantSpec:
         self.required_block = required_block
         self.blocks_are_clusters = blocks_are_clusters
         self.needs_shared = needs_shared
+        self.writes = writes
+        self.writes_anywhere = writes_anywhere
         self.pruned = pruned
 
     def __iter__(self) -> Iterator[Any]:

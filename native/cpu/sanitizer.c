@@ -8,9 +8,10 @@
 
 #include "runtime.h"
 
-enum { PAGE_BITS = 16, PAGE_LISTS = 1 << 12, MOST_DOUBTS = 16, IS_STRONG = 1 << 15 };
+enum { PAGE_BITS = 16, PAGE_LISTS = 1 << 12, MOST_DOUBTS = 16 };
+enum { INDEX_BITS = (1 << 10) - 1, IS_IN_FLIGHT = 1 << 14, IS_STRONG = 1 << 15 };
 
-// `time` is 0 if there was no access. `thread` may have IS_STRONG.
+// `time` is 0 if there was no access. `thread` is an index, with those flags.
 typedef struct {
   u32 time;
   u16 thread, site;
@@ -124,7 +125,7 @@ static bool is_of_own_block(Resident* resident, Stamp earlier) {
 
 static inline bool is_ordered(Resident* resident, bool is_shared, u32 thread, Stamp earlier) {
   const Clocks* clocks = resident->clocks;
-  u32 other = earlier.thread & ~IS_STRONG, time = earlier.time;
+  u32 other = earlier.thread & INDEX_BITS, time = earlier.time;
   if (!time || time == ~0u) return true;
   if (!is_shared && time < clocks->resumed && !is_of_own_block(resident, earlier)) return time < clocks->acquired;
   if (other == thread || time < clocks->synchronised || time < clocks->knows[thread / 32][other / 32]) return true;
@@ -137,7 +138,7 @@ static const char* verb_of(Stamp stamp, bool writes) {
 
 static NORETURN void report_race(Resident* resident, const Doubt* race, bool writes) {
   Block* block = &resident->block;
-  u32 index = race->own.thread & ~IS_STRONG, row = index / block->ntid[0];
+  u32 index = race->own.thread & INDEX_BITS, row = index / block->ntid[0];
   Thread thread = {.tid = {index % block->ntid[0], row % block->ntid[1], row / block->ntid[1]}};
   char element[160], other[96], of_block[96] = "";
   if (race->region.space != SHARED && !is_of_own_block(resident, race->earlier)) {
@@ -146,7 +147,7 @@ static NORETURN void report_race(Resident* resident, const Doubt* race, bool wri
   }
   fault(block, &thread, race->own.site, "%s of %s in %s memory races with %s by %s%s at %s", verb_of(race->own, writes),
         name_element(element, &race->region, race->address, race->element), race->region.space == SHARED ? "shared" : "global",
-        verb_of(race->earlier, race->was_write), name_thread(other, block, race->earlier.thread & ~IS_STRONG), of_block,
+        verb_of(race->earlier, race->was_write), name_thread(other, block, race->earlier.thread & INDEX_BITS), of_block,
         line_of(block, NULL, race->earlier.site));
 }
 
@@ -195,10 +196,10 @@ void watch_access(Resident* resident, Thread* thread, const Region* region, u64 
   Worker* worker = resident->worker;
   Shadow* shadow = worker->shadow;
   u32 index = index_of(&resident->block, thread), flags = access->flags, step = 1 << shadow->shift;
-  if (shadow->doubt_count && (shadow->doubts[0].own.thread & ~IS_STRONG) != index && !worker->launch->kernel->waits) settle_writes(resident);
+  if (shadow->doubt_count && (shadow->doubts[0].own.thread & INDEX_BITS) != index && !worker->launch->kernel->waits) settle_writes(resident);
   if ((flags & (STRONG | READS)) == (STRONG | READS)) acquire(resident, index / 32);
   u32 site = thread->caller && worker->launch->program->sites[access->site].in_library ? thread->caller : access->site;
-  Stamp own = {shadow->now, index | (flags & STRONG ? IS_STRONG : 0), site};
+  Stamp own = {shadow->now, index | (flags & STRONG ? IS_STRONG : 0) | (flags & LANDS_LATER ? IS_IN_FLIGHT : 0), site};
   bool is_shared = region->space == SHARED, is_written = false;
   u32 born = is_shared ? resident->clocks->started : 1;
   shadow->has_stamped |= !is_shared;
@@ -207,6 +208,11 @@ void watch_access(Resident* resident, Thread* thread, const Region* region, u64 
     u64 number = (is_shared ? at - (u64)resident->block.shared : at % (1 << PAGE_BITS)) >> shadow->shift;
     Cell* cell = &page->cells[number];
     is_written |= cell->write.time >= born;
+    if (cell->write.thread & IS_IN_FLIGHT && flags & READS && cell->write.time >= born) {
+      char element[160];
+      fault(&resident->block, thread, site, "%s is read, and nothing has waited for the copy to it at %s",
+            name_element(element, region, at, access->element), line_of(&resident->block, NULL, cell->write.site));
+    }
     if (!is_ordered(resident, is_shared, index, cell->write)) suspect(resident, region, at, access, own, cell->write, true);
     bool follows_read = is_ordered(resident, is_shared, index, cell->read);
     if (!(flags & WRITES)) {

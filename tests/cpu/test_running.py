@@ -155,17 +155,37 @@ def test_with_no_driver_from_a_zip_file_and_after_a_fork(portable_site, tmp_path
     assert found == "1998.0 cpu []\n1\n1998.0\n"
 
 
-def test_a_signal_ends_a_long_launch(portable_site):
-    script = """
+@pytest.mark.parametrize(
+    "call",
+    [
+        "asserts(-1, grid=(2**31 - 1, 65535))",
+        "loops(1, runtime.Buffer(1, 'uint32'), grid=3)",
+        "waits(runtime.to_device(array.array('i', [0, 0])), grid=3)",
+    ],
+)
+def test_a_signal_ends_any_launch(portable_site, call):
+    script = f"""
     portable.faults.asserts(-1)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.1)
     try:
-        portable.faults.asserts(-1, grid=(2**31 - 1, 65535))
+        portable.faults.{call}
     except KeyboardInterrupt:
         print(doubled())
     """
     assert run_bare(WITHOUT_NUMPY + script, [portable_site], CUDA_VISIBLE_DEVICES="") == "1998.0\n"
+
+
+def test_memory_does_not_grow_with_the_grid(portable_site):
+    script = """
+    import resource
+    for grid in (1000, 3_000_000):
+        portable.faults.asserts(-1, grid=grid, block=2)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    """
+    found = run_bare(WITHOUT_NUMPY + script, [portable_site], CUDA_VISIBLE_DEVICES="")
+    small, large = map(int, found.split())
+    assert large - small < 2000  # KiB, and so less than a byte for each block
 
 
 def test_a_library_that_is_damaged_or_for_another_platform(p, monkeypatch):

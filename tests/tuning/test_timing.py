@@ -89,7 +89,7 @@ def test_only_a_strided_arrays_own_elements_are_compared_and_put_back(
         gap = next(at for at in range(own.min(), own.max()) if at not in own)
         strides = [stride // 4 for stride in x.strides]
         with pkg.runtime.autotune(again=True) as tuner:
-            pkg.k(x, *strides, m.ctypes.data + 4 * gap)
+            pkg.k(x, *strides, m.ctypes.data + 4 * gap, options={"writes": []})
         assert not any("fault" in result for result in tuner.results)
         expected.flat[gap] += 3 + sum(result["samples"] for result in tuner.results)
         np.testing.assert_array_equal(m, expected)
@@ -100,7 +100,7 @@ def test_only_a_strided_arrays_own_elements_are_compared_and_put_back(
                 driver.script(variant.symbol, 1, 1, adds=(pointer, 1))
             expected = m.copy()
             with driver.pinned(m.ctypes.data, m.nbytes), pkg.runtime.autotune(again=True) as tuner:
-                pkg.k(x, *strides, m.ctypes.data + 4 * gap)
+                pkg.k(x, *strides, m.ctypes.data + 4 * gap, options={"writes": []})
             assert not any("fault" in result for result in tuner.results)
             launches = len(driver.events("launch"))
             expected.flat[own[0] if times else gap] += times or launches

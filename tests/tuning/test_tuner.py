@@ -191,27 +191,18 @@ def test_never_during_capture(t, driver, script, y):
     assert blocks(driver)[-1] == 64
 
 
-def test_what_the_signature_cannot_tell_must_be_named(t, driver, script, y):
+def test_an_address_that_is_written_must_be_named(t, driver, script, y):
     script(2, 1, 3, 4)
-    raw = t.runtime.Buffer(64, "uint8")
     with t.runtime.autotune() as tuner:
-        for kernel, arguments, named, reason in [
-            (t.add, (y.address, y.address, 4), {"T": "float"}, "y is an address"),
-            (t.hidden.in_struct, ({"to": y},), {}, "writes may hold pointers"),
-            (t.hidden.behind_pointer, (raw,), {}, "writes points to pointers"),
-            (t.hidden.in_table, (raw.address,), {}, "rows points to pointers"),
-        ]:
-            with pytest.warns(t.runtime.TuningWarning, match=f"is not tuned: {reason}.*writes"):
-                kernel(*arguments, **named)
-            assert (blocks(driver), tuner.results) == ([32], [])
-        t.hidden.only_reads({"from": y, "next": None}, raw, raw.address)
-        t.hidden.in_struct({"to": y}, options={"writes": [y]})
+        with pytest.warns(t.runtime.TuningWarning, match="not tuned: .* an address in y.*writes"):
+            t.add(y.address, y.address, 4, T="float")
+        assert (blocks(driver), tuner.results) == ([32], [])
         t.add(y.address, y.address, 4, T="float", options={"writes": [(y.address, 16, "float32")]})
         with pytest.raises(
             TypeError, match=r"writes\[0\]: expected an array on the launch's device"
         ):
             t.add(y, y, 400, options={"writes": [y.address]})
-    assert (len(tuner.results), y.to_numpy()[0]) == (8, 2)
+    assert (len(tuner.results), y.to_numpy()[0]) == (4, 2)
 
 
 def test_a_file_of_results_spares_the_next_process(t, driver, script, y, tmp_path):

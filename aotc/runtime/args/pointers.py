@@ -18,8 +18,8 @@ class Pointer(CType):
     """A pointer to items of `item_size` bytes, held by an array of one of the `elements` types.
 
     With no `elements`, as for `void*`, any array will do. `alignment` is given where the items
-    need more than their scalars do, as `float4` does. `indirect` items hold pointers that
-    can be written through. An array of records is held to the layout of `item`.
+    need more than their scalars do, as `float4` does. An array of records is held to the layout
+    of `item`.
     """
 
     size, format = 8, "Q"
@@ -33,7 +33,6 @@ class Pointer(CType):
         item: CType | None = None,
         alignment: int = 1,
         strided: bool = False,
-        indirect: bool = False,
     ) -> None:
         self.elements = elements
         self.const = const
@@ -41,7 +40,6 @@ class Pointer(CType):
         self.item = item
         self.alignment = alignment
         self.strided = strided
-        self.indirect = indirect
         self._alignments = {name: max(alignment, dtypes.alignment(name)) for name in elements}
         self._last_record: object = None  # that was found to fit
 

@@ -37,6 +37,7 @@ class Launchable:
         self._launch = signature.launch
         self._required_block = spec.required_block
         self._blocks_are_clusters = spec.blocks_are_clusters
+        self._writes, self._writes_anywhere = spec.writes, spec.writes_anywhere
         self._variables = image_spec.variables or {}
         self._image = image
         self._is_in_module = "." in kernel_name

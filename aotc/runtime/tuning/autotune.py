@@ -98,7 +98,7 @@ def _measure(search: Search, plan: Plan, backend: Backend) -> bool:
     if plan.operands.placeholder:
         return False
     try:
-        written = snapshot.written_by(plan)
+        written = snapshot.written_by(plan, search.runnable)
     except snapshot.UnknownWrites as error:
         warn_untuned(plan, str(error))
         return False

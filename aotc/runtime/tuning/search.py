@@ -45,19 +45,19 @@ class Search:
     ) -> None:
         self._problem, self._timings, self._tuners = problem, timings, open_tuners
         self._bucket = tuple(problem.bucket.values())
-        self._every = [each for each in problem.every if target_for(each, problem.device)]
+        self.runnable = [each for each in problem.every if target_for(each, problem.device)]
         self._reference: Launchable | None = None
         self._samples: dict[Launchable, list[float]] = {}
         self.faults: dict[Launchable, str] = {}
         self._earlier = self._earlier_results()
         self.unmeasured = [
-            each for each in self._every if each in problem.candidates and each not in self._earlier
+            each for each in self.runnable if each in problem.candidates and each not in self._earlier
         ]
 
     def run(self, benchmark: Benchmark) -> None:
         # What a call computes with no tuning is held to be right, as is what has agreed with that.
         trusted = [each for each, timing in self._earlier.items() if not timing.fault]
-        untried = [each for each in self._every if each not in self._earlier]
+        untried = [each for each in self.runnable if each not in self._earlier]
         settings, expected = self._tuners[-1], None
         for variant in (*trusted, *untried):
             if expected is not None and variant not in self.unmeasured:
@@ -110,9 +110,9 @@ class Search:
         """The results that need no new measurement. Those in the tuners' files count too."""
         name, device, filed = self._problem.kernel, self._problem.device, set()
         known = [r for each in self._tuners for r in each["known"] if r["kernel"] == name]
-        subjects = {variant: self._subject(variant) for variant in (self._every if known else ())}
+        subjects = {variant: self._subject(variant) for variant in (self.runnable if known else ())}
         codes = {subject["code"] for subject in subjects.values()}
-        have = self._timings.measured(self._every, device, self._bucket)
+        have = self._timings.measured(self.runnable, device, self._bucket)
         for variant, subject in subjects.items():
             for result in known:
                 is_its = all(result[field] == value for field, value in subject.items())
@@ -122,7 +122,7 @@ class Search:
                     filed.add(variant)
                     if variant not in have:
                         self._learn(variant, result)
-        earlier = self._timings.measured(self._every, device, self._bucket)
+        earlier = self._timings.measured(self.runnable, device, self._bucket)
         for settings in self._tuners:
             if settings["again"] or settings.get("only_filed"):
                 kept = set() if settings["again"] else filed

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import math
+import re
 import struct
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..args.pointers import Pointer
-from ..args.structs import Array, Layout, Opaque
+from ..args.structs import Array
 from ..arrays import ArrayView, dtypes
 from ..arrays.operands import Operands
 from ..driver.memory import HOST
 from .regions import Region, region_of
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
-    from ..args import CType
     from ..backends import Backend
+    from ..launch.launchable import Launchable
     from ..launch.plan import Plan
 
 _CHUNK = 1 << 16
@@ -40,42 +39,41 @@ class Output(NamedTuple):
 
 
 class UnknownWrites(Exception):
-    """The signature cannot tell what a launch writes."""
+    """Neither the kernel's code nor the call tells which memory a launch writes."""
 
 
-def written_by(plan: Plan) -> list[Region]:
-    signature = plan.variant.signature
+def written_by(plan: Plan, variants: Sequence[Launchable]) -> list[Region]:
+    """By the call, with any of the `variants`. An array that is not const always counts."""
+    signature, operands = plan.variant.signature, plan.operands
     options = plan.options.get("options") or {}
     named = options.get("writes")
-    regions, unknown = [], []
-    for argument, value in zip(signature, plan.values, strict=True):
-        kind = argument.type
-        if isinstance(kind, Pointer) and value:
-            if not kind.const and isinstance(value, ArrayView):
-                regions.append(region_of(argument.name, value))
-            elif not kind.const:
-                unknown.append(f"{argument.name} is an address, of memory of unknown size")
-            if kind.indirect:
-                unknown.append(f"{argument.name} points to pointers")
-        elif not isinstance(kind, Pointer) and (
-            _hides_writes(kind) or "Surface" in argument.c_type
-        ):
-            unknown.append(f"{argument.name} may hold pointers")
-    variables = plan.variant._variables.items()
-    unknown += [
-        f"the variable {n} may hold pointers" for n, v in variables if _hides_writes(v.type)
-    ]
+    arrays = {name: view for name, view in operands.arrays if view in operands.written}
+    unknown = []
+    for position, offset in sorted({slot for variant in variants for slot in variant._writes}):
+        name = signature.names[position]
+        (address,) = struct.unpack_from("<Q", plan.packed, signature.offsets[position] + offset)
+        given = {
+            path: view
+            for path, view in operands.arrays
+            if view.address == address and re.split(r"[.[]", path)[0] == name
+        }
+        if address and not given:
+            unknown.append(f"it writes through an address in {name}, to memory of unknown size")
+        # The cpu refuses a write to a read-only array, so there is nothing to put back.
+        arrays |= {path: v for path, v in given.items() if v.writable or plan.place != HOST}
+    if any(variant._writes_anywhere for variant in variants):
+        unknown.append("it writes through an address that cannot be traced to an argument")
+    regions = [region_of(name, view) for name, view in arrays.items()]
     if named is None and unknown:
         raise UnknownWrites(
             f'{" and ".join(unknown)}. Pass options={{"writes": [...]}}, with each array, or '
             "(address, size), that the kernel may write and that is not an array argument"
         )
     regions += [_named(plan, f"writes[{at}]", item) for at, item in enumerate(named or ())]
-    arrays = [
-        pair for pair in enumerate(options.get("scratch", ())) if not isinstance(pair[1], str)
-    ]
     scratch = [
-        _named(plan, f"scratch[{at}]", item)._replace(is_scratch=True) for at, item in arrays
+        _named(plan, f"scratch[{at}]", item)._replace(is_scratch=True)
+        for at, item in enumerate(options.get("scratch", ()))
+        if not isinstance(item, str)
     ]
     return [*{region.memory: region for region in (*regions, *scratch) if region.size}.values()]
 
@@ -89,17 +87,6 @@ def variables_of(plan: Plan, backend: Backend) -> Iterator[Region]:
         address, size = variant._image.variable(backend, variable.symbol, variant.name)
         is_scratch = any(isinstance(item, str) and item == name for item in scratch)
         yield Region(name, address, size, kind.name, is_scratch)
-
-
-@functools.cache  # a struct may use one type many times over
-def _hides_writes(kind: CType) -> bool:
-    if isinstance(kind, Pointer):
-        return not kind.const or kind.indirect
-    if isinstance(kind, Layout):
-        return any(_hides_writes(field.type) for field in kind.fields)
-    if isinstance(kind, Array):
-        return _hides_writes(kind.element)
-    return isinstance(kind, Opaque) and kind.size >= 8
 
 
 def _named(plan: Plan, name: str, item: Any) -> Region:

@@ -45,6 +45,12 @@ __global__ void waits(int* flags) {
   while (!atomicAdd(flags + 1, 0)) __nanosleep(1);
 }
 
+__global__ void loops(unsigned step, unsigned* out) {
+  unsigned state = 1;
+  while (state) state = state * step + 2;
+  *out = 1;
+}
+
 struct View {
   const float* data;
   int n;

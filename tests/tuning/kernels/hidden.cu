@@ -1,12 +1,17 @@
+// Each adds 1 to memory that its signature does not show to be written.
 struct Writes {
+  const float* from;
   float* to;
 };
-struct Reads {
-  const float* from;
-  const Reads* next;
-};
 
-__global__ void in_struct(Writes writes) {}
-__global__ void behind_pointer(const Writes* writes) {}
-__global__ void in_table(float* const* rows) {}
-__global__ void only_reads(Reads reads, const Reads* more, const float* const* rows) {}
+__device__ float* remembered;
+
+__global__ void in_struct(Writes writes) { if (!threadIdx.x) *writes.to += *writes.from; }
+__global__ void casts_const_away(const float* y) { if (!threadIdx.x) *const_cast<float*>(y) += 1; }
+__global__ void behind_pointer(const Writes* writes) { if (!threadIdx.x) *writes->to += 1; }
+__global__ void in_table(const size_t* addresses) { if (!threadIdx.x) *(float*)*addresses += 1; }
+__global__ void in_integer(size_t address) { if (!threadIdx.x) *(float*)address += 1; }
+__global__ void in_variable() { if (!threadIdx.x) *remembered += 1; }
+
+// Its signature would allow it to write through the table.
+__global__ void only_reads(float* const* rows, float* y) { if (!threadIdx.x) *y += **rows; }

@@ -1,0 +1,66 @@
+// Kernels that go to the index that they are given.
+#include <cuda_pipeline_primitives.h>
+
+__device__ int table[4];
+__constant__ int weights[5];
+
+struct Rows {
+  int* first;
+  int* second;
+};
+
+__global__ void reads(const int* x, int at, int* out) { *out = x[at]; }
+__global__ void writes(int* x, int at, int* out) { x[at] = 1; }
+__global__ void adds(int* x, int at, int* out) { atomicAdd(x + at, 1); }
+__global__ void reads_four(const int* x, int at, int* out) { *(int4*)out = *(const int4*)(x + at); }
+__global__ void either(int* x, int at, int* out) { (at % 2 ? x : out)[at] = 1; }
+__global__ void in_variable(int* x, int at, int* out) { table[at] = 1; }
+__global__ void in_constant(int* x, int at, int* out) { *out = weights[at]; }
+__global__ void in_field(Rows rows, int at) { rows.second[at] = *rows.first; }
+__global__ void casts_const_away(const int* x) { *const_cast<int*>(x) = 1; }
+__global__ void through_table(int* const* rows, int row, int at) { rows[row][at] = 1; }
+
+__global__ void in_shared(int* x, int at, int* out) {
+  __shared__ int before[8], tile[8], after[8];
+  tile[at] = 1;  // in_shared
+  before[*x] = after[*x] = 2;
+  __syncthreads();
+  *out = before[x[1]] + tile[x[1]] + after[x[1]];
+}
+
+__global__ void in_dynamic(int* x, int at, int* out) {
+  extern __shared__ int cells[];
+  cells[at] = 1;  // in_dynamic
+}
+
+__global__ void in_local(int* x, int at, int* out) {
+  int own[8] = {};
+  own[at] = 1;  // in_local
+  *out = own[*x];
+}
+
+__global__ void in_heap(int* x, int at, int* out) {
+  volatile int* own = (int*)malloc(8 * sizeof(int));
+  own[at] = 1;  // in_heap
+  free((int*)own);
+}
+
+__global__ void after_free(int* out) {
+  volatile int* own = (int*)malloc(sizeof(int));
+  free((int*)own);
+  *out = *own;  // after_free
+}
+
+__global__ void copies_ahead(int* x, int at, int* out) {
+  __shared__ int staged;
+  __pipeline_memcpy_async(&staged, x + at, 4);  // copies_ahead
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  *out = staged;
+}
+
+__device__ __noinline__ void set(int* where, int at) { where[at] = 1; }  // in_callee
+__global__ void in_callee(int* x, int at, int* out) { set(x, at), set(out, 0); }
+
+__device__ __noinline__ int descend(volatile int* depth) { return ++*depth ? descend(depth) + *depth : 0; }
+__global__ void recurses(int* depth) { *depth = descend(depth); }
