@@ -4,6 +4,8 @@ import re
 import tracemalloc
 
 import aotc
+from aotc.ptx.parser import ParseError, parse
+from aotc.ptx.program import Program
 from aotc.report.views.inspection import SECTIONS, sheets
 from aotc.report.views.terminal import as_lines
 
@@ -29,3 +31,14 @@ def read_or_refused(path):
     assert all(line.isprintable() for line in as_lines(sheets(report, list(SECTIONS)), 80))
     assert report.to_json()["size"] == report.size
     return report
+
+
+def parsed_or_refused(ptx):
+    try:
+        program = Program([parse(ptx)])
+    except ParseError as error:
+        assert 1 <= error.line <= ptx.count("\n") + 1
+        return
+    for function in program.modules[0].functions.values():
+        assert function.is_defined or not function.body
+        assert all(instruction.opcode for instruction in function.body)
