@@ -28,6 +28,7 @@ from aotc.ptx.syntax import (
     Negation,
     Operand,
     Other,
+    Part,
     Register,
     Special,
     Symbol,
@@ -254,8 +255,9 @@ class _Parser:
             return Symbol(name, target=found)
         if found is not None:
             return found
-        if "." in name and scope.find(name.partition(".")[0]):  # a part of a register, as in %r1.b0
-            return Other(name)
+        stem, _, selector = name.partition(".")
+        if selector and (whole := scope.find(stem)):
+            return Part(whole, selector) if isinstance(whole, Register) else Other(name)
         if name.startswith("%reserved_smem_offset"):
             reserved = self._module.variables.setdefault(
                 RESERVED, Variable(RESERVED, "shared", 1024, 16)

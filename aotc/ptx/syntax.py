@@ -13,6 +13,8 @@ TYPES = {
     **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
     "pred": 1,
     "b1": 1,
+    "u2": 2,
+    "s2": 2,
     "u4": 4,
     "s4": 4,
     "b128": 128,
@@ -52,6 +54,13 @@ class Negation(NamedTuple):
     """`!%p`"""
 
     register: Register
+
+
+class Part(NamedTuple):
+    """`%r1.b0` or `%r1.h10`: the bytes or halves that a video instruction selects."""
+
+    register: Register
+    selector: str
 
 
 class Special(NamedTuple):
@@ -122,7 +131,7 @@ class Other(NamedTuple):
     text: str
 
 
-Operand = Register | Negation | Special | Immediate | Symbol | Label | Address | Group | Other
+Operand = Register | Negation | Part | Special | Immediate | Symbol | Label | Address | Group | Other
 
 SINK = Other("_")
 
@@ -216,7 +225,7 @@ def leaves_of(operand: Operand | None) -> Iterator[Operand]:
     elif isinstance(operand, Address):
         yield from leaves_of(operand.base)
     elif operand is not None:
-        yield operand.register if isinstance(operand, Negation) else operand
+        yield operand.register if isinstance(operand, Negation | Part) else operand
 
 
 def registers_in(operand: Operand | None) -> Iterator[Register]:

@@ -75,7 +75,25 @@ static u32 add_products(const Matrices* shape, const Term* a, const Term* b, u32
     plain = sum / units;
   }
   if (result == F16) return narrow(plain, 5, 10, NEAREST, 0);
-  return fabs(plain) >= 0x1p128 ? f32_bits((f32)plain) : plain != plain ? 0x7FFFFFFF : f32_bits(round_f32(plain, TO_ZERO));
+  if (plain != plain) return 0x7FFFFFFF;
+  u32 bits = f32_bits(fabs(plain) >= 0x1p128 ? (f32)plain : round_f32(plain, TO_ZERO));
+  // The sum keeps no more bits than its terms.
+  return shape->precision < 23 ? bits & ~0u << (23 - shape->precision) : bits;
+}
+
+// A GPU with no such instruction for fp8 takes the lower pair of each register as halves, and then
+// the upper pair. Only then does it add `c`, as any sum is added.
+static u32 add_through_halves(const Matrices* shape, const Term* a, const Term* b, Term c, Format result) {
+  Term halves[2][16], sum = {0, NO_EXPONENT};
+  for (u32 pair = 0; pair < 2; ++pair) {
+    for (u32 at = 0; at < shape->k / 2u; ++at) {
+      u32 k = at / 2 * 4 + 2 * pair + at % 2;
+      halves[0][at] = term_of(to_f16(a[k].value), F16), halves[1][at] = term_of(to_f16(b[k].value), F16);
+    }
+    sum = term_of(add_products(shape, halves[0], halves[1], shape->k / 2, sum, result), result);
+  }
+  f64 total = sum.value + c.value;
+  return result == F16 ? narrow(total, 5, 10, NEAREST, 0) : total != total ? 0x7FFFFFFF : f32_bits((f32)total);
 }
 
 static u64 dot(const Matrices* shape, const Term* a, const Term* b, Term c) {
@@ -89,6 +107,7 @@ static u64 dot(const Matrices* shape, const Term* a, const Term* b, Term c) {
     for (u32 k = 0; k < shape->k; ++k) sum += shape->is_xor ? a[k].value != b[k].value : a[k].value * b[k].value;
     return (u32)(s64)(shape->saturates ? fmin(fmax(sum, -0x1p31), 0x1p31 - 1) : sum);
   }
+  if (shape->is_through_halves) return add_through_halves(shape, a, b, c, result);
   u32 bits = 0;
   for (u32 k = 0; k < shape->k; k += shape->step) {
     bits = add_products(shape, a + k, b + k, shape->k - k < shape->step ? shape->k - k : shape->step, c, result);

@@ -87,7 +87,7 @@ typedef enum { MATRIX_A, MATRIX_B, MATRIX_C } Role;
 typedef struct {
   u16 m, n, k;
   u8 formats[4], registers[4];  // of a, b, c and d; or of the one that is loaded or stored
-  u8 role, is_transposed, saturates, is_xor, rounding, step, precision;
+  u8 role, is_transposed, saturates, is_xor, rounding, step, precision, is_through_halves;
 } Matrices;
 
 typedef struct {

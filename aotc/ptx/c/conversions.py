@@ -26,7 +26,7 @@ def _between_integers(w: Writer, i: Instruction) -> None:
     w.put(i.operands[0], to, value)
 
 
-@translates("cvt", f"{INTEGERS} [us]4 pack sat")
+@translates("cvt", f"{INTEGERS} [us][24] pack sat")
 def _pack(w: Writer, i: Instruction) -> None:
     (a, b, *rest), bits = w.sources(i, "s32"), TYPES[i.type]
     high, low = (f"(u32)({clamped(value, i.type)} & {(1 << bits) - 1})" for value in (a, b))

@@ -63,7 +63,7 @@ def _formula(i: Instruction, kind: str, a: str, b: str = "0", c: str = "0") -> s
         opcode, b = "add", f"-{b}"
     elif opcode == "rcp":
         opcode, a, b = "div", "1", a
-    if opcode == "div" and i.has("approx"):  # which gives 0 for a huge divisor
+    if i.opcode == "div" and i.has("approx"):  # which gives 0 for a huge divisor
         return f"__builtin_fabsf({b}) > 0x1p126f ? {a} * __builtin_copysignf(0, {b}) : {a} / {b}"
     suffix = "f" if kind == "f32" else ""
     exact, wider, name = {
@@ -99,13 +99,25 @@ def _extreme(i: Instruction, kind: str, *values: str) -> str:
     return f"{is_nan} ? as_f32(0x7FFFFFFF) : {result}" if i.has("NaN") else result
 
 
+def _estimate(w: Writer, i: Instruction) -> None:
+    """`rcp` and `rsqrt` of a double's upper word, from which libdevice goes on."""
+    w.line(f"f64 upper = upper_word({w.get(i.operands[1], 'f64')}, 0);")
+    value = f"upper_word({_formula(i, 'f64', 'upper')}, 1u << 31)"
+    w.put(i.operands[0], "f64", f"upper != upper ? as_f64(0x7FFFFFFFull << 32) : {value}")
+
+
 @translates("min max", f"{_FLOATS} NaN xorsign abs")
 @translates("add sub mul fma mad div rcp sqrt rsqrt", f"{_FLOATS} r[nzmp] sat relu approx full")
 @translates(" ".join(_LIBRARY), f"{_FLOATS} approx")
 def _arithmetic(w: Writer, i: Instruction) -> None:
     (kind, starts), ftz, results = lanes_of(i.type), bool(i.has("ftz")), []
+    if kind == "f64" and ftz and i.has("approx"):
+        _estimate(w, i)
+        return
+    # A second type, as in `fma.f32.f16`, is that of all the sources but the last.
+    sources = list(zip(i.operands[1:], [*i.types[-1:] * (len(i.operands) - 2), i.type], strict=True))
     for start in starts:
-        values = [unpacked(source, i.type, start, ftz) for source in w.sources(i)]
+        values = [unpacked(w.get(source, own), own, start, ftz) for source, own in sources]
         value = (_extreme if i.opcode in ("min", "max") else _formula)(i, kind, *values)
         if clamp := i.has("sat", "relu"):
             value = f"{'saturate' if clamp == 'sat' else 'relu'}({value})"

@@ -126,11 +126,12 @@ def _shift(w: Writer, i: Instruction) -> None:
 @translates("shf", "l r clamp wrap b32")
 def _funnel_shift(w: Writer, i: Instruction) -> None:
     low, high, count = w.sources(i)
-    both, count = f"((u64){high} << 32 | {low})", _count(i, count)
+    both, count = f"((u64){high} << 32 | {low})", bit_count(i, count)
     w.put(i.operands[0], "u32", f"{both} << {count} >> 32" if i.has("l") else f"{both} >> {count}")
 
 
-def _count(i: Instruction, count: str) -> str:
+def bit_count(i: Instruction, count: str) -> str:
+    """A shift or a width, which `.clamp` or `.wrap` brings into range."""
     return f"MIN({count}, 32)" if i.has("clamp") else f"({count} & 31)"
 
 
@@ -161,25 +162,30 @@ def _bit_field(w: Writer, i: Instruction) -> None:
 def _mask(w: Writer, i: Instruction) -> None:
     a, b, *c = w.sources(i, "u32")
     value = {
-        "bmsk": f"low_bits({_count(i, b)}) << {_count(i, a)}",
-        "szext": f"extract_bits({a}, 0, {_count(i, b)}, 32, {int('s' in i.type)})",
+        "bmsk": f"low_bits({bit_count(i, b)}) << {bit_count(i, a)}",
+        "szext": f"extract_bits({a}, 0, {bit_count(i, b)}, 32, {int('s' in i.type)})",
         "fns": f"nth_set_bit({', '.join([a, b, *c])})",
     }[i.opcode]
     w.put(i.operands[0], "u32", value)
 
 
-@translates("lop3", "b32")
+@translates("lop3", "b32 and or")
 def _any_logic(w: Writer, i: Instruction) -> None:
     table = i.operands[4]
     if not isinstance(table, Immediate):
         raise Unsupported
-    sources = w.sources(i)[:3]
+    sources = [w.get(operand, "u32") for operand in i.operands[1:4]]
     rows = [
         " & ".join("~" * (not row >> 2 - at & 1) + source for at, source in enumerate(sources))
         for row in range(8)
         if int(table.value) >> row & 1
     ]
-    w.put(i.operands[0], "u32", " | ".join(f"({row})" for row in rows) or "0")
+    value = " | ".join(f"({row})" for row in rows) or "0"
+    if combination := i.has("and", "or"):
+        answer = _FORMULAS[combination].format(f"!!({value})", w.get(i.operands[5], "pred"))
+        w.put_all(items_of(i.operands[0]), ["u32", "pred"], [value, answer])
+    else:
+        w.put(i.operands[0], "u32", value)
 
 
 @translates("prmt", f"b32 {' '.join(_PERMUTATIONS)}")
@@ -210,7 +216,7 @@ def _select(w: Writer, i: Instruction) -> None:
     w.put(i.operands[0], w.moved_as(i.operands[0], i.type), f"{condition} ? {a} : {b}")
 
 
-@translates("mov", f"{INTEGERS} pred f32 f64 v2 v4")
+@translates("mov", f"{INTEGERS} b128 pred f32 f64 v2 v4")
 def _move(w: Writer, i: Instruction) -> None:
     results, sources = map(items_of, i.operands)
     if len(results) == len(sources):
@@ -218,7 +224,7 @@ def _move(w: Writer, i: Instruction) -> None:
         w.put_all(results, kinds, list(map(w.get, sources, kinds)))
         return
     bits = TYPES[i.type] // max(len(results), len(sources))
-    whole, part = f"u{TYPES[i.type]}", f"u{bits}"
+    whole, part = "b128" if i.type == "b128" else f"u{TYPES[i.type]}", f"u{bits}"
     if isinstance(i.operands[1], Group):
         parts = (f"({whole}){w.get(x, part)} << {bits * at}" for at, x in enumerate(sources))
         w.put(results[0], whole, " | ".join(parts))

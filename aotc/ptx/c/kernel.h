@@ -14,6 +14,7 @@ static const Runtime* rt;
 #define NEEDS_FMA 0
 #endif
 
+typedef unsigned __int128 b128 __attribute__((aligned(8)));  // as a frame of saved registers is
 typedef u64 u128 __attribute__((vector_size(16)));
 typedef u64 u256 __attribute__((vector_size(32)));
 
@@ -41,6 +42,10 @@ static __attribute__((noinline, cold, unused)) void check(Block* b, Thread* t, u
     do updated = (update); \
     while (!__atomic_compare_exchange_n((type*)(pointer), &old, updated, 1, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)); \
   } while (0)
+
+// The `__atomic` built-ins would need libatomic for 16 bytes.
+#define WIDE_ATOMIC(type, pointer, old, update) \
+  for (type seen = 0; old = seen, (seen = __sync_val_compare_and_swap((unsigned __int128*)(pointer), old, update)) != old;)
 
 HELPER u64 reverse_bits(u64 x) {
   x = __builtin_bswap64(x);

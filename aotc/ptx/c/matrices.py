@@ -18,20 +18,25 @@ if TYPE_CHECKING:
 
 _SHAPE = r"m(\d+)n(\d+)k(\d+)"
 _COMMON = f"sync aligned row col {_SHAPE} b?f16 tf32 f32 f64 e4m3 e5m2 [us][48] s32 b1"
-_HOPPER, _ADA, _TURING = 90, 89, 75
+_TURING, _HOPPER, _RTX_BLACKWELL = 75, 90, 120
 
 
-def summation(kind: str, capability: int) -> tuple[int, int]:
+def _summation(opcode: str, kind: str, capability: int) -> dict[str, int]:
     """How many products a GPU adds in one step, and how many bits of fraction it keeps of each.
 
-    For half, bfloat16 and tf32 on the A100 and the H100, these were checked against those GPUs.
+    Results from an A100 and an H100 confirm this for half, bfloat16, and tf32 in steps of 4. The
+    rest follows MMA-Sim, and the machine code that ptxas makes.
     """
     if capability < _TURING:
-        return 4, 23
-    if TYPES[kind] == 8:
-        return (16, 13) if capability == _ADA else (32, 25)
-    is_new = capability >= _HOPPER
-    return 4 if kind == "tf32" else 16 if is_new else 8, 25 if is_new else 24
+        return {"step": 4, "precision": 23}
+    is_new, is_fp8 = capability >= _HOPPER, kind in ("e4m3", "e5m2")
+    # ptxas splits `wmma` on tf32 into instructions of 4 products, for every GPU.
+    bits_in_a_step = 256 if is_new and (opcode, kind) != ("wmma", "tf32") else 128
+    return {
+        "step": min(32, bits_in_a_step // TYPES[kind]),
+        "precision": 25 if is_new else 13 if is_fp8 else 24,
+        "is_through_halves": int(is_fp8 and _HOPPER <= capability < _RTX_BLACKWELL),
+    }
 
 
 def _describe(w: Writer, **fields: object) -> None:
@@ -79,7 +84,6 @@ def _multiply(w: Writer, i: Instruction) -> None:
     words = [
         _words(w, x, kind) for x, kind in zip((*i.operands[1:], i.operands[0]), kinds, strict=True)
     ]
-    step, precision = summation(a, w.context.capability)
     _describe(
         w,
         **_shape(i),
@@ -88,8 +92,7 @@ def _multiply(w: Writer, i: Instruction) -> None:
         saturates=int(bool(i.has("satfinite"))),
         is_xor=int(bool(i.has("xor"))),
         rounding=rounding_of(i),
-        step=step,
-        precision=precision,
+        **_summation(i.opcode, a, w.context.capability),
     )
     meet(w, i, "MULTIPLY_MATRICES", None, [word for own in words[:3] for word in own])
     _take(w, i.operands[0], d)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SPACES = "global shared(::cta|::cluster)? local const param(::entry|::func)?"
 _ORDERS = "weak relaxed acquire release acq_rel sc cta cluster gpu sys"
 _HINTS = "ca cg cs lu cv wb wt nc L[12]::.*"
-_DATA = f"{INTEGERS} f32 f64 b?f16(x2)? v[248]"
+_DATA = f"{INTEGERS} b128 f32 f64 b?f16(x2)? v[248]"
 _UPDATES = {
     "and": "old & {0}",
     "or": "old | {0}",
@@ -80,7 +80,8 @@ def _atomic(w: Writer, i: Instruction) -> None:
             w.line(f"old = __atomic_fetch_add(({kind}*)({place}), {sources[0]}, __ATOMIC_ACQ_REL);")
         else:
             formula = _float_update(w, i, place) if "f" in i.type else _UPDATES[operation]
-            w.line(f"ATOMIC({kind}, {place}, old, {formula.format(*sources)});")
+            macro = "WIDE_ATOMIC" if kind == "b128" else "ATOMIC"
+            w.line(f"{macro}({kind}, {place}, old, {formula.format(*sources)});")
         if results:
             w.put(results[at], kind, "old")
         w.line("}")

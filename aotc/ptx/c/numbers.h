@@ -79,6 +79,10 @@ HELPER f32 round_f32(f64 x, Rounding rounding) {
 INLINE f32 flush(f32 x) { return __builtin_fabsf(x) < 0x1p-126f ? __builtin_copysignf(0, x) : x; }
 INLINE u16 flush_f16(u16 bits) { return bits & 0x7C00 ? bits : bits & 0x8000; }
 INLINE u16 flush_bf16(u16 bits) { return bits & 0x7F80 ? bits : bits & 0x8000; }
+// `x` without its lower word, to which `carry` is first added. A subnormal becomes zero.
+INLINE f64 upper_word(f64 x, u32 carry) {
+  return __builtin_fabs(x) < 0x1p-1022 ? __builtin_copysign(0, x) : as_f64((f64_bits(x) + carry) >> 32 << 32);
+}
 INLINE f64 saturate(f64 x) { return x > 0 ? x < 1 ? x : 1 : 0; }
 INLINE f64 relu(f64 x) { return x <= 0 ? 0 : x; }
 

@@ -1,39 +1,103 @@
-"""The SIMD instructions on two halves or four bytes, which `__vadd4` and its like compile to."""
+"""The video instructions: on a word or a part of it, and on two halves or four bytes at once."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from aotc.ptx.c.handlers import translates
-from aotc.ptx.c.integers import clamped
-from aotc.ptx.syntax import Instruction
+from aotc.ptx.c.integers import bit_count, clamped
+from aotc.ptx.syntax import Instruction, Operand, Part
 
 if TYPE_CHECKING:
     from aotc.ptx.c.writer import Writer
 
 _FORMULAS = {
-    "vadd": "{0} + {1}",
-    "vsub": "{0} - {1}",
-    "vavrg": "({0} + {1} + ({0} + {1} >= 0)) >> 1",
-    "vabsdiff": "MAX({0}, {1}) - MIN({0}, {1})",
-    "vmin": "MIN({0}, {1})",
-    "vmax": "MAX({0}, {1})",
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "avrg": "({0} + {1} + ({0} + {1} >= 0)) >> 1",
+    "absdiff": "MAX({0}, {1}) - MIN({0}, {1})",
+    "min": "MIN({0}, {1})",
+    "max": "MAX({0}, {1})",
+    "shl": "(__int128){0} << {1}",
+    "shr": "{0} >> {1}",
 }
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_OPCODES = " ".join(f"{name}{count}" for name in (*_FORMULAS, "vset") for count in ("", 2, 4))
+_MODIFIERS = f"[us]32 sat add {' '.join(_COMPARISONS)}"
+_BITS = {"b": 8, "h": 16, "": 32}
 
 
-@translates(_OPCODES, f"[us]32 sat add {' '.join(_COMPARISONS)}")
+def _split(operand: Operand) -> tuple[Operand, str]:
+    return operand if isinstance(operand, Part) else (operand, "")
+
+
+def _place(selector: str) -> tuple[int, int]:
+    """The width of the one part that it selects, and where that starts."""
+    bits = _BITS[selector[:1]]
+    return bits, bits * int(selector[1:] or 0)
+
+
+def _extended(word: str, kind: str, bits: int, start: int) -> str:
+    return f"(s64)({kind[0]}{bits})({word} >> {start})"
+
+
+def _source(w: Writer, operand: Operand, kind: str) -> str:
+    whole, selector = _split(operand)
+    return _extended(w.get(whole, "u32"), kind, *_place(selector))
+
+
+def _result(i: Instruction, a: str, b: str, bits: int) -> str:
+    if test := i.has(*_COMPARISONS):
+        return f"({a} {_COMPARISONS[test]} {b})"
+    b = bit_count(i, b) if i.has("clamp", "wrap") else b
+    value = f"({_FORMULAS[i.opcode[1:].rstrip('24')].format(a, b)})"
+    return clamped(value, f"{i.type[0]}{bits}") if i.has("sat") else value
+
+
+def _merged(word: str, value: str, bits: int, start: int) -> str:
+    return f"insert_bits({value}, {word}, {start}, {bits})"
+
+
+@translates("vadd vsub vabsdiff vmin vmax vshl vshr vset", f"{_MODIFIERS} min max clamp wrap")
+def _scalar(w: Writer, i: Instruction) -> None:
+    result, selector = _split(i.operands[0])
+    a, b = (_source(w, x, kind) for x, kind in zip(i.operands[1:3], i.types[-2:], strict=True))
+    bits, start = _place(selector)
+    value = _result(i, a, b, bits)
+    if second := i.has("add", "min", "max"):
+        c = _source(w, i.operands[3], "u32" if i.opcode == "vset" else i.type)
+        value = _FORMULAS[second].format(value, c)
+    elif selector:
+        value = _merged(w.get(i.operands[3], "u32"), value, bits, start)
+    w.put(result, "u32", value)
+
+
+@translates("vmad", "[us]32 sat po shr7 shr15")
+def _multiply_add(w: Writer, i: Instruction) -> None:
+    final = "s32" if "s32" in i.types[1:] else "u32"
+    kinds = *i.types[1:], final
+    a, b, c = (_source(w, x, kind) for x, kind in zip(i.operands[1:], kinds, strict=True))
+    shift = i.has("shr7", "shr15").removeprefix("shr") or 0
+    value = f"((__int128){a} * {b} + {c} + {int(bool(i.has('po')))}) >> {shift}"
+    w.put(i.operands[0], "u32", clamped(value, final) if i.has("sat") else value)
+
+
+@translates("vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2", _MODIFIERS)
+@translates("vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4", _MODIFIERS)
 def _in_lanes(w: Writer, i: Instruction) -> None:
-    name = i.opcode.rstrip("24")
-    bits = 32 // int(i.opcode.removeprefix(name) or 1)
-    a, b, *c = w.sources(i, "u32")
-    formula = _FORMULAS.get(name) or f"{{0}} {_COMPARISONS[i.has(*_COMPARISONS)]} {{1}}"
-    parts = c if i.has("add") else []
-    for start in range(0, 32, bits):
-        signed = zip(i.types[-2:], (a, b), strict=True)
-        parts_of_each = (f"(s64)({kind[0]}{bits})({x} >> {start})" for kind, x in signed)
-        value = f"({formula.format(*parts_of_each)})"
-        value = clamped(value, f"{i.type[0]}{bits}") if i.has("sat") else value
-        parts.append(value if i.has("add") else f"((u32)(u{bits}){value} << {start})")
-    w.put(i.operands[0], "u32", " + ".join(parts))
+    count = int(i.opcode[-1])
+    wholes, selectors = zip(*map(_split, i.operands), strict=True)
+    a, b, total = (w.get(operand, "u32") for operand in wholes[1:])
+    # A selector lists lanes from the highest down. Those of b follow those of a.
+    written, of_a, of_b = (
+        [int(digit) for digit in selector[:0:-1]] or range(first, first + count)
+        for selector, first in zip(selectors[:3], (0, 0, count), strict=True)
+    )
+    bits = 32 // count
+    for lane in written:
+        left, right = (
+            _extended((a, b)[at // count], kind, bits, at % count * bits)
+            for at, kind in zip((of_a[lane], of_b[lane]), i.types[-2:], strict=True)
+        )
+        value = _result(i, left, right, bits)
+        total = f"{total} + {value}" if i.has("add") else _merged(total, value, bits, lane * bits)
+    w.put(wholes[0], "u32", total)

@@ -61,10 +61,8 @@ SPACE_BASES = {"shared": "(u64)b->shared", "local": "(u64)t->local", "const": "(
 
 def c_type(kind: str) -> str:
     """What holds a value of a PTX type. For most floats that is their bits."""
-    if kind in ("f32", "f64") or re.fullmatch(r"[us](8|16|32|64)", kind):
+    if kind in ("f32", "f64", "b128") or re.fullmatch(r"[us](8|16|32|64)", kind):
         return kind
-    if TYPES[kind] > 64:
-        raise Unsupported(f"the type .{kind}")
     return f"u{max(8, TYPES[kind])}"
 
 

@@ -89,4 +89,4 @@ def _zig() -> list[str]:
 def _machine_flags() -> list[str]:
     if host_platform() == "linux_aarch64":
         return ["-mcpu=generic", "-mno-outline-atomics"]
-    return ["-march=x86-64", *(["-mfma", "-mf16c"] if host_has_fma() else [])]
+    return ["-march=x86-64", "-mcx16", *(["-mfma", "-mf16c"] if host_has_fma() else [])]
