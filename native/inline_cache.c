@@ -25,6 +25,9 @@
   X(VALUE)        /* o[operand], of a dict */                                           \
   X(VALUE_OR_NONE)                                                                      \
   X(CALL)         /* operand(o) */                                                      \
+  X(APPLY)        /* operand(o, the object in register `right`) */                      \
+  X(BOX)          /* `a` as an int */                                                   \
+  X(INTEGER_TUPLE) X(OBJECT_TUPLE) /* of the `right` registers that the operand lists */ \
   /* Integers. Each must lie from `least` to `most`. */                                 \
   X(LENGTH) X(INTEGER) X(UNSIGNED_BITS) X(FLOAT64_BITS) X(FLOAT32_BITS) X(NARROW_BITS)  \
   X(ADD) X(SUBTRACT) X(MULTIPLY) X(FLOOR_DIVIDE) X(MODULO)                              \
@@ -36,6 +39,7 @@
   X(POINTER_ATTRIBUTE) /* attribute number `right` of address `a` */                    \
   /* The launch. A store puts `right` bytes at the offset in the operand. */            \
   X(BEGIN) X(STORE) X(STORE_BYTES) X(MARK_WRITTEN)                                      \
+  X(RESULT)       /* the call returns `o` */                                            \
   X(LAUNCH)       /* the operand raises the error for a CUresult */
 
 #define AS_ENUMERATOR(name) name,
@@ -61,6 +65,7 @@ enum { MOST_INSTRUCTIONS = 1024, MOST_INTEGERS = 1024, MOST_OBJECTS = 512, MOST_
 typedef struct {
   PyObject* registers[MOST_OBJECTS];
   int borrowed, count;  // those from `borrowed` on hold a reference
+  PyObject* result;     // one of them, or None
 } Objects;
 
 typedef enum { MISSED, LAUNCHED, RAISED } Outcome;
@@ -79,6 +84,17 @@ static inline PyObject* attribute_or_none(PyObject* object, PyObject* name) {
   PyObject* value = PyObject_GetAttr(object, name);
   if (value || !PyErr_ExceptionMatches(PyExc_AttributeError)) return value;
   return PyErr_Clear(), new_reference(Py_None);
+}
+
+// Of the listed registers of `objects`; or, if that is null, of `integers`.
+static PyObject* new_tuple(const Instruction* in, const Objects* objects, const int64_t* integers) {
+  const uint16_t* listed = in->operand.memory;
+  PyObject* tuple = PyTuple_New(in->right);
+  for (int at = 0; tuple && at < in->right; ++at) {
+    PyObject* item = objects ? new_reference(objects->registers[listed[at]]) : PyLong_FromLongLong(integers[listed[at]]);
+    if (!item || PyTuple_SetItem(tuple, at, item)) return Py_DecRef(tuple), NULL;
+  }
+  return tuple;
 }
 
 static inline bool read_double(PyObject* object, double* value) {
@@ -158,6 +174,10 @@ VALUE_OR_NONE:
   found = PyDict_GetItemWithError(O, in->operand.object);
   YIELD_OBJECT(new_reference(found || PyErr_Occurred() ? found : Py_None));
 CALL: YIELD_OBJECT(PyObject_CallFunctionObjArgs(in->operand.object, O, NULL));
+APPLY: YIELD_OBJECT(PyObject_CallFunctionObjArgs(in->operand.object, O, objects->registers[in->right], NULL));
+BOX: YIELD_OBJECT(PyLong_FromLongLong(A));
+INTEGER_TUPLE: YIELD_OBJECT(new_tuple(in, NULL, integers));
+OBJECT_TUPLE: YIELD_OBJECT(new_tuple(in, objects, NULL));
 
 LENGTH: YIELD_IF((value = PyObject_Size(O)) >= 0);
 INTEGER: YIELD_IF((value = PyLong_AsLongLongAndOverflow(O, &overflow)) != -1 || (!overflow && !PyErr_Occurred()));
@@ -204,6 +224,9 @@ STORE_BYTES:
 MARK_WRITTEN:
   mark_written(in->operand.memory, O);
   GOTO(in + 1);
+RESULT:
+  objects->result = O;
+  GOTO(in + 1);
 LAUNCH:
   value = launch_kernel(launch, image);
   if (value == 0) return LAUNCHED;
@@ -227,11 +250,12 @@ typedef struct {
   unsigned long long hits;
 } InlineCache;
 
-static Outcome try_cache(InlineCache* cache, PyObject* arguments, PyObject* named) {
+// After a launch, `result` has a new reference.
+static Outcome try_cache(InlineCache* cache, PyObject* arguments, PyObject* named, PyObject** result) {
   Py_ssize_t positional = Py_SIZE(arguments), keywords = named ? PyObject_Size(named) : 0;
   if (!cache->program || positional + 2 * keywords > MOST_OBJECTS) return MISSED;
   Objects objects;
-  objects.borrowed = objects.count = (int)positional;
+  objects.borrowed = objects.count = (int)positional, objects.result = Py_None;
   for (Py_ssize_t at = 0; at < positional; ++at) objects.registers[at] = PyTuple_GetItem(arguments, at);
   PyObject *name, *value;
   for (Py_ssize_t at = 0; keywords && PyDict_Next(named, &at, &name, &value);) {
@@ -240,6 +264,7 @@ static Outcome try_cache(InlineCache* cache, PyObject* arguments, PyObject* name
   }
   PyObject* program = new_reference(cache->program);  // another thread may replace it meanwhile
   Outcome outcome = run(cache->code, &objects, positional, keywords);
+  if (outcome == LAUNCHED) *result = new_reference(objects.result);
   while (objects.count > objects.borrowed) Py_DecRef(objects.registers[--objects.count]);
   Py_DecRef(program);
   return outcome;
@@ -248,11 +273,12 @@ static Outcome try_cache(InlineCache* cache, PyObject* arguments, PyObject* name
 static PyObject* miss_name;
 
 static PyObject* call(PyObject* self, PyObject* arguments, PyObject* named) {
-  Outcome outcome = try_cache((InlineCache*)self, arguments, named);
+  PyObject* result = NULL;
+  Outcome outcome = try_cache((InlineCache*)self, arguments, named, &result);
   if (outcome == RAISED) return NULL;
-  if (outcome == LAUNCHED) return ++((InlineCache*)self)->hits, new_reference(Py_None);
+  if (outcome == LAUNCHED) return ++((InlineCache*)self)->hits, result;
   named = named ? new_reference(named) : PyDict_New();
-  PyObject* result = named ? PyObject_CallMethodObjArgs(self, miss_name, arguments, named, NULL) : NULL;
+  result = named ? PyObject_CallMethodObjArgs(self, miss_name, arguments, named, NULL) : NULL;
   Py_DecRef(named);
   return result;
 }

@@ -22,16 +22,17 @@ typedef struct {
   int (*cuLaunchKernelEx)(const CUlaunchConfig* config, void* function, void** parameters, void** extra);
   int (*cuStreamIsCapturing)(void* stream, int* status);
   int (*cuEventRecord)(void* event, void* stream);
+  int (*cuMemsetD8Async)(uint64_t address, unsigned char value, size_t size, void* stream);
 } Driver;
 
 // A launch, with gaps for what varies. `image` holds a CUlaunchConfig, its attributes, the offset of
-// each parameter's value, and those values.
+// each parameter's value, those values, and last the address and size of each output to zero.
 typedef struct {
   Driver driver;
   void* function;
   void* context;  // to push around the launch; null if it is the current one
   void* event;    // to record after the launch, unless it goes into a graph; or null
-  uint64_t parameters_offset, parameter_count, image_size;
+  uint64_t parameters_offset, parameter_count, zeroed_count, image_size;
   char image[];
 } Launch;
 
@@ -55,6 +56,14 @@ static inline int record_event(const Driver* driver, void* event, void* stream) 
   return status || is_capturing ? status : driver->cuEventRecord(event, stream);
 }
 
+static inline int zero_outputs(const Launch* launch, const char* image, void* stream) {
+  const uint64_t(*output)[2] = (const uint64_t(*)[2])(image + launch->image_size) - launch->zeroed_count;
+  int status = 0;
+  for (uint64_t at = 0; at < launch->zeroed_count && !status; ++at)
+    if (output[at][1]) status = launch->driver.cuMemsetD8Async(output[at][0], 0, output[at][1], stream);
+  return status;
+}
+
 // Launches a copy of the image whose gaps are filled. Returns a CUresult.
 static inline int launch_kernel(const Launch* launch, char* image) {
   const Driver* driver = &launch->driver;
@@ -67,7 +76,8 @@ static inline int launch_kernel(const Launch* launch, char* image) {
   int pushed = context ? driver->cuCtxPushCurrent(context) : 0;
   if (pushed) return pushed;
   PyThreadState* thread = PyEval_SaveThread();  // a launch waits if the GPU's queue is full
-  int status = driver->cuLaunchKernelEx(config, launch->function, parameters, NULL);
+  int status = zero_outputs(launch, image, config->stream);
+  if (!status) status = driver->cuLaunchKernelEx(config, launch->function, parameters, NULL);
   if (launch->event && !status) status = record_event(driver, launch->event, config->stream);
   int popped = context ? driver->cuCtxPopCurrent(&context) : 0;
   PyEval_RestoreThread(thread);

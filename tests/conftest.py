@@ -87,6 +87,19 @@ def tunable_site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def contracts_site(tmp_path_factory):
+    """A folder with the package of tests/contracts/kernels."""
+    folder = tmp_path_factory.mktemp("site")
+    aotc.build(ROOT / "tests/contracts/kernels", out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def differential_sites(site, tunable_site, contracts_site):
+    return [site, tunable_site, contracts_site]
+
+
+@pytest.fixture(scope="session")
 def examples(tmp_path_factory):
     """The package of the repository's own kernels.toml."""
     return aotc.build(ROOT, out=tmp_path_factory.mktemp("examples")).package
@@ -120,3 +133,8 @@ def p(portable_site, driver, fresh_import):
 @pytest.fixture
 def t(tunable_site, driver, fresh_import):
     return fresh_import(tunable_site, "tunable")
+
+
+@pytest.fixture
+def c(contracts_site, driver, fresh_import):
+    return fresh_import(contracts_site, "contracts")

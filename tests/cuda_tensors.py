@@ -47,3 +47,15 @@ def exchange_api_with_streams(streams):
 
     table = (c_void_p * 7)(*_API[:6], ctypes.cast(current_stream, c_void_p))
     return _new_capsule(table, _NAME, None), (table, current_stream)
+
+
+def allocate_with(allocate):
+    """Lets `new_empty` work on such tensors, by `allocate(size, gpu)`, while the result lives."""
+
+    def empty(size, *, dtype=None, device=None, **rest):
+        like = torch.empty(size, dtype=dtype)
+        return on_gpu(like, allocate(like.nbytes, device.index) if like.nbytes else 0, device.index)
+
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("empty.memory_format", empty, "CUDA")
+    return library

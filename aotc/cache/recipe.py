@@ -23,6 +23,7 @@ class Recipe:
     flags: list[str]
     entries: str
     architecture: str
+    constants: str = ""
 
     @classmethod
     def of(cls, job: Job) -> Recipe:
@@ -45,6 +46,7 @@ class Recipe:
             flags=flags_for(unit.options) + [name for name, is_on in settings.items() if is_on],
             entries=key_of(unit.entries),
             architecture=job.architecture,
+            constants=key_of(unit.constants) if unit.constants else "",
         )
 
     @property
@@ -62,6 +64,8 @@ class Recipe:
             yield f"the options changed: {', '.join(changes) or 'their order'}"
         if self.entries != old.entries:
             yield "the variants that share this compile changed"
+        elif self.constants != old.constants:
+            yield "`constants` changed"
         if self.compiler != old.compiler:
             yield "the compiler changed"
         if self.aotc != old.aotc:

@@ -1,4 +1,4 @@
-"""The manifest's launch expressions as lambdas. Only their checked syntax trees are written out."""
+"""The manifest's expressions as lambdas. Only their checked syntax trees are written out."""
 
 from __future__ import annotations
 
@@ -13,16 +13,18 @@ from aotc.manifest.expressions import Expression
 def expression_code(
     option: str, dimensions: Sequence[Expression], positions: Mapping[str, int]
 ) -> str:
-    """The runtime's `Expression` for an option. `positions` says where each argument comes."""
+    """The runtime's `Expression` for a key. `positions` says where each argument comes."""
     parts = [ast.unparse(_Lookups(positions).visit(copy.deepcopy(d.tree))) for d in dimensions]
-    body = parts[0] if option == "shared" else f"({', '.join([*parts, '1', '1'][:3])})"
+    body = parts[0]
+    if option in ("grid", "block", "cluster"):
+        body = f"({', '.join([*parts, '1', '1'][:3])})"
     if option == "tune_key":
         body = f"({', '.join(parts)}{',' * (len(parts) == 1)})"
     text = ", ".join(dimension.text for dimension in dimensions)
     reads = {
         name: positions[name]
         for dimension in dimensions
-        for name in (*dimension.names, *dimension.arrays)
+        for name in (*dimension.arrays, *dimension.names)
         if name in positions
     }
     arguments = [literal(text), f"lambda params, args: {body}"]
@@ -44,6 +46,8 @@ class _Lookups(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         arguments = [self.visit(argument) for argument in node.args]
+        if ast.unparse(node.func) == "aligned":
+            return ast.Call(ast.Name("rt.aligned"), arguments, [])
         if ast.unparse(node.func) != "cdiv":
             return ast.Call(node.func, arguments, [])
         # -(-a // b) rounds up, and costs no call.

@@ -70,6 +70,12 @@ class BuiltVariant:
     writes_anywhere: bool = False  # some store's address cannot be traced
     # If other units share a source with its own: the variables that it uses, and whether it writes.
     accesses: Mapping[tuple[Source, str], bool] = field(default_factory=dict)
+    constants: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)  # by target
+
+    def fixed(self, option: str) -> Any:
+        """As `Variant.fixed`, with the constants. None also if it differs by target."""
+        values = {self.variant.fixed(option, own) for own in self.constants.values() or [{}]}
+        return values.pop() if len(values) == 1 else None
 
     @property
     def entries(self) -> dict[str, Entry]:
@@ -90,7 +96,8 @@ class BuiltVariant:
         return any(entry.function.blocks_are_clusters for entry in self.by_target.values())
 
 
-# Each argument's name, and if it is a pointer, the types of array that it takes.
+# Each argument's name, and if it is a pointer, the types of array that it takes. The pointers in
+# structs follow, by names such as "p.x".
 Outline = tuple[tuple[str, tuple[str, ...] | None], ...]
 
 

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from aotc.binary.ctype import Argument
+from aotc.binary.ctype import Argument, Struct
 from aotc.runtime.config import LAUNCH_OPTIONS
 
 
@@ -45,6 +45,10 @@ def unused(name: str, taken: Collection[str]) -> str:
 
 def argument_names(arguments: Sequence[Argument]) -> tuple[str, ...]:
     return python_names([argument.name for argument in arguments], LAUNCH_OPTIONS, "arg")
+
+
+def field_names(struct: Struct) -> tuple[str, ...]:
+    return python_names([field.name for field in struct.fields], ("_fields",), "field")
 
 
 def argument_positions(arguments: Sequence[Argument]) -> dict[str, int]:

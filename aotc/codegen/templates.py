@@ -9,7 +9,6 @@ import jinja2
 
 from aotc.codegen.names import unused
 from aotc.codegen.text import docstring, literal
-from aotc.codegen.types import union
 from aotc.layout import BANNER
 
 
@@ -25,9 +24,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(
-        as_tuple=_as_tuple, docstring=docstring, literal=literal, union=union
-    )
+    environment.filters.update(as_tuple=_as_tuple, docstring=docstring, literal=literal)
     environment.globals.update(unused=unused)
     return environment
 

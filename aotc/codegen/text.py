@@ -29,9 +29,19 @@ def _escape(character: str) -> str:
 
 
 def call(function: str, arguments: list[str], width: int = 72) -> str:
-    """On one line if it is short, and otherwise with a line for each argument."""
-    flat = f"{function}({', '.join(arguments)})"
+    return enclosed(f"{function}(", arguments, ")", width)
+
+
+def spec(name: str, *arguments: str, width: int = 88, **fields: str) -> str:
+    """The code that makes one of the runtime's specs. A field with no code is left out."""
+    named = [f"{field}={code}" for field, code in fields.items() if code]
+    return call(f"rt.{name}", [*arguments, *named], width)
+
+
+def enclosed(opening: str, items: list[str], closing: str, width: int = 72) -> str:
+    """On one line if it is short, and otherwise with a line for each item."""
+    flat = f"{opening}{', '.join(items)}{closing}"
     if len(flat) <= width and "\n" not in flat:
         return flat
-    body = textwrap.indent("".join(f"{argument},\n" for argument in arguments), "    ")
-    return f"{function}(\n{body})"
+    body = textwrap.indent("".join(f"{item},\n" for item in items), "    ")
+    return f"{opening}\n{body}{closing}"

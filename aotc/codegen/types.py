@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from aotc.binary.ctype import Array, CType, Enum, Field, Pointer, Scalar, Struct
 from aotc.binary.layouts import sole_scalar
-from aotc.codegen.names import identifier, python_names, unused
+from aotc.codegen.members import Member, is_tensor_map
+from aotc.codegen.names import field_names, identifier, python_names, unused
 from aotc.codegen.text import call, literal
 from aotc.runtime import generated
 from aotc.runtime.arrays import dtypes
@@ -33,6 +34,15 @@ class StructClass:
     name: str
     c_name: str
     hints: dict[str, list[str]]  # by field; a field's type may differ between variants
+    supplied: list[str]  # the fields that the manifest gives a value
+
+    @property
+    def parameters(self) -> list[str]:
+        return with_defaults({name: union(own) for name, own in self.hints.items()}, self.supplied)
+
+
+# Where the strided pointers are in a type, as the indices of the fields that lead to each.
+Paths = frozenset[tuple[int, ...]]
 
 
 class Types:
@@ -43,23 +53,29 @@ class Types:
         self.enums: dict[object, EnumClass] = {}
         self.structs: dict[object, StructClass] = {}
         # The name and code of each struct's converter, after those of its fields.
-        self.layouts: dict[tuple[Struct, bool], tuple[str, str]] = {}
+        self.layouts: dict[tuple[Struct, bool, Paths], tuple[str, str]] = {}
         self._classes: dict[Struct, StructClass] = {}
 
-    def converter(self, kind: CType, *, strided: bool = False) -> str:
+    def converter(self, kind: CType, strided: Paths = frozenset()) -> str:
         match kind:
             case Scalar() if hasattr(generated, kind.dtype.upper()):
                 return f"rt.{kind.dtype.upper()}"
             case Pointer():
-                return self._pointer(kind, strided)
+                return self._pointer(kind, bool(strided))
             case Enum():
                 cls = f"{self._owner}.{self._enum(kind).name}"
                 return f"rt.Enumeration({cls}, {kind.size}, signed={kind.signed})"
             case Array():
-                return call("rt.Array", [self.converter(kind.element), str(kind.count)])
+                return call("rt.Array", [self.converter(kind.element, strided), str(kind.count)])
             case Struct():
-                return self._layout(kind, by_value=True)
+                return self._layout(kind, strided, by_value=True)
         return f"rt.Opaque({kind.size})"
+
+    def mark_supplied(self, found: Member) -> None:
+        """Let a struct's class be made without this field."""
+        name = found.name.rpartition(".")[2]
+        if found.owner and name not in (supplied := self._struct(found.owner).supplied):
+            supplied.append(name)
 
     def hints(self, kind: CType) -> list[str]:
         """The members of the union that annotates it."""
@@ -76,7 +92,8 @@ class Types:
                 return [sequence, "complex"] if is_complex and kind.alignment > 4 else [sequence]
             case Struct():
                 cls = f"{self._owner}.{self._struct(kind).name}"
-                return [cls, "hints.Fields", "hints.Bytes"] + ["complex"] * kind.is_complex
+                more = ["complex"] * kind.is_complex + ["hints.TensorMap"] * is_tensor_map(kind)
+                return [cls, "hints.Fields", "hints.Bytes", *more]
         return ["hints.Bytes"]
 
     def _stored(self, kind: CType) -> str:
@@ -89,27 +106,35 @@ class Types:
             case Struct(is_complex=True):
                 return self._stored(Array(_part_of(kind), 2))
             case Struct():
-                return self._layout(kind, by_value=False)
+                return self._layout(kind, frozenset(), by_value=False)
         return self.converter(kind)
 
-    def _layout(self, kind: Struct, *, by_value: bool) -> str:
+    def _layout(self, kind: Struct, strided: Paths, *, by_value: bool) -> str:
         """The name of a struct's converter, which is written out once however often it is used."""
-        if (kind, by_value) not in self.layouts:
+        if (key := (kind, by_value, strided)) not in self.layouts:
             names = self._struct(kind).hints if by_value else [field.name for field in kind.fields]
-            code_of = self.converter if by_value else self._stored
             fields = [
-                _field(n, f, code_of(f.type)) for n, f in zip(names, kind.fields, strict=True)
+                _field(
+                    n,
+                    f,
+                    self.converter(f.type, within(strided, at))
+                    if by_value
+                    else self._stored(f.type),
+                )
+                for at, (n, f) in enumerate(zip(names, kind.fields, strict=True))
             ]
             function, arguments = "rt.Record", [str(kind.size), *fields]
             if by_value:
                 function, cls = "rt.Layout", f"{self._owner}.{self._struct(kind).name}"
                 arguments.insert(0, cls)
+            if by_value and is_tensor_map(kind):
+                function = "rt.TensorMapLayout"
             if kind.is_complex:
                 function = "rt.ComplexLayout"
                 arguments.insert(0, self.converter(_part_of(kind)))
             name = f"_{function[3:].lower()}_{len(self.layouts)}"
-            self.layouts[kind, by_value] = name, call(function, arguments)
-        return self.layouts[kind, by_value][0]
+            self.layouts[key] = name, call(function, arguments)
+        return self.layouts[key][0]
 
     def _pointer(self, kind: Pointer, strided: bool) -> str:
         elements = _elements(kind)
@@ -142,9 +167,10 @@ class Types:
         key = kind.name, tuple(field.name for field in kind.fields)
         hints = [self.hints(field.type) for field in kind.fields]
         if key not in self.structs:
-            names = python_names(key[1], ("_fields",), "field")
             name = self._class_name(kind.name or "Struct")
-            self.structs[key] = StructClass(name, kind.name, {field: [] for field in names})
+            self.structs[key] = StructClass(
+                name, kind.name, {field: [] for field in field_names(kind)}, []
+            )
         for known, more in zip(self.structs[key].hints.values(), hints, strict=True):
             known += [hint for hint in more if hint not in known]
         return self._classes.setdefault(kind, self.structs[key])
@@ -161,6 +187,17 @@ def union(hints: Iterable[str]) -> str:
     if "float" in members:  # which, to a type checker, includes int
         members.pop("int", None)
     return " | ".join(members)
+
+
+def within(paths: Iterable[tuple[int, ...]], index: int) -> Paths:
+    """The rest of those paths that start at an argument or a field."""
+    return frozenset(path[1:] for path in paths if path[:1] == (index,))
+
+
+def with_defaults(hints: Mapping[str, str], optional: Collection[str]) -> list[str]:
+    """As parameters. Python lets none be required after one that is not; the call checks those."""
+    first = next((at for at, name in enumerate(hints) if name in optional), len(hints))
+    return [f"{n}: {hints[n]}{' = rt.LEFT_OUT' * (at >= first)}" for at, n in enumerate(hints)]
 
 
 def _part_of(number: Struct) -> Scalar:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Hashable, Iterator, Mapping
 
 from aotc.errors import suggest
@@ -17,6 +18,8 @@ def doubts(kernel: Kernel, code: Mapping[Variant, Hashable]) -> Iterator[Doubt]:
     """`code` has equal values for the variants that compile to the same."""
     yield from _unknown_values(kernel)
     in_shape = {name for some in kernel.shape.values() for e in some for name in e.names}
+    in_shape |= {name for expression in kernel.contract.expressions for name in expression.names}
+    in_shape |= set(re.findall(r"\w+", " ".join(kernel.contract.constants.values())))
     for name in kernel.params:
         if name not in in_shape and _changes_nothing(name, code):
             remedy = f"Use {{{{ {name} }}}} in `entry`, in `defines` or in a source named *.j2."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import operator
 import warnings
 from collections.abc import Callable, Mapping
@@ -56,17 +57,19 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 
 _GRAMMAR = (
     "An expression has arithmetic, comparisons, and, or, not, `a if c else b`, cdiv, min, max, "
-    "and an array's x.size, x.shape[i] and x.strides[i]."
+    "a struct's p.field, and an array's x.size, x.shape[i], x.strides[i] and aligned(x, bytes)."
 )
 
 
 @dataclass(frozen=True)
 class Expression:
+    """In its `tree`, a struct's field is one name, such as "p.x"."""
+
     text: str
     key: Key = field(repr=False)
     tree: ast.expr = field(repr=False, compare=False)
     names: tuple[str, ...]  # used as values
-    arrays: tuple[str, ...]  # used as in x.size
+    arrays: tuple[str, ...]  # used as in x.size, or in aligned(x, 16)
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """`values` must hold all of `names`, and there must be no `arrays`."""
@@ -89,6 +92,21 @@ class Expression:
             if isinstance(child, ast.Name)
         ]
 
+    @property
+    def bare_name(self) -> str | None:
+        """Its name, if that is all it is."""
+        return self.tree.id if isinstance(self.tree, ast.Name) else None
+
+    @property
+    def divides(self) -> bool:
+        return any(isinstance(node, ast.Div) for node in ast.walk(self.tree))
+
+    def with_structs(self, is_struct: Callable[[str], bool]) -> Expression:
+        """Only a signature tells that `p.size` is a field, and not the size of an array."""
+        if not any(map(is_struct, self.arrays)):
+            return self
+        return _checked(self.text, self.key, _Fields(is_struct).visit(copy.deepcopy(self.tree)))
+
     def error(self, cause: str, remedy: str) -> InputError:
         return self.key.error(f"`{self.text}` {cause}", remedy)
 
@@ -105,9 +123,31 @@ def parse_expression(text: str, key: Key) -> Expression:
         remedy = "Use Python's `and`, `or`, `not` and `a if c else b`." if in_c else _GRAMMAR
         reason = getattr(error, "msg", "too complex")
         raise key.error(f"`{text}` is not an expression: {reason}", remedy) from None
+    try:
+        return _checked(text, key, _Fields(lambda name: False).visit(tree))
+    except RecursionError:
+        raise key.error("the expression is nested too deeply", "Simplify it.") from None
+
+
+def _checked(text: str, key: Key, tree: ast.expr) -> Expression:
     checker = _Checker(key)
     checker.check(tree, 0)
     return Expression(text, key, tree, tuple(checker.names), tuple(checker.arrays))
+
+
+class _Fields(ast.NodeTransformer):
+    """Makes one name of `p.x`, and leaves what may be an array's attribute."""
+
+    def __init__(self, is_struct: Callable[[str], bool]) -> None:
+        self._is_struct = is_struct
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        owner = node.value = self.visit(node.value)
+        if not isinstance(owner, ast.Name) or node.attr.startswith("__"):
+            return node
+        if node.attr in ("size", *_INDEXED) and not self._is_struct(owner.id):
+            return node
+        return ast.Name(f"{owner.id}.{node.attr}")
 
 
 class _Checker:
@@ -157,8 +197,17 @@ class _Checker:
         raise self.key.error(f"`{ast.unparse(node)}` is not allowed in an expression", _GRAMMAR)
 
     def _arguments(self, function: str, call: ast.Call) -> list[ast.expr]:
+        if function == "aligned":
+            match call.args:
+                case [ast.Name(id=pointer), size]:
+                    self.arrays[pointer] = None
+                    return [size]
+            raise self.key.error(
+                f"`{ast.unparse(call)}` has the wrong arguments",
+                "aligned takes a pointer and a number of bytes, as in aligned(x, 16).",
+            )
         if function not in FUNCTIONS:
-            remedy = suggest(function, FUNCTIONS, "functions")
+            remedy = suggest(function, [*FUNCTIONS, "aligned"], "functions")
             raise self.key.error(f"there is no function `{function}`", remedy)
         if len(call.args) < 2 or (function == "cdiv" and len(call.args) > 2):
             raise self.key.error(

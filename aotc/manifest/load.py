@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import math
 import os
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ import tomli
 
 from aotc.errors import InputError, suggest
 from aotc.manifest import names
+from aotc.manifest.contract import CONTRACT_KEYS, read_contract
 from aotc.manifest.expressions import Expression, parse_expression
 from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
@@ -31,7 +31,7 @@ _PACKAGE_KEYS = ("name", "targets", "out", "compress")
 _SHAPE_KEYS = ("grid", "block", "shared", "cluster")
 _KERNEL_KEYS = (
     "source", "entry", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
-    *_SHAPE_KEYS, "cooperative", "strided",
+    *_SHAPE_KEYS, "cooperative", "strided", *CONTRACT_KEYS,
 )  # fmt: skip
 
 _ELSEWHERE = {
@@ -189,6 +189,7 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
         shape={option: _dimensions(table, option) for option in _SHAPE_KEYS if option in table},
         cooperative=bool(table.flag("cooperative")),
         strided=table.strings("strided", '["x"]'),
+        contract=read_contract(table, params, tune),
     )
 
 
@@ -256,7 +257,7 @@ def _dimensions(table: Table, option: str) -> tuple[Expression, ...]:
         )
     dimensions = tuple(parse_expression(str(item), key) for item in items)
     for dimension in dimensions:
-        if any(isinstance(node, ast.Div) for node in ast.walk(dimension.tree)):
+        if dimension.divides:
             raise dimension.error(
                 "gives a fraction", "Use cdiv(a, b) to round up, or a // b to round down."
             )

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from aotc.manifest.contract import Contract
 from aotc.manifest.expressions import Expression
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Gates
@@ -66,6 +67,7 @@ class Kernel:
     shape: Mapping[str, tuple[Expression, ...]]  # by option: grid, block, shared, cluster
     cooperative: bool
     strided: tuple[str, ...]
+    contract: Contract
 
     @property
     def is_module(self) -> bool:

@@ -19,7 +19,7 @@ def is_identifier(name: str) -> bool:
 
 def check_package_name(name: str, key: Key) -> None:
     for part in name.split("."):
-        _check_python_name(part, key)
+        check_python_name(part, key)
     top = name.partition(".")[0]
     if top in sys.stdlib_module_names:
         raise key.error(f"`{top}` is a module of Python's standard library", "Choose another name.")
@@ -33,11 +33,11 @@ def check_kernel_name(name: str, key: Key) -> None:
         raise key.error(f"the package needs the name `{name}` for itself", remedy)
     if keyword.iskeyword(name):
         raise key.error(f"`{name}` is a Python keyword", remedy)
-    _check_python_name(name, key)
+    check_python_name(name, key)
 
 
 def check_param_name(name: str, key: Key) -> None:
-    _check_python_name(name, key)
+    check_python_name(name, key)
     if name in LAUNCH_OPTIONS:
         raise key.error(f"`{name}` is a launch option", f"Rename the param, say to {name.upper()}.")
     if name in _JINJA_WORDS or name.startswith("__"):
@@ -46,7 +46,7 @@ def check_param_name(name: str, key: Key) -> None:
         )
 
 
-def _check_python_name(name: str, key: Key) -> None:
+def check_python_name(name: str, key: Key) -> None:
     if keyword.iskeyword(name):
         raise key.error(f"`{name}` is a Python keyword", "Choose another name.")
     if not is_identifier(name):

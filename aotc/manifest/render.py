@@ -29,6 +29,7 @@ class Rendered:
     entry: str
     options: Options
     linked: tuple[tuple[str, str], ...]  # each source in `link`, with its located text
+    constants: Mapping[str, str]  # by name, each C++ expression
 
 
 class Renderer:
@@ -58,8 +59,13 @@ class Renderer:
             for source in kernel.options.link
             if is_source(source)
         )
+        constants = {
+            name: self._render_inline(template, variant, "constants", name)
+            for name, template in kernel.contract.constants.items()
+        }
         options = replace(kernel.options, defines=defines)
-        return Rendered(*self._render_source(kernel.source, variant), entry, options, linked)
+        texts = self._render_source(kernel.source, variant)
+        return Rendered(*texts, entry, options, linked, constants)
 
     def _render_source(self, source: str, variant: Variant) -> tuple[str, str]:
         if not source.endswith(TEMPLATE_SUFFIXES):

@@ -34,13 +34,13 @@ class Variant:
     def name(self) -> str:
         return variant_name(self.kernel.name, self.params)
 
-    def fixed(self, option: str) -> Any:
+    def fixed(self, option: str, constants: Mapping[str, Value] | None = None) -> Any:
         """The launch option's checked value, or None if it is missing or depends on arguments."""
-        dimensions = self.kernel.shape.get(option, ())
-        if not dimensions or any(d.arrays or set(d.names) - set(self.params) for d in dimensions):
+        dimensions, known = self.kernel.shape.get(option, ()), {**self.params, **(constants or {})}
+        if not dimensions or any(d.arrays or set(d.names) - set(known) for d in dimensions):
             return None
         try:
-            return _CHECKS[option]([dimension.evaluate(self.params) for dimension in dimensions])
+            return _CHECKS[option]([dimension.evaluate(known) for dimension in dimensions])
         except ARGUMENT_ERRORS as error:
             cause = str(error).removeprefix(f"{option}: ")
             raise dimensions[0].key.error(

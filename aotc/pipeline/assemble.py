@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -31,6 +32,7 @@ def assemble(
     store: Store,
 ) -> Iterator[BuiltVariant]:
     """`compiled` has the unit and the sources that it links, as they were before any link."""
+    _check_constants(planned, compiled[planned])
     host = linked.get(CPU)
     undefined = dict.fromkeys(symbol for result in linked.values() for symbol in result.undefined)
     results = compiled[planned] if undefined else linked
@@ -69,8 +71,25 @@ def assemble(
             built = BuiltVariant(
                 variant, name, planned.unit.options, fatbin, signatures[name], by_target, on_cpu
             )
+            texts = planned.constants[variant].items()
+            constants = {
+                target: {n: compiled[planned][architecture(target)].constants[t] for n, t in texts}
+                for target in (built.entries if texts else ())
+            }
+            built = replace(built, constants=constants)
             built = replace(built, code=_code(built, results)) if variant.kernel.tune else built
             yield memory.annotate(built)
+
+
+def _check_constants(planned: PlannedUnit, results: Results) -> None:
+    for variant, texts in planned.constants.items():
+        for (name, text), (own, result) in itertools.product(texts.items(), results.items()):
+            if isinstance(complaint := result.constants.get(text), str):
+                target = own if own == CPU else f"sm_{own}"
+                raise (variant.kernel.key / "constants" / name).error(
+                    f"`{text}` has no value in {variant.name} on {target}: {complaint}",
+                    "Write a finite C++ constant, as you would at the end of the source.",
+                )
 
 
 def _code(built: BuiltVariant, results: Results) -> dict[str, str]:
@@ -92,6 +111,11 @@ def _code(built: BuiltVariant, results: Results) -> dict[str, str]:
             ]
         else:
             code += [fingerprints.of_machine_code(result.cubin, symbol, is_linked)]
+        if kernel.contract.computed or built.constants:
+            code += [
+                {n: e.text for n, e in kernel.contract.computed.items()},
+                built.constants.get(target),
+            ]
         hashes[target] = key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
     return hashes
 

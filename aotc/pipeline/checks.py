@@ -2,77 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
-from aotc.binary.ctype import Argument, Enum, Pointer, Scalar
 from aotc.codegen.model import BuiltVariant, prototype
-from aotc.codegen.names import argument_positions
-from aotc.errors import BuildError, suggest
-from aotc.manifest.expressions import Expression
+from aotc.errors import BuildError
 from aotc.manifest.model import Kernel
-from aotc.runtime.arrays.dtypes import TYPESTRS
+from aotc.pipeline.contract_checks import check_contract
 from aotc.runtime.targets import capability_of, is_ptx
 
 _HOPPER = 90
 
 
 def check_kernel(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
-    pointers: dict[str, None] = {}
-    for arguments, built in {built.arguments: built for built in reversed(variants)}.items():
-        by_name = {name: arguments[at] for name, at in argument_positions(arguments).items()}
-        pointers |= {name: None for name, a in by_name.items() if isinstance(a.type, Pointer)}
-        for param in kernel.params:
-            if param in by_name:
-                raise (kernel.key / "params" / param).error(
-                    f"{built.variant.name} has an argument of the same name",
-                    "Rename one of them: a call names both by keyword.",
-                )
-        for expressions in (*kernel.shape.values(), kernel.tune_key):
-            for expression in expressions:
-                _check_names(expression, by_name, built)
-    for name in kernel.strided:
-        if name not in pointers:
-            raise (kernel.key / "strided").error(
-                f"`{name}` is not a pointer argument", suggest(name, pointers, "pointers")
-            )
+    check_contract(kernel, variants)
     _check_tuning(kernel, variants)
     for built in variants:
+        for option, constants in itertools.product(kernel.shape, built.constants.values()):
+            built.variant.fixed(option, constants)
         _check_block(built)
         _check_cluster(built)
         _check_grid_unit(built)
-
-
-def _check_names(
-    expression: Expression, arguments: dict[str, Argument], built: BuiltVariant
-) -> None:
-    params = built.variant.params
-    for name in (*expression.names, *expression.arrays):
-        if name not in arguments and name not in params:
-            raise expression.error(
-                f"uses `{name}`, which is neither a param nor an argument of {built.variant.name}",
-                suggest(name, [*params, *arguments], "names"),
-            )
-    for name in expression.operands():
-        if isinstance(params.get(name), str):
-            raise expression.error(
-                f"computes with {name}, which is the string {params[name]!r}",
-                "List its values without quotes.",
-            )
-    for name in expression.arrays:
-        if name in params or not isinstance(arguments[name].type, Pointer):
-            raise expression.error(f"treats `{name}` as an array", f"Use `{name}` by itself.")
-    for name in set(expression.names) - set(params):
-        kind = arguments[name].type
-        if isinstance(kind, Pointer):
-            raise expression.error(
-                f"uses the pointer `{name}` as a number", f"Write {name}.size or {name}.shape[0]."
-            )
-        is_real = isinstance(kind, Scalar) and kind.dtype in TYPESTRS and kind.dtype[0] != "c"
-        if not is_real and not isinstance(kind, Enum):
-            raise expression.error(
-                f"uses `{name}`, but cannot compute with a {arguments[name].spelling}",
-                "Use an integer argument, or pass the launch option in each call.",
-            )
 
 
 def _check_tuning(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
@@ -90,8 +40,10 @@ def _check_tuning(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
 
 
 def _check_block(built: BuiltVariant) -> None:
-    block = built.variant.fixed("block")
-    for target, entry in built.entries.items() if block else ():
+    for target, entry in built.entries.items():
+        block = built.variant.fixed("block", built.constants.get(target))
+        if block is None:
+            continue
         most, required = entry.function.max_threads, entry.function.required_block
         threads = block[0] * block[1] * block[2]
         if required not in (None, block):
@@ -122,8 +74,9 @@ def _check_grid_unit(built: BuiltVariant) -> None:
 
 
 def _check_cluster(built: BuiltVariant) -> None:
-    kernel, cluster = built.variant.kernel, built.variant.fixed("cluster")
+    kernel = built.variant.kernel
     for target, entry in built.by_target.items() if "cluster" in kernel.shape else ():
+        cluster = built.variant.fixed("cluster", built.constants.get(target))
         required = entry.function.required_cluster
         if capability_of(target) < _HOPPER and not is_ptx(target):
             cause, remedy = f"{target} has no clusters", "Give the kernel `targets` from sm_90."

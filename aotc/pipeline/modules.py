@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from aotc.binary.ctype import Pointer
 from aotc.binary.mangling import KernelName, kernel_name
 from aotc.codegen.model import BuiltVariant
 from aotc.codegen.names import argument_positions, python_names, unused
-from aotc.errors import BuildError, suggest
+from aotc.errors import BuildError
 from aotc.manifest.model import Kernel
 from aotc.manifest.variants import Variant
+from aotc.pipeline.contract_checks import check_subjects
 from aotc.runtime.launchers.module import RESERVED
 from aotc.toolchain.declarations import declared_kernels
 
@@ -22,12 +22,7 @@ def into_kernels(module: Kernel, variants: Sequence[BuiltVariant]) -> Iterator[B
     by_name: dict[str, list[BuiltVariant]] = {}
     for built in sorted(variants, key=lambda built: kernel_name(built.symbol).name):
         by_name.setdefault(kernel_name(built.symbol).name, []).append(built)
-    pointers = _pointers(variants)
-    for name in module.strided:
-        if name not in pointers:
-            raise (module.key / "strided").error(
-                f"`{name}` is no kernel's pointer argument", suggest(name, pointers, "pointers")
-            )
+    check_subjects(module, variants)
     for name, own in zip(_python_names(list(by_name)), by_name.values(), strict=True):
         labels = _labels({kernel_name(built.symbol) for built in own})
         taken = {*module.params, *(n for b in own for n in argument_positions(b.arguments))}
@@ -36,7 +31,6 @@ def into_kernels(module: Kernel, variants: Sequence[BuiltVariant]) -> Iterator[B
             module,
             name=f"{module.name}.{name}",
             params={**module.params, **({param: tuple(sorted(labels.values()))} if labels else {})},
-            strided=tuple(name for name in module.strided if name in _pointers(own)),
         )
         for built in own:
             chosen = {param: labels[kernel_name(built.symbol)]} if labels else {}
@@ -55,17 +49,6 @@ def empty_module(variant: Variant, text: str) -> BuildError:
     module = variant.kernel
     return BuildError(
         module.key.place, f"{module.source} holds no kernel for {variant.name}", remedy
-    )
-
-
-def _pointers(variants: Sequence[BuiltVariant]) -> list[str]:
-    return sorted(
-        {
-            name
-            for built in variants
-            for name, at in argument_positions(built.arguments).items()
-            if isinstance(built.arguments[at].type, Pointer)
-        }
     )
 
 

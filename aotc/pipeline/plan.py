@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from aotc.binary.objects import Part
@@ -38,6 +38,7 @@ class PlannedUnit:
     files: tuple[Part, ...] = ()
     host: Host | None = None  # if cpu is among the targets
     shares_a_source: bool = False  # with another unit that has kernels
+    constants: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)  # C++, by name
 
     @property
     def has_kernels(self) -> bool:
@@ -47,7 +48,7 @@ class PlannedUnit:
     @property
     def whole(self) -> Unit:
         """The same for each part of a source that was split."""
-        return replace(self.unit, entries=())
+        return replace(self.unit, entries=(), constants=())
 
     @property
     def all_sources(self) -> list[Source]:
@@ -98,6 +99,7 @@ class _Group:
     targets: tuple[str, ...]
     host: Host | None
     by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
+    constants: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
 
     @property
     def ir_for(self) -> frozenset[str]:
@@ -154,6 +156,7 @@ def make_plan(
                 )
             alike = groups.setdefault(group, group).by_entry.setdefault(rendered.entry, [])
             alike.append(variant)
+            groups[group].constants[variant] = rendered.constants
             code[variant] = alike[0]
         variants += code
         warnings += [
@@ -204,14 +207,17 @@ def _units(
     most = len(entries) if is_whole else MAX_ENTRIES_PER_UNIT
     for start in range(0, len(entries), most):
         some = tuple(entries[start : start + most])
+        constants = {v: group.constants[v] for entry in some for v in group.by_entry[entry]}
+        texts = dict.fromkeys(text for own in constants.values() for text in own.values())
         yield PlannedUnit(
-            group.unit if group.unit.is_module else replace(group.unit, entries=some),
+            replace(group.unit, entries=() if group.unit.is_module else some, constants=(*texts,)),
             group.targets,
             tuple(tuple(group.by_entry[entry]) for entry in some),
             group.ir_for,
             tuple(sources[source] for source in group.sources),
             tuple(files[name] for name in group.unit.options.link if name in files),
             group.host,
+            constants=constants,
         )
 
 

@@ -137,6 +137,7 @@ def _add(usage: Usage, package: Mapping[str, Any]) -> None:
         for group in kernel.get("signatures", ()):
             known = usage.signatures.setdefault(name, {})
             takes = {n: group["arguments"][n] for n in group.get("order", group["arguments"])}
+            takes |= dict(sorted(group.get("fields", {}).items()))
             outline = tuple(
                 (argument, None if elements is None else tuple(map(str, elements)))
                 for argument, elements in takes.items()

@@ -89,7 +89,7 @@ def record_of(
 
 def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
     kernel, params = built.variant.kernel, built.variant.params
-    block = built.variant.fixed("block")
+    block = built.fixed("block")
     has_shared = "shared" in kernel.shape or built.needs_shared
     bounds = [entry.function.max_threads for entry in built.entries.values()]
     return VariantRecord(
@@ -107,7 +107,7 @@ def _variant_record(built: BuiltVariant, compiler: str) -> VariantRecord:
         compiler=compiler,
         resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
         block=math.prod(block) if block else None,
-        dynamic_shared=built.variant.fixed("shared") if has_shared else 0,
+        dynamic_shared=built.fixed("shared") if has_shared else 0,
         library=built.fatbin.library.file if built.on_cpu and built.fatbin.library else "",
         max_threads=None if None in bounds else max(filter(None, bounds)),
         code=built.code,

@@ -30,6 +30,7 @@ _MODULES = {
     "Operation": "dispatch.operations",
     "Placeholder": "tracing.dry_run",
     "Profile": "tracing.profile",
+    "TensorMap": "tensor_map",
     "Variant": "launchers.variant",
     "autotune": "tuning.autotune",
     "best_device": "dispatch.loading",
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
     from .launchers.variant import Variant
     from .memory import Buffer, to_device
     from .sanitizer import sanitize
+    from .tensor_map import TensorMap
     from .tracing.dry_run import Placeholder, dry_run, real_run
     from .tracing.profile import Profile, profile
     from .tuning.autotune import autotune
@@ -91,8 +93,8 @@ if any(name in _os.environ for name in ("AOTC_TRACE", "AOTC_DRY_RUN", "AOTC_TUNE
 __all__ = [
     "Buffer", "Device", "DriverError", "Error", "ForkError", "Kernel", "KernelError", "LinkError",
     "Linker", "Module", "NoDeviceError", "NoDriverError", "NoImageError", "Operation",
-    "PackageError", "Placeholder", "Profile", "PrunedError", "TuningWarning", "Variant", "autotune",
-    "best_device", "choice", "close", "devices", "dry_run", "execute", "execute_async",
-    "fast_path_info", "kernels", "preload", "profile", "real_run", "register", "sanitize",
-    "supported_devices", "to_device", "validate",
+    "PackageError", "Placeholder", "Profile", "PrunedError", "TensorMap", "TuningWarning",
+    "Variant", "autotune", "best_device", "choice", "close", "devices", "dry_run", "execute",
+    "execute_async", "fast_path_info", "kernels", "preload", "profile", "real_run", "register",
+    "sanitize", "supported_devices", "to_device", "validate",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """What a generated kernel module is made of, under one name."""
 
+from .args import LEFT_OUT
 from .args.pointers import Pointer
 from .args.scalars import (
     BFLOAT16,
@@ -32,11 +33,13 @@ from .args.structs import (
     Opaque,
     Record,
     Struct,
+    TensorMapLayout,
     Word,
 )
 from .launchers.kernel import Kernel
 from .launchers.variant import Variant
 from .spec import (
+    ContractSpec,
     Expression,
     FileSpec,
     ImageTable,
@@ -46,13 +49,14 @@ from .spec import (
     TimingSpec,
     VariableSpec,
     VariantSpec,
+    aligned,
 )
 
 __all__ = [
     "BFLOAT16", "BOOL", "COMPLEX64", "COMPLEX128", "FLOAT8_E4M3FN", "FLOAT8_E5M2", "FLOAT16",
-    "FLOAT32", "FLOAT64", "INT8", "INT16", "INT32", "INT64", "INT128", "UINT8", "UINT16", "UINT32",
-    "UINT64", "UINT128", "Argument", "Array", "ComplexLayout", "Enumeration", "Expression", "Field",
-    "FileSpec", "ImageTable", "Kernel", "KernelSpec", "LaunchSpec", "Layout", "Opaque", "Pointer",
-    "Record", "Signature", "SignatureSpec", "Struct", "TimingSpec", "VariableSpec", "Variant",
-    "VariantSpec", "Word",
+    "FLOAT32", "FLOAT64", "INT8", "INT16", "INT32", "INT64", "INT128", "LEFT_OUT", "UINT8",
+    "UINT16", "UINT32", "UINT64", "UINT128", "Argument", "Array", "ComplexLayout", "ContractSpec",
+    "Enumeration", "Expression", "Field", "FileSpec", "ImageTable", "Kernel", "KernelSpec",
+    "LaunchSpec", "Layout", "Opaque", "Pointer", "Record", "Signature", "SignatureSpec", "Struct",
+    "TensorMapLayout", "TimingSpec", "VariableSpec", "Variant", "VariantSpec", "Word", "aligned",
 ]  # fmt: skip

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from collections.abc import Sequence as Sequence
-from typing import Any, Protocol, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar
+from typing import overload as overload
 
 from typing_extensions import Unpack as Unpack
 
 from .driver.devices import Device
+from .memory import Buffer
+
+Result = TypeVar("Result")
 
 class CudaArray(Protocol):
     @property
@@ -28,11 +32,39 @@ class Placeholder(Protocol):
     @property
     def dtype(self) -> Any: ...
 
+class Tensor(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+    def new_empty(self, *arguments: Any, **named: Any) -> Any: ...
+
+class NdArray(Protocol):  # NumPy's or CuPy's
+    def __dlpack_device__(self) -> Any: ...
+    def __array_function__(self, *arguments: Any, **named: Any) -> Any: ...
+
+class DType(Protocol):
+    @property
+    def itemsize(self) -> int: ...
+
+class OwnTensorMap(Protocol):
+    _is_aotc_tensor_map: bool
+
+class BindingsTensorMap(Protocol):
+    def getPtr(self) -> Any: ...
+
+class CoreTensorMap(Protocol):
+    def replace_address(self, tensor: Any) -> None: ...
+
+TensorMap: TypeAlias = OwnTensorMap | BindingsTensorMap | CoreTensorMap
+TypeName: TypeAlias = str | DType | type
 Pointer: TypeAlias = CudaArray | DLPackArray | Placeholder | int | None
-BoundLaunch: TypeAlias = Callable[[], None]
+BoundLaunch: TypeAlias = Callable[[], Result]
 Bytes: TypeAlias = bytes | bytearray | memoryview
 Fields: TypeAlias = Mapping[str, Any] | tuple[Any, ...] | list[Any]
 Dimensions: TypeAlias = int | tuple[int, ...] | list[int]
+
+# An array whose library makes a call's outputs, and an output that the call gives.
+Like = TypeVar("Like", bound=Tensor | NdArray | Buffer)
+Output = TypeVar("Output", bound=Pointer)
+Outputs: TypeAlias = Any
 
 class LaunchOptions(TypedDict, total=False):
     grid: Dimensions | None

@@ -68,6 +68,11 @@ def end_epoch() -> None:
     epochs.pop(0).append(None)
 
 
+def public(name: str) -> Any:
+    """A class of `runtime` itself, such as `Buffer`, for the layers below it to return."""
+    return getattr(sys.modules[__name__.rpartition(".")[0]], name)
+
+
 class RealRun:
     """Inside `with`, this thread's launches are made, even in a dry run."""
 

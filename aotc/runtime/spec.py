@@ -39,13 +39,13 @@ def variant_id(kernel: str, params: Mapping[str, object]) -> str:
 class Expression:
     """An expression of the manifest, as a function of a variant's params and a call's arguments.
 
-    `reads` gives the position of each argument that it depends on.
+    `reads` gives the position of each argument, or other slot of a contract, that it depends on.
     """
 
     def __init__(
         self,
         text: str,
-        evaluate: Callable[[Mapping[str, Any], Sequence[Any]], Any],
+        evaluate: Callable[[Mapping[str, Any], Any], Any],
         reads: Mapping[str, int] | None = None,
     ) -> None:
         self.text = text
@@ -53,13 +53,52 @@ class Expression:
         self.reads = reads or {}
 
 
+def aligned(pointer: Any, size: int) -> bool:
+    """The expressions' function of that name. `pointer` is an array's view, or an address."""
+    return not getattr(pointer, "address", pointer) % size
+
+
+class ContractSpec:
+    """What the manifest says of a call's arguments.
+
+    Expressions read a value by its position in `slots`: first the arguments, and then the fields,
+    symbols and constants that the manifest names. In `shapes`, a bare name stays a string.
+    `select` is in the order to apply it. `tuned` are the slots that follow from a tuned param.
+    """
+
+    def __init__(
+        self,
+        *,
+        slots: Sequence[str],
+        shapes: Mapping[str, Sequence[str | Expression]] | None = None,
+        outputs: Mapping[str, str] | None = None,
+        requires: Sequence[Expression] = (),
+        computed: Mapping[str, Expression] | None = None,
+        select: Mapping[str, Expression] | None = None,
+        tuned: Sequence[str] = (),
+    ) -> None:
+        self.slots = slots
+        self.shapes = shapes or {}
+        self.outputs = outputs or {}
+        self.requires = requires
+        self.computed = computed or {}
+        self.select = select or {}
+        self.tuned = tuned
+
+
 class LaunchSpec:
     """What the manifest says of a launch. `sizes` has its `grid`, `block`, `shared`, `cluster`."""
 
     def __init__(
-        self, *, cooperative: bool = False, tune_key: Expression | None = None, **sizes: Expression
+        self,
+        *,
+        cooperative: bool = False,
+        tune_key: Expression | None = None,
+        contract: ContractSpec | None = None,
+        **sizes: Expression,
     ) -> None:
         self.cooperative = cooperative
+        self.contract = contract
         self.tune_key = tune_key
         self.sizes = sizes
 
@@ -143,11 +182,12 @@ class VariantSpec:
     A variant that was left out has the reason in `pruned`, and no code. It is still listed, so that
     no call gets another in its place. One that `needs_shared` must be given a size by each call.
     A tuned one `writes` through the pointers at these positions and offsets among its arguments.
+    `constants` has each set of values under the targets that have it, space-separated.
     """
 
     __slots__ = (
-        "blocks_are_clusters", "image", "needs_shared", "pruned", "required_block", "signature",
-        "symbol", "values", "writes", "writes_anywhere",
+        "blocks_are_clusters", "constants", "image", "needs_shared", "pruned", "required_block",
+        "signature", "symbol", "values", "writes", "writes_anywhere",
     )  # fmt: skip
 
     def __init__(
@@ -162,6 +202,7 @@ class VariantSpec:
         needs_shared: bool = False,
         writes: tuple[tuple[int, int], ...] = (),
         writes_anywhere: bool = False,
+        constants: Mapping[str, Mapping[str, Any]] | None = None,
         pruned: str = "",
     ) -> None:
         self.values = values
@@ -173,6 +214,7 @@ class VariantSpec:
         self.needs_shared = needs_shared
         self.writes = writes
         self.writes_anywhere = writes_anywhere
+        self.constants = constants
         self.pruned = pruned
 
     def __iter__(self) -> Iterator[Any]:

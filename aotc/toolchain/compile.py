@@ -14,6 +14,7 @@ from aotc.binary.cubin import read_cubin
 from aotc.toolchain import power
 from aotc.toolchain.attempts import best_attempt, warnings_about
 from aotc.toolchain.blame import explain_failure, place_warnings
+from aotc.toolchain.constants import first_fault
 from aotc.toolchain.cpu.job import compile_for_cpu
 from aotc.toolchain.flags import include_dirs_of
 from aotc.toolchain.includes import find_inputs
@@ -80,6 +81,19 @@ def _holds_location(compiled: Compiled) -> bool:
 
 
 def _compile(job: Job, compile: Invoke) -> Compiled:
+    try:
+        return _compile_unit(job, compile)
+    except Refusal:
+        if not job.unit.constants:
+            raise
+        # A constant's fault goes into the result, since only the manifest knows its line.
+        without = _compile_unit(replace(job, unit=replace(job.unit, constants=())), compile)
+        if fault := first_fault(job, compile):
+            return replace(without, constants=fault)
+        raise
+
+
+def _compile_unit(job: Job, compile: Invoke) -> Compiled:
     target = f"sm_{job.architecture}"
     unit, output = best_attempt(job.unit, lambda unit: compile(unit, target))
     job = replace(job, unit=unit)
@@ -117,6 +131,7 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
         variable_sizes=variables,
         interface=signatures.interface(variables),
         diagnostics=tuple(diagnostics),
+        constants=signatures.constants(),
         is_relocatable=is_relocatable,
         ir=_ir(job, compile) if job.wants_ir else b"",
         function_spills=by_function if is_relocatable else {},

@@ -34,12 +34,16 @@ class Invoke(Protocol):
 def invoke(
     unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None, known: str = ""
 ) -> Output:
-    """By default, the lowered names are each entry's symbol and then each entry's prototype.
+    """By default, the lowered names are the entries' symbols, their prototypes, and the constants.
 
     `target` is `sm_90`, `compute_90` to stop at PTX, or `lto_90` for LTO-IR. nvcc gives lowered
     names only where it stops at PTX. `known` lists the headers of an earlier compile.
     """
-    wanted = [*unit.entries, *map(probe.expression_for, unit.entries)] if names is None else names
+    wanted = (
+        [*unit.entries, *map(probe.expression_for, unit.entries)] if names is None else [*names]
+    )
+    if names is None:
+        wanted += map(probe.expression_for_constant, unit.constants)
     flags = [
         f"--gpu-architecture={target.replace('lto_', 'sm_')}",
         *(["--dlink-time-opt"] if target.startswith("lto_") else []),

@@ -39,6 +39,7 @@ class Unit:
     standard: Standard = "c"
     has_math_overloads: bool = True  # nvcc's, even if `standard` shows nothing else unasked
     has_host_macros: bool = True  # __GNUC__, __linux__ and their like
+    constants: tuple[str, ...] = ()  # C++ expressions to evaluate
 
     @property
     def as_source(self) -> Source:
@@ -110,6 +111,8 @@ class Compiled:
     variable_sizes: dict[str, int]
     interface: Interface | None
     diagnostics: tuple[Diagnostic, ...]
+    # By expression, the value of each constant; or only the compiler's complaint about one.
+    constants: dict[str, bool | int | float | str] = field(default_factory=dict)
     # Of relocatable code.
     is_relocatable: bool = False
     ir: bytes = field(default=b"", repr=False)

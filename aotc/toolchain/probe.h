@@ -1,5 +1,5 @@
-// Included before every source, to make the compiler state a kernel's type in a mangled name.
-// Everything here is a declaration or an enumerator, so none of it reaches the machine code.
+// Included before every source, to make the compiler state a kernel's type, or a constant's value,
+// in a mangled name. Everything here ends at compile time, so none of it reaches the machine code.
 
 template <unsigned long long... __aotc_N> struct __aotc_facts;
 
@@ -41,3 +41,38 @@ __device__ __aotc_prototype<
 __aotc_prototype_of(void (*)(__aotc_T...));
 
 template <class __aotc_T> __global__ void __aotc_probe();
+
+// A constant, as its kind, a 64-bit significand, and a power of two. The kinds are 0 for a bool,
+// 1 and 2 for signed and unsigned integers, and 3 for a real.
+template <int __aotc_Kind, long long __aotc_Significand, int __aotc_Exponent> struct __aotc_value {};
+
+#define __AOTC_CONSTEXPR __host__ __device__ constexpr
+__AOTC_CONSTEXPR double __aotc_scaled(double __aotc_v, int __aotc_steps) {
+  return __aotc_steps == 0 ? __aotc_v
+         : __aotc_steps > 0 ? __aotc_scaled(__aotc_v / 256, __aotc_steps - 1)
+                            : __aotc_scaled(__aotc_v * 256, __aotc_steps + 1);
+}
+// The power of 256 that leaves from 2^54 to 2^62, where every double is whole.
+__AOTC_CONSTEXPR int __aotc_steps_of(double __aotc_v) {
+  return __aotc_v < 0 ? __aotc_steps_of(-__aotc_v)
+         : __aotc_v >= 4611686018427387904.0 ? __aotc_steps_of(__aotc_v / 256) + 1
+         : __aotc_v != 0 && __aotc_v < 18014398509481984.0 ? __aotc_steps_of(__aotc_v * 256) - 1
+                                                           : 0;
+}
+
+struct __aotc_number {
+  int __aotc_kind;
+  long long __aotc_significand;
+  int __aotc_exponent;
+};
+template <class __aotc_T> __AOTC_CONSTEXPR __aotc_number __aotc_number_of(__aotc_T __aotc_v) {
+  return {1, static_cast<long long>(__aotc_v), 0};
+}
+__AOTC_CONSTEXPR __aotc_number __aotc_number_of(bool __aotc_v) { return {0, __aotc_v, 0}; }
+__AOTC_CONSTEXPR __aotc_number __aotc_number_of(unsigned long __aotc_v) { return {2, (long long)__aotc_v, 0}; }
+__AOTC_CONSTEXPR __aotc_number __aotc_number_of(unsigned long long __aotc_v) { return {2, (long long)__aotc_v, 0}; }
+__AOTC_CONSTEXPR __aotc_number __aotc_number_of(double __aotc_v) {
+  return {3, (long long)__aotc_scaled(__aotc_v, __aotc_steps_of(__aotc_v)), 8 * __aotc_steps_of(__aotc_v)};
+}
+__AOTC_CONSTEXPR __aotc_number __aotc_number_of(float __aotc_v) { return __aotc_number_of(double(__aotc_v)); }
+#undef __AOTC_CONSTEXPR

@@ -1,8 +1,9 @@
-"""A kernel's prototype, learned from the compile that makes its code. See probe.h."""
+"""Prototypes and constants, learned from the compile that makes the code. See probe.h."""
 
 from __future__ import annotations
 
 import functools
+import math
 import re
 from dataclasses import dataclass, replace
 from importlib import resources
@@ -29,6 +30,22 @@ def header_text() -> str:
 
 def expression_for(entry: str) -> str:
     return f"__aotc_probe<decltype(__aotc_prototype_of({entry}))>"
+
+
+def expression_for_constant(constant: str) -> str:
+    number = f"__aotc_number_of(({constant}))"
+    parts = (f"{number}.__aotc_{part}" for part in ("kind", "significand", "exponent"))
+    return f"__aotc_probe<__aotc_value<{', '.join(parts)}>>"
+
+
+def constant_in(name: str) -> bool | int | float:
+    """`name` is the lowered name of `expression_for_constant`."""
+    found = re.search(r"__aotc_valueILi(\d)ELx(n?\d+)ELi(n?\d+)E", name)
+    assert found, name
+    kind, significand, exponent = (int(part.replace("n", "-")) for part in found.groups())
+    return (bool(significand), significand, significand % 2**64, math.ldexp(significand, exponent))[
+        kind
+    ]
 
 
 def facts_in(prototype: str) -> list[Facts]:

@@ -44,13 +44,22 @@ class Signatures:
             self.symbols = sorted(own, key=source_name)
             self._names = [kernel_name(symbol).expression for symbol in self.symbols]
             lowered = self._debug.lowered_names if self.symbols else ()
+            lowered = lowered[: len(lowered) - len(job.unit.constants)]
             self.prototypes = list(lowered) or [""] * len(self.symbols)
         else:
             self._names = list(job.unit.entries)
             count = len(self._names)
             lowered = output.lowered_names or (self._debug.lowered_names if count else ())
             self.symbols = [self._defined(at, symbol) for at, symbol in enumerate(lowered[:count])]
-            self.prototypes = list(lowered[count:])
+            self.prototypes = list(lowered[count : 2 * count])
+
+    def constants(self) -> dict[str, bool | int | float | str]:
+        constants = self._job.unit.constants
+        if not constants:
+            return {}
+        lowered = self._output.lowered_names or self._debug.lowered_names
+        values = map(probe.constant_in, lowered[-len(constants) :])
+        return dict(zip(constants, values, strict=True))
 
     def interface(self, variables: Collection[str]) -> Interface | None:
         unit = self._job.unit
@@ -80,11 +89,11 @@ class Signatures:
         unit, names = self._job.unit, None
         is_optimised = any(flag.startswith(_OPTIMISE_DEBUG) for flag in unit.options.flags)
         if unit.is_module:
+            names = list(map(probe.expression_for_constant, unit.constants))
             # C++ cannot name every kernel that it can define. Then DWARF must do by itself.
-            output = self._compile_with_dwarf(list(map(probe.expression_for, self._names)))
+            output = self._compile_with_dwarf([*map(probe.expression_for, self._names), *names])
             if output.succeeded:
                 return output
-            names = ()
         elif unit.options.debug and unit.options.compiler == "nvrtc" and not is_optimised:
             return self._output
         output = self._compile_with_dwarf(names)

@@ -113,6 +113,15 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
   });
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
+  if (idle) return CUDA_SUCCESS;
+  API({
+    check_stream(stream, current_context());
+    memset(bytes_at(to, size), value, size);
+    Event("memset").add("address", to).add("size", size).add("stream", (unsigned long long)stream);
+  });
+}
+
 CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* copy) {
   API({
     require(copy->srcMemoryType == CU_MEMORYTYPE_UNIFIED && copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED &&
@@ -149,4 +158,11 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
       throw Refusal{CUDA_ERROR_INVALID_VALUE, "attribute " + std::to_string(attribute)};
   });
   return status ? status : answer;
+}
+
+// Unlike the call above, it leaves the defaults for memory that is not CUDA's.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, CUdeviceptr address) {
+  for (unsigned at = 0; at < count; ++at)
+    if (cuPointerGetAttribute(values[at], attributes[at], address)) *(unsigned*)values[at] = 0;
+  return CUDA_SUCCESS;
 }

@@ -2,8 +2,9 @@
 
     python -m tests.fast_path.differential SEED CALLS
 
-It needs the packages `samples` and `tunable`, the test driver, and only the standard library, so it
-runs on any Python. It uses PyTorch too, if that imports. It prints how many calls hit.
+It needs the packages `samples`, `tunable` and `contracts`, the test driver, and only the standard
+library, so it runs on any Python. It uses PyTorch too, if that imports.
+It prints how many calls hit.
 """
 
 import contextlib
@@ -22,6 +23,19 @@ KERNELS = (
     "exact filter integers reals narrow vectors enums trace nested overlaps fp8_vectors opaque "
     "pointers keywords"
 )
+# The kernels of `contracts`, with a right shape for each array, given a batch and two sizes.
+CONTRACTS = {
+    "rows": lambda b, m, n: {"x": (*b, n), "y": (*b, n)},
+    "product": lambda b, m, n: {"a": (m, 3), "b": (3, n), "c": (m, n)},
+    "stats": lambda b, m, n: {"x": b, "counts": (2,), "total": ()},
+    "tiled": lambda b, m, n: {"x": (m, 40 * n), "y": (400 * n,)},
+    "heads": lambda b, m, n: {"q": (m, 32 * (1 + n % 2))},
+    "staged": lambda b, m, n: {"x": (m,)},
+    "spectrum": lambda b, m, n: {"in_": (*b, 2 * n), "out": (*b, 2 * n)},
+    "attend": lambda b, m, n: dict.fromkeys(("p.x", "p.y", "p.mask"), (m, n)),
+    "fill": lambda b, m, n: {"x": (m, n)},
+    "copy": lambda b, m, n: {"map": (m, 16), "out": (m, 16)},
+}
 TYPESTRS = {
     "float16": "<f2", "float32": "<f4", "float64": "<f8", "bfloat16": "<V2", "int8": "|i1",
     "uint8": "|u1", "int32": "<i4", "uint64": "<u8", "bool": "|b1", "complex64": "<c8",
@@ -68,6 +82,7 @@ class Calls:
         with contextlib.suppress(ImportError):
             self.tensors = importlib.import_module("tests.cuda_tensors")
             self.libraries += [self.tensor] * 4
+            self.allocator = self.tensors.allocate_with(driver.allocate)
 
     def odd(self, usual, *others):
         return self.random.choice(others) if self.random.random() < self.oddness else usual
@@ -78,9 +93,15 @@ class Calls:
         self.oddness = pick([0, 0, 0.2, 0.5]) / (2 + len(variant.signature))
         self.library, self.device = pick(self.libraries), pick([0, 0, 0, 1])
         self.stream, self.written = pick([None, None, self.streams[0]]), []
-        values = {each.name: self.value(each.type) for each in variant.signature}
+        self.optional, self.shapes = variant.signature.optional, {}
+        if kernel._package.name == "contracts":
+            m, n = self.random.randrange(1, 9), pick([4, 6, 8, 9])
+            self.shapes = CONTRACTS[kernel.name](pick([(m,), (m,), (2, m)]), m, n)
+        values = {each.name: self.value(each.type, each.name) for each in variant.signature}
         count = pick([len(values)] * 5 + [len(values) // 2])
-        named = dict(list(values.items())[count:])
+        if self.shapes and pick([0, 1, 1]):
+            count = min(count, [*values.values(), ...].index(...))
+        named = {name: value for name, value in list(values.items())[count:] if value is not ...}
         arguments = tuple(values.values())[: self.odd(count, count, count - 1)]
         launcher = pick([kernel, kernel, variant])
         if launcher is kernel:
@@ -115,7 +136,10 @@ class Calls:
             ]))  # fmt: skip
         return options
 
-    def value(self, kind):
+    def value(self, kind, name=""):
+        self.name = name
+        if name in self.optional and self.odd(name not in self.shapes or self.device == 0, 0, 1):
+            return ...
         right = getattr(self, f"of_{type(kind).__name__.lower()}")(kind)
         return self.odd(right, right, right, None, "1", 1.0, 1, b"", (1, 2), {})
 
@@ -145,16 +169,25 @@ class Calls:
         return self.odd(tuple(items), items, items[1:], self.of_opaque(kind), 1j)
 
     def of_layout(self, kind):
-        fields = {field.name: self.value(field.type) for field in kind.fields}
-        usual = kind.cls(**fields) if self.device else fields
+        name = self.name
+        fields = {f.name: self.value(f.type, f"{name}.{f.name}") for f in kind.fields}
+        given = {name: value for name, value in fields.items() if value is not ...}
+        usual = kind.cls(**fields) if self.device else given
         renamed = {f"{name}_" * (not at) or name: v for at, (name, v) in enumerate(fields.items())}
         return self.odd(
             usual, tuple(fields.values()), renamed, fields | {"extra": 1}, self.of_opaque(kind)
         )
 
+    def of_tensormaplayout(self, kind):
+        array = self.library("float32", self.shapes[self.name], 0)
+        try:
+            return self.runtime.TensorMap(array, (8, 8), readonly=self.odd(False, True))
+        except (TypeError, ValueError):
+            return self.of_opaque(kind)
+
     def of_pointer(self, kind):
         dtype = next((name for name in kind.elements if name in TYPESTRS), "uint8")
-        shape = self.random.randrange(1, 9), 32
+        shape = self.shapes.get(self.name, (self.random.randrange(1, 9), 32))
         return self.odd(self.library, *self.libraries)(
             self.odd(dtype, *TYPESTRS),
             self.odd(shape, (0, 4), (), (3,), shape[::-1], (1, 1, 32), (1,) * 9),
@@ -163,6 +196,7 @@ class Calls:
 
     def address(self, dtype="", shape=(), device=0):
         start = self.odd(self.memory, self.managed)[device] + 256 * self.random.randrange(64)
+        start += 8 * (bool(self.shapes) and self.random.random() < 0.2)  # for `aligned`
         return self.odd(start, start + 1, start + 4, 0, 4096)
 
     def foreign(self, dtype, shape, device):
@@ -210,17 +244,46 @@ class Calls:
 
 def outcome(driver, tensors, function, *arguments, **named):
     """All that a caller or the driver could tell of a call."""
-    versions, context, error = [t._version for t in tensors], driver.current_context(), None
+    versions, context = [t._version for t in tensors], driver.current_context()
+    result = error = None
     driver.take_refusals()
     try:
-        function(*arguments, **named)
+        result = function(*arguments, **named)
     except (ArithmeticError, RuntimeError, TypeError, ValueError) as raised:
         error = type(raised), str(raised)
     assert driver.current_context() == context
     bumps = [tensor._version - before for tensor, before in zip(tensors, versions, strict=True)]
-    events = driver.events("launch", "wait")
+    events = driver.events("launch", "wait", "memset")
     assert not driver.take_refusals() or error
-    return error, events, bumps
+    outputs = result if type(result) is tuple else (result,)
+    return error, events, bumps, [described(each, [arguments, named], events) for each in outputs]
+
+
+def described(output, given, events):
+    """A new array's address differs from call to call, so it is taken out of the events."""
+    if not hasattr(output, "shape") or is_in(output, given):
+        return output if type(output) is int else id(output)
+    address = output.data_ptr() if hasattr(output, "data_ptr") else output.address
+    for event in events if address else ():
+        if event.call == "memset" and event.address == address:
+            event.address = "new"
+        elif event.call == "launch":
+            packed = address.to_bytes(8, "little")
+            event.arguments = [each.replace(packed, b"new") for each in event.arguments]
+    return type(output), tuple(output.shape), output.dtype, str(output.device)
+
+
+def is_in(output, value):
+    parts = value._fields() if hasattr(value, "zeroed") else value
+    parts = list(parts.values()) if type(parts) is dict else parts
+    return output is value or (
+        type(parts) in (list, tuple) and any(is_in(output, p) for p in parts)
+    )
+
+
+def by_plan(launcher):
+    """The same launcher, with a plan made afresh for each call."""
+    return lambda *arguments, **named: launcher._run(arguments, named).plan.result
 
 
 def surroundings(calls, driver, samples):
@@ -239,22 +302,23 @@ def surroundings(calls, driver, samples):
     return stack
 
 
-def tune(driver, tunable, winners):
-    """Tunes `add` for each size in `winners`, so that the block given for it wins."""
-    y = tunable.runtime.Buffer(4096, "float32")
+def tune(driver, runtime, kernel, winners):
+    """Tunes a kernel for each size in `winners`, so that the block given for it wins."""
+    y = runtime.Buffer(4096, "float32")
     for n, winner in winners.items():
-        for variant in tunable.add.variants:
+        for variant in kernel.variants:
             block = variant.params["BLOCK"]
             driver.script(variant.symbol, block, 1 if block == winner else 2)
-        with tunable.runtime.autotune():
-            tunable.add(y, y, n)
+        with runtime.autotune():
+            kernel(y, y, n)
     driver.forget_scripts()
 
 
-def compare(driver, samples, tunable, seed, count):
+def compare(driver, samples, tunable, contracts, seed, count):
     """Returns how many calls launched, and how many of those the fast path made."""
     calls, bound = Calls(driver, samples.runtime, seed), []
     kernels = [getattr(samples, name) for name in KERNELS.split()] + [tunable.add] * 3
+    kernels += [getattr(contracts, name) for name in CONTRACTS]
     launched = hits = 0
     for number in range(count):
         launcher, arguments, named = calls.call(calls.random.choice(kernels))
@@ -262,7 +326,7 @@ def compare(driver, samples, tunable, seed, count):
         has_host_array = any(
             hasattr(v, "is_cpu") and v.is_cpu for v in (*arguments, *named.values())
         )
-        if has_host_array and launcher.name.startswith("add"):
+        if has_host_array and launcher.name.startswith(("add", "stats")):
             continue  # it would really run, on the CPU and out of bounds
         with surroundings(calls, driver, samples):
             if calls.random.random() < 0.02:
@@ -279,7 +343,10 @@ def compare(driver, samples, tunable, seed, count):
             before, uses = launcher._hits, calls.uses()
             found = *outcome(driver, tensors, launcher, *arguments, **named), calls.uses()
             calls.restore(uses)
-            expected = *outcome(driver, tensors, launcher._run, arguments, named), calls.uses()
+            expected = (
+                *outcome(driver, tensors, by_plan(launcher), *arguments, **named),
+                calls.uses(),
+            )
         assert found == expected, (seed, number, launcher, arguments, named, found, expected)
         launched += bool(found[1])
         hits += launcher._hits - before
@@ -321,12 +388,14 @@ def main(seed, count):
     warnings.filterwarnings("ignore", module="torch")
     driver = Driver()
     driver.call("cuInit", 0)
-    samples, tunable = map(importlib.import_module, ("samples", "tunable"))
-    for package in (samples, tunable):  # or few of these many kinds of call would be traced
+    packages = list(map(importlib.import_module, ("samples", "tunable", "contracts")))
+    samples, tunable, contracts = packages
+    for package in packages:  # or few of these many kinds of call would be traced
         importlib.import_module(f"{package.__name__}.runtime.fast_path")._ALWAYS_TRACED = math.inf
     launch_on_threads(driver, samples)
-    tune(driver, tunable, {8: 64, 200: 256, 4000: 128})  # buckets that leave gaps
-    print(*compare(driver, samples, tunable, seed, count))
+    tune(driver, tunable.runtime, tunable.add, {8: 64, 200: 256, 4000: 128})  # these leave gaps
+    tune(driver, contracts.runtime, contracts.tiled, {200: 32, 1000: 64})
+    print(*compare(driver, *packages, seed, count))
 
 
 if __name__ == "__main__":

@@ -11,25 +11,25 @@ from hypothesis import strategies as st
 from aotc.codegen.expressions import expression_code
 from aotc.manifest.expressions import parse_expression
 from tests.fast_path import run_differential
-from tests.fast_path.differential import outcome
+from tests.fast_path.differential import by_plan, outcome
 from tests.manifest.test_parsers import KEY, compound
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_random_calls(site, tunable_site, driver_folder, seed):
-    launched, hits = run_differential([site, tunable_site], driver_folder, seed, 10_000)
+def test_random_calls(differential_sites, driver_folder, seed):
+    launched, hits = run_differential(differential_sites, driver_folder, seed, 10_000)
     assert hits > launched / 3
 
 
-def test_random_calls_without_the_extension(site, tunable_site, driver_folder):
-    sites = [site, tunable_site]
+def test_random_calls_without_the_extension(differential_sites, driver_folder):
+    sites = differential_sites
     assert run_differential(sites, driver_folder, 3, 10_000, AOTC_NO_FAST_PATH="1")[1] == 0
 
 
 def assert_alike(driver, launcher, *arguments):
     for _ in range(2):  # the first may be what teaches it
         found = outcome(driver, [], launcher, *arguments)
-        assert found == outcome(driver, [], launcher._run, arguments, {}), arguments
+        assert found == outcome(driver, [], by_plan(launcher), *arguments), arguments
 
 
 def more_operators(inner):
@@ -39,6 +39,9 @@ def more_operators(inner):
         st.builds("({} {} {})".format, inner, operators, inner),
         st.builds("({} << {} % 70)".format, inner, inner),
         st.builds("({} / 3 > ~{})".format, inner, inner),
+        st.builds(
+            "(-({} * 0.7) // 1.5 % 4 < ({}) ** 0.5 - 1 / {})".format, inner, st.just("m * m"), inner
+        ),
     )
 
 

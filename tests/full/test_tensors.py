@@ -30,8 +30,8 @@ def tensor(*shape, dtype=torch.float32, address=4096, **where):
     return on_gpu(torch.empty(shape, dtype=dtype), address, **where)
 
 
-def test_random_calls(site, tunable_site, driver_folder):
-    launched, hits = run_differential([site, tunable_site], driver_folder, 7, 20_000)
+def test_random_calls(differential_sites, driver_folder):
+    launched, hits = run_differential(differential_sites, driver_folder, 7, 20_000)
     assert hits > launched / 3
 
 

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from ..arrays.elements import Element
     from ..arrays.operands import Operands
 
+# The value of an argument or a field that a call leaves to the manifest.
+LEFT_OUT: Any = ...
+
 
 class CType:
     """A C type of `size` bytes.
@@ -26,6 +29,7 @@ class CType:
     format: str
     plain: type | None = None
     is_empty = False  # as a struct with no fields is
+    holds_arrays = False  # as a pointer does, and a struct with such a field
     scalars: frozenset[str] = frozenset()  # the types that it is an array of, in effect
 
     def convert(self, value: Any, operands: Operands) -> Any:
@@ -36,6 +40,10 @@ class CType:
 
     def decode(self, data: bytes) -> Any:
         return struct.unpack("<" + self.format, data)[0]
+
+    def zero(self) -> Any:
+        """The value that `{}` gives it in C++."""
+        return self.decode(bytes(self.size))
 
     def holds(self, element: Element) -> bool:
         """Whether a part of a record, of the same size, has the same meaning."""

@@ -24,6 +24,7 @@ class Pointer(CType):
 
     size, format = 8, "Q"
     scalars = of_either_sign(size)
+    holds_arrays = True
 
     def __init__(
         self,
@@ -45,6 +46,9 @@ class Pointer(CType):
 
     def takes(self, dtype: str) -> bool:
         return dtype in self.elements or not self.elements
+
+    def zero(self) -> None:
+        return None
 
     def convert(self, value: Any, operands: Operands) -> Any:
         target = (
@@ -88,7 +92,7 @@ class Pointer(CType):
             raise ValueError(
                 f"the array is not C-contiguous: its shape is {view.shape} and its strides are "
                 f"{view.strides}. Pass a contiguous copy; or, if the kernel takes strides, list "
-                "the argument under `strided` in kernels.toml"
+                'the argument under `strided` in kernels.toml, or a field as in "p.x"'
             )
         if self.elements and view.address % self._alignments[view.dtype]:
             raise _misaligned(view.address, self._alignments[view.dtype])

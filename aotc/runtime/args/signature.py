@@ -5,15 +5,18 @@ from __future__ import annotations
 import struct
 
 from ..errors import ARGUMENT_ERRORS, with_context
+from . import LEFT_OUT
 from .pointers import Pointer
+from .structs import Layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
     from typing import Any
 
     from ..arrays.operands import Operands
     from . import CType
+    from .structs import Field
 
 
 class Argument:
@@ -34,10 +37,23 @@ class Argument:
 
 
 class Signature:
-    """A sequence of `Argument`s."""
+    """A sequence of `Argument`s.
 
-    def __init__(self, *arguments: Argument) -> None:
+    The manifest supplies the `optional` arguments and fields. `fields` has the pointers inside its
+    structs, by names such as "p.x", and is given only for a pruned variant, which has no layouts.
+    """
+
+    def __init__(
+        self,
+        *arguments: Argument,
+        optional: Sequence[str] = (),
+        fields: Mapping[str, Pointer] | None = None,
+    ) -> None:
         self.arguments = arguments
+        self.optional = frozenset(optional)
+        self.fields = fields or {
+            name: pointer for a in arguments for name, pointer in _pointer_fields(a.name, a.type)
+        }
         self.names = tuple(argument.name for argument in arguments)
         self.pointers = {
             at: a.name for at, a in enumerate(arguments) if isinstance(a.type, Pointer)
@@ -53,11 +69,21 @@ class Signature:
             self.size += argument.type.size + padding
         self.layout = struct.Struct(layout)
 
+    def path_to(self, name: str) -> tuple[int, list[Field]]:
+        """For "p.q.x", the position of `p`, and the fields `q` and `x`."""
+        argument, *inner = name.split(".")
+        at, path = self.names.index(argument), []
+        kind: Any = self.arguments[at].type
+        for part in inner:
+            path.append(next(field for field in kind.fields if field.name == part))
+            kind = path[-1].type
+        return at, path
+
     def read_arrays(self, arguments: Sequence[Any], operands: Operands) -> list[Any]:
         """The arguments, with each pointer's as an array view or an address."""
         values = list(arguments)
         for at, name in self.pointers.items():
-            if type(values[at]) is not int:
+            if type(values[at]) is not int and values[at] is not LEFT_OUT:
                 try:
                     values[at] = operands.read(values[at])
                 except ARGUMENT_ERRORS as error:
@@ -75,7 +101,7 @@ class Signature:
                     if at not in self.pointers:
                         values[at] = packable[at]
         except ARGUMENT_ERRORS as error:
-            raise self._blamed(at, error) from None
+            raise self.blamed(at, error) from None
         try:
             return self.layout.pack(*packable)
         except (struct.error, OverflowError):
@@ -90,9 +116,10 @@ class Signature:
         try:
             return self.arguments[at].type.convert(value, operands)
         except ARGUMENT_ERRORS as error:
-            raise self._blamed(at, error) from None
+            raise self.blamed(at, error) from None
 
-    def _blamed(self, at: int, error: Exception) -> Exception:
+    def blamed(self, at: int, error: Exception) -> Exception:
+        """The error, with the argument at that position as its subject."""
         return with_context(error, f"{self.names[at]} ({self.arguments[at].c_type})")
 
     def __len__(self) -> int:
@@ -109,3 +136,10 @@ class Signature:
 
     def __repr__(self) -> str:
         return f"<Signature {self}>"
+
+
+def _pointer_fields(name: str, kind: CType) -> Iterator[tuple[str, Pointer]]:
+    for field in kind.fields if kind.holds_arrays and isinstance(kind, Layout) else ():
+        if isinstance(field.type, Pointer):
+            yield f"{name}.{field.name}", field.type
+        yield from _pointer_fields(f"{name}.{field.name}", field.type)

@@ -4,21 +4,33 @@ from __future__ import annotations
 
 from ..arrays.operands import is_array
 from ..errors import ARGUMENT_ERRORS, with_context
-from . import CType, of_either_sign, wrong_type
+from . import LEFT_OUT, CType, of_either_sign, wrong_type
 from .scalars import Complex, Float, is_complex
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeVar
 
     from ..arrays.elements import Element
     from ..arrays.operands import Operands
+
+    S = TypeVar("S", bound="Struct")
 
 
 class Struct:
     """The base of the class that is generated for each struct."""
 
     __slots__: tuple[str, ...] = ()
+
+    # No field can have such a name, since its leading underscores shrink to one.
+    __layout__: Layout
+    __supplied__: tuple[str, ...] = ()  # the fields that the manifest gives a value
+
+    @classmethod
+    def zeroed(cls: type[S], /, **fields: Any) -> S:  # noqa: PYI019, RUF100 (no Self in 3.10)
+        """A struct with these fields. The others are zero, unless the manifest supplies them."""
+        struct: S = cls.__layout__.zero(fields)
+        return struct
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in getattr(self, "__match_args__", ())}
@@ -94,6 +106,9 @@ class Array(Opaque):
         if isinstance(inner, Opaque) and inner.size == element.itemsize:
             return inner.holds(element.item)
         return CType.holds(self, element)
+
+    def zero(self) -> Any:
+        return tuple(self.element.zero() for _ in range(self.count))
 
     def decode(self, data: bytes) -> Any:
         step = self.element.size
@@ -174,23 +189,19 @@ class Layout(Record):
     def __init__(self, cls: type[Struct], size: int, *fields: Field) -> None:
         super().__init__(size, *fields)
         self.cls = cls
+        cls.__layout__ = self
+        self.holds_arrays = any(field.type.holds_arrays for field in fields)
         # A field may lie in another's padding, or under an empty one, so those are written first.
         self.in_writing_order = sorted(fields, key=lambda f: (not f.type.is_empty, f.offset))
         # By each of its names, a field's Python name.
         self.names = {key: field.name for field in fields for key in (*field.c_names, field.name)}
 
     def convert(self, value: Any, operands: Operands) -> Any:
-        name = self.cls.__name__
-        if isinstance(value, Struct):
-            # By name, because each kernel has its own class for a struct that several share.
-            if type(value).__name__ != name:
-                raise wrong_type(f"a {name}", value)
-            value = value._fields()
-        elif isinstance(value, (tuple, list)):
-            value = self.by_position(value)
-        if not hasattr(value, "keys"):
+        self.check_class(value)
+        values = self.fields_of(value)
+        if values is None:
             return self._checked_bytes(value)
-        values = self._by_name(value)
+        self._check_names(values)
         packed = bytearray(self.size)
         for field in self.in_writing_order:
             try:
@@ -204,6 +215,29 @@ class Layout(Record):
         parts = {f.name: (f.type, data[f.offset : f.offset + f.type.size]) for f in self.fields}
         return self.cls(**{name: kind.decode(own) for name, (kind, own) in parts.items()})
 
+    def zero(self, given: dict[str, Any] | None = None) -> Any:
+        supplied = self.cls.__supplied__
+        zeros = {f.name: LEFT_OUT if f.name in supplied else f.type.zero() for f in self.fields}
+        return self.cls(**zeros | (self.fields_of(given) or {}))
+
+    def check_class(self, value: Any) -> None:
+        # By name, because each kernel has its own class for a struct that several share.
+        if isinstance(value, Struct) and type(value).__name__ != self.cls.__name__:
+            raise wrong_type(f"a {self.cls.__name__}", value)
+
+    def fields_of(self, value: Any) -> dict[str, Any] | None:
+        """A new dict of a value's fields, by their Python names. None if it has only bytes."""
+        if isinstance(value, Struct):
+            value = value._fields()
+        elif isinstance(value, (tuple, list)):
+            value = self.by_position(value)
+        if not hasattr(value, "keys"):
+            return None
+        values = {self.names.get(key, key): value[key] for key in value}
+        if len(values) < len(value):
+            raise self._wrong_fields("was given a field under two of its names")
+        return values
+
     def by_position(self, items: Any) -> dict[str, Any]:
         """The fields that a tuple or a list stands for. A named tuple's go by their names."""
         if self.wraps_an_array():
@@ -213,18 +247,20 @@ class Layout(Record):
             raise ValueError(f"expected a value for each of {', '.join(names)}, not {len(items)}")
         return dict(zip(names, items, strict=True))
 
-    def _by_name(self, given: Any) -> dict[str, Any]:
-        values = {self.names.get(key, key): given[key] for key in given}
+    def _check_names(self, values: dict[str, Any]) -> None:
         names = [field.name for field in self.fields]
         problems = [f"has no field {key!r}" for key in values if key not in names]
-        problems += [f"needs a value for {name!r}" for name in names if name not in values]
-        if len(values) < len(given):
-            problems.append("was given a field under two of its names")
+        problems += [
+            f"needs a value for {name!r}"
+            for name in names
+            if values.get(name, LEFT_OUT) is LEFT_OUT
+        ]
         if problems:
-            raise TypeError(
-                f"{self.cls.__name__} {' and '.join(problems)}; its fields are {', '.join(names)}"
-            )
-        return values
+            raise self._wrong_fields(" and ".join(problems))
+
+    def _wrong_fields(self, problem: str) -> TypeError:
+        names = ", ".join(field.name for field in self.fields)
+        return TypeError(f"{self.cls.__name__} {problem}; its fields are {names}")
 
     def _checked_bytes(self, value: Any) -> bytes:
         expected = f"a {self.cls.__name__}, a dict or a tuple of its fields, or {self.size} bytes"
@@ -252,6 +288,19 @@ class ComplexLayout(Layout):
 
     def mismatch(self, element: Element) -> str | None:
         return None if self._number.holds(element) else super().mismatch(element)
+
+
+class TensorMapLayout(Layout):
+    """`CUtensorMap`, which takes the tensor maps of aotc and cuda-python besides."""
+
+    def __init__(self, cls: type[Struct], size: int, *fields: Field) -> None:
+        super().__init__(cls, size, *fields)
+        self.holds_arrays = True
+
+    def convert(self, value: Any, operands: Operands) -> Any:
+        from .tensor_maps import descriptor_of
+
+        return descriptor_of(value, operands) or super().convert(value, operands)
 
 
 class Word(CType):

@@ -28,7 +28,7 @@ class Operands:
 
     __slots__ = (
         "addresses", "arrays", "chosen_stream", "is_dry", "name", "placeholder", "stream_owner",
-        "takes_host", "written",
+        "takes_host", "uninitialised", "written", "zeroed",
     )  # fmt: skip
 
     def __init__(self, stream: object = None, takes_host: bool = False) -> None:
@@ -38,6 +38,9 @@ class Operands:
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []  # each after its argument's name
         self.written: list[ArrayView] = []  # the arrays of pointers that are not const
+        # The outputs that the call allocated: the "empty" ones, and those that it must zero first.
+        self.uninitialised: list[ArrayView] = []
+        self.zeroed: list[ArrayView] = []
         self.addresses: list[int] = []  # the pointers that were given as integers, except null
         self.name = ""  # of the argument that is being converted
         self.placeholder = ""  # the name of an argument that only a dry run can take

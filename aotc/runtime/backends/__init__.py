@@ -6,6 +6,8 @@ one, and planning, submitting, tuning and profiling then work the same on each.
 
 from __future__ import annotations
 
+import ctypes
+
 from ..driver import UNCHANGED, Scope
 from ..targets import CPU
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     from ..args.signature import Signature
+    from ..arrays import ArrayView
     from ..arrays.operands import Operands
     from ..config import LaunchConfig
     from ..driver.devices import Device
@@ -140,6 +143,11 @@ class Backend:
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         """Copy within its own memory, in the stream's order."""
         raise NotImplementedError
+
+    def zero(self, arrays: Sequence[ArrayView], stream: int) -> None:
+        """Fill contiguous arrays with zeros, in the stream's order."""
+        for view in arrays:
+            ctypes.memset(view.address, 0, view.size * view.itemsize)
 
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int

@@ -92,7 +92,7 @@ def _threads(purpose: object, process: int) -> ThreadPoolExecutor:
 
 def _for_kernel(call: Call, arguments: tuple[Any, ...]) -> tuple[object, Start]:
     """The queue for a call, and the step that launches it. This thread picks context and stream."""
-    plan, backend = prepare(call, arguments)
+    plan, backend = prepare(call, arguments, with_outputs=True)
     where, operands = backend or placement.backend_at(HOST), plan.operands
     try:
         with where.entered():
@@ -114,12 +114,13 @@ def _for_kernel(call: Call, arguments: tuple[Any, ...]) -> tuple[object, Start]:
     return where.ordinal, start
 
 
-def _wait(event: Event, plan: Plan) -> None:
-    """`plan` is here to keep the arrays alive."""
+def _wait(event: Event, plan: Plan) -> Any:
+    """Returns the outputs. `plan` also keeps the arrays alive."""
     try:
         event.wait()
     finally:
         event.destroy()
+    return plan.result
 
 
 def _for_operation(call: Call, arguments: tuple[Any, ...]) -> tuple[object, Start]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..args.structs import Struct
+from ..args.tensor_maps import is_tensor_map
 from ..arrays.operands import Operands
 from ..arrays.placeholder import PlaceholderView
 from ..backends.cpu.device import CPU
@@ -41,15 +42,16 @@ class Call(NamedTuple):
 def execute(name: str | Handle, /, *arguments: Any, **named: Any) -> Any:
     """Run a kernel where its arrays are. `device=` demands a device; `backend=` prefers a backend.
 
-    Returns what an operation returns, and None for a kernel.
+    Returns a kernel's outputs, or what an operation returns.
     """
     call = route(name, arguments, named)
     if call.is_foreign:
         return runtime_of(call.server).execute(call.server, *arguments, **call.named)
     if isinstance(call.server, Operation):
         return call.server(*arguments, **call.named)
-    run(call.server, *prepare(call, arguments))
-    return None
+    plan, backend = prepare(call, arguments, with_outputs=True)
+    run(call.server, plan, backend)
+    return plan.result
 
 
 def choice(name: str | Handle, /, *arguments: Any, **named: Any) -> Choice:
@@ -99,16 +101,21 @@ def route(name: str | Handle, arguments: tuple[Any, ...], named: dict[str, Any])
     return Call(kernel, named, place)
 
 
-def prepare(call: Call, arguments: tuple[Any, ...]) -> tuple[Plan, Backend | None]:
+def prepare(
+    call: Call, arguments: tuple[Any, ...], *, with_outputs: bool = False
+) -> tuple[Plan, Backend | None]:
     """Plan a kernel's call. Where nothing ties it to one GPU, it goes to the best."""
     plan: Plan = call.server._plan(arguments, call.named)
     operands = plan.operands
     is_free = plan.place is None and not operands.chosen_stream and not operands.addresses
-    if is_free and len(usable_gpus()) > 1 and all(v.is_portable() for _, v in operands.arrays):
-        ranked = (gpu for gpu in placement.ranked_devices([plan.variant]) if gpu != CPU)
-        plan.place = next((gpu.ordinal for gpu in ranked), None)
     try:
-        return plan, plan.backend()
+        if is_free and len(usable_gpus()) > 1 and all(v.is_portable() for _, v in operands.arrays):
+            ranked = (gpu for gpu in placement.ranked_devices([plan.variant]) if gpu != CPU)
+            plan.move_to(next((gpu.ordinal for gpu in ranked), None))
+        backend = plan.backend()
+        if with_outputs:
+            plan.make_outputs(backend)
+        return plan, backend
     except ARGUMENT_ERRORS as error:
         raise with_context(error, plan.variant.name) from None
 
@@ -151,6 +158,8 @@ def _arrays_in(value: Any, operands: Operands) -> list[Any]:
     """Those inside structs and sequences too."""
     if operands.is_array(value):
         return [value]
+    if is_tensor_map(value):
+        return [value.array]
     parts = value._fields() if isinstance(value, Struct) else value
     parts = list(parts.values()) if isinstance(parts, dict) else parts
     if not isinstance(parts, (list, tuple)):

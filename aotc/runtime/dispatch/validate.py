@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 from typing import TYPE_CHECKING, Any
 
+from ..args import LEFT_OUT
 from ..arrays.operands import Operands
 from ..config import LAUNCH_OPTIONS, SIZE_OPTIONS, LaunchConfig, check_options
 from ..driver import streams
 from ..errors import ARGUMENT_ERRORS, Error, PrunedError
 from ..launch import placement
+from ..launch.expressions import Unknown
 from .execute import prepare, route, run
 from .operations import Operation
 from .registry import runtime_of
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from ..launchers import Handle
     from ..launchers.kernel import Kernel
     from ..launchers.variant import Variant
+    from ..spec import VariantSpec
 
 _FAULTS = (*ARGUMENT_ERRORS, Error)
 
@@ -83,13 +88,28 @@ def _of_kernel(kernel: Kernel, arguments: tuple[Any, ...], named: dict[str, Any]
     for number in dict.fromkeys(row.signature for row in rows):
         alike = [row for row in rows if row.signature == number]
         own = _Problems()
-        variant = kernel._variant_of(own.attempt(table.choose, alike, given) or alike[0])
+        names = table.signatures[number].names
+        values = [*arguments, *(keywords.get(name, LEFT_OUT) for name in names[len(arguments) :])]
+        variant = kernel._variant_of(own.attempt(_choose, kernel, alike, given, values) or alike[0])
         found, check_on_device = _of_variant(variant, arguments, keywords, options)
         candidates.append((own + found, check_on_device))
     found, check_on_device = min(candidates, key=lambda candidate: len(candidate[0]))
     problems += found
     problems.attempt(check_on_device)
     return [f"{kernel.name}: {problem}" for problem in problems]
+
+
+def _choose(
+    kernel: Kernel, rows: list[VariantSpec], given: list[Any], values: list[Any]
+) -> VariantSpec:
+    table = kernel._table
+    if not table.ruled:
+        return table.choose(rows, given)
+    settled = table.with_defaults(rows, given, skipped=table.ruled)
+    try:
+        return kernel._by_rules(settled, given, values, Operands(takes_host=kernel._takes_host))
+    except (TypeError, OverflowError):  # a wrong argument, which any of them will report
+        return settled[0]
 
 
 def _of_variant(
@@ -106,14 +126,10 @@ def _of_variant(
     by_name = keywords | by_name
 
     operands = Operands(takes_host=variant.kernel._takes_host)
-    values: dict[int, Any] = {}  # those that are right, as expressions see them
-    for at, name in enumerate(signature.names):
-        if name not in by_name:
-            problems.append(f"{name} ({signature[at].c_type}): missing")
-        elif (
-            value := problems.attempt(signature.convert, at, by_name[name], operands)
-        ) is not None:
-            values[at] = operands.read(by_name[name]) if at in signature.pointers else value
+    if variant._launch.contract:
+        values = _under_contract(variant, by_name, operands, options, problems)
+    else:
+        values = _right_values(variant, by_name, operands, problems)
 
     for name, value in options.items():
         problems.attempt(check_options, {name: value})
@@ -136,3 +152,58 @@ def _of_variant(
                 variant._function(backend).check_launch(config)
 
     return problems, check_on_device
+
+
+def _right_values(
+    variant: Variant, by_name: dict[str, Any], operands: Operands, problems: _Problems
+) -> dict[int, Any]:
+    """The arguments that are right, as expressions see them."""
+    signature, values = variant.signature, {}
+    for at, name in enumerate(signature.names):
+        if name not in by_name:
+            problems.append(f"{name} ({signature[at].c_type}): missing")
+        elif (
+            value := problems.attempt(signature.convert, at, by_name[name], operands)
+        ) is not None:
+            values[at] = operands.read(by_name[name]) if at in signature.pointers else value
+    return values
+
+
+def _under_contract(
+    variant: Variant,
+    by_name: dict[str, Any],
+    operands: Operands,
+    options: dict[str, Any],
+    problems: _Problems,
+) -> dict[int, Any]:
+    """As `_right_values`, with the checks of the contract, and the values of all its slots."""
+    signature, contract = variant.signature, variant._contract()
+    blank = [LEFT_OUT] * len(signature)
+    right = blank.copy()
+    for at, name in enumerate(signature.names):
+        alone = [*blank[:at], by_name.get(name, LEFT_OUT), *blank[at + 1 :]]
+        if alone[at] is LEFT_OUT and name not in signature.optional:
+            problems.append(f"{name} ({signature[at].c_type}): missing")
+        elif (gathered := problems.attempt(contract.gather, alone, operands)) and (
+            problems.attempt(signature.convert, at, gathered[0][at], operands) is not None
+        ):
+            right[at] = alone[at]
+    try:
+        place = placement.demanded_place(variant, operands, {"device": options.get("device")})
+        constants = placement.constants_for(variant, operands, place)
+    except _FAULTS:  # which the check on the device reports
+        constants = placement.constants_on(variant, None)
+    scope, is_whole = variant._scope(contract.gather(right, operands)[1], constants), not problems
+    for check in scope.checks():
+        # A value may be unknown only because of a problem that is already listed.
+        problems.attempt(check if is_whole else functools.partial(_if_known, check))
+    values = {}
+    for at in range(len(contract.slots)):
+        with contextlib.suppress(*_FAULTS):
+            values[at] = scope[at]
+    return values
+
+
+def _if_known(check: Callable[[], object]) -> None:
+    with contextlib.suppress(Unknown):
+        check()

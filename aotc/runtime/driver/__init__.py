@@ -77,6 +77,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuMemcpyDtoDAsync_v2": (_address, _address, c_size_t, _handle),
     "cuMemcpyDtoH_v2": (_out, _address, c_size_t),
     "cuMemcpyHtoD_v2": (_address, c_void_p, c_size_t),
+    "cuMemsetD8Async": (_address, ctypes.c_ubyte, c_size_t, _handle),
     "cuModuleGetFunction": (_out, _handle, c_char_p),
     "cuModuleGetGlobal_v2": (_out, _out, _handle, c_char_p),
     "cuModuleLoadData": (_out, c_void_p),
@@ -87,6 +88,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuStreamGetCtx": (_handle, _out),
     "cuStreamIsCapturing": (_handle, _out),
     "cuStreamWaitEvent": (_handle, _handle, c_uint),
+    "cuTensorMapEncodeTiled": (_out, c_int, c_uint, *[c_void_p] * 5, *[c_int] * 4),
     "cuThreadExchangeStreamCaptureMode": (_out,),
 }
 

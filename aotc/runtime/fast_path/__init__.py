@@ -48,11 +48,11 @@ class _NoCache:
 
     _hits = 0
     _repeat: Repeat | None = None
+    _result: Any = None  # of a bound launch; no other call that has one is repeated
 
-    def __call__(self: Any, /, *arguments: Any, **named: Any) -> None:
+    def __call__(self: Any, /, *arguments: Any, **named: Any) -> Any:
         repeat = self._repeat
-        if not (repeat and repeat(arguments, named)):
-            self._miss(arguments, named)
+        return self._result if repeat and repeat(arguments, named) else self._miss(arguments, named)
 
     def _install(self, program: tuple[bytes, object]) -> None:
         raise NotImplementedError
@@ -76,16 +76,16 @@ class CallSite(InlineCache):
     _epoch: object = None
     _recent_misses = _earlier_hits = 0
 
-    def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched | None:
+    def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched:
         """The Python path."""
         raise NotImplementedError
 
-    def _miss(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+    def _miss(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         epoch, is_hooked = epochs[-1], bool(dry_runs or recorders or tuners)
         self._misses += 1
         launched = self._run(arguments, named)
-        if launched is None or is_hooked or len(epoch) > 0:  # it has ended meanwhile
-            return
+        if is_hooked or len(epoch) > 0:  # it has ended meanwhile
+            return launched.plan.result
         if launched.plan.is_empty or not (launched.backend and launched.backend.has_fast_path):
             self._why_uncached = "it launched nothing on a GPU"
         elif extension is None and launched.plan.operands.arrays and not launched.is_bound:
@@ -99,6 +99,7 @@ class CallSite(InlineCache):
                 self._why_uncached = "the package's files have been removed"
             finally:
                 _tracing.release()
+        return launched.plan.result
 
     def _is_due(self, epoch: object) -> bool:
         """Count a miss, and say whether to learn from it."""
@@ -143,7 +144,7 @@ class CallSite(InlineCache):
 
 def import_all() -> None:
     """Import now what first launches would: the backends, the array readers and the tracer."""
-    from ..launch import plan  # noqa: F401
+    from ..launch import outputs, plan  # noqa: F401
     from . import program, repeat, tracer  # noqa: F401
 
 

@@ -8,21 +8,23 @@ import struct
 import types
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..args import LEFT_OUT
 from ..args.pointers import Pointer
 from ..args.scalars import Boolean, Float, Integer, NarrowFloat
-from ..args.structs import Array, Layout, Struct
+from ..args.structs import Array, Layout, Struct, TensorMapLayout
+from ..args.tensor_maps import is_tensor_map
 from ..arrays.buffer import BufferView
 from ..arrays.dlpack import DLPackView
 from ..arrays.interface import InterfaceView
 from ..arrays.operands import Operands, integer
 from .tensors import traced_tensor
-from .trace import MOST, Constant, Memory, Uncacheable
+from .trace import MOST, Constant, Memory, Symbol, Uncacheable
 from .views import TracedBuffer, TracedInterface
 
 if TYPE_CHECKING:
     from ..args import CType
     from ..arrays import ArrayView
-    from .trace import Ref, Symbol, Trace
+    from .trace import Ref, Trace
     from .views import TracedView
 
 _HALF = Memory(struct.pack("3i", 5, 10, 0x7BFF))  # as `NarrowFloat` in native/arithmetic.h
@@ -48,16 +50,27 @@ class ArgumentTracer:
         self.stores: list[Store] = []
         self.operands = Operands()
         self.addresses: list[Symbol] = []
+        # By the name of each argument and field: its object, and what expressions see of it.
+        self.refs: dict[str, Ref] = {}
+        self.values: dict[str, Any] = {}
         self._trace = trace
         self._views = {id(view.owner): view for _, view in seen.arrays}
 
-    def convert(self, kind: CType, ref: Ref, offset: int) -> Any:
-        """Trace one value. Returns what expressions see of it, or None if that is not traced."""
+    def convert(self, kind: CType, ref: Ref, offset: int, name: str = "") -> None:
+        """Trace one value. Its entry in `values` is None if only its bytes are traced."""
+        if ref.value is LEFT_OUT:
+            self._trace.pin_class(ref)
+        else:
+            self.refs[name], self.values[name] = ref, self._converted(kind, ref, offset, name)
+
+    def _converted(self, kind: CType, ref: Ref, offset: int, name: str) -> Any:
         if isinstance(kind, Pointer):
             return self._pointer(kind, ref, offset)
         self._trace.pin_class(ref)
         if isinstance(kind, Integer) and kind.size <= 8:
             return self._integer(kind, ref, offset)
+        if isinstance(kind, TensorMapLayout) and is_tensor_map(ref.value):
+            return self._tensor_map(kind, ref, offset)
         if isinstance(kind, Boolean) and isinstance(ref.value, int):
             self._store(self._trace.integer(ref), 1, offset).limit(0, 1)
         elif isinstance(kind, (Float, NarrowFloat)) and _is_ordinary(kind, ref.value):
@@ -67,7 +80,8 @@ class ArgumentTracer:
                 self.convert(kind.element, item, offset + at * kind.element.size)
         elif isinstance(kind, Layout) and (fields := self._fields(kind, ref)) is not None:
             for field in kind.in_writing_order:
-                self.convert(field.type, fields[field.name], offset + field.offset)
+                if own := fields.get(field.name):
+                    self.convert(field.type, own, offset + field.offset, f"{name}.{field.name}")
         else:
             packed = self._trace.call(_encoder(kind), ref)
             self.stores.append(Store("STORE_BYTES", packed.register, kind.size, offset))
@@ -78,6 +92,29 @@ class ArgumentTracer:
         self.operands.arrays.append(("", traced))
         if is_written:
             self.operands.written.append(traced)
+        return traced
+
+    def store_derived(self, kind: CType, value: Any, offset: int) -> None:
+        """Trace the packing of a value that an expression gave."""
+        if type(value) is Symbol and isinstance(kind, Integer) and kind.size <= 8:
+            self._store(value, kind.size, offset)  # its range is guarded already
+        else:
+            self._converted(kind, self._trace.boxed(value), offset, "")
+
+    def output(self, kind: Pointer, ref: Ref, view: ArrayView, offset: int) -> TracedView:
+        traced = self.array(ref, view, is_written=True)
+        kind.check_array(traced)
+        self._store(traced.address, kind.size, offset)
+        return traced
+
+    def _tensor_map(self, kind: CType, ref: Ref, offset: int) -> TracedView:
+        trace = self._trace
+        array, is_read = trace.attribute(ref, "array"), trace.pin(trace.attribute(ref, "readonly"))
+        traced = self.array(array, self._views[id(array.value)], not is_read)
+        (traced.address - trace.integer(trace.attribute(ref, "_address"))).limit(0, 0)
+        descriptor = trace.attribute(ref, "_descriptor")
+        trace.pin_class(descriptor)
+        self.stores.append(Store("STORE_BYTES", descriptor.register, kind.size, offset))
         return traced
 
     def _store(self, symbol: Symbol, size: int, offset: int) -> Symbol:

@@ -32,6 +32,8 @@ def repeater(launched: Launched, count: int, named: dict[str, Any], ended: objec
     They get its variant, context and stream. Their values and sizes are checked anew.
     """
     plan, variant, operands = launched.plan, launched.plan.variant, launched.plan.operands
+    if operands.zeroed or (variant._launch.contract and not launched.is_bound):
+        return None
     backend: Any = launched.backend
     arguments = () if launched.is_bound else variant.signature.arguments
     classes = [_plain_class(argument.type) for argument in arguments]

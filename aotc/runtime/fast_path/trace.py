@@ -8,12 +8,13 @@ own code stays the only statement of the rules. native/inline_cache.c describes 
 from __future__ import annotations
 
 import operator
+import struct
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..config import Symbolic
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
 LEAST, MOST = -(1 << 63), (1 << 63) - 1
 
@@ -116,6 +117,26 @@ class Trace:
     def call(self, function: Callable[[Any], Any], ref: Ref) -> Ref:
         return self.load("CALL", ref, Constant.by_value(function), function(ref.value))
 
+    def apply(self, function: Constant, first: Ref, second: Ref, value: Any) -> Ref:
+        """Record a call of two objects. It is never shared, since it may allocate."""
+        self.emit("APPLY", first.register, second.register, function, self.object_count)
+        self.object_count += 1
+        return Ref(self.object_count - 1, value)
+
+    def boxed(self, value: Any) -> Ref:
+        """An object for a value of an expression, whether or not that is traced."""
+        if type(value) is Real:
+            return value.ref
+        if type(value) is Symbol:
+            return self.load("BOX", Ref(value.register, None), 0, value.value)
+        return self.load("CONSTANT", None, Constant(repr(value), value), value)
+
+    def tuple_of(self, opcode: str, items: Sequence[Ref | Symbol]) -> Ref:
+        listed = Memory(struct.pack(f"{len(items)}H", *(item.register for item in items)))
+        self.emit(opcode, 0, len(items), listed, self.object_count)
+        self.object_count += 1
+        return Ref(self.object_count - 1, tuple(item.value for item in items))
+
     def entry(self, ref: Ref, key: object, *, required: bool = True) -> Ref:
         """A value in a dict. One that is not `required` is None if it is absent."""
         opcode = "VALUE" if required else "VALUE_OR_NONE"
@@ -163,7 +184,7 @@ class Trace:
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], opcode: str = "") -> tuple[Any, Any]:
-    """An operator's method and its reflection. With no opcode, it pins its operands."""
+    """An operator's method and its reflection. With no opcode, its result is a float."""
     return (
         lambda symbol, other: _apply(symbol.trace, function, opcode, symbol, other),
         lambda symbol, other: _apply(symbol.trace, function, opcode, other, symbol),
@@ -218,9 +239,18 @@ class Symbol(Symbolic):
         return self ^ -1
 
     def __pow__(self, other: Any) -> Any:
+        if isinstance(other, (float, Real)):
+            return _apply(self.trace, operator.pow, "", self, other)
         if type(other) is int and 1 <= other <= 8:
             return self * self ** (other - 1)
         return 1 if type(other) is int and not other else self.pin() ** _concrete(other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return (
+            _apply(self.trace, operator.pow, "", other, self)
+            if type(other) is float
+            else other ** self.pin()
+        )
 
     __index__ = __hash__ = pin
     __add__, __radd__ = _arithmetic(operator.add, "ADD")
@@ -234,10 +264,62 @@ class Symbol(Symbolic):
     __or__, __ror__ = _arithmetic(operator.or_, "OR")
     __xor__, __rxor__ = _arithmetic(operator.xor, "XOR")
     __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
-    __rpow__ = _arithmetic(operator.pow)[1]
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+
+def _on_objects(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    return (
+        lambda real, other: _apply_to_objects(real.trace, function, real, other),
+        lambda real, other: _apply_to_objects(real.trace, function, other, real),
+    )
+
+
+class Real:
+    """A float that may differ from call to call.
+
+    It stays a Python object, and the extension applies Python's own operators to it. So rounding,
+    powers and errors need no second statement in C.
+    """
+
+    __slots__ = ("ref", "trace")
+
+    def __init__(self, trace: Trace, ref: Ref) -> None:
+        self.trace, self.ref = trace, ref
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __neg__(self) -> Real:
+        return Real(self.trace, self.trace.call(operator.neg, self.ref))
+
+    def __pos__(self) -> Real:
+        return self
+
+    __add__, __radd__ = _on_objects(operator.add)
+    __sub__, __rsub__ = _on_objects(operator.sub)
+    __mul__, __rmul__ = _on_objects(operator.mul)
+    __truediv__, __rtruediv__ = _on_objects(operator.truediv)
+    __floordiv__, __rfloordiv__ = _on_objects(operator.floordiv)
+    __mod__, __rmod__ = _on_objects(operator.mod)
+    __pow__, __rpow__ = _on_objects(operator.pow)
+    __eq__, __ne__ = _on_objects(operator.eq)[0], _on_objects(operator.ne)[0]
+    __lt__, __le__ = _on_objects(operator.lt)[0], _on_objects(operator.le)[0]
+    __gt__, __ge__ = _on_objects(operator.gt)[0], _on_objects(operator.ge)[0]
+
+    def __float__(self) -> float:
+        return float(self.trace.pin(self.ref))
+
+
+def _apply_to_objects(trace: Trace, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    value = function(_value(a), _value(b))
+    ref = trace.apply(Constant.by_value(function), trace.boxed(a), trace.boxed(b), value)
+    if type(value) is not float:  # a comparison's answer
+        return trace.pin(ref)
+    if function is operator.pow:  # which may give a complex number
+        trace.pin_class(ref)
+    return Real(trace, ref)
 
 
 def _concrete(value: Any) -> Any:
@@ -245,7 +327,9 @@ def _concrete(value: Any) -> Any:
 
 
 def _value(value: Any) -> Any:
-    return value.value if type(value) is Symbol else value
+    return (
+        value.value if type(value) is Symbol else value.ref.value if type(value) is Real else value
+    )
 
 
 def _fits(value: Any) -> bool:
@@ -253,7 +337,9 @@ def _fits(value: Any) -> bool:
 
 
 def _apply(trace: Trace, function: Callable[[Any, Any], Any], opcode: str, a: Any, b: Any) -> Any:
-    if not (opcode and _fits(a) and _fits(b)):
+    if not opcode or isinstance(a, (float, Real)) or isinstance(b, (float, Real)):
+        return _apply_to_objects(trace, function, a, b)
+    if not (_fits(a) and _fits(b)):
         return function(_concrete(a), _concrete(b))
     value = function(_value(a), _value(b))
     if type(a) is not Symbol and opcode in ("ADD", "MULTIPLY"):
@@ -277,8 +363,10 @@ def _compare(function: Callable[[Any, Any], bool], symbol: Symbol, other: Any) -
         return function(0, 0)
     if type(other) is Symbol:
         return _compare(function, symbol - other, 0)
+    if isinstance(other, (float, Real)):
+        return bool(_apply_to_objects(symbol.trace, function, symbol, other))
     if not isinstance(other, int):  # no integer equals None or a string
-        return function(symbol.pin() if isinstance(other, float) else symbol.value, other)
+        return function(symbol.value, other)
     answer = function(symbol.value, other)
     below, at, above = (function(other + step, other) == answer for step in (-1, 0, 1))
     if symbol.value < other:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import hooks
 from ..args.pointers import Pointer
+from ..arrays.c_names import is_dtype
 from ..backends.cuda import CudaBackend, buffers
 from ..backends.cuda.param_buffer import CONFIG, attributes_of
 from ..config import LAUNCH_OPTIONS, SIZE_OPTIONS
@@ -19,6 +20,7 @@ from ..driver import contexts, devices, memory, streams
 from ..launch import placement
 from ..tuning.buckets import bucket_of
 from .arguments import ArgumentTracer, Store
+from .scopes import TracedScope, TracedValues, trace_contract, trace_outputs
 from .trace import Constant, Memory, Symbol, Trace, Uncacheable
 from .views import driver_table, pin_pointer_attribute, pin_stream_context
 
@@ -35,7 +37,7 @@ CANNOT_TRACE = (
 )  # fmt: skip
 
 # `Launch` in native/launch.h, between its driver and its image.
-_LAUNCH = struct.Struct("<6Q")
+_LAUNCH = struct.Struct("<7Q")
 _STREAM_OFFSET = 32  # in a CUlaunchConfig, after seven sizes of four bytes
 
 
@@ -61,70 +63,81 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: objec
         trace.emit("IS_EMPTY", operand=Constant.by_identity(hook))
     tracer = ArgumentTracer(trace, plan.operands)
     function: Any = plan.variant._functions[backend]
+    scope = None
     if launched.is_bound:
         config, packed = plan.config, plan.packed
         _trace_bound_arrays(trace, tracer, plan)
     else:
-        config, packed = _trace_arguments(trace, tracer, launched), bytes(len(plan.packed))
+        (config, scope), packed = _trace_arguments(trace, tracer, launched), bytes(len(plan.packed))
         with backend.entered():
             function.check_launch(config)
     with backend.entered():
-        stream = _trace_stream(tracer, backend)
-    event = _trace_buffers(trace, tracer, plan, backend, stream)
+        stream = backend.stream_for(tracer.operands)
+    # An output is allocated only once the context is known to be the same.
     is_current = _trace_placement(trace, tracer, plan, backend)
+    result: Ref | None
+    if scope and scope.contract.outputs:
+        result, zeroed = trace_outputs(trace, scope, tracer, plan, stream)
+    else:
+        result = None if plan.result is None else trace.constant(plan.result)
+        zeroed = [(view.address, view.size * view.itemsize) for view in plan.operands.zeroed]
+    _require_one_stream(tracer, stream)
+    event = _trace_buffers(trace, tracer, plan, backend, stream)
 
-    grid = function.driver_grid(config)
-    image, parameters, stores = _launch_image(plan, config, grid, stream, packed, tracer.stores)
+    image = _Image(plan, config, function.driver_grid(config), stream)
+    image.add_arguments(packed, tracer.stores)
+    image.add_words([word for output in zeroed for word in output])
     context = 0 if is_current else backend.context.handle
-    sizes = parameters, len(plan.variant.signature), len(image)
+    sizes = image.parameters, len(plan.variant.signature), len(zeroed), len(image.data)
     header = _LAUNCH.pack(function.handle, context, event, *sizes)
-    trace.image_size = len(image)
-    trace.emit("BEGIN", operand=Memory(driver_table() + header + image))
-    for store in stores:
+    trace.image_size = len(image.data)
+    trace.emit("BEGIN", operand=Memory(driver_table() + header + image.data))
+    for store in image.stores:
         trace.emit(store.opcode, store.register, store.size, store.offset)
     for view in tracer.operands.written:
         view.mark_written()
     if plan.variant._image.versioned.get(backend.ordinal):
         mark_written = Constant.by_value(plan.variant._image.mark_written)
         trace.load("CALL", trace.constant(backend.ordinal), mark_written, None)
+    if result:
+        trace.emit("RESULT", result.register)
     trace.emit("LAUNCH", operand=Constant.by_value(function.raise_failure))
 
 
-class _Values:
-    """The arguments as expressions see them. One that is not traced is pinned if it is read."""
-
-    def __init__(self, trace: Trace, refs: list[Ref], plan: Plan) -> None:
-        self.traced: dict[int, Any] = {}
-        self._trace, self._refs, self._plan = trace, refs, plan
-
-    def __getitem__(self, at: int) -> Any:
-        if self.traced[at] is None:
-            self._trace.pin(self._refs[at])
-            self.traced[at] = self._plan.values[at]
-        return self.traced[at]
-
-
-def _trace_arguments(trace: Trace, tracer: ArgumentTracer, launched: Launched) -> LaunchConfig:
-    variant, keywords = launched.plan.variant, dict(trace.named)
-    signature = variant.signature
-    refs = trace.arguments + [keywords.pop(n) for n in signature.names[len(trace.arguments) :]]
+def _trace_arguments(
+    trace: Trace, tracer: ArgumentTracer, launched: Launched
+) -> tuple[LaunchConfig, TracedScope | None]:
+    plan, keywords = launched.plan, dict(trace.named)
+    variant, signature = plan.variant, plan.variant.signature
+    refs = dict(enumerate(trace.arguments))
+    refs |= {at: keywords.pop(name) for at, name in enumerate(signature.names) if name in keywords}
     options = {name: _trace_keyword(trace, name, ref) for name, ref in keywords.items()}
     tracer.operands.chosen_stream = options.get("stream")
-    values: Any = _Values(trace, refs, launched.plan)
     # Arrays are the costliest to read, so they go first, where all traces share them.
-    for at in sorted(range(len(refs)), key=lambda at: not isinstance(signature[at].type, Pointer)):
-        values.traced[at] = tracer.convert(signature[at].type, refs[at], signature.offsets[at])
-    if launched.untuned:
-        launched.untuned._configure(values, options)
-        bucket_of(launched.untuned, values)
+    for at in sorted(refs, key=lambda at: not isinstance(signature[at].type, Pointer)):
+        tracer.convert(signature[at].type, refs[at], signature.offsets[at], signature.names[at])
+    scope = TracedScope(trace, tracer, plan, variant) if variant._launch.contract else None
+    if scope:
+        trace_contract(scope, tracer, plan)
+    values = scope or TracedValues(trace, tracer, plan)
+    if default := launched.untuned:
+        own = values
+        if scope and default is not variant:
+            own = TracedScope(trace, tracer, plan, default)
+            own.check()
+        default._configure(own, options)
+        bucket_of(default, own)
     config = variant._configure(values, options)
     if 0 in config.grid:
         raise Uncacheable("its grid is empty")
-    return config
+    return config, scope
 
 
 def _trace_keyword(trace: Trace, name: str, ref: Ref) -> Any:
     """The value of a param or of a launch option."""
+    if is_dtype(ref.value):  # which cannot change, though it may compare by identity
+        trace.emit("EQUALS", ref.register, operand=Constant.by_identity(ref.value))
+        return ref.value
     if ref.value is None or name not in LAUNCH_OPTIONS:
         return trace.pin(ref)
     if name == "stream":
@@ -149,13 +162,11 @@ def _trace_bound_arrays(trace: Trace, tracer: ArgumentTracer, plan: Plan) -> Non
     tracer.operands.chosen_stream = plan.operands.chosen_stream
 
 
-def _trace_stream(tracer: ArgumentTracer, backend: CudaBackend) -> Any:
-    stream = backend.stream_for(tracer.operands)
+def _require_one_stream(tracer: ArgumentTracer, stream: Any) -> None:
     for _, view in tracer.operands.arrays:
         own = view.make_ready(stream)
         if own is not None and not streams.are_same(own, stream):
             raise Uncacheable("its stream has to be ordered against an array's own")
-    return stream
 
 
 def _trace_buffers(
@@ -203,28 +214,32 @@ def _trace_placement(
     return current is context
 
 
-def _launch_image(
-    plan: Plan,
-    config: LaunchConfig,
-    grid: Dim3,
-    stream: Any,
-    packed: bytes,
-    value_stores: list[Store],
-) -> tuple[bytes, int, list[Store]]:
-    """The image of `Launch`, the offset of its parameters, and the stores that fill its gaps."""
-    stores = []
+class _Image:
+    """The `image` of a `Launch`, and the stores that fill its gaps."""
 
-    def field(value: Any, size: int, offset: int) -> int:
+    def __init__(self, plan: Plan, config: LaunchConfig, grid: Dim3, stream: Any) -> None:
+        self.stores: list[Store] = []
+        self._offsets = plan.variant.signature.offsets
+        sizes = [
+            self._field(n, 4, 4 * at) for at, n in enumerate((*grid, *config.block, config.shared))
+        ]
+        attributes = attributes_of(config)
+        self.data = CONFIG.pack(*sizes, self._field(stream, 8, _STREAM_OFFSET), 0, len(attributes))
+        self.data += b"".join(attributes)
+        self.parameters = len(self.data)
+
+    def add_arguments(self, packed: bytes, stores: list[Store]) -> None:
+        start = len(self.data) + 8 * len(self._offsets)
+        self.add_words([start + offset for offset in self._offsets])
+        self.data += packed
+        self.stores += [store._replace(offset=start + store.offset) for store in stores]
+
+    def add_words(self, words: list[Any]) -> None:
+        for word in words:
+            self.data += struct.pack("Q", self._field(word, 8, len(self.data)))
+
+    def _field(self, value: Any, size: int, offset: int) -> int:
         if type(value) is not Symbol:
             return int(value)
-        stores.append(Store("STORE", value.register, size, offset))
+        self.stores.append(Store("STORE", value.register, size, offset))
         return 0
-
-    sizes = [field(n, 4, 4 * at) for at, n in enumerate((*grid, *config.block, config.shared))]
-    attributes, offsets = attributes_of(config), plan.variant.signature.offsets
-    image = CONFIG.pack(*sizes, field(stream, 8, _STREAM_OFFSET), 0, len(attributes))
-    image += b"".join(attributes)
-    parameters, start = len(image), len(image) + 8 * len(offsets)
-    image += struct.pack(f"{len(offsets)}Q", *(start + offset for offset in offsets)) + packed
-    stores += [store._replace(offset=start + store.offset) for store in value_stores]
-    return image, parameters, stores

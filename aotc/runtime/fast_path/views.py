@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 _DRIVER_FUNCTIONS = (
     "cuCtxGetId", "cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuStreamGetCtx",
     "cuPointerGetAttribute", "cuLaunchKernelEx", "cuStreamIsCapturing", "cuEventRecord",
+    "cuMemsetD8Async",
 )  # fmt: skip
 
 
 @functools.cache
 def driver_table() -> Memory:
-    return Memory(struct.pack("9Q", *map(driver.address_of, _DRIVER_FUNCTIONS)))
+    return Memory(struct.pack("10Q", *map(driver.address_of, _DRIVER_FUNCTIONS)))
 
 
 def pin_pointer_attribute(trace: Trace, attribute: int, address: Any) -> None:

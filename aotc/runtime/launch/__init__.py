@@ -85,6 +85,8 @@ def submit(
             return
         image = plan.variant._image
         finish = backend.order_launch(operands, stream, image.buffers.get(backend.ordinal, ()))
+        if operands.zeroed:  # at each launch, so that a bound one and a graph start from zero too
+            backend.zero(operands.zeroed, stream)
         on_failure: list[Callable[[], None]] = []
         afterwards: Sequence[Callable[[], None]] = ()
         if trial:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from ..config import SIZE_OPTIONS, LaunchConfig
 from ..spec import variant_name
+from .expressions import evaluate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Mapping
     from typing import Any
 
     from ..backends import Backend, Function
     from ..backends.image import Image
-    from ..spec import Expression, ImageSpec, SignatureSpec, VariantSpec
+    from ..spec import ImageSpec, SignatureSpec, VariantSpec
+    from .contract import Contract
+    from .scope import Scope
 
 
 class Launchable:
@@ -35,12 +38,14 @@ class Launchable:
         self.signature = signature.signature
         self._params = params
         self._launch = signature.launch
+        self._constants = spec.constants or {}
         self._required_block = spec.required_block
         self._blocks_are_clusters = spec.blocks_are_clusters
         self._writes, self._writes_anywhere = spec.writes, spec.writes_anywhere
         self._variables = image_spec.variables or {}
         self._image = image
         self._is_in_module = "." in kernel_name
+        self._own_contract: Contract | None = None
         self._functions: dict[Backend, Function] = {}
         sizes = self._launch.sizes
         self._varying = {option: size for option, size in sizes.items() if size.reads}
@@ -68,7 +73,21 @@ class Launchable:
             self._functions[backend] = function
         return function
 
-    def _configure(self, values: Sequence[Any], options: Mapping[str, Any]) -> LaunchConfig:
+    def _contract(self) -> Contract:
+        """For a kernel that has one. Its code is imported only by the first call."""
+        if self._own_contract is None:
+            from .contract import Contract
+
+            assert self._launch.contract is not None
+            self._own_contract = Contract(self._launch.contract, self.signature)
+        return self._own_contract
+
+    def _scope(self, given: list[Any], constants: Mapping[str, Any]) -> Scope:
+        from .scope import Scope
+
+        return Scope(self._contract(), given, self._params, constants)
+
+    def _configure(self, values: Any, options: Mapping[str, Any]) -> LaunchConfig:
         """The configuration that the manifest and a call's options come to."""
         config = LaunchConfig()
         config.grid = self._size("grid", values, options)
@@ -92,15 +111,11 @@ class Launchable:
             )
         return config
 
-    def _size(self, option: str, values: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    def _size(self, option: str, values: Any, options: Mapping[str, Any]) -> Any:
         if options and options.get(option) is not None:
             return SIZE_OPTIONS[option](options[option])
         if option in self._varying:
-            expression = self._varying[option]
-            try:
-                size = expression.evaluate(self._params, values)
-            except (ArithmeticError, AttributeError, IndexError, ValueError) as error:
-                raise _explained(error, option, expression, values) from None
+            size = evaluate(option, self._varying[option], self._params, values)
             return SIZE_OPTIONS[option](size)
         if option in self._fixed:
             return self._fixed[option]
@@ -110,19 +125,3 @@ class Launchable:
                 "`shared` in kernels.toml, or pass shared=. A size of 0 says that it needs none"
             )
         raise TypeError(f"{option}: kernels.toml gives none, so pass {option}=")
-
-
-def _explained(
-    error: Exception, option: str, expression: Expression, values: Sequence[Any]
-) -> Exception:
-    subject, reads = f"{option}: `{expression.text}`", expression.reads.items()
-    if isinstance(error, AttributeError):
-        name = next(name for name, at in reads if values[at] is error.obj)
-        return TypeError(
-            f"{subject} needs the {error.name} of {name}, which is not an array. "
-            f"Pass an array, or {option}="
-        )
-    inputs = ", ".join(f"{name} = {values[at]}" for name, at in reads)
-    if isinstance(error, IndexError):
-        return ValueError(f"{subject} reads a dimension that its array lacks ({inputs})")
-    return ValueError(f"{subject} fails for {inputs}: {error}")

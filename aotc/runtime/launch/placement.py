@@ -60,6 +60,24 @@ def target_for(variant: Launchable, device: Device) -> str | None:
     return target if not variant._is_in_module or target in variant.metadata["targets"] else None
 
 
+def constants_on(variant: Launchable, device: Device | None) -> Mapping[str, Any]:
+    """Those of the target that the device runs. Where it runs none, the first target's serve."""
+    by_target = {t: values for some, values in variant._constants.items() for t in some.split()}
+    target: str | None = targets.CPU
+    if device is not CPU:
+        gpus = [own for own in by_target if own != targets.CPU]
+        target = targets.best_target(gpus, device.capability) if device else None
+    return by_target.get(target or "") or next(iter(by_target.values()), {})
+
+
+def constants_for(variant: Launchable, operands: Operands, place: int | None) -> Mapping[str, Any]:
+    """The constants of a call. It has to be placed only if they differ by target."""
+    if len(variant._constants) < 2:
+        return next(iter(variant._constants.values()), {})
+    backend = backend_for(operands, place)
+    return constants_on(variant, backend.device if backend else None)
+
+
 def ranked_devices(variants: Sequence[Launchable]) -> list[Device]:
     """The devices that can run any of some variants, the best first.
 

@@ -13,18 +13,20 @@ if TYPE_CHECKING:
     from ..arrays.operands import Operands
     from ..backends import Backend
     from .launchable import Launchable
+    from .outputs import Allocation
 
 
 class Plan:
     """Making one raises for all that is wrong with a call, except what only its device can tell.
 
     `values` are the arguments as `Signature.read_arrays` gives them. `given` has the call's value
-    for each param, or None where it leaves one out.
+    for each param, or None where it leaves one out. Expressions read `scope`, which is a `Scope` if
+    the kernel has a contract, and otherwise just the values.
     """
 
     __slots__ = (
-        "config", "given", "is_empty", "operands", "options", "packed", "place", "values",
-        "variant",
+        "_arrays", "_slots", "allocations", "config", "given", "is_empty", "operands", "options",
+        "packed", "place", "result", "scope", "values", "variant",
     )  # fmt: skip
 
     def __init__(
@@ -35,29 +37,79 @@ class Plan:
         options: Mapping[str, Any],
         given: tuple[Any, ...] = (),
     ) -> None:
+        signature = variant.signature  # which a pruned variant refuses to give
+        self._slots: list[Any] = []
+        if variant._launch.contract:
+            values, self._slots = variant._contract().gather(values, operands)
         self.variant = variant
         self.values = values
         self.operands = operands
         self.options = options
         self.given = given
-        self.packed = variant.signature.pack(values, operands)
+        self.packed = signature.pack(values, operands)
+        self._arrays = operands.arrays  # with any placeholders, which `operands` will set aside
+        self.allocations: dict[int, Allocation] = {}
+        self.result: Any = None  # what the call returns
         self.place: int | None = None  # HOST, or the GPU that was asked for
         if options:
             check_options(options)
         if options or operands.takes_host:
             self.place = placement.demanded_place(variant, operands, options)
-        self.config = variant._configure(values, options)
-        self.is_empty = 0 in self.config.grid
+        self._configure()
 
     def backend(self) -> Backend | None:
         """Where it would run now, on this thread. None if its grid is empty."""
         return placement.backend_for(self.operands, self.place, self.is_empty)
 
+    def move_to(self, place: int | None) -> None:
+        self.place = place
+        self._configure()  # since constants may differ by target
+
+    def make_outputs(self, backend: Backend | None) -> None:
+        """Allocate the outputs that the call left out, and set `result`. Launching needs this."""
+        if not (self.variant._launch.contract and self.scope.contract.outputs):
+            return
+        from . import outputs
+
+        operands = self.operands
+        if self.scope.pending():
+            backend = backend or placement.backend_for(operands, self.place)
+            assert backend is not None
+            inputs = [view for _, view in self._arrays]
+            self.allocations = outputs.allocate(self.scope, inputs, operands, backend)
+            if self.is_empty and operands.zeroed and not operands.is_dry:
+                outputs.zero_without_a_launch(operands, backend)
+        for at, allocation in self.allocations.items():
+            slot = self.scope.contract.slots[at]
+            self._patch(slot.offset, allocation.pointer)
+            if not slot.path:
+                self.values[slot.argument] = allocation.view
+        self.result = outputs.returned(self.scope, self.allocations)
+
+    def constants_of(self, variant: Launchable) -> Mapping[str, Any]:
+        return placement.constants_for(variant, self.operands, self.place)
+
+    def _patch(self, offset: int, data: bytes) -> None:
+        """Replace a value among the packed arguments."""
+        self.packed = self.packed[:offset] + data + self.packed[offset + len(data) :]
+
     def with_variant(self, variant: Launchable) -> Plan:
         """The same call of another variant, which must have the same signature."""
         other = object.__new__(Plan)
-        other.values, other.operands, other.options = self.values, self.operands, self.options
-        other.given, other.packed, other.place = self.given, self.packed, self.place
-        other.variant, other.config = variant, variant._configure(self.values, self.options)
-        other.is_empty = 0 in other.config.grid
+        for name in Plan.__slots__:
+            setattr(other, name, getattr(self, name))
+        other.variant = variant
+        other._configure()
         return other
+
+    def _configure(self) -> None:
+        variant = self.variant
+        self.scope: Any = self.values
+        if variant._launch.contract:
+            self.scope = variant._scope(self._slots, self.constants_of(variant))
+            self.scope.check()
+            for at, value in self.scope.derived().items():
+                slot = self.scope.contract.slots[at]
+                self._patch(slot.offset, slot.type.encode(value, self.operands))
+        self.config = variant._configure(self.scope, self.options)
+        self.is_empty = 0 in self.config.grid

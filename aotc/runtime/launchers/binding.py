@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 
 
 class BoundLaunch(CallSite):
-    """Call it to launch the kernel with the arguments that were bound, on their current stream."""
+    """Call it to launch the kernel with the arguments that were bound, on their current stream.
+
+    It returns the kernel's outputs, which are the same arrays each time.
+    """
 
     __name__ = "bound_launch"
     _first_traced_miss = 2  # many are called only once
 
     def __init__(self, plan: Plan, backend: Backend | None) -> None:
         self._plan = plan
+        self._result = plan.result
         # Addresses belong to the GPU that they were bound on, whichever is current later.
         if backend is not None and backend.ordinal is not None:
             plan.place = backend.ordinal
@@ -42,7 +46,7 @@ class BoundLaunch(CallSite):
     def __signature__(self) -> Any:
         from inspect import Signature
 
-        return Signature(return_annotation=None)
+        return Signature(return_annotation=None if self._plan.result is None else Signature.empty)
 
     def __reduce__(self) -> Any:
         raise TypeError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import hooks, launch
+from ..args import LEFT_OUT
 from ..arrays.operands import Operands
 from ..backends.image import image_for
 from ..config import BUILT_IN_BACKENDS
@@ -12,7 +13,8 @@ from ..launch import Launched, submit
 from ..spec import variant_id, variant_name
 from .launcher import Launcher
 from .package import preload_those_that_fit
-from .selection import CallPattern, Table
+from .patterns import CallPattern
+from .selection import Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +48,9 @@ class Kernel(Launcher):
         self._spec = spec
         signatures = [each.signature for each in spec.signatures]
         rows = variants or spec.variants
-        self._table = Table(spec.params, spec.defaults, spec.tune, signatures, rows)
+        self._contracts = [own for each in spec.signatures if (own := each.launch.contract)]
+        ruled = dict.fromkeys(param for contract in self._contracts for param in contract.select)
+        self._table = Table(spec.params, spec.defaults, spec.tune, signatures, rows, tuple(ruled))
         self._linked = linked or {}
         self._takes_host = "cpu_library" in spec.images.columns
         self._no_params = (None,) * len(spec.params)
@@ -103,7 +107,7 @@ class Kernel(Launcher):
     def variant(self, /, *arguments: Any, **params: Any) -> Variant:
         raise NotImplementedError
 
-    def _declared_call(self, /, *arguments: Any, **named: Any) -> None:
+    def _declared_call(self, /, *arguments: Any, **named: Any) -> Any:
         pass
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -128,11 +132,12 @@ class Kernel(Launcher):
             raise with_context(error, self.name) from None
         return self._by_params.setdefault(given, variant)
 
-    def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched | None:
+    def _miss(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if named and hooks.execute_by_name and named.get("backend") not in BUILT_IN_BACKENDS:
-            hooks.execute_by_name(self, *arguments, **named)
-            return None
-        return Launcher._run(self, arguments, named)
+            self._misses += 1
+            result = hooks.execute_by_name(self, *arguments, **named)
+            return result if any(own.outputs for own in self._contracts) else None
+        return Launcher._miss(self, arguments, named)
 
     def _plan(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Plan:
         given = tuple(map(named.get, self._table.params)) if named else self._no_params
@@ -144,10 +149,13 @@ class Kernel(Launcher):
                 pattern = CallPattern(self._table, given, len(arguments), named)
                 self._patterns[key] = pattern
             if pattern.order:
-                arguments += tuple(map(named.__getitem__, pattern.order))
+                arguments += tuple([named.get(name, LEFT_OUT) for name in pattern.order])
             options = {name: named[name] for name in pattern.options} if pattern.options else {}
             operands = Operands(options.get("stream"), self._takes_host)
-            values, row = pattern.select(arguments, operands)
+            values, rows = pattern.narrow(arguments, operands)
+            row = self._by_rules(rows, given, values, operands) if pattern.has_rules else rows[0]
+            if pattern.is_mixed:
+                values = self._table.signatures[row.signature].read_arrays(values, operands)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, self.name) from None
         variant = self._variants.get(row) or self._variant_of(row)
@@ -155,6 +163,17 @@ class Kernel(Launcher):
             return launch.Plan(variant, values, operands, options, given)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, variant.name) from None
+
+    def _by_rules(
+        self,
+        rows: Sequence[VariantSpec],
+        given: Sequence[Any],
+        values: list[Any],
+        operands: Operands,
+    ) -> VariantSpec:
+        from .rules import apply_rules
+
+        return apply_rules(self._table, rows, given, values, operands, self._variant_of)
 
     def _submit(
         self, plan: Plan, backend: Backend | None, check_only: bool = False, may_tune: bool = True

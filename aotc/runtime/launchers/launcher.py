@@ -24,7 +24,7 @@ class Launcher(CallSite, Handle):
     It must not define `__call__`, which would put a Python frame in front of the fast path.
     """
 
-    _declared_call: Callable[..., None]
+    _declared_call: Callable[..., Any]
 
     @property
     def __signature__(self) -> Any:
@@ -36,7 +36,7 @@ class Launcher(CallSite, Handle):
         options = [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in LAUNCH_OPTIONS]
         return declared.replace(parameters=named + options)
 
-    def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], None]:
+    def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], Any]:
         """Check and pack a launch once, to be called many times."""
         return self._bind(arguments, named)
 
@@ -50,17 +50,21 @@ class Launcher(CallSite, Handle):
         submit(plan, backend, check_only=check_only)
         return Launched(plan, backend)
 
-    def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched | None:
+    def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched:
         plan = self._plan(arguments, named)
         try:
-            return self._submit(plan, plan.backend())
+            backend = plan.backend()
+            plan.make_outputs(backend)
+            return self._submit(plan, backend)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, plan.variant.name) from None
 
     def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> BoundLaunch:
         plan = self._plan(arguments, named)
         try:
-            checked = self._submit(plan, plan.backend(), check_only=True)
+            backend = plan.backend()
+            plan.make_outputs(backend)
+            checked = self._submit(plan, backend, check_only=True)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, plan.variant.name) from None
         return BoundLaunch(checked.plan, checked.backend)

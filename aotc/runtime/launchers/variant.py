@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import launch
+from ..args import LEFT_OUT
 from ..arrays.operands import Operands
 from ..config import LAUNCH_OPTIONS
 from ..errors import ARGUMENT_ERRORS, with_context
@@ -11,7 +12,7 @@ from ..hooks import watchers
 from ..launch.launchable import Launchable
 from ..spec import variant_id
 from .launcher import Launcher
-from .selection import keyword_order
+from .patterns import keyword_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..launch.plan import Plan
+    from .constants import Constants
     from .variables import Variables
 
 _ReadOnlyDict = type(type.__dict__)
@@ -44,6 +46,13 @@ class Variant(Launcher, Launchable):
         from .variables import Variables
 
         return Variables(self.name, lambda: [self])
+
+    @property
+    def constants(self) -> Constants:
+        """The manifest's `constants`, as the compiler evaluated them for this variant."""
+        from .constants import Constants
+
+        return Constants(self)
 
     def handle(self, *, device: object = None) -> int:
         """The CUfunction, in the context that a launch on `device` would use."""
@@ -90,7 +99,7 @@ class Variant(Launcher, Launchable):
             if keywords or len(arguments) != len(signature.names):
                 order = keyword_order([signature], len(arguments), keywords)
                 options = dict(named)
-                arguments += tuple(map(options.pop, order))
+                arguments += tuple([options.pop(name, LEFT_OUT) for name in order])
             operands = Operands(options.get("stream"), self.kernel._takes_host)
             return launch.Plan(self, signature.read_arrays(arguments, operands), operands, options)
         except ARGUMENT_ERRORS as error:

@@ -121,6 +121,8 @@ def _table(kernel: Any) -> list[dict[str, Any]]:
         if number not in groups:
             takes = {a.name: getattr(a.type, "elements", None) for a in table.signatures[number]}
             groups[number] = {"arguments": takes, "variants": []}
+            if fields := getattr(table.signatures[number], "fields", None):  # an older one has none
+                groups[number]["fields"] = {name: own.elements for name, own in fields.items()}
         groups[number]["variants"].append(dict(zip(table.params, values, strict=True)))
     return list(groups.values())
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     Bucket = tuple[Any, ...]
 
 
-def bucket_of(variant: Launchable, values: Sequence[Any]) -> Bucket:
+def bucket_of(variant: Launchable, values: Any) -> Bucket:
     """The bucket of a call with these arguments. Raises what its `tune_key` does."""
     key = variant._launch.tune_key
     return tuple(map(rounded_up, key.evaluate(variant._params, values))) if key else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..args import LEFT_OUT
 from ..config import SIZE_OPTIONS
 from ..errors import ARGUMENT_ERRORS
 from ..hooks import tuners
@@ -61,9 +62,12 @@ class Chooser:
         self._spec = spec
         self._candidates = candidates
         self._is_linked = is_linked
-        text = " ".join(size.text for size in spec.signatures[0].launch.sizes.values())
+        launch = spec.signatures[0].launch
+        text = " ".join(size.text for size in launch.sizes.values())
         words = "".join(c if c.isalnum() or c == "_" else " " for c in text).split()
-        self._has_tuned_size = any(name in words for name in spec.tune)
+        words += [name for size in launch.sizes.values() for name in size.reads]
+        tuned = (*spec.tune, *(launch.contract.tuned if launch.contract else ()))
+        self._has_tuned_size = any(name in words for name in tuned)
 
     def choose(self, plan: Plan, backend: Backend | None, *, may_tune: bool) -> Choice:
         """`plan` is for the variant that the call would get with no tuning."""
@@ -72,8 +76,12 @@ class Chooser:
         options = plan.options if self._has_tuned_size else None
         if options and any(options.get(option) is not None for option in SIZE_OPTIONS):
             return Choice(default, "given")
+        # So is its value for an argument that would be computed from a tuned param.
+        scope = plan.scope if default._launch.contract else None
+        if scope and any(scope.given[at] is not LEFT_OUT for at in scope.contract.tuned):
+            return Choice(default, "given")
         try:
-            bucket: Bucket | None = bucket_of(default, plan.values)
+            bucket: Bucket | None = bucket_of(default, plan.scope)
         except (LookupError, AttributeError, ArithmeticError, *ARGUMENT_ERRORS):
             bucket = None
         token = next((settings["token"] for settings in tuners[::-1]), None) if tuners else None

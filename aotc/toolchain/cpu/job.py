@@ -70,6 +70,7 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
         variable_sizes={k: v for result in results for k, v in result.variable_sizes.items()},
         interface=replace(results[0].interface, variables=tuple(variables)),
         diagnostics=tuple(found for result in results for found in result.diagnostics),
+        constants=results[0].constants,
     )
 
 

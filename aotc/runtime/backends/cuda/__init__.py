@@ -12,8 +12,9 @@ from .module import CudaModule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
+    from ...arrays import ArrayView
     from ...arrays.operands import Operands
     from ...driver.contexts import Context
     from ...driver.devices import Device
@@ -53,6 +54,11 @@ class CudaBackend(Backend):
 
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         driver.call("cuMemcpyDtoDAsync_v2", destination, source, size, stream)
+
+    def zero(self, arrays: Sequence[ArrayView], stream: int) -> None:
+        for view in arrays:
+            if view.size:
+                driver.call("cuMemsetD8Async", view.address, 0, view.size * view.itemsize, stream)
 
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int

@@ -1,0 +1,90 @@
+"""Finding an argument, or a field of one, by the manifest's name for it: "x" or "p.x"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from aotc.binary.ctype import Argument, Array, CType, Pointer, Scalar, Struct
+from aotc.codegen.names import argument_names, argument_positions, field_names
+
+# cuda.h's, and the stand-in for it that CUTLASS declares under NVRTC.
+_TENSOR_MAPS = ("CUtensorMap_st", "CUtensorMap", "TmaDescriptor")
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str  # as Python spells it
+    type: CType
+    spelling: str
+    position: tuple[int, ...]  # of the argument, and then of each field; it sorts in C order
+    owner: Struct | None = None
+
+
+def is_tensor_map(kind: CType) -> bool:
+    return isinstance(kind, Struct) and kind.name in _TENSOR_MAPS and kind.size == 128
+
+
+def is_array(kind: CType) -> bool:
+    """Whether its value has a shape."""
+    return isinstance(kind, Pointer) or is_tensor_map(kind)
+
+
+def member(
+    arguments: Sequence[Argument], name: str, *, through_arrays: bool = False
+) -> Member | None:
+    """Each part may be a C name or a Python name."""
+    first, *rest = name.split(".")
+    at = argument_positions(arguments).get(first)
+    found = None if at is None else _arguments(arguments)[at]
+    for part in rest:
+        inner = _fields(found, through_arrays) if found else []
+        in_c = [own for own, c_names in inner if part in c_names]
+        found = next(iter(in_c or [own for own, _ in inner if own.name.endswith(f".{part}")]), None)
+    return found
+
+
+def fields_of(found: Member) -> list[Member]:
+    return [own for own, _ in _fields(found, through_arrays=False)]
+
+
+def neighbours(arguments: Sequence[Argument], name: str) -> Iterator[tuple[str, Member]]:
+    """What a wrong name may have meant: the arguments, and the fields beside it or of its name."""
+    owner, _, last = name.rpartition(".")
+    for own in _arguments(arguments):
+        yield own.name, own
+        yield from ((f.name, f) for f in fields_of(own) if f.name.endswith(f".{last}"))
+    if found := member(arguments, owner):
+        yield from ((own.name, own) for own in fields_of(found))
+
+
+def _arguments(arguments: Sequence[Argument]) -> list[Member]:
+    pairs = enumerate(zip(argument_names(arguments), arguments, strict=True))
+    return [Member(name, argument.type, argument.spelling, (at,)) for at, (name, argument) in pairs]
+
+
+def _fields(found: Member, through_arrays: bool) -> list[tuple[Member, tuple[str, ...]]]:
+    """Each with its names in C."""
+    kind = found.type
+    while through_arrays and isinstance(kind, Array):
+        kind = kind.element
+    if not isinstance(kind, Struct):
+        return []
+    return [
+        (
+            Member(f"{found.name}.{name}", f.type, _spelled(f.type), (*found.position, at), kind),
+            (f.name, *f.aliases),
+        )
+        for at, (name, f) in enumerate(zip(field_names(kind), kind.fields, strict=True))
+    ]
+
+
+def _spelled(kind: CType) -> str:
+    match kind:
+        case Scalar():
+            return kind.dtype
+        case Pointer():
+            return "const pointer" if kind.const else "pointer"
+        case Array():
+            return f"{_spelled(kind.element)}[{kind.count}]"
+    return kind.name

@@ -1,0 +1,39 @@
+"""Which value of a type param a dtype stands for, as `torch.float16` does for "__half"."""
+
+from __future__ import annotations
+
+_SPELLINGS = {
+    "bool": "bool",
+    "float16": "__half, half, half_t",
+    "bfloat16": "__nv_bfloat16, nv_bfloat16, bfloat16_t",
+    "float32": "float",
+    "float64": "double",
+    "float8_e4m3fn": "__nv_fp8_e4m3, float_e4m3_t",
+    "float8_e5m2": "__nv_fp8_e5m2, float_e5m2_t",
+    "float8_e8m0fnu": "__nv_fp8_e8m0, float_ue8m0_t",
+    "complex64": "complex<float>, cuComplex, cuFloatComplex, float2",
+    "complex128": "complex<double>, cuDoubleComplex, double2",
+    "int8": "int8_t, signed char, char",
+    "int16": "int16_t, short",
+    "int32": "int32_t, int",
+    "int64": "int64_t, long long, long",
+    "uint8": "uint8_t, unsigned char",
+    "uint16": "uint16_t, unsigned short",
+    "uint32": "uint32_t, unsigned, unsigned int",
+    "uint64": "uint64_t, unsigned long long, unsigned long, size_t",
+}
+
+
+def is_dtype(value: object) -> bool:
+    """As PyTorch's, NumPy's and JAX's are, and the scalar classes of the last two."""
+    return isinstance(value, type) or any(b.__name__ == "dtype" for b in type(value).__mro__)
+
+
+def value_for(dtype: object, values: list[object]) -> object:
+    """The one of a param's `values` that names the dtype in C++; or else the dtype's own name."""
+    if isinstance(dtype, type) and dtype.__module__ == "builtins":
+        return dtype  # Python's `float` is not C's
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    by_spelling = {str(value).rpartition("::")[2]: value for value in values}
+    spellings = _SPELLINGS.get(name, "").split(", ")
+    return next((by_spelling[own] for own in spellings if own in by_spelling), name)

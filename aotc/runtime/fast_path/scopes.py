@@ -1,0 +1,118 @@
+"""What expressions see of a traced call, and the tracing of its contract and its outputs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..args import LEFT_OUT
+from ..args.scalars import Float, Integer
+from ..arrays import product
+from ..launch.scope import Scope
+from .trace import Constant, Real, Symbol, Uncacheable
+from .views import TracedView
+
+if TYPE_CHECKING:
+    from ..args import CType
+    from ..launch import Plan
+    from ..launch.launchable import Launchable
+    from .arguments import ArgumentTracer
+    from .trace import Ref, Trace
+
+    # The address and size in bytes of each output that is zeroed before the launch.
+    Zeroed = list[tuple[Any, Any]]
+
+
+class TracedValues:
+    """The arguments of a kernel with no contract."""
+
+    def __init__(self, trace: Trace, tracer: ArgumentTracer, plan: Plan) -> None:
+        self._trace, self._tracer, self._plan = trace, tracer, plan
+
+    def __getitem__(self, at: int) -> Any:
+        argument = self._plan.variant.signature[at]
+        return _seen(self._trace, self._tracer, argument.name, argument.type, self._plan.values[at])
+
+
+class TracedScope(Scope):
+    """`variant` is the plan's own, or another candidate for the same call."""
+
+    def __init__(
+        self, trace: Trace, tracer: ArgumentTracer, plan: Plan, variant: Launchable
+    ) -> None:
+        self._trace, self._tracer, self._concrete = trace, tracer, plan.scope
+        contract = variant._contract()
+        given = [
+            value if value is LEFT_OUT else tracer.values.get(slot.name)
+            for slot, value in zip(contract.slots, plan.scope.given, strict=True)
+        ]
+        super().__init__(contract, given, variant._params, plan.constants_of(variant))
+
+    def _read(self, at: int) -> Any:
+        slot = self.contract.slots[at]
+        return _seen(self._trace, self._tracer, slot.name, slot.type, self._concrete[at])
+
+    def _converted(self, at: int, value: Any) -> Any:
+        kind = self.contract.slots[at].type
+        if type(value) not in (Symbol, Real):
+            return super()._converted(at, value)
+        if isinstance(kind, Float):
+            ref = self._trace.boxed(value)
+            return value if type(value) is Real else Real(self._trace, self._trace.call(float, ref))
+        if isinstance(kind, Integer) and type(value) is Symbol:
+            value.limit(kind.least, kind.most)
+        return value
+
+
+def _seen(trace: Trace, tracer: ArgumentTracer, name: str, kind: CType, concrete: Any) -> Any:
+    """A value that the call gives. One that is not traced is pinned, now that it is read."""
+    if tracer.values.get(name) is not None:
+        return tracer.values[name]
+    if name in tracer.refs and isinstance(kind, Float):
+        ref = tracer.refs[name]
+        return Real(trace, ref if type(ref.value) is float else trace.call(float, ref))
+    if name in tracer.refs and kind.holds_arrays:  # a tensor map with no array
+        return 0
+    while name not in tracer.refs:  # it is a field of a struct that was given as bytes
+        name = name.rpartition(".")[0]
+    trace.pin(tracer.refs[name])
+    return concrete
+
+
+def trace_contract(scope: TracedScope, tracer: ArgumentTracer, plan: Plan) -> None:
+    """Guard the rules that chose the variant, and the checks; and store what the call left out."""
+    params = plan.variant._params
+    left_out = [name for name, value in zip(params, plan.given, strict=False) if value is None]
+    for name in scope.contract.select:
+        value = scope.selected(name) if name in left_out else LEFT_OUT
+        if value is not LEFT_OUT and value != params[name]:
+            raise Uncacheable(f"its rule for {name} changed its mind")
+    scope.check()
+    for at, value in scope.derived().items():
+        slot = scope.contract.slots[at]
+        tracer.store_derived(slot.type, value, slot.offset)
+
+
+def trace_outputs(
+    trace: Trace, scope: TracedScope, tracer: ArgumentTracer, plan: Plan, stream: Any
+) -> tuple[Ref, Zeroed]:
+    """Allocate as the plan did. Returns the call's result too."""
+    inputs = {id(view.owner): view for _, view in tracer.operands.arrays}
+    results, zeroed = [], []
+    for at, fill in scope.contract.outputs.items():
+        slot, value = scope.contract.slots[at], scope[at]
+        if at in plan.allocations:
+            allocator, view, _ = plan.allocations[at]
+            function, like, settings = allocator
+            if "stream" in settings:
+                trace.number(stream).pin()
+            source: Any = like and inputs[id(like.owner)]
+            shape = trace.tuple_of("INTEGER_TUPLE", list(map(trace.number, value.shape)))
+            allocate = Constant((function, *settings.items()), allocator.bound())
+            ref = trace.apply(
+                allocate, source._ref if like else trace.constant(None), shape, view.owner
+            )
+            value, size = tracer.output(slot.type, ref, view, slot.offset), product(value.shape)
+            if fill == "zeros":
+                zeroed.append((value.address, size * view.itemsize))
+        results.append(value._ref if isinstance(value, TracedView) else trace.boxed(value or None))
+    return results[0] if len(results) == 1 else trace.tuple_of("OBJECT_TUPLE", results), zeroed

@@ -1,0 +1,137 @@
+"""Making an output with the library of a call's own arrays, on the launch's device and stream."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import driver, hooks
+from ..arrays import product
+from ..arrays.buffer import BufferView
+from ..arrays.placeholder import PlaceholderView
+from ..arrays.torch import current_stream
+from ..backends.cuda import CudaBackend, buffers
+from ..driver import streams
+from ..driver.memory import HOST
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from ..arrays import ArrayView
+    from ..backends import Backend
+    from .scope import PendingOutput
+
+_HOST_ALIGNMENT = 64  # as PyTorch's; NumPy's own suits no vector of over 16 bytes
+
+# Nothing tells when a graph is gone, so the Buffers that it was captured with are kept.
+_captured: list[object] = []
+
+
+class Allocator(NamedTuple):
+    """`function(like, shape, **settings)` makes an array. `like` is one of the call's, or None."""
+
+    function: Callable[..., Any]
+    like: ArrayView | None
+    settings: dict[str, Any]
+
+    def bound(self) -> Callable[[Any, tuple[int, ...]], Any]:
+        return functools.partial(self.function, **self.settings) if self.settings else self.function
+
+
+def allocator_for(
+    output: PendingOutput,
+    arrays: Sequence[ArrayView],
+    backend: Backend,
+    stream: int,
+    *,
+    is_stream_given: bool,
+    is_dry: bool,
+) -> Allocator:
+    """For the library of the first of `arrays` that can make the output, and else for a Buffer."""
+    dtype = output.dtype if output.record is None else output.record
+    # Without stream=, the launch goes to the stream that the library allocates on anyway.
+    named = {"stream": stream} if is_stream_given and backend.ordinal not in (None, HOST) else {}
+    for like in arrays:
+        if not is_dry and like.is_host != (backend.ordinal == HOST):
+            continue  # it is pinned, or empty
+        library, is_alike = _library_of(like.owner), like.dtype == output.dtype
+        if library == "torch":
+            torch = sys.modules["torch"]
+            typed = {} if is_alike else {"dtype": getattr(torch, output.dtype)}
+            if named and like.owner.is_cuda:
+                return Allocator(_tensor_on_stream, like, named | typed)
+            return Allocator(type(like.owner).new_empty, like, typed)
+        own = getattr(like.owner, "dtype", dtype) if is_alike else dtype
+        if library == "cupy":
+            return Allocator(_cupy_array, like, {"dtype": own, "ordinal": backend.ordinal} | named)
+        if library == "numpy":
+            return Allocator(_numpy_array, like, {"dtype": own})
+        if isinstance(like, PlaceholderView):
+            return Allocator(_placeholder, like, {"dtype": own})
+        if isinstance(like, BufferView):
+            dtype = like.owner._numpy_dtype or dtype if is_alike else dtype
+            break
+    return Allocator(_buffer, None, {"dtype": dtype, "backend": backend, "stream": stream})
+
+
+def _library_of(array: object) -> str:
+    classes = {(base.__module__, base.__name__) for base in type(array).__mro__}
+    known = classes & {("torch", "Tensor"), ("cupy", "ndarray"), ("numpy", "ndarray")}
+    return known.pop()[0] if known else ""
+
+
+def _tensor_on_stream(like: Any, shape: tuple[int, ...], stream: int, **typed: Any) -> Any:
+    """PyTorch ties a block to the current stream, and by that stream to a graph's private pool."""
+    cuda, device = sys.modules["torch"].cuda, like.device
+    if streams.are_same(current_stream(device.index) or 0, stream):
+        return like.new_empty(shape, **typed)
+    is_default = stream <= streams.LEGACY
+    with cuda.stream(
+        cuda.default_stream(device) if is_default else cuda.ExternalStream(stream, device)
+    ):
+        return like.new_empty(shape, **typed)
+
+
+class _Stream(NamedTuple):
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+def _cupy_array(
+    like: Any, shape: tuple[int, ...], dtype: Any, ordinal: int, stream: int | None = None
+) -> Any:
+    """CuPy's pool has an arena for each stream, and takes from the current one's."""
+    cupy = sys.modules["cupy"]
+    with cupy.cuda.Device(ordinal):
+        if stream is None:
+            return cupy.empty(shape, dtype)
+        wrap = getattr(cupy.cuda.Stream, "from_external", None)  # CuPy 14 deprecates the class
+        with wrap(_Stream(stream)) if wrap else cupy.cuda.ExternalStream(stream):
+            return cupy.empty(shape, dtype)
+
+
+def _numpy_array(like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    numpy = sys.modules["numpy"]
+    size = product(shape) * numpy.dtype(dtype).itemsize
+    memory = numpy.empty(size + _HOST_ALIGNMENT, "uint8")
+    return numpy.ndarray(shape, dtype, memory, -memory.ctypes.data % _HOST_ALIGNMENT)
+
+
+def _placeholder(like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    return hooks.public("Placeholder")(shape, dtype)
+
+
+def _buffer(like: None, shape: tuple[int, ...], dtype: Any, backend: Backend, stream: int) -> Any:
+    if not isinstance(backend, CudaBackend):
+        return hooks.public("Buffer")(shape, dtype, device="cpu")
+    with backend.entered(), driver.RelaxedCapture():
+        buffer = hooks.public("Buffer")(shape, dtype, device=backend.ordinal)
+        if streams.is_capturing(stream):
+            _captured.append(buffer)
+    # No work is pending on it, so the launch need not wait for the legacy stream.
+    if (key := buffers.key_of(backend.context, stream)) in buffers.events:
+        buffer._uses = {key: None}
+    return buffer

@@ -1,0 +1,126 @@
+"""`Contract`: a `ContractSpec` with the types and offsets of one signature."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..args import LEFT_OUT
+from ..args.pointers import Pointer
+from ..args.structs import TensorMapLayout
+from ..args.tensor_maps import is_tensor_map
+from ..errors import ARGUMENT_ERRORS, with_context
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ..args.signature import Signature
+    from ..args.structs import Field
+    from ..arrays.operands import Operands
+    from ..spec import ContractSpec, Expression
+
+
+class Slot(NamedTuple):
+    """A value that the manifest can name. A symbol or a constant has no `type`, and no place."""
+
+    name: str
+    type: Any = None
+    argument: int = 0  # the position of the argument that holds it
+    path: Sequence[Field] = ()  # the fields that lead to it from there
+    offset: int = 0  # among the packed arguments
+
+
+class Shape(NamedTuple):
+    """A dimension is a slot's position or an expression. If `has_batch`, the first is a "*name"."""
+
+    dimensions: Sequence[int | Expression]
+    has_batch: bool
+    text: str
+
+
+class Contract:
+    """All its tables go by the position of a slot."""
+
+    def __init__(self, spec: ContractSpec, signature: Signature) -> None:
+        self.signature = signature
+        self.slots = [_slot(name, signature) for name in spec.slots]
+        positions = {name: at for at, name in enumerate(spec.slots)}
+        self.shapes = {positions[name]: _shape(own, positions) for name, own in spec.shapes.items()}
+        self.outputs = {positions[name]: fill for name, fill in spec.outputs.items()}
+        self.computed = {positions[name]: own for name, own in spec.computed.items()}
+        self.requires, self.select = spec.requires, spec.select
+        self.tuned = [positions[name] for name in spec.tuned]
+        # The scalar arguments and fields that a call may leave out.
+        self.derivable = [
+            at
+            for at, slot in enumerate(self.slots)
+            if slot.name in signature.optional and at not in self.outputs
+            if not hasattr(slot.type, "fields")
+        ]
+        # For each bare name in `shapes`, the arrays and dimensions that have it.
+        self.sources: dict[int, list[tuple[int, int]]] = {}
+        for array, shape in self.shapes.items():
+            for index, dimension in enumerate(shape.dimensions):
+                if isinstance(dimension, int):
+                    self.sources.setdefault(dimension, []).append((array, index))
+
+    def gather(self, arguments: Sequence[Any], operands: Operands) -> tuple[list[Any], list[Any]]:
+        """The arguments with zeros in place of what they leave out, and the value of each slot.
+
+        A slot that the call gives nothing has LEFT_OUT, and a pointer's has a view or an address.
+        """
+        values, given = list(arguments), []
+        for slot in self.slots:
+            found, at = LEFT_OUT, slot.argument
+            if slot.type is not None:
+                kind = self.signature[at].type
+                try:
+                    values[at], found = self._extract(slot, kind, values[at], slot.path, operands)
+                except ARGUMENT_ERRORS as error:
+                    raise self.signature.blamed(at, error) from None
+            given.append(found)
+        return values, given
+
+    def _extract(
+        self, slot: Slot, kind: Any, value: Any, path: Sequence[Field], operands: Operands
+    ) -> tuple[Any, Any]:
+        """What to pack in place of `value`, and the slot's value at the end of `path` in it."""
+        if not path:
+            return self._leaf(slot, value, operands)
+        kind.check_class(value)
+        fields = {} if value is LEFT_OUT else kind.fields_of(value)
+        if fields is None:
+            data = kind.convert(value, operands)[sum(field.offset for field in path) :]
+            return value, self._leaf(slot, slot.type.decode(data[: slot.type.size]), operands)[1]
+        name, inner = path[0].name, fields.get(path[0].name, LEFT_OUT)
+        try:
+            fields[name], found = self._extract(slot, path[0].type, inner, path[1:], operands)
+        except ARGUMENT_ERRORS as error:
+            raise with_context(error, f"field {name}") from None
+        return fields, found
+
+    def _leaf(self, slot: Slot, value: Any, operands: Operands) -> tuple[Any, Any]:
+        if value is LEFT_OUT:
+            is_blank = slot.name in self.signature.optional and not hasattr(slot.type, "fields")
+            return slot.type.zero() if is_blank else value, value
+        if isinstance(slot.type, Pointer):
+            value = operands.read(value)
+        elif isinstance(slot.type, TensorMapLayout):  # another library's tells of no array
+            return value, operands.read(value.array) if is_tensor_map(value) else 0
+        return value, value
+
+
+def _slot(name: str, signature: Signature) -> Slot:
+    if name.partition(".")[0] not in signature.names:
+        return Slot(name)
+    at, path = signature.path_to(name)
+    offset = signature.offsets[at] + sum(field.offset for field in path)
+    return Slot(name, path[-1].type if path else signature[at].type, at, path, offset)
+
+
+def _shape(dimensions: Sequence[str | Expression], positions: dict[str, int]) -> Shape:
+    texts = [each if isinstance(each, str) else each.text for each in dimensions]
+    return Shape(
+        [positions[each.lstrip("*")] if isinstance(each, str) else each for each in dimensions],
+        has_batch=bool(texts) and texts[0].startswith("*"),
+        text=f"[{', '.join(texts)}]",
+    )

@@ -1,0 +1,64 @@
+"""Evaluating one of the manifest's expressions for a call, and saying why that failed."""
+
+from __future__ import annotations
+
+from ..arrays import ArrayView
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from ..spec import Expression
+
+
+class Unknown(TypeError):
+    """A value that the call does not tell, such as the shape of a pointer given as an address."""
+
+
+def evaluate(option: str, expression: Expression, params: Mapping[str, Any], values: Any) -> Any:
+    """`option` is the keyword by which a call could give the value itself."""
+    try:
+        return expression.evaluate(params, values)
+    except (ArithmeticError, AttributeError, IndexError, ValueError) as error:
+        raise _explained(error, option, expression, values) from None
+
+
+def _explained(failure: Exception, option: str, expression: Expression, values: Any) -> Exception:
+    # If the fault is in a value that it reads, reading that again raises the better error.
+    subject, inputs = f"{option}: `{expression.text}`", _inputs(expression, values)
+    if isinstance(failure, AttributeError):
+        name = next(name for name, value in inputs.items() if value is failure.obj)
+        return Unknown(
+            f"{subject} needs the {failure.name} of {name}, which is not an array. "
+            f"Pass an array, or {option}="
+        )
+    listed = ", ".join(f"{name} = {value}" for name, value in inputs.items())
+    if isinstance(failure, IndexError):
+        return ValueError(f"{subject} reads a dimension that its array lacks ({listed})")
+    return ValueError(f"{subject} fails for {listed}: {failure}")
+
+
+def quote_inputs(expression: Expression, params: Mapping[str, Any], values: Any) -> str:
+    """`x.size = 2, n = 8`"""
+    text, quoted = expression.text, []
+    for name, value in _inputs(expression, values).items():
+        if isinstance(value, ArrayView):
+            read = [own for own in ("size", "shape", "strides") if f"{name}.{own}" in text]
+            quoted += [f"{name}.{own} = {getattr(value, own)}" for own in read]
+            if f"aligned({name}" in text:
+                quoted.append(f"{name} is at {value.address:#x}")
+        else:
+            quoted.append(f"{name} = {value}")
+    words = "".join(c if c.isalnum() or c == "_" else " " for c in text).split()
+    return ", ".join(quoted + [f"{name} = {params[name]!r}" for name in params if name in words])
+
+
+def _inputs(expression: Expression, values: Any) -> dict[str, Any]:
+    inputs = {}
+    for name, at in expression.reads.items():
+        try:
+            inputs[name] = values[at]
+        except Unknown:  # it is on a branch that was not taken
+            pass
+    return inputs

@@ -1,0 +1,72 @@
+"""A call's outputs: allocating those that it leaves out, and what it returns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..arrays import ArrayView
+from ..errors import ARGUMENT_ERRORS, with_context
+from .allocators import Allocator, allocator_for
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ..arrays.operands import Operands
+    from ..backends import Backend
+    from .scope import Scope
+
+
+class Allocation(NamedTuple):
+    """`pointer` is the packed argument, which is null if the output only stands for an array."""
+
+    allocator: Allocator
+    view: ArrayView
+    pointer: bytes
+
+
+def allocate(
+    scope: Scope, inputs: Sequence[ArrayView], operands: Operands, backend: Backend
+) -> dict[int, Allocation]:
+    """Make the outputs that the call left out, and add them to its operands."""
+    with backend.entered():
+        stream = backend.stream_for(operands)
+    is_dry = bool(operands.placeholder) or backend.ordinal is None
+    is_given, allocations = operands.chosen_stream is not None, {}
+    for at, output in scope.pending().items():
+        slot = scope.contract.slots[at]
+        operands.name = slot.name
+        try:
+            allocator = allocator_for(
+                output, inputs, backend, stream, is_stream_given=is_given, is_dry=is_dry
+            )
+            like = allocator.like.owner if allocator.like else None
+            view = operands.read(allocator.bound()(like, output.shape))
+            assert isinstance(view, ArrayView)
+            pointer = slot.type.encode(None if is_dry else view, operands)
+        except ARGUMENT_ERRORS as error:
+            raise with_context(error, slot.name) from None
+        allocations[at] = Allocation(allocator, view, pointer)
+        if not is_dry:
+            is_zeroed = scope.contract.outputs[at] == "zeros"
+            (operands.zeroed if is_zeroed else operands.uninitialised).append(view)
+    return allocations
+
+
+def returned(scope: Scope, allocations: dict[int, Allocation]) -> Any:
+    """One output bare, and several as a tuple. A null pointer is None."""
+    views = [
+        allocations[at].view if at in allocations else scope.given[at]
+        for at in scope.contract.outputs
+    ]
+    outputs = tuple(view.owner if isinstance(view, ArrayView) else view or None for view in views)
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def zero_without_a_launch(operands: Operands, backend: Backend) -> None:
+    """An empty grid runs nothing, yet the sum of no values must be zero."""
+    with backend.entered():
+        stream = backend.stream_for(operands)
+        finish = backend.order_launch(operands, stream, ())
+        backend.zero(operands.zeroed, stream)
+        if finish:
+            finish()

@@ -1,0 +1,249 @@
+"""`Scope`: the values that a call gives, those that follow from them, and the checks on both.
+
+The fast path runs this same code on symbolic integers, so it never converts a size to an int.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from ..args import LEFT_OUT
+from ..arrays import ArrayView, dtypes, product
+from ..arrays.operands import Operands
+from ..config import Symbolic
+from ..errors import ARGUMENT_ERRORS, with_context
+from .expressions import Unknown, evaluate, quote_inputs
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+
+    from ..spec import Expression
+    from .contract import Contract
+
+
+class PendingOutput(ArrayView):
+    """An output that is yet to be allocated. It will be contiguous, and aligned for any vector."""
+
+    __slots__ = ("record", "shape")
+
+    record: Any
+    shape: tuple[int, ...]
+
+    def __init__(self, shape: tuple[int, ...], dtype: str, record: Any) -> None:
+        self.shape, self.dtype, self.record = shape, dtype, record
+        self.address = 0
+
+
+class Scope:
+    """What expressions see, by each slot's position. A value is worked out when it is first read.
+
+    `given` is as `Contract.gather` gives it.
+    """
+
+    def __init__(
+        self,
+        contract: Contract,
+        given: Sequence[Any],
+        params: Mapping[str, Any],
+        constants: Mapping[str, Any],
+    ) -> None:
+        self.contract, self.given, self.constants = contract, given, constants
+        self._params = params
+        self._values: dict[int, Any] = {}
+
+    def __getitem__(self, at: int) -> Any:
+        if at not in self._values:
+            self._values[at] = self._derive(at) if self.given[at] is LEFT_OUT else self._read(at)
+        return self._values[at]
+
+    def checks(self) -> Iterator[Callable[[], object]]:
+        """Each raises one thing that may be wrong with the call."""
+        for at in self.contract.shapes:
+            if isinstance(self.given[at], ArrayView):
+                yield functools.partial(self._check_shape, at)
+        for condition in self.contract.requires:
+            yield functools.partial(self._check_condition, condition)
+        for at in (*self.contract.derivable, *self.contract.outputs):
+            if self.given[at] is LEFT_OUT:
+                yield functools.partial(self.__getitem__, at)
+
+    def check(self) -> None:
+        for check in self.checks():
+            check()
+
+    def derived(self) -> dict[int, Any]:
+        """The scalar arguments and fields that the call left out."""
+        return {at: self[at] for at in self.contract.derivable if self.given[at] is LEFT_OUT}
+
+    def pending(self) -> dict[int, PendingOutput]:
+        """The outputs that the call left out."""
+        return {at: self[at] for at in self.contract.outputs if self.given[at] is LEFT_OUT}
+
+    def selected(self, param: str) -> Any:
+        """What the rule for a param gives, or LEFT_OUT if the call tells too little."""
+        try:
+            return self._evaluate(param, self.contract.select[param])
+        except (Unknown, KeyError):  # KeyError: it reads a param that is still open
+            return LEFT_OUT
+
+    def _read(self, at: int) -> Any:
+        """A value that the call gives, as expressions see it."""
+        slot = self.contract.slots[at]
+        return self.given[at] if slot.type.holds_arrays else self._converted(at, self.given[at])
+
+    def _converted(self, at: int, value: Any) -> Any:
+        """A scalar, once it is known to fit its C type."""
+        slot = self.contract.slots[at]
+        try:
+            converted = slot.type.convert(value, Operands())
+        except ARGUMENT_ERRORS as error:
+            origin = self._origin(at) if self.given[at] is LEFT_OUT else ""
+            raise with_context(error, slot.name + origin) from None
+        # The converters of the other types give their bits.
+        return converted if slot.type.name in dtypes.TYPESTRS else value
+
+    def _derive(self, at: int) -> Any:
+        contract = self.contract
+        slot = contract.slots[at]
+        if at in contract.outputs:
+            return self._output(at)
+        if slot.type is None and slot.name in self.constants:
+            return self.constants[slot.name]
+        if at in contract.computed:
+            value = self._evaluate(slot.name, contract.computed[at])
+        elif source := self._source(at):
+            value = self._extent(*source)
+        else:
+            raise self._unknown(at)
+        return value if slot.type is None else self._converted(at, value)
+
+    def _evaluate(self, subject: str, expression: Expression) -> Any:
+        return evaluate(subject, expression, self._params, self)
+
+    def _source(self, at: int) -> tuple[int, int] | None:
+        """The first array of the call that has a name as a dimension, and that dimension."""
+        sources = self.contract.sources.get(at, ())
+        return next((own for own in sources if isinstance(self.given[own[0]], ArrayView)), None)
+
+    def _extent(self, array: int, index: int) -> Any:
+        """The size that an array has for one of the dimensions in `shapes`."""
+        view, shape = self.given[array], self.contract.shapes[array]
+        count = len(shape.dimensions)
+        if shape.has_batch and count == 1:  # which needs no guard on the rank
+            return view.size
+        extents = self._ranked(array)
+        if shape.has_batch and not index:
+            return product(extents[: 1 - count])
+        return extents[index - count]
+
+    def _ranked(self, array: int) -> tuple[int, ...]:
+        """An array's shape, if it has as many dimensions as it should."""
+        extents, shape = self.given[array].shape, self.contract.shapes[array]
+        least = len(shape.dimensions) - shape.has_batch
+        if len(extents) < least or (len(extents) > least and not shape.has_batch):
+            expected = f"{'at least ' * shape.has_batch}{least} dimension{'s' * (least != 1)}"
+            raise ValueError(
+                f"{self.contract.slots[array].name}: expected {expected}, {shape.text}, "
+                f"but its shape is {extents}"
+            )
+        return tuple(extents)
+
+    def _expected(self, array: int, index: int) -> Any:
+        slots, dimension = self.contract.slots, self.contract.shapes[array].dimensions[index]
+        if not isinstance(dimension, int):
+            return self._evaluate(slots[array].name, dimension)
+        name = slots[dimension].name
+        return self._params[name] if name in self._params else self[dimension]
+
+    def _check_shape(self, array: int) -> None:
+        dimensions = self.contract.shapes[array].dimensions
+        if not dimensions:
+            self._ranked(array)
+        for index, dimension in enumerate(dimensions):
+            found = self._extent(array, index)
+            try:
+                expected = self._expected(array, index)
+            except Unknown:
+                continue
+            if found != expected:
+                raise ValueError(
+                    f"{self.contract.slots[array].name}: {self._dimension(array, index)} is "
+                    f"{found}, but {self._explained(dimension, expected)}"
+                )
+
+    def _check_condition(self, condition: Expression) -> None:
+        try:
+            holds = self._evaluate("requires", condition)
+        except Unknown:  # an address has no shape to check
+            return
+        if not holds:
+            inputs = quote_inputs(condition, self._params, self)
+            raise ValueError(f"requires `{condition.text}`" + f", but {inputs}" * bool(inputs))
+
+    def _output(self, at: int) -> PendingOutput:
+        slots, shape = self.contract.slots, self.contract.shapes[at]
+        extents = []
+        for index, dimension in enumerate(shape.dimensions):
+            extent = self._expected(at, index)
+            is_whole = isinstance(extent, (int, Symbolic))
+            if not is_whole or extent < 0:
+                raise ValueError(
+                    f"{slots[at].name}: a dimension must be a whole number from 0, but "
+                    f"{self._explained(dimension, extent)}"
+                )
+            extents.append(+extent)  # which makes a bool a number
+        if shape.has_batch:
+            extents[:1] = self._batch(shape.dimensions[0], extents[0])
+        return PendingOutput(tuple(extents), *self._element_type(at))
+
+    def _batch(self, name: Any, size: int) -> tuple[int, ...]:
+        """The dimensions that "*name" stands for in the first array that has it, or else one."""
+        for array, index in self.contract.sources[name]:
+            shape = self.contract.shapes[array]
+            if shape.has_batch and not index and isinstance(self.given[array], ArrayView):
+                extents = self._ranked(array)
+                return extents[: len(extents) + 1 - len(shape.dimensions)]
+        return (size,)
+
+    def _element_type(self, at: int) -> tuple[str, Any]:
+        """Sizes count an array's own elements, so a `float2*` output is complex if its input is."""
+        elements = self.contract.slots[at].type.elements
+        for slot, view in zip(self.contract.slots, self.given, strict=True):
+            if isinstance(view, ArrayView) and getattr(slot.type, "elements", ()) == elements:
+                if elements[0] in dtypes.NARROW_FLOATS and view.dtype[0] == "V":
+                    break
+                return view.dtype, view.record if view.dtype[0] == "V" else None
+        return elements[0], None
+
+    # The rest words the errors.
+
+    def _dimension(self, array: int, index: int) -> str:
+        shape, extents = self.contract.shapes[array], self.given[array].shape
+        axis = len(extents) - len(shape.dimensions) + index
+        if shape.has_batch and not index and axis:
+            return f"the product of the dimensions {tuple(extents[: axis + 1])}"
+        return f"dimension {axis}"
+
+    def _explained(self, dimension: int | Expression, value: Any) -> str:
+        if isinstance(dimension, int):
+            return f"{self.contract.slots[dimension].name} is {value}{self._origin(dimension)}"
+        inputs = quote_inputs(dimension, self._params, self)
+        return f"`{dimension.text}` is {value}, for {inputs}" if inputs else f"must be {value}"
+
+    def _origin(self, at: int) -> str:
+        name = self.contract.slots[at].name
+        if self.given[at] is not LEFT_OUT:
+            return " in this call"
+        if at in self.contract.computed:
+            return f", from `{self.contract.computed[at].text}`"
+        if name in self._params or name in self.constants or not (source := self._source(at)):
+            return " in this variant"
+        return f", from {self._dimension(*source)} of {self.contract.slots[source[0]].name}"
+
+    def _unknown(self, at: int) -> Unknown:
+        slots = self.contract.slots
+        arrays = dict.fromkeys(slots[own].name for own, _ in self.contract.sources.get(at, ()))
+        remedies = [f"{' or '.join(arrays)} as an array"] * bool(arrays)
+        remedies += [slots[at].name] * (slots[at].type is not None)
+        return Unknown(f"{slots[at].name}: no array gives its value. Pass {', or '.join(remedies)}")

@@ -1,0 +1,144 @@
+"""Matching a call's positional and keyword arguments to a kernel's signatures."""
+
+from __future__ import annotations
+
+from ..args import LEFT_OUT
+from ..args.structs import Layout
+from ..config import LAUNCH_OPTIONS
+from ..errors import ARGUMENT_ERRORS, with_context
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Sequence
+    from typing import Any
+
+    from ..args.signature import Signature
+    from ..arrays.operands import Operands
+    from ..spec import VariantSpec
+    from .selection import Table
+
+
+class CallPattern:
+    """A kernel's calls with these params, this many positional arguments and these keywords."""
+
+    def __init__(
+        self, table: Table, given: tuple[Any, ...], count: int, named: Collection[str]
+    ) -> None:
+        self.options = [name for name in named if name in LAUNCH_OPTIONS]
+        keywords = [name for name in named if name not in (*self.options, *table.params)]
+        rows = table.matching(given)
+        signatures = {row.signature: table.signatures[row.signature] for row in rows}
+        self.order = keyword_order(signatures.values(), count, keywords)
+        fitting = {
+            number: signature
+            for number, signature in signatures.items()
+            if len(signature) >= count and signature.names[count:] == self.order
+        }
+        self._table = table
+        self._given = given
+        self._rows = [row for row in rows if row.signature in fitting]
+        self._pointers = {at: n for each in fitting.values() for at, n in each.pointers.items()}
+        # The positions that are a pointer in some overloads, and a value in others.
+        self._mixed = {
+            at for at in self._pointers for s in fitting.values() if at not in s.pointers
+        }
+        self.is_mixed = bool(self._mixed)
+        self.has_rules = any(given[table.params.index(name)] is None for name in table.ruled)
+        # The pointers inside structs, each with a signature that has its layout.
+        self._fields = {
+            name: each
+            for each in (fitting.values() if len(fitting) > 1 else ())
+            for name in each.fields
+            if isinstance(each[each.names.index(name.partition(".")[0])].type, Layout)
+        }
+        self._by_elements: dict[tuple[str | None, ...], Sequence[VariantSpec]] = {}
+
+    def narrow(
+        self, arguments: tuple[Any, ...], operands: Operands
+    ) -> tuple[list[Any], Sequence[VariantSpec]]:
+        """The arguments with their arrays read, and the variants that take arrays of those types.
+
+        That is one variant, unless rules are yet to choose.
+        """
+        values, elements = list(arguments), []
+        for at, name in self._pointers.items():
+            value, dtype = values[at], None
+            is_read = type(value) is not int and value is not LEFT_OUT
+            if is_read and (at not in self._mixed or _is_memory(value, operands)):
+                try:
+                    value = values[at] = operands.read(value)
+                except ARGUMENT_ERRORS as error:
+                    raise with_context(error, name) from None
+                dtype = None if isinstance(value, int) else value.dtype
+            elements.append(dtype)
+        for name, signature in self._fields.items():
+            elements.append(_dtype_of_field(name, signature, values, operands))
+        rows = self._by_elements.get(key := tuple(elements))
+        if rows is None:
+            rows = self._by_elements[key] = self._taking(key)
+        return values, rows
+
+    def _taking(self, elements: tuple[str | None, ...]) -> Sequence[VariantSpec]:
+        table, in_fields = self._table, elements[len(self._pointers) :]
+        rows = table.taking(self._rows, dict(zip(self._pointers, elements, strict=False)))
+        rows = table.taking_fields(rows, dict(zip(self._fields, in_fields, strict=True)))
+        if self.has_rules:
+            return table.with_defaults(rows, self._given, skipped=table.ruled)
+        return [table.choose(rows, self._given)]
+
+
+def _is_memory(value: Any, operands: Operands) -> bool:
+    """A NumPy array may also be the values of a vector."""
+    is_usable = operands.takes_host or not hasattr(value, "__array_interface__")
+    return is_usable and operands.is_array(value)
+
+
+def _dtype_of_field(
+    name: str, signature: Signature, values: list[Any], operands: Operands
+) -> str | None:
+    at, path = signature.path_to(name)
+    kind: Any = signature[at].type
+    value = values[at]
+    try:
+        for field in path:
+            kind, value = field.type, (kind.fields_of(value) or {}).get(field.name)
+        return getattr(operands.read(value), "dtype", None)
+    except ARGUMENT_ERRORS:  # packing the struct will report it, with its place
+        return None
+
+
+def keyword_order(
+    signatures: Collection[Signature], count: int, keywords: Collection[str]
+) -> tuple[str, ...]:
+    """The names that follow `count` positional arguments: `keywords`, and those left out.
+
+    Raises TypeError unless just one order completes any of the signatures.
+    """
+    orders = {
+        each.names[count:]
+        for each in signatures
+        if len(each) >= count
+        and {*each.names[count:]} - each.optional <= {*keywords} <= {*each.names[count:]}
+    }
+    fewest = [order for order in orders if len(order) == min(map(len, orders))]
+    if len(fewest) == 1:
+        return fewest[0]
+    lists = {each.names: each.optional for each in signatures}
+    expected = "expected the arguments " + " or ".join(
+        f"({', '.join(f'{name}=...' if name in optional else name for name in names)})"
+        for names, optional in lists.items()
+    )
+    for name in keywords:
+        if not any(name in names for names in lists):
+            raise TypeError(
+                f"unexpected keyword {name!r}; {expected}, and the launch options are "
+                f"{', '.join(LAUNCH_OPTIONS)}"
+            )
+    if len(lists) == 1:
+        ((names, optional),) = lists.items()
+        twice = [name for name in names[:count] if name in keywords]
+        missing = [name for name in names[count:] if name not in (*keywords, *optional)]
+        if twice or missing:
+            problem = "given twice" if twice else "missing"
+            raise TypeError(f"{', '.join(twice or missing)}: {problem}; {expected}")
+    raise TypeError(expected)

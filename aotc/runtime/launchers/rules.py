@@ -1,0 +1,54 @@
+"""Choosing among variants by the manifest's `select`, and by the params that `shapes` names."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..args import LEFT_OUT
+from ..launch.placement import constants_on
+from ..launch.scope import Scope
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from ..arrays.operands import Operands
+    from ..launch.launchable import Launchable
+    from ..spec import VariantSpec
+    from .selection import Table
+
+
+def apply_rules(
+    table: Table,
+    rows: Sequence[VariantSpec],
+    given: Sequence[Any],
+    values: list[Any],
+    operands: Operands,
+    variant_of: Callable[[VariantSpec], Launchable],
+) -> VariantSpec:
+    """The one of `rows` that a call gets. Pruned rows take part, so none is passed over."""
+    given = list(given)
+    for name in table.ruled:
+        at = table.params.index(name)
+        # The build has checked that no rule depends on what it selects, so any variant can ask it.
+        variant = next((variant_of(row) for row in rows if not row.pruned), None)
+        if given[at] is not None or variant is None:
+            continue
+        if not (variant._launch.contract and name in variant._launch.contract.select):
+            continue
+        settled = {
+            param: value
+            for index, (param, value) in enumerate(variant._params.items())
+            if all(row.values[index] == value for row in rows)
+        }
+        contract = variant._contract()
+        slots = contract.gather(values, operands)[1]
+        value = Scope(contract, slots, settled, constants_on(variant, None)).selected(name)
+        if value is not LEFT_OUT:
+            chosen = [row for row in rows if row.values[at] == value]
+            if not chosen:
+                error = table.not_built(at, value, rows, given)
+                raise ValueError(f"{error}. That value is from `{contract.select[name].text}`")
+            rows, given[at] = chosen, value
+    if all(row.pruned for row in rows):
+        return rows[0]
+    return table.choose(rows, given)

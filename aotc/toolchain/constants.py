@@ -1,0 +1,27 @@
+"""Finding which of a unit's constants the compiler cannot evaluate."""
+
+from __future__ import annotations
+
+import bisect
+from dataclasses import replace
+
+from aotc.toolchain.attempts import best_attempt
+from aotc.toolchain.invoke import Invoke
+from aotc.toolchain.job import Job, Output
+from aotc.toolchain.log import read_diagnostics
+
+
+def first_fault(job: Job, compile: Invoke) -> dict[str, bool | int | float | str]:
+    """The first constant that fails, with the compiler's complaint. The unit must build without."""
+    constants, outputs = job.unit.constants, dict[int, Output]()
+
+    def fails_up_to(last: int) -> bool:
+        unit = replace(job.unit, constants=constants[: last + 1])
+        outputs[last] = best_attempt(unit, lambda u: compile(u, f"compute_{job.architecture}"))[1]
+        return not outputs[last].succeeded
+
+    at = bisect.bisect_left(range(len(constants)), True, key=fails_up_to)
+    if at == len(constants):
+        return {}
+    errors = (d.message for d in read_diagnostics(outputs[at].log) if d.severity == "error")
+    return {constants[at]: next(errors, "the compiler gave no reason")}

@@ -1,0 +1,216 @@
+"""What the build makes of the keys: its errors, the constants, and pruned packages."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import aotc
+from aotc.manifest.contract import read_contract
+from aotc.manifest.tables import Table
+from tests.arrays import InterfaceArray
+from tests.conftest import ROOT
+from tests.manifest.test_parsers import KEY
+from tests.project import Project, dedent
+
+SOURCE = """
+    struct Cell { int a; float b; };
+    struct P { const float* in; int size; };
+    template <int W, int B> __global__ void
+    k(const float* x, float* y, int n, int m, float f, void* raw, Cell* cells, P p) {}
+"""
+ENTRY = 'entry = "k<{{ W }}, {{ B }}>"\nparams = { W = [1, 4], B = [32, 64] }\ntune = ["B"]\n'
+
+
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ('shapes = { z = ["n"] }', "`z` is not an argument or a field of k"),
+        ('shapes = { "p.inn" = ["n"] }', "Did you mean `p.in"),
+        ('shapes = { n = ["m"] }', "`n` (int) has no shape"),
+        ('shapes = { x = ["n", "*m"] }', "only the first may have a `*`"),
+        ('shapes = { x = ["n / 2"] }', "gives a fraction"),
+        ("shapes = { x = [-1] }", "is no size"),
+        ('shapes = { x = ["f"] }', "cannot be a dimension"),
+        ('shapes = { x = ["cols + 1"] }', "uses `cols`, which is neither"),
+        ('shapes = { x = ["p.sise"] }', "Did you mean `p.size`"),
+        ('shapes = { y = ["cols"] }\noutputs = { y = "empty" }', "a symbol that nothing binds"),
+        ('shapes = { y = ["cdiv(n, B)"] }', "depends on `B`, which tuning may change"),
+        ('outputs = { y = "ones" }', "'ones' is not a choice"),
+        ('outputs = { y = "empty" }', "`y` has no shape to allocate"),
+        ('outputs = { x = "empty" }', "is const, and so cannot be an output"),
+        ('outputs = { p.in = "empty" }', "is const, and so cannot be an output"),
+        ('outputs = { raw = "empty" }', "has no element type"),
+        ('outputs = { cells = "empty" }', "has no element type"),
+        ('requires = ["z > 0"]', "uses `z`, which is neither"),
+        ('requires = ["p > 0"]', "Name one of its fields"),
+        ('requires = ["aligned(n, 4)"]', "treats `n` as an array"),
+        ('requires = ["aligned(x)"]', "aligned takes a pointer and a number"),
+        ('computed = { n = "m", m = "n + 1" }', "it depends on itself: "),
+        ('computed = { n = "m / 2" }', "gives a fraction, but n is an integer"),
+        ('computed = { y = "0" }', "cannot be computed"),
+        ('computed = { W = "1" }', "Give a param's rule in `select`"),
+        ('select = { V = "1" }', "`V` is not a param"),
+        ('select = { B = "32" }', "`B` is also in `tune`"),
+        ('select = { W = "2 if n else 1" }', "may give 2, which W never is"),
+        ('select = { W = "4 if n > B else 1" }', "needs `B`, which is not known until"),
+        ('select = { W = "4 if W else 1" }', "it depends on itself: W needs W"),
+        ('select = { W = "C" }\nconstants = { C = "{{ W }}" }', "needs `C`, which is not known"),
+        ('constants = { C = "{{ V }}" }', "`V` is undefined"),
+        ('constants = { n = "1" }', "has an argument of the same name"),
+        ('constants = { A = "1", C = "Nope::x" }', "constants.C: `Nope::x` has no value in k[W=1"),
+        ('block = "C"\nconstants = { C = "2048" }', "x is 2048, but must be from 1 to 1024"),
+        ('strided = ["p.size"]', "`p.size` is not a pointer argument"),
+    ],
+)
+def test_a_mistake_fails_the_build_at_its_line(project, shared_cache, settings, message):
+    said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)
+    assert message in said
+    assert "kernels.toml:9: " in said
+
+
+def test_a_circle_through_an_output(project, shared_cache):
+    settings = 'shapes = { y = ["n"] }\noutputs = { y = "empty" }\ncomputed = { n = "y.size" }'
+    said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)
+    assert "n needs y needs n" in said or "y needs n needs y" in said
+
+
+TEXTS = st.lists(st.sampled_from([*"*.()[]/ 01x", "p", "W", "size", "aligned", ","]), max_size=6)
+VALUES = st.recursive(
+    TEXTS.map("".join) | st.integers() | st.floats() | st.booleans() | st.just("empty"),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("xW"), inner),
+    max_leaves=4,
+)
+
+
+@given(
+    st.sampled_from(["shapes", "outputs", "requires", "select", "constants", "computed"]), VALUES
+)
+def test_any_value_is_read_or_refused(key, value):
+    for wrapped in (value, {"x": value}, {"W": value}, {"x": [value]}):
+        try:
+            contract = read_contract(Table(KEY, {key: wrapped}), {"W": (0, 1)}, ())
+        except aotc.InputError as error:
+            assert key in error.cause
+        else:
+            assert [name for name, own in vars(contract).items() if own] in ([], [key])
+
+
+CONSTANTS = {
+    "sizeof(Tile<{{ T }}>)": 24,
+    "-5": -5,
+    "~0ull": 2**64 - 1,
+    "Tile<{{ T }}>::n > 2": True,
+    "Mode::Fast": 7,
+    "0.1": 0.1,
+    "-0.1f": -0.10000000149011612,
+    "1e300": 1e300,
+    "4.9e-324": 5e-324,
+    "0.0": 0.0,
+}
+
+
+@pytest.mark.parametrize("table", ["kernel", "module"])
+@pytest.mark.parametrize("options", ['std = "c++11"\nstd_headers = false', 'compiler = "nvcc"'])
+def test_the_compiler_evaluates_constants(project, driver, fresh_import, table, options):
+    source = """
+        template <class T> struct Tile { static constexpr int n = 3; T values[n]; };
+        enum class Mode { Fast = 7 };
+        extern "C" __global__ void k(int n) {}
+    """
+    listed = ", ".join(f'C{at} = "{text}"' for at, text in enumerate(CONSTANTS))
+    settings = f'params = {{ T = ["double"] }}\nconstants = {{ {listed} }}\n{options}'
+    getattr(project, table)(source, settings).build()
+    package = fresh_import("build", "pkg")
+    found = (package.k if table == "kernel" else package.m.k).variant().constants
+    assert list(map(repr, found.values())) == list(map(repr, CONSTANTS.values()))
+
+
+def test_constants_change_no_code(project):
+    source = 'extern "C" __global__ void k(float* x) { *x = 1; }'
+    project.kernel(source).build()
+    (before,) = (data for name, data in project.files().items() if name.endswith(".fatbin"))
+    project.kernel(source, 'constants = { C = "1.5" }')
+    assert project.compiles() == ["`constants` changed"]
+    assert before in project.files().values()
+
+
+def test_a_modules_keys_hold_for_the_kernels_that_have_their_subjects(
+    project, driver, fresh_import
+):
+    source = "__global__ void a(const int* x, int* y, int n) {} __global__ void b(int* x, int n) {}"
+    settings = 'shapes = { x = ["n"], y = ["n"] }\noutputs = { y = "empty" }\ngrid = "n"\nblock = 1'
+    project.module(source, settings).build()
+    package = fresh_import("build", "pkg")
+    x = package.runtime.Buffer(5, "int32")
+    assert (package.m.a(x).shape, package.m.b(x)) == ((5,), None)
+    assert [launch.grid[0] for launch in driver.events("launch")] == [5, 5]
+    said = project.module(source, 'computed = { z = "1" }').failure(status=2)
+    assert "`z` is not an argument or a field of any kernel of m" in said
+
+
+def test_a_pruned_package_picks_as_the_whole_one_does(
+    contracts_site, driver, fresh_import, tmp_path, monkeypatch
+):
+    script = """
+        import contracts as c
+        x = c.runtime.Placeholder((2, 8), "float32")
+        c.rows(x), c.heads(((2, 64), "float32")), c.attend(c.attend.Params_float.zeroed(x=x))
+    """
+    monkeypatch.setenv("PYTHONPATH", str(contracts_site))
+    project, trace = Project(tmp_path), tmp_path / "trace.json"
+    project.run("trace", "--dry", "-o", trace, "--", sys.executable, "-c", dedent(script))
+    project.build("-m", ROOT / "tests/contracts/kernels", "--out", tmp_path, "--only-traced", trace)
+    c = fresh_import(tmp_path, "contracts")
+
+    def array(*shape, dtype="f4", offset=0):
+        return InterfaceArray(driver, shape, dtype, offset=offset)
+
+    def fields(dtype):
+        return {"x": array(2, 8, dtype=dtype), "bias": 0, "lambda": (0, 0), "mask": None}
+
+    c.rows(array(2, 8)), c.heads(array(2, 64)), c.attend(fields("f4"))
+    assert len(driver.events("launch")) == 3
+    for kernel, argument, name in [
+        (c.rows, array(2, 8, offset=4), "T=float, W=1"),
+        (c.rows, array(2, 6), "T=float, W=1"),
+        (c.rows, array(2, 8, dtype="f2"), "T=__half"),
+        (c.heads, array(2, 32), "D=32"),
+        (c.attend, fields("f2"), "T=__half"),
+    ]:
+        with pytest.raises(c.runtime.PrunedError, match=name):
+            kernel(argument)
+
+
+def test_mypy_knows_what_a_call_returns(contracts_site, tmp_path):
+    lines = dedent("""
+        import numpy as np, numpy.typing as npt, contracts as c
+        from typing_extensions import assert_type
+        from contracts.runtime import Buffer, TensorMap
+        def use(x: Buffer, host: npt.NDArray[np.float32]) -> None:
+            assert_type(c.rows(x), Buffer)
+            assert_type(c.rows(host, cols=4, T=np.float32), npt.NDArray[np.float32])
+            assert_type(c.rows.variant(W=1)(256, x, 2, 4), Buffer)
+            assert_type(c.stats(x, limit=1), tuple[Buffer, Buffer])
+            c.stats(x, x, x, 4, 1.0), c.rows.bind(x)(), c.copy(TensorMap(x, (8, 8)))
+            c.attend(c.attend.Params_float.zeroed(x=x)), c.fill(x, c.fill.Extent(rows=3))
+            c.rows(x).no_such_thing  # wrong
+            c.rows(x, cols="4")  # wrong
+            c.rows()  # wrong
+    """).splitlines()
+    (tmp_path / "user.py").write_text("\n".join(lines))
+    options = ["--strict", f"--cache-dir={tmp_path}", "--output=json", tmp_path / "user.py"]
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", *options], cwd=contracts_site, capture_output=True, text=True
+    )
+    errors = [e for e in map(json.loads, result.stdout.splitlines()) if e["severity"] == "error"]
+    wrong = {number for number, line in enumerate(lines, 1) if line.endswith("# wrong")}
+    assert {error["line"] for error in errors} == wrong, result.stdout

@@ -1,0 +1,186 @@
+"""Outputs: who allocates them, where, and what a call returns."""
+
+import asyncio
+import contextlib
+import struct
+import sys
+import types
+
+import numpy as np
+import pytest
+
+from tests.arrays import InterfaceArray
+from tests.project import run_bare
+
+
+def pointer(launch, at):
+    return struct.unpack("Q", launch.arguments[at])[0]
+
+
+@pytest.mark.parametrize("device", [0, 1])
+def test_an_output_is_a_buffer_on_the_arrays_gpu(c, driver, device):
+    for x in (
+        c.runtime.Buffer((2, 3, 8), "float16", device=device),
+        InterfaceArray(driver, (2, 3, 8), "f2", device=device),
+    ):
+        y = c.rows(x)
+        assert (y.shape, y.dtype, y.device.ordinal) == ((2, 3, 8), "float16", device)
+        assert pointer(driver.launch(), 1) == y.address
+
+
+def test_several_come_in_c_order_and_start_from_zero(c):
+    x = np.arange(5, dtype="f4")
+    counts, total = c.stats(x, limit=2.5)
+    assert (type(counts), counts.dtype, counts.tolist()) == (np.ndarray, "int32", [3, 2])
+    assert (total.shape, total.dtype, total) == ((), "float64", 10)
+    assert not counts.ctypes.data % 64
+
+    again, _ = c.stats(x, counts, limit=2.5)  # one that is given is left as it is
+    assert again is counts
+    assert counts.tolist() == [6, 4]
+
+
+def test_zeros_are_written_on_the_launchs_stream(c, driver):
+    x, stream = c.runtime.Buffer(5, "float32"), driver.stream()
+    for _ in range(3):
+        counts, total = c.stats(x, limit=0.0, stream=stream)
+        *memsets, launch = driver.events("memset", "launch")
+        assert [(e.address, e.size) for e in memsets] == [(counts.address, 8), (total.address, 8)]
+        assert {e.stream for e in (*memsets, launch)} == {stream}
+    assert counts.to_numpy().tolist() == [0, 0]
+    assert c.stats._hits == 2
+
+
+def test_an_empty_grid_still_gives_its_outputs(c, driver):
+    counts, total = c.stats(c.runtime.Buffer(0, "float32"), limit=0)
+    assert (counts.to_numpy().tolist(), total.to_numpy()) == ([0, 0], 0)
+    assert c.rows(c.runtime.Buffer((0, 4), "float32")).shape == (0, 4)
+    assert driver.events("launch") == []
+
+
+def test_with_no_array_the_device_option_places_it(c):
+    assert c.iota(n=3, device="cpu").to_numpy().tolist() == [0, 1, 2]
+    assert c.iota(n=3, device=1).device.ordinal == 1
+    with pytest.raises(
+        ValueError, match="out: a dimension must be a whole number from 0, but n is"
+    ):
+        c.iota(n=-1)
+
+
+def test_it_counts_elements_as_the_input_of_its_type_does(c):
+    for dtype in ("float32", "complex64", np.dtype([("x", "f4"), ("y", "f4")])):
+        x = c.runtime.Buffer((3, 4), dtype)
+        assert c.spectrum(x).nbytes == x.nbytes
+
+
+def test_a_bound_launch_returns_the_same_outputs_zeroed_again(c, driver):
+    step = c.stats.bind(np.ones(4, "f4"), limit=0)
+    assert step()[0] is step()[0]
+    assert step()[0].tolist() == [0, 4]
+
+    step = c.stats.bind(c.runtime.Buffer(4, "float32"), limit=0)
+    assert len({id(step()) for _ in range(4)}) == 1
+    assert (len(driver.events("memset")), step._hits) == (8, 2)
+
+
+def test_execute_returns_them(c):
+    x = np.ones(4, "f4")
+    assert c.runtime.execute("stats", x, limit=0)[1] == 4
+    assert asyncio.run(c.runtime.execute_async("stats", x, limit=0))[1] == 4
+    with c.runtime.register("stats", lambda x, limit: "its own", backend="numpy"):
+        assert c.stats(x, limit=0, backend="numpy") == "its own"
+
+
+def test_only_what_the_call_allocated_as_empty_is_uninitialised(c):
+    def uninitialised(kernel, *arguments, **named):
+        plan = kernel._run(arguments, named).plan
+        return [view.owner is plan.result for view in plan.operands.uninitialised]
+
+    x = c.runtime.Buffer((2, 4), "float32")
+    assert uninitialised(c.rows, x) == [True]
+    assert uninitialised(c.rows, x, x) == uninitialised(c.stats, x, limit=0) == []
+
+
+def test_a_buffer_that_a_graph_writes_stays_alive(c, driver):
+    x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
+    c.rows(x, stream=stream)
+    assert len(driver.events("free")) == 1  # any other goes at once
+    with driver.capturing(stream):
+        c.rows(c.rows(x, stream=stream), stream=stream)
+    assert [event.call for event in driver.events("launch", "free")] == ["launch"] * 2
+
+
+@pytest.fixture(params=["ExternalStream", "from_external"])
+def cupy(request, driver, monkeypatch):
+    """CuPy's ways to select a device and a stream. An array notes those it was made under."""
+    state = {"device": 0, "stream": 1}
+
+    @contextlib.contextmanager
+    def using(name, value):
+        before, state[name] = state[name], value
+        yield
+        state[name] = before
+
+    class ndarray(InterfaceArray):
+        __module__ = "cupy"
+
+        def __init__(self, shape, dtype):
+            super().__init__(driver, shape, dtype, device=state["device"], stream=1)
+            self.dtype, self.made_under = np.dtype(dtype), dict(state)
+            self.device = types.SimpleNamespace(id=state["device"])
+
+    cuda = types.SimpleNamespace(
+        Device=lambda ordinal: using("device", ordinal),
+        Stream=types.SimpleNamespace(),
+        get_device_id=lambda: state["device"],
+        get_current_stream=lambda ordinal: types.SimpleNamespace(ptr=0),
+    )
+    if request.param == "ExternalStream":
+        cuda.ExternalStream = lambda handle: using("stream", handle)
+    else:
+        cuda.Stream.from_external = lambda stream: using("stream", stream.__cuda_stream__()[1])
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(empty=ndarray, cuda=cuda))
+    return sys.modules["cupy"]
+
+
+def test_cupy_allocates_on_the_launchs_device_and_stream(c, driver, cupy):
+    x, stream = cupy.empty((2, 4), "f2"), driver.stream()
+    for _ in range(3):
+        y = c.rows(x)
+        assert (type(y), y.dtype, pointer(driver.launch(), 1)) == (cupy.empty, "float16", y.address)
+    assert c.rows._hits == 2
+    assert c.rows(x, stream=stream).made_under == {"device": 0, "stream": stream}
+    with cupy.cuda.Device(1):
+        x = cupy.empty((4,), "f4")
+    assert c.stats(x, limit=0)[0].made_under == {"device": 1, "stream": 1}
+
+
+def test_a_dry_run_returns_the_like_of_what_it_was_given(contracts_site):
+    script = """
+        import contracts as c
+        from contracts import runtime
+        with runtime.dry_run() as run:
+            print(c.rows(c.rows(runtime.Placeholder((2, 3, 8), "float16"))))
+            print(c.stats(((7,), "float32"), limit=0)[0], c.rows(runtime.Buffer((2, 6), "float32")))
+            c.staged(None)
+        print(*run.counts.values(), run.launches[-1].shared, dict(c.stats.variant().constants))
+    """
+    assert run_bare(script, [contracts_site]).splitlines() == [
+        "Placeholder(shape=(2, 3, 8), dtype='float16')",
+        "Placeholder(shape=(2,), dtype='int32') <Buffer float32[2, 6] on cpu>",
+        "2 1 1 1 2048 {'BINS': 2}",
+    ]
+
+
+def test_without_the_extension(contracts_site, driver_folder):
+    script = """
+        import contracts as c
+        from contracts.runtime.driver import contexts
+        contexts.primary(0).entered().__enter__()  # which lets a plan be repeated
+        x = c.runtime.Buffer((2, 4), "float32")
+        step = c.rows.bind(x)
+        print(len({id(step()) for _ in range(5)}), step(), c.rows(x), step._misses)
+    """
+    printed = run_bare(script, [contracts_site], driver=driver_folder, AOTC_NO_FAST_PATH="1")
+    assert printed.count("<Buffer float32[2, 4]") == 2
+    assert (printed[0], printed.split()[-1]) == ("1", "2")
