@@ -36,11 +36,11 @@ def test_the_readmes_first_screen(project, driver, fresh_import):
     # The figures change with the compiler.
     assert re.sub(r"[\d.─]+", "", output).split() == re.sub(r"[\d.─]+", "", shown).split()
 
-    assert without_a_gpu(blocks("README.md", "python")[0], "build") == "[1. 3. 5. 7.]\n"
+    assert without_a_gpu(blocks("README.md", "python")[0], "build") == "[0. 2. 4. 6.]\n"
     fresh_import("build", "mykernels")
     exec(blocks("README.md", "python")[0], {})
     launch = driver.launch()
-    assert launch.arguments[::3] == [struct.pack("f", 2), struct.pack("i", 4)]
+    assert launch.arguments[::3] == [struct.pack("d", 2), struct.pack("i", 4)]
 
 
 def test_the_manifest_page_and_the_python_api(project):
@@ -51,6 +51,21 @@ def test_the_manifest_page_and_the_python_api(project):
     names = {}
     exec(blocks("docs/cli.md", "python")[0], names)
     assert "double* y" in names["source"]
+
+
+def test_the_page_on_shapes(project, driver, fresh_import):
+    project.write("kernels.cu", "\n".join(blocks("docs/shapes.md", "cuda")))
+    project.write("kernels.toml", HEADER + "\n".join(blocks("docs/shapes.md", "toml")))
+    project.build()
+    package = fresh_import("build", "pkg")
+    x = package.runtime.Buffer((4, 8, 64), "float16")
+    names = {"mykernels": package, "runtime": package.runtime, "x": x}
+    names["matrix"] = package.runtime.Buffer((128, 64), "float16")
+    exec("\n".join(blocks("docs/shapes.md", "python")), names)
+    assert [launch.grid[0] for launch in driver.events("launch")] == [32, 32, 32, 128, 128, 2]
+    with pytest.raises(ValueError) as raised:
+        package.softmax(x, package.runtime.Buffer((32, 60), "float16"))
+    assert f"ValueError: {raised.value}\n" == blocks("docs/shapes.md", "text")[0]
 
 
 def test_the_calling_page(examples, driver, fresh_import):

@@ -87,4 +87,7 @@ def with_context(error: Exception, subject: str) -> Exception:
 # What a wrong argument raises.
 ARGUMENT_ERRORS = (TypeError, ValueError, OverflowError)
 
+# What one of the manifest's expressions raises for the values of a call.
+EXPRESSION_ERRORS = (ArithmeticError, AttributeError, IndexError, ValueError)
+
 CANNOT_RUN_HERE = (NoImageError, NoDeviceError, NoDriverError)

@@ -31,3 +31,6 @@ __global__ void by_values(
     long long out_head_stride, long long out_row_stride, int n, int batch, int heads, int kv_heads,
     int rows, int kv_rows, int width, int window_left, int window_right, int splits, int page_size,
     float scale, float softcap, float dropout, bool is_causal, bool is_local, bool is_paged) {}
+
+template <class T, int W>
+__global__ void rows(const T* x, T* y, float scale, int rows, int cols) {}

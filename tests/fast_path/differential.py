@@ -93,6 +93,7 @@ class Calls:
         self.oddness = pick([0, 0, 0.2, 0.5]) / (2 + len(variant.signature))
         self.library, self.device = pick(self.libraries), pick([0, 0, 0, 1])
         self.stream, self.written = pick([None, None, self.streams[0]]), []
+        self.used = []  # the call's Buffers
         self.optional, self.shapes = variant.signature.optional, {}
         if kernel._package.name == "contracts":
             m, n = self.random.randrange(1, 9), pick([4, 6, 8, 9])
@@ -218,17 +219,8 @@ class Calls:
         key = dtype, shape, device
         if key not in self.buffers:
             self.buffers[key] = self.runtime.Buffer(shape, dtype, device=device)
+        self.used.append(self.buffers[key])
         return self.buffers[key]
-
-    def uses(self):
-        """The streams that have work on each Buffer, which one launch changes for the next."""
-        return [list(buffer._uses) for buffer in self.buffers.values()]
-
-    def restore(self, uses):
-        for buffer, keys in zip(self.buffers.values(), uses, strict=True):
-            if list(buffer._uses) != keys:
-                buffer._uses.clear()
-                buffer._uses.update(dict.fromkeys(keys))
 
     def tensor(self, dtype, shape, device):
         torch = self.tensors.torch
@@ -281,6 +273,18 @@ def is_in(output, value):
     )
 
 
+def uses_of(buffers):
+    """The streams that have work on each Buffer, which one launch changes for the next."""
+    return [list(buffer._uses) for buffer in buffers]
+
+
+def restore(buffers, uses):
+    for buffer, keys in zip(buffers, uses, strict=True):
+        if list(buffer._uses) != keys:
+            buffer._uses.clear()
+            buffer._uses.update(dict.fromkeys(keys))
+
+
 def by_plan(launcher):
     """The same launcher, with a plan made afresh for each call."""
     return lambda *arguments, **named: launcher._run(arguments, named).plan.result
@@ -322,7 +326,7 @@ def compare(driver, samples, tunable, contracts, seed, count):
     launched = hits = 0
     for number in range(count):
         launcher, arguments, named = calls.call(calls.random.choice(kernels))
-        tensors = calls.written
+        tensors, buffers = calls.written, calls.used
         has_host_array = any(
             hasattr(v, "is_cpu") and v.is_cpu for v in (*arguments, *named.values())
         )
@@ -331,21 +335,24 @@ def compare(driver, samples, tunable, contracts, seed, count):
         with surroundings(calls, driver, samples):
             if calls.random.random() < 0.02:
                 with contextlib.suppress(ArithmeticError, RuntimeError, TypeError, ValueError):
-                    bound = [*bound[-5:], (launcher.bind(*arguments, **named), arguments, tensors)]
+                    step = launcher.bind(*arguments, **named)
+                    outputs = step._result if type(step._result) is tuple else [step._result]
+                    held = buffers + [each for each in outputs if hasattr(each, "_uses")]
+                    bound = [*bound[-5:], (step, arguments, tensors, held)]
             if bound and calls.random.random() < 0.1:
-                launcher, held, tensors = calls.random.choice(bound)
+                launcher, held, tensors, buffers = calls.random.choice(bound)
                 arguments, named = (), {}
                 for each in held:
                     if isinstance(each, Foreign):
                         each.interface["stream"] = calls.random.choice([None, 1, 2])
             if calls.random.random() < 0.3:  # so that even a rare kind of call gets to hit
                 outcome(driver, tensors, launcher, *arguments, **named)
-            before, uses = launcher._hits, calls.uses()
-            found = *outcome(driver, tensors, launcher, *arguments, **named), calls.uses()
-            calls.restore(uses)
+            before, uses = launcher._hits, uses_of(buffers)
+            found = *outcome(driver, tensors, launcher, *arguments, **named), uses_of(buffers)
+            restore(buffers, uses)
             expected = (
                 *outcome(driver, tensors, by_plan(launcher), *arguments, **named),
-                calls.uses(),
+                uses_of(buffers),
             )
         assert found == expected, (seed, number, launcher, arguments, named, found, expected)
         launched += bool(found[1])

@@ -122,7 +122,7 @@ def test_without_the_extension_a_plan_is_reused(tunable_site, driver, fresh_impo
     monkeypatch.setenv("AOTC_NO_FAST_PATH", "1")
     t = fresh_import(tunable_site, "tunable")
     stream = Stream(driver.stream())
-    tune(driver, t, {200: 256})
+    tune(driver, t.runtime, t.add, {200: 256})
     driver.events()
     with driver.primary():
         for n in (1, 40, 70):
@@ -167,7 +167,7 @@ def test_a_write_to_a_variable_reaches_a_cached_launch_in_another_context(k, dri
 def test_tuning_replaces_a_cached_choice_and_each_bucket_keeps_its_own(t, driver):
     y = t.runtime.Buffer(4096, "float32")
     t.add(y, y, 64), t.add(y, y, 64)
-    tune(driver, t, {64: 128, 4096: 64})
+    tune(driver, t.runtime, t.add, {64: 128, 4096: 64})
     driver.events()
     hits = t.add._hits
     for n in (64, 4096, 33, 2049, 64, 4096):

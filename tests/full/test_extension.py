@@ -15,14 +15,14 @@ NATIVE = Path(__file__).parents[2] / "native"
 
 
 @pytest.mark.parametrize("name", ["python_oldest", "python_newest"])
-def test_one_build_serves_every_python(site, tunable_site, driver_folder, name):
-    launched, hits = run_differential([site, tunable_site], driver_folder, 4, 10_000, program(name))
+def test_one_build_serves_every_python(differential_sites, driver_folder, name):
+    launched, hits = run_differential(differential_sites, driver_folder, 4, 10_000, program(name))
     assert hits > launched / 3
 
 
-def test_a_free_threaded_python_takes_the_python_path(site, tunable_site, driver_folder):
+def test_a_free_threaded_python_takes_the_python_path(site, differential_sites, driver_folder):
     python = program("python_free_threaded")
-    assert run_differential([site, tunable_site], driver_folder, 5, 10_000, python)[1] == 0
+    assert run_differential(differential_sites, driver_folder, 5, 10_000, python)[1] == 0
     script = """
         import sys, samples
         print(samples.runtime.fast_path_info(samples.gain)["reason"], sys._is_gil_enabled())
@@ -31,7 +31,7 @@ def test_a_free_threaded_python_takes_the_python_path(site, tunable_site, driver
     assert run_bare(script, [site], python=python).endswith("False\n")
 
 
-def test_under_address_sanitizer(site, tunable_site, driver_folder, tmp_path):
+def test_under_address_sanitizer(differential_sites, driver_folder, tmp_path):
     """It is compiled after Python.h, which also holds stable_abi.h to the real declarations."""
     library = tmp_path / f"_cache_{host_platform()}.abi3.so"
     flags = (
@@ -41,7 +41,7 @@ def test_under_address_sanitizer(site, tunable_site, driver_folder, tmp_path):
     flags += f" -DMODULE_INIT=PyInit__cache_{host_platform()}"
     headers = Path(program("python_oldest")).parents[1] / "include/python3.10"
     run("cc", *flags.split(), "-isystem", headers, NATIVE / "inline_cache.c", "-o", library)
-    for package in (site / "samples", tunable_site / "tunable"):
+    for package in (path for site in differential_sites for path in site.glob("[!.]*")):
         shutil.copytree(package, tmp_path / package.name)
         shutil.copy(library, tmp_path / package.name / "runtime/fast_path")
     # The C++ library must be there from the start, for the sanitizer to intercept its exceptions.

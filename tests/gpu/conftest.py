@@ -47,7 +47,9 @@ def learn_before_launching(package):
         if getattr(is_retry, "value", False) or fast_path.tuners:
             return miss(self, arguments, named)
         plan = self._plan(arguments, named)
-        checked = self._submit(plan, plan.backend(), check_only=True)
+        backend = plan.backend()
+        plan.make_outputs(backend)
+        checked = self._submit(plan, backend, check_only=True)
         if plan.is_empty or not checked.backend.has_fast_path:
             return miss(self, arguments, named)
         with fast_path._tracing:

@@ -93,6 +93,18 @@ def test_transpose(mykernels, dtype, shape):
     np.testing.assert_array_equal(y.to_numpy(), x.T)
 
 
+def test_sizes_follow_and_outputs_are_allocated(mykernels):
+    x = random((2, 3, 40), "f4")
+    a, weight = map(mykernels.runtime.to_device, (x[0], x[1, 0]))
+    assert_close(mykernels.matmul(a, mykernels.transpose(a)), x[0].astype("f8") @ x[0].T)
+    assert_close(
+        mykernels.rms_norm(a, weight), x[0] / np.sqrt((x[0] ** 2).mean(1))[:, None] * x[1, 0]
+    )
+    rows = mykernels.softmax(mykernels.runtime.to_device(x))
+    assert_close(rows, np.exp(x) / np.exp(x).sum(axis=2, keepdims=True))
+    assert_close(mykernels.sum(rows), np.array([6]))
+
+
 def test_a_tuned_call_takes_effect_once(mykernels):
     x, y = (mykernels.runtime.to_device(np.ones(70_001, "f4")) for _ in "xy")
     with mykernels.runtime.autotune() as tuner:

@@ -111,6 +111,18 @@ def test_a_dependent_launch(probes, hopper, total):
     assert total.to_numpy() == 2
 
 
+def test_tensor_maps(probes, hopper):
+    runtime, values = probes.runtime, np.arange(1, 2001, dtype="f4").reshape(20, 100)
+    x, y = runtime.to_device(values), runtime.to_device(np.zeros_like(values))
+    constants = probes.double_tiles.variant().constants
+    box = constants["ROWS"], constants["COLS"]
+    probes.double_tiles(
+        runtime.TensorMap(x, box, readonly=True),
+        runtime.TensorMap(y, box),
+    )
+    np.testing.assert_array_equal(y.to_numpy(), 2 * values)
+
+
 def test_graph_capture(probes, total, side_stream, replayed_twice):
     probes.runtime.preload()
     with replayed_twice():

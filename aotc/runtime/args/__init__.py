@@ -43,7 +43,7 @@ class CType:
 
     def zero(self) -> Any:
         """The value that `{}` gives it in C++."""
-        return self.decode(bytes(self.size))
+        return 0
 
     def holds(self, element: Element) -> bool:
         """Whether a part of a record, of the same size, has the same meaning."""

@@ -53,6 +53,9 @@ class Opaque(CType):
     def convert(self, value: Any, operands: Operands) -> Any:
         return self._exact_bytes(value, f"{self.size} bytes")
 
+    def zero(self) -> Any:
+        return bytes(self.size)
+
     def holds(self, element: Element) -> bool:
         return element.is_native
 

@@ -144,7 +144,7 @@ class CallSite(InlineCache):
 
 def import_all() -> None:
     """Import now what first launches would: the backends, the array readers and the tracer."""
-    from ..launch import outputs, plan  # noqa: F401
+    from ..launch import contract, outputs, plan  # noqa: F401
     from . import program, repeat, tracer  # noqa: F401
 
 

@@ -131,7 +131,6 @@ def _buffer(like: None, shape: tuple[int, ...], dtype: Any, backend: Backend, st
         buffer = hooks.public("Buffer")(shape, dtype, device=backend.ordinal)
         if streams.is_capturing(stream):
             _captured.append(buffer)
-    # No work is pending on it, so the launch need not wait for the legacy stream.
-    if (key := buffers.key_of(backend.context, stream)) in buffers.events:
-        buffer._uses = {key: None}
+        else:
+            buffer._uses = buffers.unused(buffers.key_of(backend.context, stream))
     return buffer

@@ -1,4 +1,4 @@
-"""Evaluating one of the manifest's expressions for a call, and saying why that failed."""
+"""Saying why one of the manifest's expressions fails for a call, or is false."""
 
 from __future__ import annotations
 
@@ -16,15 +16,8 @@ class Unknown(TypeError):
     """A value that the call does not tell, such as the shape of a pointer given as an address."""
 
 
-def evaluate(option: str, expression: Expression, params: Mapping[str, Any], values: Any) -> Any:
+def explained(failure: Exception, option: str, expression: Expression, values: Any) -> Exception:
     """`option` is the keyword by which a call could give the value itself."""
-    try:
-        return expression.evaluate(params, values)
-    except (ArithmeticError, AttributeError, IndexError, ValueError) as error:
-        raise _explained(error, option, expression, values) from None
-
-
-def _explained(failure: Exception, option: str, expression: Expression, values: Any) -> Exception:
     # If the fault is in a value that it reads, reading that again raises the better error.
     subject, inputs = f"{option}: `{expression.text}`", _inputs(expression, values)
     if isinstance(failure, AttributeError):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..config import SIZE_OPTIONS, LaunchConfig
+from ..errors import EXPRESSION_ERRORS
 from ..spec import variant_name
-from .expressions import evaluate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -115,7 +115,13 @@ class Launchable:
         if options and options.get(option) is not None:
             return SIZE_OPTIONS[option](options[option])
         if option in self._varying:
-            size = evaluate(option, self._varying[option], self._params, values)
+            expression = self._varying[option]
+            try:
+                size = expression.evaluate(self._params, values)
+            except EXPRESSION_ERRORS as error:
+                from .expressions import explained
+
+                raise explained(error, option, expression, values) from None
             return SIZE_OPTIONS[option](size)
         if option in self._fixed:
             return self._fixed[option]

@@ -12,8 +12,8 @@ from ..args import LEFT_OUT
 from ..arrays import ArrayView, dtypes, product
 from ..arrays.operands import Operands
 from ..config import Symbolic
-from ..errors import ARGUMENT_ERRORS, with_context
-from .expressions import Unknown, evaluate, quote_inputs
+from ..errors import ARGUMENT_ERRORS, EXPRESSION_ERRORS, with_context
+from .expressions import Unknown, explained, quote_inputs
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -119,7 +119,10 @@ class Scope:
         return value if slot.type is None else self._converted(at, value)
 
     def _evaluate(self, subject: str, expression: Expression) -> Any:
-        return evaluate(subject, expression, self._params, self)
+        try:
+            return expression.evaluate(self._params, self)
+        except EXPRESSION_ERRORS as error:
+            raise explained(error, subject, expression, self) from None
 
     def _source(self, at: int) -> tuple[int, int] | None:
         """The first array of the call that has a name as a dimension, and that dimension."""

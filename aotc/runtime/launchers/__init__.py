@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
+from ..files import missing_module_error
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 
+    from . import patterns as patterns
+    from . import rules as rules
+
     T = TypeVar("T")
+else:
+
+    def __getattr__(name: str) -> object:
+        """These serve only calls, so fetching a kernel does not import them."""
+        if name not in ("patterns", "rules"):
+            raise AttributeError(name)
+        try:
+            return __import__(name, globals(), None, ["*"], 1)
+        except ModuleNotFoundError as error:
+            raise missing_module_error(error) from None
 
 
 class Handle:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import hooks, launch
+from .. import hooks, launch, launchers
 from ..args import LEFT_OUT
 from ..arrays.operands import Operands
 from ..backends.image import image_for
@@ -13,7 +13,6 @@ from ..launch import Launched, submit
 from ..spec import variant_id, variant_name
 from .launcher import Launcher
 from .package import preload_those_that_fit
-from .patterns import CallPattern
 from .selection import Table
 
 TYPE_CHECKING = False
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from ..spec import KernelSpec, VariantSpec
     from ..tuning.chooser import Choice, Chooser
     from .package import Package
+    from .patterns import CallPattern
     from .variables import Variables
     from .variant import Variant
 
@@ -146,7 +146,7 @@ class Kernel(Launcher):
             try:
                 pattern = self._patterns[key]
             except (KeyError, TypeError):  # as in `_variant`
-                pattern = CallPattern(self._table, given, len(arguments), named)
+                pattern = launchers.patterns.CallPattern(self._table, given, len(arguments), named)
                 self._patterns[key] = pattern
             if pattern.order:
                 arguments += tuple([named.get(name, LEFT_OUT) for name in pattern.order])
@@ -171,9 +171,9 @@ class Kernel(Launcher):
         values: list[Any],
         operands: Operands,
     ) -> VariantSpec:
-        from .rules import apply_rules
-
-        return apply_rules(self._table, rows, given, values, operands, self._variant_of)
+        return launchers.rules.apply_rules(
+            self._table, rows, given, values, operands, self._variant_of
+        )
 
     def _submit(
         self, plan: Plan, backend: Backend | None, check_only: bool = False, may_tune: bool = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import launch
+from .. import launch, launchers
 from ..args import LEFT_OUT
 from ..arrays.operands import Operands
 from ..config import LAUNCH_OPTIONS
@@ -12,7 +12,6 @@ from ..hooks import watchers
 from ..launch.launchable import Launchable
 from ..spec import variant_id
 from .launcher import Launcher
-from .patterns import keyword_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,6 +67,7 @@ class Variant(Launcher, Launchable):
     def preload(self, *, device: object = None) -> None:
         """Load it now, so that no launch has to. `device="all"` is every one that can run it."""
         from ..launch import placement
+        from . import patterns, rules  # noqa: F401 (so that no launch has to import them)
 
         if placement.is_dry_run_without_gpu():
             return
@@ -97,7 +97,7 @@ class Variant(Launcher, Launchable):
         try:
             keywords = [name for name in named if name not in LAUNCH_OPTIONS] if named else ()
             if keywords or len(arguments) != len(signature.names):
-                order = keyword_order([signature], len(arguments), keywords)
+                order = launchers.patterns.keyword_order([signature], len(arguments), keywords)
                 options = dict(named)
                 arguments += tuple([options.pop(name, LEFT_OUT) for name in order])
             operands = Operands(options.get("stream"), self.kernel._takes_host)

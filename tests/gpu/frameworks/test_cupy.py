@@ -47,6 +47,14 @@ def test_graph_capture(mykernels):
         assert float(y.min()) == float(y.max()) == 12
 
 
+def test_outputs_on_the_current_stream_and_on_another(mykernels):
+    other = cupy.cuda.Stream(non_blocking=True)
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.ones(1000, "float32")
+        totals = [mykernels.sum(x, stream=stream) for stream in (None, None, other, other)]
+        assert cupy.concatenate(totals).tolist() == [1000] * 4
+
+
 def test_cupy_reads_a_buffer(mykernels):
     y = mykernels.runtime.to_device(cupy.zeros(8, "float32").get())
     mykernels.axpy(2.0, cupy.ones(8, "float32"), y, 8)

@@ -70,6 +70,18 @@ def test_graph_capture(mykernels):
     assert y.min().item() == y.max().item() == 12
 
 
+def test_outputs_on_a_stream_that_is_passed_and_in_a_graph(mykernels):
+    x, stream, graph = full(1), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    mykernels.runtime.preload()
+    torch.cuda.synchronize()
+    totals = [mykernels.sum(x, stream=stream.cuda_stream) for _ in range(3)]
+    stream.synchronize()
+    with torch.cuda.graph(graph):
+        totals += [mykernels.sum(x) for _ in range(3)]
+    graph.replay(), graph.replay()
+    assert torch.cat(totals).tolist() == [N] * 6
+
+
 def test_autograd_notices_a_write_and_its_threads_can_launch(mykernels):
     for _ in range(3):
         w, x = full(1).requires_grad_(), full(1)

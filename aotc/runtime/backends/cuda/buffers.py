@@ -38,6 +38,13 @@ def is_settled(uses: Uses, is_written: bool, key: Key) -> bool:
     return key in uses and not (is_written and len(uses) > 1)
 
 
+def unused(key: Key) -> Uses:
+    """The `uses` of a new Buffer that is made for a launch on that stream, which need not wait."""
+    if key not in events:
+        _record(key)
+    return {key: None}
+
+
 def before_launch(key: Key, buffers: Buffers) -> None:
     earlier = [
         other
