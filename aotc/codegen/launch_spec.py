@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from aotc.codegen.expressions import expression_code
+from aotc.codegen.members import is_tensor_map
 from aotc.codegen.model import BuiltVariant
 from aotc.codegen.slots import Slots, varying_constants
 from aotc.codegen.text import call, enclosed, literal, spec
@@ -26,7 +27,8 @@ def _contract(slots: Slots, variants: Sequence[BuiltVariant]) -> str:
     """Nothing, if expressions read only arguments and params, and a call has to give them all."""
     kernel, names, positions = slots.kernel, slots.names(), slots.positions()
     says_more = slots.shapes or slots.requires or slots.computed or slots.select
-    if not says_more and len(names) == len(slots.arguments):
+    reads_a_map = any(is_tensor_map(slots.members[n].type) for n in positions if slots.member(n))
+    if not says_more and not reads_a_map and len(names) == len(slots.arguments):
         return ""
 
     def code(expression: Expression) -> str:

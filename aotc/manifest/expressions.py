@@ -192,7 +192,7 @@ class _Checker:
                     is_search = isinstance(op, ast.In | ast.NotIn)
                     operands += right.elts if is_search and _is_list(right) else [right]
                 return operands
-            case ast.Call(func=ast.Name(id=name), keywords=[]):
+            case ast.Call(func=ast.Name(id=name), keywords=[]) if "." not in name:
                 return self._arguments(name, node)
         raise self.key.error(f"`{ast.unparse(node)}` is not allowed in an expression", _GRAMMAR)
 

@@ -1,4 +1,5 @@
 # The types in generated signatures. Only type checkers read this file.
+# ruff: noqa: PYI001, RUF100 (generated modules use its type variables)
 
 from collections.abc import Callable, Mapping
 from collections.abc import Sequence as Sequence

@@ -44,35 +44,32 @@ template <class __aotc_T> __global__ void __aotc_probe();
 
 // A constant, as its kind, a 64-bit significand, and a power of two. The kinds are 0 for a bool,
 // 1 and 2 for signed and unsigned integers, and 3 for a real.
-template <int __aotc_Kind, long long __aotc_Significand, int __aotc_Exponent> struct __aotc_value {};
+template <int __aotc_Kind, long long __aotc_Significand, int __aotc_Exponent> struct __aotc_named_constant {};
 
-#define __AOTC_CONSTEXPR __host__ __device__ constexpr
-__AOTC_CONSTEXPR double __aotc_scaled(double __aotc_v, int __aotc_steps) {
-  return __aotc_steps == 0 ? __aotc_v
-         : __aotc_steps > 0 ? __aotc_scaled(__aotc_v / 256, __aotc_steps - 1)
-                            : __aotc_scaled(__aotc_v * 256, __aotc_steps + 1);
-}
-// The power of 256 that leaves from 2^54 to 2^62, where every double is whole.
-__AOTC_CONSTEXPR int __aotc_steps_of(double __aotc_v) {
-  return __aotc_v < 0 ? __aotc_steps_of(-__aotc_v)
-         : __aotc_v >= 4611686018427387904.0 ? __aotc_steps_of(__aotc_v / 256) + 1
-         : __aotc_v != 0 && __aotc_v < 18014398509481984.0 ? __aotc_steps_of(__aotc_v * 256) - 1
-                                                           : 0;
-}
-
-struct __aotc_number {
+struct __aotc_constant {
   int __aotc_kind;
   long long __aotc_significand;
   int __aotc_exponent;
 };
-template <class __aotc_T> __AOTC_CONSTEXPR __aotc_number __aotc_number_of(__aotc_T __aotc_v) {
+
+// Each step of 256 is exact, and from 2^54 to 2^62 every double is whole.
+__host__ __device__ constexpr __aotc_constant __aotc_constant_of(double __aotc_v, int __aotc_e = 0) {
+  return __aotc_v >= 4611686018427387904.0 || __aotc_v <= -4611686018427387904.0
+             ? __aotc_constant_of(__aotc_v / 256, __aotc_e + 8)
+         : __aotc_v != 0 && __aotc_v < 18014398509481984.0 && __aotc_v > -18014398509481984.0
+             ? __aotc_constant_of(__aotc_v * 256, __aotc_e - 8)
+             : __aotc_constant{3, (long long)__aotc_v, __aotc_e};
+}
+__host__ __device__ constexpr __aotc_constant __aotc_constant_of(float __aotc_v) {
+  return __aotc_constant_of(double(__aotc_v));
+}
+__host__ __device__ constexpr __aotc_constant __aotc_constant_of(bool __aotc_v) { return {0, __aotc_v, 0}; }
+__host__ __device__ constexpr __aotc_constant __aotc_constant_of(unsigned long long __aotc_v) {
+  return {2, (long long)__aotc_v, 0};
+}
+__host__ __device__ constexpr __aotc_constant __aotc_constant_of(unsigned long __aotc_v) {
+  return {2, (long long)__aotc_v, 0};
+}
+template <class __aotc_T> __host__ __device__ constexpr __aotc_constant __aotc_constant_of(__aotc_T __aotc_v) {
   return {1, static_cast<long long>(__aotc_v), 0};
 }
-__AOTC_CONSTEXPR __aotc_number __aotc_number_of(bool __aotc_v) { return {0, __aotc_v, 0}; }
-__AOTC_CONSTEXPR __aotc_number __aotc_number_of(unsigned long __aotc_v) { return {2, (long long)__aotc_v, 0}; }
-__AOTC_CONSTEXPR __aotc_number __aotc_number_of(unsigned long long __aotc_v) { return {2, (long long)__aotc_v, 0}; }
-__AOTC_CONSTEXPR __aotc_number __aotc_number_of(double __aotc_v) {
-  return {3, (long long)__aotc_scaled(__aotc_v, __aotc_steps_of(__aotc_v)), 8 * __aotc_steps_of(__aotc_v)};
-}
-__AOTC_CONSTEXPR __aotc_number __aotc_number_of(float __aotc_v) { return __aotc_number_of(double(__aotc_v)); }
-#undef __AOTC_CONSTEXPR

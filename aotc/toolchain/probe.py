@@ -33,14 +33,14 @@ def expression_for(entry: str) -> str:
 
 
 def expression_for_constant(constant: str) -> str:
-    number = f"__aotc_number_of(({constant}))"
+    number = f"__aotc_constant_of(({constant}))"
     parts = (f"{number}.__aotc_{part}" for part in ("kind", "significand", "exponent"))
-    return f"__aotc_probe<__aotc_value<{', '.join(parts)}>>"
+    return f"__aotc_probe<__aotc_named_constant<{', '.join(parts)}>>"
 
 
 def constant_in(name: str) -> bool | int | float:
     """`name` is the lowered name of `expression_for_constant`."""
-    found = re.search(r"__aotc_valueILi(\d)ELx(n?\d+)ELi(n?\d+)E", name)
+    found = re.search(r"__aotc_named_constantILi(\d)ELx(n?\d+)ELi(n?\d+)E", name)
     assert found, name
     kind, significand, exponent = (int(part.replace("n", "-")) for part in found.groups())
     return (bool(significand), significand, significand % 2**64, math.ldexp(significand, exponent))[

@@ -48,10 +48,12 @@ def test_every_prototype_matches_cuda_h():
     for name, parameters in re.findall(r"^CUresult CUDAAPI\s(cu\w+)\(([^)]*)\);", header, re.M):
         declared.setdefault(renamed.get(name, name), parameters)
     declared["cuEventElapsedTime"] = declared.get("cuEventElapsedTime_v2")  # of the same type
-    narrow = re.compile(r"(unsigned int|int|CUdevice|CUresult|CU\w+_attribute|CUjitInputType) \w+")
+    words = r"unsigned int|int|cuuint32_t|CUdevice|CUresult|CU\w+_attribute|CUjitInputType"
+    narrow = re.compile(rf"({words}|CUtensorMap\w+) \w+")
+    byte = re.compile(r"unsigned char \w+")
     for name, argtypes in bindings._PROTOTYPES.items():
         parameters = [p.strip() for p in declared[name].split(",") if p != "void"]
-        sizes = [4 if narrow.fullmatch(parameter) else 8 for parameter in parameters]
+        sizes = [1 if byte.fullmatch(p) else 4 if narrow.fullmatch(p) else 8 for p in parameters]
         assert sizes == [ctypes.sizeof(argtype) for argtype in argtypes], name
 
 
