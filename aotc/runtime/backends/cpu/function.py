@@ -107,9 +107,8 @@ class CpuFunction(Function):
             begin += sum(reach for reach in reaches if reach < 0)
             size = sum(map(abs, reaches)) + itemsize
         position = self._positions.get(name.partition(".")[0].partition("[")[0], -1)
-        return abi.Region(
-            begin, size, view.address, name.encode(), itemsize, position, view.writable
-        )
+        state = view.writable, view in operands.uninitialised
+        return abi.Region(begin, size, view.address, name.encode(), itemsize, position, *state)
 
     def _spread(self, launch: abi.Launch, threads: int) -> None:
         helpers: list[Future[Any]] = []
