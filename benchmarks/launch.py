@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +18,11 @@ import torch
 import tvm_ffi
 
 import aotc
-from benchmarks.harness import print_setting, print_table, take_short_turns
+from benchmarks.harness import print_setting, print_table
+from benchmarks.host_time import CALLS, KERNELS, N, measure
 from tests.cuda_tensors import on_gpu
 from tests.driver import Driver, build_driver, wheel_file
 
-KERNELS = Path(__file__).parent / "launch_kernels"
-CALLS, ROUNDS, N = 1000, 200, 100_000
 CORE = "cuda.core.launch"
 
 
@@ -144,24 +142,6 @@ def namespace(package, kernel, groups, launcher):
         "bound": variant.bind(*(2.0, address_x, address_y, N) * groups),
         "bound_to_tensors": variant.bind(*itertools.chain(*distinct)),
     }
-
-
-def measure(driver, names, table, *, are_alike=True, more=None):
-    """Each statement's time for one call. First it checks that all make the same launches."""
-    timers = {name: timeit.Timer(text, f"n = {N}", globals=names) for name, text in table.items()}
-    rivals = {name: lambda timer=timer: timer.timeit(CALLS) for name, timer in timers.items()}
-    rivals |= more or {}
-    driver.events()
-    made = []
-    for name, run in rivals.items():
-        run()
-        if "no launch" not in name:
-            made.append([(e.symbol, e.grid, e.block, e.arguments) for e in driver.events("launch")])
-    assert all(len(own) == CALLS and (own == made[0] or not are_alike) for own in made)
-    driver.library.testDriverSetIdle(1)
-    seconds = take_short_turns(rivals, ROUNDS)
-    driver.library.testDriverSetIdle(0)
-    return {name: taken / CALLS for name, taken in seconds.items()}
 
 
 def in_c(floor, names, groups):

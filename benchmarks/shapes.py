@@ -11,7 +11,7 @@ import torch
 
 import aotc
 from benchmarks.harness import print_setting, print_table
-from benchmarks.launch import KERNELS, measure
+from benchmarks.host_time import KERNELS, measure
 from tests.cuda_tensors import on_gpu
 from tests.driver import Driver, build_driver
 
