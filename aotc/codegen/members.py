@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from aotc.binary.ctype import Argument, Array, CType, Pointer, Scalar, Struct
+from aotc.binary.ctype import Argument, Array, CType, Enum, Pointer, Scalar, Struct
 from aotc.codegen.names import argument_names, argument_positions, field_names
 
 # cuda.h's, and the stand-in for it that CUTLASS declares under NVRTC.
@@ -28,6 +28,10 @@ def is_tensor_map(kind: CType) -> bool:
 def is_array(kind: CType) -> bool:
     """Whether its value has a shape."""
     return isinstance(kind, Pointer) or is_tensor_map(kind)
+
+
+def is_integer(kind: CType) -> bool:
+    return isinstance(kind, Enum) or (isinstance(kind, Scalar) and "int" in kind.dtype)
 
 
 def member(

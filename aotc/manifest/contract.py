@@ -67,7 +67,7 @@ def read_contract(
         shapes={n: _shape(key, v) for n, key, v in entries("shapes", '{ x = ["rows", "cols"] }')},
         outputs={n: _output(key, v) for n, key, v in entries("outputs", '{ y = "empty" }')},
         requires=tuple(
-            parse_expression(text, table.key / "requires")
+            parse_expression(text, (table.key / "requires").at(text))
             for text in table.strings("requires", '["x.size >= n"]')
         ),
         select=_select(table.table("select", '{ W = "4 if n % 4 == 0 else 1" }'), params, tune),
@@ -100,7 +100,7 @@ def _shape(key: Key, value: object) -> Shape:
             raise key.error(
                 f"`{text}`: only the first may have a `*`, and only before a name", example
             )
-    dimensions = tuple(parse_expression(text.removeprefix("*"), key) for text in texts)
+    dimensions = tuple(parse_expression(text.removeprefix("*"), key.at(text)) for text in texts)
     for dimension in dimensions:
         if dimension.divides:
             raise dimension.error(

@@ -101,6 +101,10 @@ class Expression:
     def divides(self) -> bool:
         return any(isinstance(node, ast.Div) for node in ast.walk(self.tree))
 
+    def terms(self) -> list[ast.expr]:
+        """The names and literals that its value is made of, without those that it only tests."""
+        return _terms(self.tree)
+
     def with_structs(self, is_struct: Callable[[str], bool]) -> Expression:
         """Only a signature tells that `p.size` is a field, and not the size of an array."""
         if not any(map(is_struct, self.arrays)):
@@ -199,6 +203,11 @@ class _Checker:
     def _arguments(self, function: str, call: ast.Call) -> list[ast.expr]:
         if function == "aligned":
             match call.args:
+                case [_, ast.Constant(value=n)] if type(n) is not int or n < 1 or n & n - 1:
+                    raise self.key.error(
+                        f"`{ast.unparse(call)}`: {n!r} is no alignment",
+                        "Give a power of two, in bytes.",
+                    )
                 case [ast.Name(id=pointer), size]:
                     self.arrays[pointer] = None
                     return [size]
@@ -215,6 +224,25 @@ class _Checker:
                 "cdiv takes two; min and max take two or more.",
             )
         return call.args
+
+
+def _terms(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.Name() | ast.Constant():
+            return [node]
+        case ast.BinOp():
+            parts = [node.left, node.right]
+        case ast.UnaryOp() if not isinstance(node.op, ast.Not):
+            parts = [node.operand]
+        case ast.IfExp():
+            parts = [node.body, node.orelse]
+        case ast.BoolOp():
+            parts = node.values if isinstance(node.op, ast.Or) else node.values[-1:]
+        case ast.Call(func=ast.Name(id=name)) if name in FUNCTIONS:
+            parts = node.args
+        case _:
+            parts = []
+    return [leaf for part in parts for leaf in _terms(part)]
 
 
 def _is_list(node: ast.expr) -> TypeGuard[ast.List | ast.Tuple]:

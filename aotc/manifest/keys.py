@@ -18,9 +18,13 @@ class Key:
     file: str
     text: str = field(repr=False)
     path: tuple[str, ...] = ()
+    item: str = ""  # one string of the key's list, which may have a line of its own
 
     def __truediv__(self, name: str) -> Key:
         return Key(self.file, self.text, (*self.path, name))
+
+    def at(self, item: str) -> Key:
+        return Key(self.file, self.text, self.path, item)
 
     @property
     def dotted(self) -> str:
@@ -64,7 +68,9 @@ class Key:
         start = last_whole(end - 1)[0]
         # Within a value that spans lines, prefer the line that names the key.
         name = re.compile(rf"""(^|[\s{{,."']){re.escape(self.path[depth - 1])}["']?\s*=""")
-        return next((n + 1 for n in range(start, end) if name.search(lines[n])), start + 1)
+        first = next((n for n in range(start, end) if name.search(lines[n])), start)
+        item = re.compile(rf"""^[^#]*["']{re.escape(self.item)}["']""")
+        return 1 + next((n for n in range(first, end) if self.item and item.match(lines[n])), first)
 
 
 def _depth(table: Any, path: tuple[str, ...]) -> int:

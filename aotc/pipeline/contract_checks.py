@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import graphlib
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
-from aotc.binary.ctype import Array, CType, Enum, Pointer, Scalar, Struct
-from aotc.codegen.members import Member, is_array, member, neighbours
+from aotc.binary.ctype import Argument, Array, CType, Enum, Opaque, Pointer, Scalar, Struct
+from aotc.codegen.members import Member, is_array, is_integer, member, neighbours
 from aotc.codegen.model import BuiltVariant
 from aotc.codegen.slots import Slots, varying_constants
 from aotc.errors import suggest
 from aotc.manifest.expressions import Expression
 from aotc.manifest.keys import Key
 from aotc.manifest.model import Kernel
+from aotc.pipeline.computed_checks import check_computed
 from aotc.runtime import generated
 from aotc.runtime.arrays.dtypes import TYPESTRS
 
@@ -27,6 +29,7 @@ def check_contract(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
         _check_kinds(slots)
         for expression in slots.expressions:
             _check_names(expression, slots, built)
+        check_computed(slots, [own for own in variants if own.arguments == arguments])
         _check_circles(slots)
         _check_what_varies(slots, variants)
 
@@ -41,7 +44,8 @@ def check_subjects(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
             near = [n for a in lists for n, m in neighbours(a, name) if isinstance(m.type, Pointer)]
             cause = "no kernel's pointer" if kernel.is_module else "not a pointer"
             raise (kernel.key / "strided").error(
-                f"`{name}` is {cause} argument", suggest(name, sorted(set(near)), "pointers")
+                f"`{name}` is {cause} argument",
+                _why_no_field(name, lists) or suggest(name, sorted(set(near)), "pointers"),
             )
     for table in (contract.shapes, contract.outputs, contract.computed):
         for name, entry in table.items():
@@ -52,8 +56,27 @@ def check_subjects(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
                 owner = f"any kernel of {kernel.name}" if kernel.is_module else kernel.name
                 raise entry.key.error(
                     f"`{name}` is not an argument or a field of {owner}",
-                    suggest(name, names, "names"),
+                    _why_no_field(name, lists) or suggest(name, names, "names"),
                 )
+
+
+def _why_no_field(name: str, lists: Sequence[Sequence[Argument]]) -> str:
+    """The remedy for "p.x" where `p` exists, and has no fields that the manifest can name."""
+    parts = re.split(r"(?=[.\[])", name)
+    for count, arguments in itertools.product(range(1, len(parts)), lists):
+        owner = "".join(parts[:count])
+        found = member(arguments, owner)
+        kind = found.type if found else None
+        if kind and is_array(kind):
+            return (
+                f"An array has {owner}.size, {owner}.shape[i] and {owner}.strides[i]. "
+                "`shapes` checks its rank, and the pointer's type its elements."
+            )
+        if isinstance(kind, Array):
+            return f"`{owner}` is a C array or a vector, whose items only a call can give."
+        if isinstance(kind, Opaque):
+            return f"`{owner}` is passed as bytes, as a type with bit-fields or a mixed union is."
+    return ""
 
 
 def _item(kind: CType) -> CType:
@@ -97,19 +120,10 @@ def _check_kinds(slots: Slots) -> None:
         if not is_scalar and not isinstance(kind, Enum):
             remedy = "Name a number, a bool or an enum. A pointer belongs in `outputs`."
             raise _unfit(expression.key, slots.members[name], "cannot be computed", remedy)
-        if _is_integer(kind) and expression.divides:
-            raise expression.error(
-                f"gives a fraction, but {name} is an integer",
-                "Use cdiv(a, b) to round up, or a // b to round down.",
-            )
 
 
 def _unfit(key: Key, found: Member, cause: str, remedy: str) -> Exception:
     return key.error(f"`{found.name}` ({found.spelling}) {cause}", remedy)
-
-
-def _is_integer(kind: CType) -> bool:
-    return isinstance(kind, Enum) or (isinstance(kind, Scalar) and "int" in kind.dtype)
 
 
 def _check_names(expression: Expression, slots: Slots, built: BuiltVariant) -> None:
@@ -123,7 +137,9 @@ def _check_names(expression: Expression, slots: Slots, built: BuiltVariant) -> N
             *slots.bound,
             *(n for n, _ in neighbours(slots.arguments, name)),
         ]
-        remedy = suggest(name, dict.fromkeys(known), "names")
+        remedy = _why_no_field(name, [slots.arguments]) or suggest(
+            name, dict.fromkeys(known), "names"
+        )
         if name in slots.symbols and name not in slots.bound:
             cause = "nothing binds: it is no argument, and only outputs have it as a dimension"
             raise expression.key.error(f"`{name}` is a symbol that {cause}", remedy)
@@ -160,7 +176,7 @@ def _check_number(expression: Expression, name: str, found: Member, *, is_size: 
         if isinstance(kind, Struct) and kind.fields:
             remedy = f"Name one of its fields, as in {name}.{kind.fields[0].name}."
         raise expression.error(f"uses `{name}`, but cannot compute with a {found.spelling}", remedy)
-    if is_size and not _is_integer(kind):
+    if is_size and not is_integer(kind):
         raise _unfit(expression.key, found, "cannot be a dimension", "Name an integer.")
 
 

@@ -38,4 +38,8 @@ def checks_next_launch() -> bool:
     setting = os.environ.get("AOTC_SANITIZE", "")
     if os.path.isabs(setting) and os.path.isdir(setting):
         os.close(os.open(os.path.join(setting, SANITIZED), os.O_CREAT, 0o666))
-    return bool(sanitizers) or setting not in ("", "0")
+    return is_sanitizing()
+
+
+def is_sanitizing() -> bool:
+    return bool(sanitizers) or os.environ.get("AOTC_SANITIZE", "") not in ("", "0")

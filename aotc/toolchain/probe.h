@@ -70,6 +70,11 @@ __host__ __device__ constexpr __aotc_constant __aotc_constant_of(unsigned long l
 __host__ __device__ constexpr __aotc_constant __aotc_constant_of(unsigned long __aotc_v) {
   return {2, (long long)__aotc_v, 0};
 }
+// Any other type, which may hold a fraction or need more bits, as a long double or an __int128 may.
 template <class __aotc_T> __host__ __device__ constexpr __aotc_constant __aotc_constant_of(__aotc_T __aotc_v) {
-  return {1, static_cast<long long>(__aotc_v), 0};
+  return double(static_cast<long long>(__aotc_v)) == static_cast<double>(__aotc_v)
+             ? __aotc_constant{1, static_cast<long long>(__aotc_v), 0}
+         : static_cast<double>(__aotc_v) > 0 && double(static_cast<unsigned long long>(__aotc_v)) == static_cast<double>(__aotc_v)
+             ? __aotc_constant_of(static_cast<unsigned long long>(__aotc_v))
+             : __aotc_constant_of(static_cast<double>(__aotc_v));
 }

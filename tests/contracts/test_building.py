@@ -18,9 +18,10 @@ from tests.project import Project, dedent
 
 SOURCE = """
     struct Cell { int a; float b; };
-    struct P { const float* in; int size; };
+    struct P { const float* in; int size, dims[2]; };
+    struct Bits { int on : 1; };
     template <int W, int B> __global__ void
-    k(const float* x, float* y, int n, int m, float f, void* raw, Cell* cells, P p) {}
+    k(const float* x, float* y, int n, int m, float f, void* raw, Cell* cells, P p, Bits bits) {}
 """
 ENTRY = 'entry = "k<{{ W }}, {{ B }}>"\nparams = { W = [1, 4], B = [32, 64] }\ntune = ["B"]\n'
 
@@ -56,6 +57,14 @@ def shared_cache(tmp_path_factory):
         ('requires = ["aligned(x)"]', "aligned takes a pointer and a number"),
         ('computed = { n = "m", m = "n + 1" }', "it depends on itself: "),
         ('computed = { n = "m / 2" }', "gives a fraction, but n is an integer"),
+        ('computed = { n = "x.size * 0.5" }', "gives a fraction, but n is an integer"),
+        ('computed = { n = "max(f, 1) if m else 0" }', "gives a fraction, but n is an integer"),
+        ("computed = { f = \"'one'\" }", "gives a string, but f is a number"),
+        ('computed = { n = "W << 29" }', "is 2147483648, which n (int) cannot hold"),
+        ('computed = { "p.dims[0]" = 1 }', "`p.dims` is a C array or a vector"),
+        ('computed = { "bits.on" = 1 }', "`bits` is passed as bytes"),
+        ('requires = ["x.ndim == 2"]', "An array has x.size, x.shape[i] and x.strides[i]"),
+        ('requires = ["aligned(x, 0)"]', "0 is no alignment"),
         ('computed = { y = "0" }', "cannot be computed"),
         ('computed = { W = "1" }', "Give a param's rule in `select`"),
         ('select = { V = "1" }', "`V` is not a param"),
@@ -75,6 +84,17 @@ def test_a_mistake_fails_the_build_at_its_line(project, shared_cache, settings, 
     said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)
     assert message in said
     assert "kernels.toml:9: " in said
+
+
+def test_a_condition_has_its_own_line(project, shared_cache):
+    settings = 'requires = [\n  "n > 0",  # not "z > 0"\n  "z > 0",\n]'
+    said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)
+    assert "kernels.toml:11: " in said
+
+
+def test_an_integer_may_depend_on_a_float_that_it_only_tests(project, shared_cache):
+    settings = 'computed = { n = "2 if f > 0.5 else 1", m = "f < 1.0" }'
+    assert project.kernel(SOURCE, ENTRY + settings).build("--cache-dir", shared_cache)["variants"]
 
 
 def test_a_circle_through_an_output(project, shared_cache):
@@ -115,6 +135,10 @@ CONSTANTS = {
     "1e300": 1e300,
     "4.9e-324": 5e-324,
     "0.0": 0.0,
+    "-1.5L": -1.5,
+    "Mask::All": 2**64 - 1,
+    "~0ull >> 1": 2**63 - 1,
+    "-9007199254740993LL": -(2**53) - 1,
 }
 
 
@@ -124,6 +148,7 @@ def test_the_compiler_evaluates_constants(project, driver, fresh_import, table, 
     source = """
         template <class T> struct Tile { static constexpr int n = 3; T values[n]; };
         enum class Mode { Fast = 7 };
+        enum class Mask : unsigned long long { All = ~0ull };
         extern "C" __global__ void k(int n) {}
     """
     listed = ", ".join(f'C{at} = "{text}"' for at, text in enumerate(CONSTANTS))

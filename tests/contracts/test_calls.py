@@ -166,10 +166,17 @@ def test_constants_may_differ_by_target(c, driver):
     constants = c.staged.variant().constants
     assert constants == constants.on("sm_90") == {"STAGES": 4}
     assert constants.on("cuda:1") == constants.on("sm_80") == {"STAGES": 2}
-    with pytest.raises(ValueError, match="was built for sm_80, sm_90, not sm_75"):
+    with pytest.raises(ValueError, match="was built for sm_80, sm_90, cpu, not sm_75"):
         constants.on("sm_75")
     half = c.rows.variant(T="__half", W=1)
     assert (half.constants["SMEM"], half.metadata["dynamic_shared"]) == (128, 128)
+
+
+def test_the_cpu_target_has_constants_of_its_own(c):
+    x = np.zeros(33, "f4")
+    c.staged(x)
+    assert x.tolist() == [1] * 32 + [0]
+    assert c.staged.variant().constants.on("cpu") == {"STAGES": 1}
 
 
 def test_validate_lists_each_problem_and_allocates_nothing(c, driver, array):
@@ -190,9 +197,8 @@ def test_validate_lists_each_problem_and_allocates_nothing(c, driver, array):
         "product: a (const float*): expected an array of float32, not int32"
     ]
     assert validate("attend", {"x": x}) == [
-        "attend: p (Params<float>): Params_float needs a value for 'bias' and needs a value for "
-        "'lambda_' and needs a value for 'mask'; its fields are x, y, x_stride, extent, scale, "
-        "bias, lambda_, mask"
+        "attend: p (Params<float>): Params_float needs a value for 'bias', 'lambda_', 'mask'. "
+        "To leave fields zero, make it with Params_float.zeroed(...)"
     ]
 
 

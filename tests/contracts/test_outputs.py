@@ -91,14 +91,36 @@ def test_execute_returns_them(c):
         assert c.stats(x, limit=0, backend="numpy") == "its own"
 
 
-def test_only_what_the_call_allocated_as_empty_is_uninitialised(c):
-    def uninitialised(kernel, *arguments, **named):
-        plan = kernel._run(arguments, named).plan
-        return [view.owner is plan.result for view in plan.operands.uninitialised]
+@pytest.mark.parametrize(
+    ("size", "named", "message"),
+    [
+        (
+            8,
+            {"adds": 5},
+            r"block \(1, 0, 0\), thread \(1, 0, 0\): .*kernels.cu:\d+: .*5. is read, and",
+        ),
+        (8, {"skips": 6}, r"^flawed: span.out\[6\] was never written"),
+        (7, {}, r"^flawed: span.out\[4\] was never written"),
+        (3, {}, r"^flawed: span.out\[0\] was never written.*the grid has no blocks"),
+    ],
+)
+def test_the_sanitizer_watches_an_empty_output(c, size, named, message):
+    x = np.arange(size, dtype="f4")
+    for own in (x, c.runtime.to_device(x, device="cpu")):
+        assert c.flawed({"in": own}, **named).shape == (size,)
+        with c.runtime.sanitize(), pytest.raises(c.runtime.KernelError, match=message):
+            c.flawed({"in": own}, **named)
 
-    x = c.runtime.Buffer((2, 4), "float32")
-    assert uninitialised(c.rows, x) == [True]
-    assert uninitialised(c.rows, x, x) == uninitialised(c.stats, x, limit=0) == []
+
+def test_the_sanitizer_passes_what_is_written_given_or_zeroed(c):
+    x = np.arange(8, dtype="f4")
+    with c.runtime.sanitize() as sanitizer:
+        assert c.flawed({"in": x}).tolist() == x.tolist()
+        assert c.flawed({"in": x[:0]}).size == 0
+        given = c.flawed({"in": x, "out": np.ones(8, "f4")}, skips=6, adds=5)
+        assert given.tolist() == [0, 1, 2, 3, 4, 6, 1, 7]
+        assert c.stats(x, limit=9)[0].tolist() == [8, 0]
+    assert sanitizer.launches == 3
 
 
 def test_a_buffer_that_a_graph_writes_stays_alive(c, driver):

@@ -2,6 +2,7 @@
 
 import struct
 
+import numpy as np
 import pytest
 
 from tests.arrays import InterfaceArray
@@ -51,6 +52,14 @@ def test_a_struct_that_is_supplied_whole_may_be_left_out(c, driver):
     for wrong in ({"size": 5}, struct.pack("ii", 3, 5)):
         with pytest.raises(ValueError, match="x: dimension 1 is 4, but extent.size is 5 in this"):
             c.fill(x, wrong)
+
+
+def test_an_array_goes_by_its_fields_name_after_it_is_packed(c, driver):
+    x, elsewhere = (InterfaceArray(driver, (3, 4), device=device) for device in (0, 1))
+    with pytest.raises(ValueError, match="p.mask: the array is on GPU 1, but p.x is on GPU 0"):
+        c.attend({"x": x, **REST, "mask": elsewhere})
+    with pytest.raises(c.runtime.KernelError, match=r"span.in_\[4\]"):
+        c.flawed({"in": np.ones(4, "f4"), "out": np.ones(4, "f4")}, block=5)
 
 
 def test_a_wrong_field_is_named(c, driver):

@@ -205,13 +205,15 @@ class Layout(Record):
         if values is None:
             return self._checked_bytes(value)
         self._check_names(values)
-        packed = bytearray(self.size)
+        packed, owner = bytearray(self.size), operands.name
         for field in self.in_writing_order:
+            operands.name = f"{owner}.{field.name}"  # by which errors will know its arrays
             try:
                 part = field.type.encode(values[field.name], operands)
             except ARGUMENT_ERRORS as error:
                 raise with_context(error, f"field {field.name}") from None
             packed[field.offset : field.offset + len(part)] = part
+        operands.name = owner
         return bytes(packed)
 
     def decode(self, data: bytes) -> Any:
@@ -253,12 +255,15 @@ class Layout(Record):
     def _check_names(self, values: dict[str, Any]) -> None:
         names = [field.name for field in self.fields]
         problems = [f"has no field {key!r}" for key in values if key not in names]
-        problems += [
-            f"needs a value for {name!r}"
-            for name in names
-            if values.get(name, LEFT_OUT) is LEFT_OUT
-        ]
+        missing = [repr(name) for name in names if values.get(name, LEFT_OUT) is LEFT_OUT]
+        if missing and not problems:
+            own = self.cls.__name__
+            raise TypeError(
+                f"{own} needs a value for {', '.join(missing)}. "
+                f"To leave fields zero, make it with {own}.zeroed(...)"
+            )
         if problems:
+            problems += [f"needs a value for {', '.join(missing)}"] * bool(missing)
             raise self._wrong_fields(" and ".join(problems))
 
     def _wrong_fields(self, problem: str) -> TypeError:

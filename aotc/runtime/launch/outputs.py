@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..arrays import ArrayView
-from ..errors import ARGUMENT_ERRORS, with_context
+from ..errors import ARGUMENT_ERRORS, KernelError, with_context
+from ..sanitizer import is_sanitizing
 from .allocators import Allocator, allocator_for
 
 if TYPE_CHECKING:
@@ -60,6 +61,16 @@ def returned(scope: Scope, allocations: dict[int, Allocation]) -> Any:
     ]
     outputs = tuple(view.owner if isinstance(view, ArrayView) else view or None for view in views)
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def check_without_a_launch(operands: Operands, owner: str) -> None:
+    """An empty grid writes nothing, and never reaches the sanitizer that would say so."""
+    for name, view in operands.arrays if is_sanitizing() else ():
+        if view.is_host and view.size and view in operands.uninitialised:
+            raise KernelError(
+                f"{owner}: {name}[0] was never written, and it is an `empty` output: "
+                "the grid has no blocks"
+            )
 
 
 def zero_without_a_launch(operands: Operands, backend: Backend) -> None:

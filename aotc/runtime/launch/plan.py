@@ -77,8 +77,10 @@ class Plan:
             assert backend is not None
             inputs = [view for _, view in self._arrays]
             self.allocations = outputs.allocate(self.scope, inputs, operands, backend)
-            if self.is_empty and operands.zeroed and not operands.is_dry:
-                outputs.zero_without_a_launch(operands, backend)
+            if self.is_empty and not operands.is_dry:
+                outputs.check_without_a_launch(operands, self.variant.name)
+                if operands.zeroed:
+                    outputs.zero_without_a_launch(operands, backend)
         for at, allocation in self.allocations.items():
             slot = self.scope.contract.slots[at]
             self._patch(slot.offset, allocation.pointer)

@@ -5,7 +5,9 @@ template <class T> struct Traits {
   static constexpr int shared_bytes = 64 * sizeof(T);
 };
 
-#if __CUDA_ARCH__ >= 900
+#ifdef __AOTC_CPU__
+enum { STAGES = 1 };
+#elif __CUDA_ARCH__ >= 900
 enum { STAGES = 4 };
 #else
 enum { STAGES = 2 };
@@ -23,11 +25,25 @@ __global__ void stats(const float* x, int* counts, double* total, short n, float
 
 __global__ void iota(int* out, int n) { out[blockIdx.x] = blockIdx.x; }
 
+struct Span {
+  const float* in;
+  float* out;
+  int n;
+};
+
+// Thread `skips` writes nothing, and thread `adds` reads its element first.
+__global__ void flawed(Span span, int skips, int adds) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i != skips) span.out[i] = span.in[i] + (i == adds ? span.out[i] : 0);
+}
+
 template <int BLOCK, int W> __global__ void tiled(const float* x, float* y, int n, int tiles) {}
 
 template <int D> __global__ void heads(const float* q, int count, double scale, __half small, bool wide) {}
 
-__global__ void staged(float* x, int stages) {}
+__global__ void staged(float* x, int stages) {
+  if (x) x[threadIdx.x] = stages;
+}
 
 __global__ void spectrum(const float2* in, float2* out, int n) {}
 
