@@ -78,7 +78,10 @@ def main():
     os.environ["AOTC_CPU_THREADS"] = "1"  # as the sanitizer has
     with tempfile.TemporaryDirectory() as tree, tempfile.TemporaryDirectory() as out:
         print_setting()
-        builds = {"g++": partial(build, peer_tree(Path(tree)), out), "PTX": partial(build, ROOT, out)}
+        builds = {
+            "g++": partial(build, peer_tree(Path(tree)), out),
+            "PTX": partial(build, ROOT, out),
+        }
         print_table("Compiling one job", take_turns(builds, 3), "ms")
         sys.path.insert(0, out)
         peer, ours = map(importlib.import_module, ("peer", "mykernels"))

@@ -20,7 +20,10 @@ def main():
             path.write_bytes(data)
             read_or_refused(path)
 
-        targets = {"inspect": inspect, "ptx": lambda data: parsed_or_refused(data.decode("latin-1"))}
+        targets = {
+            "inspect": inspect,
+            "ptx": lambda data: parsed_or_refused(data.decode("latin-1")),
+        }
         attempt = targets[sys.argv.pop(1)]
         atheris.Setup(sys.argv, attempt)
         atheris.Fuzz()

@@ -131,7 +131,9 @@ class Other(NamedTuple):
     text: str
 
 
-Operand = Register | Negation | Part | Special | Immediate | Symbol | Label | Address | Group | Other
+Operand = (
+    Register | Negation | Part | Special | Immediate | Symbol | Label | Address | Group | Other
+)
 
 SINK = Other("_")
 

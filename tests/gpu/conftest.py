@@ -82,6 +82,11 @@ def probes():
     return prebuilt("probes")
 
 
+@pytest.fixture(scope="session")
+def isa():
+    return prebuilt("isa")
+
+
 @pytest.fixture
 def run(probes, request):
     """Launches a kernel of the test's MODULE on copies of the arrays, and returns the last one."""

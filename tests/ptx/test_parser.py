@@ -14,9 +14,9 @@ from tests.nvcc import kernels_in, nvcc_ptx
 
 CONTROL = Path(__file__).parents[1] / "gpu/kernels/control.cu"
 
-gaps = st.lists(st.sampled_from([" ", "\t", "\n", "\r\n", "/* ; } */", "// { ;\n"]), max_size=3).map(
-    lambda parts: " " + "".join(parts)
-)
+gaps = st.lists(
+    st.sampled_from([" ", "\t", "\n", "\r\n", "/* ; } */", "// { ;\n"]), max_size=3
+).map(lambda parts: " " + "".join(parts))
 spellings = st.sampled_from(["{:d}", "{:#x}", "0X{:X}U", "0{:o}", "{:#b}"])
 
 

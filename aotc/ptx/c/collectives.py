@@ -87,7 +87,9 @@ def _match(w: Writer, i: Instruction) -> None:
     value = w.get(i.operands[1], i.type)
     meet(w, i, "MATCH", _mask(i), [value, f"(u64){value} >> 32"])
     alike, *all_are = items_of(i.operands[0])
-    w.put(alike, "u32", "t->exchange[0]" if i.has("any") else f"{_VOTES['all']} ? t->exchange[1] : 0")
+    w.put(
+        alike, "u32", "t->exchange[0]" if i.has("any") else f"{_VOTES['all']} ? t->exchange[1] : 0"
+    )
     for result in all_are:
         w.put(result, "pred", _VOTES["all"])
 

@@ -115,7 +115,9 @@ def _arithmetic(w: Writer, i: Instruction) -> None:
         _estimate(w, i)
         return
     # A second type, as in `fma.f32.f16`, is that of all the sources but the last.
-    sources = list(zip(i.operands[1:], [*i.types[-1:] * (len(i.operands) - 2), i.type], strict=True))
+    sources = list(
+        zip(i.operands[1:], [*i.types[-1:] * (len(i.operands) - 2), i.type], strict=True)
+    )
     for start in starts:
         values = [unpacked(w.get(source, own), own, start, ftz) for source, own in sources]
         value = (_extreme if i.opcode in ("min", "max") else _formula)(i, kind, *values)

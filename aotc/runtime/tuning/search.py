@@ -51,7 +51,9 @@ class Search:
         self.faults: dict[Launchable, str] = {}
         self._earlier = self._earlier_results()
         self.unmeasured = [
-            each for each in self.runnable if each in problem.candidates and each not in self._earlier
+            each
+            for each in self.runnable
+            if each in problem.candidates and each not in self._earlier
         ]
 
     def run(self, benchmark: Benchmark) -> None:

@@ -274,7 +274,11 @@ def comparisons():
     for pattern, signature, since in [
         ("set.lt.{u32,s32,f32,f16}.{u16,s32,s64,f32,f64}", "T = U U", 75),
         ("set.{eq,gtu}{,.ftz}.{{u32,f32}.f32,{u16,s32,f16}.f16,f16x2.f16x2}", "T = U U", 75),
-        ("set.{eq,gtu}.{{u16,s32}.bf16,bf16.{f16,f32},bf16x2.bf16x2} set.lt.bf16.s32", "T = U U", 90),
+        (
+            "set.{eq,gtu}.{{u16,s32}.bf16,bf16.{f16,f32},bf16x2.bf16x2} set.lt.bf16.s32",
+            "T = U U",
+            90,
+        ),
         ("set.ge.{and,or,xor}.{u32,f32}.f32", "T = U U pred", 75),
         ("set.{eq,gtu}.{u32,s32}.f16x2", "b16x2 = U U", 75),
         ("set.{eq,gtu}.u32.bf16x2", "b16x2 = U U", 90),

@@ -86,7 +86,9 @@ class Product:
     def fault(self, output, gpu):
         (places, pitch), kind = self.layout(3), self.kinds[3]
         for case, memory in enumerate(output.view("u1").reshape(3, -1)):
-            a, b, c = (values_of(x[case], y) for x, y in zip(self.codes(), self.kinds, strict=False))
+            a, b, c = (
+                values_of(x[case], y) for x, y in zip(self.codes(), self.kinds, strict=False)
+            )
             wanted = tensor_cores.multiply(self.instruction, a, b, c, self.kinds, gpu)
             rows = memory[self.result_at :][: pitch * len(places)].reshape(-1, pitch)
             codes = rows.view(f"u{kind.bits // 8}")[:, : places.shape[1]]
@@ -153,7 +155,10 @@ class Wmma(Product):
         size = places.shape[1] * self.kinds[role].bits // 8
         # Each row must start at a multiple of the fragment's size, and of 16 bytes.
         alignment = max(16, self.words(role) * int(self.word[1:]) // 8)
-        return places, size if size % alignment == 0 and not self.is_padded else size // 32 * 32 + 32
+        return (
+            places,
+            size if size % alignment == 0 and not self.is_padded else size // 32 * 32 + 32,
+        )
 
     @property
     def ptx(self):

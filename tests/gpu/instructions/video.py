@@ -84,7 +84,10 @@ def words():
 
 def in_lanes(selectors, i, a, b, c):
     count = int(i.opcode[-1])
-    bits, plain = 32 // count, (".h10", ".h10", ".h32") if count == 2 else (".b3210", ".b3210", ".b7654")
+    bits, plain = (
+        32 // count,
+        (".h10", ".h10", ".h32") if count == 2 else (".b3210", ".b3210", ".b7654"),
+    )
     mask, of_a, of_b = ([int(n) for n in reversed(name[2:])] for name in selectors or plain)
     x, y = (
         Packed(Integer(bits, kind.is_signed), 2 * count).decode(b << 32 | a)

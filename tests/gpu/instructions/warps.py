@@ -64,7 +64,9 @@ def _cases(name):
             chosen = rng.choices(values, k=variety)
             if variety == 2:  # they differ only in the top bit
                 chosen[1] = chosen[0] ^ 1 << operands.kind_of(name).bits - 1
-            clamp = rng.choice([0, 16, 24, 28, 31]) << 8 | rng.choice([0, 31, 31, rng.randrange(32)])
+            clamp = rng.choice([0, 16, 24, 28, 31]) << 8 | rng.choice(
+                [0, 31, 31, rng.randrange(32)]
+            )
             for lane in range(32):
                 mask = 0 if gone >> lane & 1 else next(team for team in teams if team >> lane & 1)
                 step = rng.choice([0, 1, 2, 3, 16, 31, 33, rng.randrange(32)])
