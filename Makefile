@@ -56,7 +56,7 @@ clean:
 
 # PyTorch may pin CUDA wheels of its own, so it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev
-$(VENV)-full/installed: EXTRAS := dev,frameworks,cluster,s3
+$(VENV)-full/installed: EXTRAS := dev,cpu,frameworks,cluster,s3
 $(VENV)-cu12/installed: EXTRAS := dev,cu12
 $(VENV)-cu130/installed: PINS := $(patsubst %,"%==13.0.*",cuda-toolkit cuda-python nvidia-nvjitlink)
 

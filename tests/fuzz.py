@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzers for `aotc inspect` and the PTX parser, run by hand. See docs/testing.md."""
+"""Fuzzers for `aotc inspect` and the PTX parser, run by hand. See docs/testing.md."""
 
 import sys
 import tempfile

@@ -1,37 +1,26 @@
 """Kernels on the CPU: their results, their faults, and the cores that they run on."""
 
 import os
-import re
 import shutil
-import subprocess
-import sys
 import threading
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import aotc
+from tests.cpu.gpu_suite import GPU_TESTS, passes_on_cpu
 from tests.project import run_bare, wait_until
-
-GPU_TESTS = Path(__file__).parents[1] / "gpu"
 
 
 def test_the_gpu_suite_passes_on_the_cpu(examples, tmp_path):
-    """The examples against NumPy, and each of CUDA's built-ins."""
+    """The examples against NumPy, each of CUDA's built-ins, and threads that wait for others."""
     shutil.copytree(examples, tmp_path / examples.name)
-    aotc.build(GPU_TESTS / "kernels", out=tmp_path, kernels=["language", "tickets"], targets="cpu")
-    files = [GPU_TESTS / "test_examples.py", GPU_TESTS / "test_language.py"]
-    settings = {"AOTC_PACKAGES": str(tmp_path), "AOTC_TEST_ON_CPU": "1", "CUDA_VISIBLE_DEVICES": ""}
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
-        env=os.environ | settings | {"AOTC_CPU_THREADS": "3"},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stdout
-    assert int(re.search(r"(\d+) passed in", result.stdout)[1]) > 60
+    kernels = ["language", "tickets", "control"]
+    aotc.build(GPU_TESTS / "kernels", out=tmp_path, kernels=kernels, targets="cpu")
+    files = "test_examples.py", "test_language.py", "test_control.py"
+    assert passes_on_cpu(tmp_path, *files, AOTC_CPU_THREADS="3") > 70
+    assert passes_on_cpu(tmp_path, *files, AOTC_SANITIZE="1") > 70
 
 
 OUT = np.zeros(16, "i4")

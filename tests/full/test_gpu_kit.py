@@ -38,7 +38,7 @@ def run_kit(driver_folder, tmp_path):
 def test_it_is_small_and_built_by_cuda_13_0():
     assert sum(path.stat().st_size for path in KIT.rglob("*") if path.is_file()) < 60 << 20
     records = [json.loads(path.read_text()) for path in KIT.glob("build/*/_kernels/build_*.json")]
-    assert [record["compiler"][:11] for record in records] == ["NVRTC 13.0."] * 3
+    assert [record["compiler"][:11] for record in records] == ["NVRTC 13.0."] * 4
 
 
 def test_on_a_python_with_no_packages(run_kit, tmp_path):
@@ -46,9 +46,11 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
         pytest.skip("the kit has no NumPy for this Python; see KIT_PYTHONS in the Makefile")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
     verdicts, outputs = run_kit(tmp_path / "bare/bin/python")
-    assert list(verdicts.values()) == ["failed (1)"] * 2 + ["skipped"] * 8 + ["passed"] * 2
+    suites = ["core, fast path", "core, Python path", "instructions"]
+    assert [verdicts.pop(name) for name in suites] == ["failed (1)"] * 3
+    assert list(verdicts.values()) == ["skipped"] * 8 + ["passed"] * 2
     # The test driver computes nothing. So every test must fail, and only by its assertions.
-    for name in ("core, fast path", "core, Python path"):
+    for name in suites:
         failures = re.findall(r"^(?:FAILED|ERROR) \S+.*? - (\w+)", outputs[name], re.M)
         assert len(failures) > 40 and " passed" not in outputs[name].splitlines()[-1]
         assert set(failures) <= {"AssertionError", "assert"}, outputs[name]

@@ -1,15 +1,13 @@
 """The sanitizer notices each barrier that is taken out of the examples."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import aotc
+from tests.cpu.gpu_suite import output_on_cpu
 
 ROOT = Path(__file__).parents[2]
 BARRIERS = [
@@ -26,11 +24,5 @@ def test_a_missing_barrier(tmp_path, file, start, end):
     text = mutant.read_text()
     mutant.write_text(text[:start] + text[end:])
     aotc.build(tmp_path, targets="cpu")
-    settings = {"AOTC_PACKAGES": str(tmp_path / "build"), "AOTC_TEST_ON_CPU": "1"}
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "--tb=line", ROOT / "tests/gpu/test_examples.py"],
-        env=os.environ | settings | {"AOTC_SANITIZE": "1", "CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-    )
-    assert re.search("KernelError: .* (races with|nothing has written)", result.stdout)
+    output = output_on_cpu(tmp_path / "build", "test_examples.py", "-x", AOTC_SANITIZE="1")
+    assert re.search("KernelError: .* (races with|nothing has written)", output)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import aotc
+from tests.gpu.instructions.package import write_sources
 
 ROOT = Path(__file__).parents[2]
 MOST_BYTES = 60 << 20
@@ -25,6 +26,7 @@ def pack(kit, pythons):
     shutil.rmtree(kit, ignore_errors=True)
     for manifest in MANIFESTS:
         aotc.build(ROOT / manifest, out=kit / "build")
+    aotc.build(write_sources(kit.with_name("instructions")), out=kit / "build")
     shutil.copytree(
         ROOT / "tests/gpu", kit / "tests/gpu", ignore=shutil.ignore_patterns("__py*", ".*")
     )

@@ -29,6 +29,7 @@ def steps():
     for name, path in suites.items():
         found[f"{name}, fast path"] = [*pytest, path], {"AOTC_NO_FAST_PATH": "0"}
         found[f"{name}, Python path"] = [*pytest, path], {"AOTC_NO_FAST_PATH": "1"}
+    found["instructions"] = [*pytest, "tests/gpu/instructions"], {}
     found["benchmark"] = ["-m", "benchmarks.launch_on_gpu"], {"AOTC_NO_FAST_PATH": "0"}
     found["driver"] = ["observe_driver.py"], {}
     return found

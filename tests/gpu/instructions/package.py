@@ -39,11 +39,11 @@ KERNELS = list(_kernels())
 _PLACES = {id(form): (k, number) for k in KERNELS for number, form in enumerate(k.forms)}
 
 
-def write_sources(folder, debug=False):
+def write_sources(folder):
     """A manifest with a module for each generation. The cpu target passes for that generation."""
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(Path(__file__).with_name("harness.cuh"), folder)
-    manifest = ["[package]", 'name = "isa"', "[options]", f"debug = {str(debug).lower()}"]
+    manifest = ["[package]", 'name = "isa"']
     for since, kernels in itertools.groupby(KERNELS, lambda kernel: kernel.since):
         lines = ['#include "harness.cuh"']
         for kernel in kernels:

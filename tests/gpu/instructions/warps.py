@@ -30,7 +30,7 @@ def mask_of(lanes):
 class Together(Form):
     """The sources are a value, a lane and a clamp. d32 is the lane's mask, or 0 if it is to exit.
 
-    An oracle takes the lane's number, the value of each lane of its team, and its other two sources.
+    An oracle takes the lane's number, the value of each lane of its team, and two more sources.
     """
 
     def __init__(self, *fields):

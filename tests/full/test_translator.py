@@ -1,0 +1,35 @@
+"""The cpu target against the oracles of tests/gpu, by each compiler on either side of the PTX."""
+
+import shutil
+import sys
+
+import pytest
+
+import aotc
+from tests.cpu.gpu_suite import GPU_TESTS, passes_on_cpu
+from tests.gpu.instructions.package import write_sources
+
+ZIG = f"{sys.executable} -m ziglang cc"
+PROGRAMS = "test_language.py", "test_control.py", "test_libraries.py"
+
+
+@pytest.mark.parametrize(("compiler", "cases"), [("cc", "400"), (ZIG, "40")], ids=["cc", "zig"])
+def test_instructions(tmp_path, monkeypatch, compiler, cases):
+    monkeypatch.setenv("CXX", compiler)
+    aotc.build(write_sources(tmp_path))
+    assert passes_on_cpu(tmp_path / "build", "instructions", AOTC_TEST_CASES=cases) > 50
+
+
+@pytest.mark.parametrize(
+    ("options", "compiler"),
+    [("", "cc"), ('compiler = "nvcc"', ZIG), ("debug = true", "cc")],
+    ids=["nvrtc", "nvcc and zig", "debug"],
+)
+def test_programs(tmp_path, monkeypatch, options, compiler):
+    monkeypatch.setenv("CXX", compiler)
+    shutil.copytree(GPU_TESTS / "kernels", tmp_path, dirs_exist_ok=True)
+    manifest = tmp_path / "kernels.toml"
+    manifest.write_text(f"{manifest.read_text()}\n[options]\n{options}\n")
+    aotc.build(tmp_path, kernels=["language", "tickets", "control", "libraries"], targets="cpu")
+    for sanitizes in "01":
+        assert passes_on_cpu(tmp_path / "build", *PROGRAMS, AOTC_SANITIZE=sanitizes) > 40
