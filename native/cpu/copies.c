@@ -39,22 +39,30 @@ static void land_oldest(Block* block, Thread* thread, Copies* copies) {
 }
 
 // The bytes from `copied` up to `size` become zero.
-void copy(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from, u32 size, u32 copied, int is_bulk) {
+void copy(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from, u32 size, u32 copied,
+          int is_bulk) {
   for (u32 done = 0; is_bulk && done < size; done += BULK_PIECE) {
     u32 piece = size - done < BULK_PIECE ? size - done : BULK_PIECE;
-    const u8* source = checked_as(block, thread, from_check, from + done, access_of(block, from_check, piece, 0));
-    memmove(checked_as(block, thread, to_check, to + done, access_of(block, to_check, piece, 0)), source, piece);
+    const u8* source =
+        checked_as(block, thread, from_check, from + done, access_of(block, from_check, piece, 0));
+    memmove(checked_as(block, thread, to_check, to + done, access_of(block, to_check, piece, 0)), source,
+            piece);
   }
   if (is_bulk) return;
   Copies* copies = copies_of(block, thread);
-  if (copied > size) fault(block, thread, access_of(block, to_check, 0, 0).site, "cp.async reads %u bytes for a copy of %u", copied, size);
+  if (copied > size)
+    fault(block, thread, access_of(block, to_check, 0, 0).site, "cp.async reads %u bytes for a copy of %u",
+          copied, size);
   if (copies->end - copies->first == MOST_PENDING) land_oldest(block, thread, copies);
-  if (block->is_sanitized) checked_as(block, thread, to_check, to, access_of(block, to_check, size, LANDS_LATER));
+  if (block->is_sanitized)
+    checked_as(block, thread, to_check, to, access_of(block, to_check, size, LANDS_LATER));
   else checked(block, thread, to_check, to);
   Copy* pending = &copies->pending[copies->end++ % MOST_PENDING];
   *pending = (Copy){to, to_check, copies->group, size, {0}};
   if (copied == size) memcpy(pending->data, checked(block, thread, from_check, from), size);
-  else if (copied) memcpy(pending->data, checked_as(block, thread, from_check, from, access_of(block, from_check, copied, 0)), copied);
+  else if (copied)
+    memcpy(pending->data,
+           checked_as(block, thread, from_check, from, access_of(block, from_check, copied, 0)), copied);
 }
 
 void commit_copies(Block* block, Thread* thread) { ++copies_of(block, thread)->group; }
@@ -62,7 +70,8 @@ void commit_copies(Block* block, Thread* thread) { ++copies_of(block, thread)->g
 // With -1 left, those that are in no group yet land too.
 void await_copies(Block* block, Thread* thread, int groups_left) {
   Copies* copies = copies_of(block, thread);
-  while (copies->first != copies->end && (int)(copies->group - copies->pending[copies->first % MOST_PENDING].group) > groups_left)
+  while (copies->first != copies->end &&
+         (int)(copies->group - copies->pending[copies->first % MOST_PENDING].group) > groups_left)
     land_oldest(block, thread, copies);
 }
 
@@ -83,7 +92,9 @@ u64 use_barrier(Block* block, Thread* thread, u32 number, u64 address, BarrierUs
   if (use == TEST_STATE) return before.phase != (Mbarrier){.bits = operand}.phase;
   if (use == TEST_PARITY) return (before.phase ^ operand) & 1;
   if (use == EXPECT_BYTES) barrier->bytes += (s32)operand;
-  else if ((u32)operand > before.pending) fault(block, thread, site, "an mbarrier gets %u arrivals, and expects %u more", (u32)operand, (u32)before.pending);
+  else if ((u32)operand > before.pending)
+    fault(block, thread, site, "an mbarrier gets %u arrivals, and expects %u more", (u32)operand,
+          (u32)before.pending);
   else barrier->pending -= operand, barrier->expected -= use == DROP ? operand : 0;
   if (!barrier->pending && !barrier->bytes) barrier->pending = barrier->expected, ++barrier->phase;
   return before.bits;

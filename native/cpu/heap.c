@@ -33,7 +33,12 @@ static Cell* cell_of(u64 address) {
 
 bool find_allocation(u64 address, Region* found) {
   Cell* cell = cell_of(address);
-  *found = (Region){.begin = (u64)(cell + 1), .size = cell->size, .name = "what malloc gave", .is_writable = true, .space = GLOBAL, .is_watched = true};
+  *found = (Region){.begin = (u64)(cell + 1),
+                    .size = cell->size,
+                    .name = "what malloc gave",
+                    .is_writable = true,
+                    .space = GLOBAL,
+                    .is_watched = true};
   return cell->size;
 }
 
@@ -53,7 +58,8 @@ void device_malloc(Block* block, Thread* thread, u8* io) {
   while (class < CLASSES && (1ull << (SMALLEST + class)) - sizeof(Cell) < size) ++class;
   lock();
   if (!heap) {
-    void* memory = mmap(NULL, (u64)CLASSES << RANGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* memory = mmap(NULL, (u64)CLASSES << RANGE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     heap = memory == MAP_FAILED ? NULL : memory;
   }
   Cell* cell = heap && size && class < CLASSES ? take(class) : NULL;
@@ -76,5 +82,7 @@ void device_free(Block* block, Thread* thread, u8* io) {
     newest_free[class] = cell;
   }
   unlock();
-  if (!is_allocated) fault(block, thread, thread->site, "free is given %#llx, which malloc has not given, or which is freed", address);
+  if (!is_allocated)
+    fault(block, thread, thread->site, "free is given %#llx, which malloc has not given, or which is freed",
+          address);
 }

@@ -25,7 +25,9 @@ static NORETURN void stop(Worker* worker) {
   _longjmp(worker->end, 1);
 }
 
-static bool is_first_fault(Launch* launch) { return !__atomic_exchange_n(&launch->has_fault, 1, __ATOMIC_ACQ_REL); }
+static bool is_first_fault(Launch* launch) {
+  return !__atomic_exchange_n(&launch->has_fault, 1, __ATOMIC_ACQ_REL);
+}
 
 void* allocate(Worker* worker, size_t size) {
   void** memory = calloc(1, size + ALIGNMENT);
@@ -54,7 +56,8 @@ u32 index_of(Block* block, Thread* thread) {
 
 const char* name_thread(char buffer[static 96], Block* block, u32 index) {
   u32 row = index / block->ntid[0];
-  snprintf(buffer, 96, "thread (%u, %u, %u)", index % block->ntid[0], row % block->ntid[1], row / block->ntid[1]);
+  snprintf(buffer, 96, "thread (%u, %u, %u)", index % block->ntid[0], row % block->ntid[1],
+           row / block->ntid[1]);
   return buffer;
 }
 
@@ -71,7 +74,8 @@ void fault(Block* block, Thread* thread, u32 site, const char* format, ...) {
     memcpy(launch->faulty_block, block->ctaid, sizeof block->ctaid);
     if (thread) memcpy(launch->faulty_thread, thread->tid, sizeof thread->tid);
     else launch->has_fault = 2;  // of the launch as a whole
-    int length = thread ? snprintf(launch->fault, sizeof launch->fault / 2, "%s: ", line_of(block, thread, site)) : 0;
+    int length =
+        thread ? snprintf(launch->fault, sizeof launch->fault / 2, "%s: ", line_of(block, thread, site)) : 0;
     if (length > (int)sizeof launch->fault / 2) length = sizeof launch->fault / 2 - 1;
     va_list arguments;
     va_start(arguments, format);
@@ -95,7 +99,8 @@ static void lay_out_parameters(Worker* worker) {
     memcpy(laid_out + parameter->offset, argument, parameter->size);
     argument += (parameter->size + 7) & -8;
   }
-  worker->parameters = (Region){.begin = (u64)laid_out, .size = size, .name = "the arguments", .space = PARAM};
+  worker->parameters =
+      (Region){.begin = (u64)laid_out, .size = size, .name = "the arguments", .space = PARAM};
 }
 
 static Resident* new_resident(Worker* worker) {
@@ -114,11 +119,13 @@ static Resident* new_resident(Worker* worker) {
   block->grid_workspace = launch->is_cooperative ? (u64)launch->grid_workspace : 0;
   u32 count = kernel->waits ? worker->thread_count : 1;  // threads that never wait can share one
   resident->threads = allocate(worker, count * sizeof(Thread));
-  u8 *local = allocate(worker, (u64)count * kernel->local_size), *saved = allocate(worker, (u64)count * kernel->saved_size);
+  u8 *local = allocate(worker, (u64)count * kernel->local_size),
+     *saved = allocate(worker, (u64)count * kernel->saved_size);
   for (u32 index = 0; index < count; ++index) {
     Thread* thread = &resident->threads[index];
     u32 row = index / block->ntid[0];
-    thread->tid[0] = index % block->ntid[0], thread->tid[1] = row % block->ntid[1], thread->tid[2] = row / block->ntid[1];
+    thread->tid[0] = index % block->ntid[0], thread->tid[1] = row % block->ntid[1],
+    thread->tid[2] = row / block->ntid[1];
     thread->index = index;
     thread->local = local + (u64)index * kernel->local_size;
     thread->saved = (u64*)(saved + (u64)index * kernel->saved_size);
@@ -178,8 +185,9 @@ EXPORT void aotc_run(Launch* launch, const Python* python) {
 // Gives a library the runtime, and its variables their initial values.
 EXPORT void aotc_start(const Program* program) {
   static const Runtime runtime = {
-      check, fail, fail_locally, poll, watch_release, copy, commit_copies, await_copies, use_barrier,
-      device_printf, device_assert, device_malloc, device_free, nanoseconds, rounded, exp2f, log2f, sinf, cosf, tanhf,
+      check,        fail,        fail_locally,  poll,          watch_release, copy,        commit_copies,
+      await_copies, use_barrier, device_printf, device_assert, device_malloc, device_free, nanoseconds,
+      rounded,      exp2f,       log2f,         sinf,          cosf,          tanhf,
   };
   program->start(&runtime);
 }

@@ -50,7 +50,9 @@ void device_printf(Block* block, Thread* thread, u8* io) {
   // A copy, so that a format that asks for too many values reads zeros.
   u8 given[1024] __attribute__((aligned(8))) = {0};
   u64 offset = *(u64*)(io + 32) - (u64)thread->local;
-  if (offset < block->local_size) memcpy(given, thread->local + offset, block->local_size - offset < 512 ? block->local_size - offset : 512);
+  if (offset < block->local_size)
+    memcpy(given, thread->local + offset,
+           block->local_size - offset < 512 ? block->local_size - offset : 512);
   const u8* values = given;
   int count = 0;
   for (const char* at = format; *at && values < given + 512; ++at) {
@@ -66,10 +68,15 @@ void device_assert(Block* block, Thread* thread, u8* io) {
 }
 
 f64 rounded(Arithmetic arithmetic, Rounding rounding, f64 a, f64 b, f64 c) {
-  static const int modes[] = {[NEAREST] = FE_TONEAREST, [TO_ZERO] = FE_TOWARDZERO, [DOWNWARD] = FE_DOWNWARD, [UPWARD] = FE_UPWARD};
+  static const int modes[] = {
+      [NEAREST] = FE_TONEAREST, [TO_ZERO] = FE_TOWARDZERO, [DOWNWARD] = FE_DOWNWARD, [UPWARD] = FE_UPWARD};
   volatile f64 x = a, y = b, z = c, result;  // or the compiler could move the arithmetic out
   if (rounding != NEAREST) fesetround(modes[rounding]);
-  result = arithmetic == ADD ? x + y : arithmetic == MULTIPLY ? x * y : arithmetic == DIVIDE ? x / y : arithmetic == SQUARE_ROOT ? sqrt(x) : fma(x, y, z);
+  result = arithmetic == ADD           ? x + y
+           : arithmetic == MULTIPLY    ? x * y
+           : arithmetic == DIVIDE      ? x / y
+           : arithmetic == SQUARE_ROOT ? sqrt(x)
+                                       : fma(x, y, z);
   if (rounding != NEAREST) fesetround(FE_TONEAREST);
   return result;
 }

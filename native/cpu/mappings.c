@@ -35,8 +35,11 @@ bool find_mapping(Worker* worker, u64 address, Region* found) {
   if (!worker->mappings) read_mappings(worker);
   for (const Mapping* each = worker->mappings; each; each = each->next)
     if (each->begin <= address && address < each->end) {
-      *found = (Region){.begin = each->begin, .size = each->end - each->begin, .is_writable = each->is_writable,
-                        .space = GLOBAL, .is_watched = each->is_writable};
+      *found = (Region){.begin = each->begin,
+                        .size = each->end - each->begin,
+                        .is_writable = each->is_writable,
+                        .space = GLOBAL,
+                        .is_watched = each->is_writable};
       return true;
     }
   return false;

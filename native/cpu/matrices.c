@@ -24,8 +24,10 @@ typedef struct {
 // Where a lane's element number `at` lies. A lane with more words than it needs has its part twice.
 static inline Place place_of(const Matrices* shape, Role role, u32 bits, u32 lane, u32 at) {
   u32 group = lane / 4, member = lane % 4, down = shape->m / 8;
-  if (role == MATRIX_C) return (Place){group + 8 * (at / 2 % down), 8 * (at / 2 / down) + 2 * member + at % 2};
-  u32 each = bits < 32 ? 32 / bits : 1, word = at / each, deep = shape->k / (4 * each), k = member * each + at % each;
+  if (role == MATRIX_C)
+    return (Place){group + 8 * (at / 2 % down), 8 * (at / 2 / down) + 2 * member + at % 2};
+  u32 each = bits < 32 ? 32 / bits : 1, word = at / each, deep = shape->k / (4 * each),
+      k = member * each + at % each;
   if (role == MATRIX_A) return (Place){group + 8 * (word % down), k + 4 * each * (word / down % deep)};
   return (Place){k + 4 * each * (word % deep), group + 8 * (word / deep % (shape->n / 8))};
 }
@@ -33,7 +35,9 @@ static inline Place place_of(const Matrices* shape, Role role, u32 bits, u32 lan
 static inline u64 get(const void* data, u64 at, u32 bits) {
   u64 value = 0;
   if (bits < 8) return ((const u8*)data)[at * bits / 8] >> at * bits % 8 & ((1 << bits) - 1);
-  return bits == 16 ? ((const u16*)data)[at] : bits == 32 ? ((const u32*)data)[at] : (memcpy(&value, (const u8*)data + at * bits / 8, bits / 8), value);
+  return bits == 16   ? ((const u16*)data)[at]
+         : bits == 32 ? ((const u32*)data)[at]
+                      : (memcpy(&value, (const u8*)data + at * bits / 8, bits / 8), value);
 }
 
 // One of less than a byte must have been zero.
@@ -53,7 +57,10 @@ enum { NO_EXPONENT = -10000 };
 static inline Term term_of(u64 bits, Format format) {
   int e = formats[format].exponent, f = formats[format].fraction, size = formats[format].bits;
   if (format == F64) return (Term){as_f64(bits), 0};
-  if (!e) return (Term){format == S32 || format == S8 || format == S4 ? (s64)(bits << (64 - size)) >> (64 - size) : (s64)bits, 0};
+  if (!e)
+    return (Term){
+        format == S32 || format == S8 || format == S4 ? (s64)(bits << (64 - size)) >> (64 - size) : (s64)bits,
+        0};
   if (format == TF32) bits >>= 13;
   int field = bits >> f & ((1 << e) - 1);
   f32 value = e == 8 ? as_f32(bits << (23 - f)) : widen(bits, e, f);
@@ -61,7 +68,8 @@ static inline Term term_of(u64 bits, Format format) {
 }
 
 // The products and `c` are cut toward zero to multiples of one unit, and then added exactly.
-static u32 add_products(const Matrices* shape, const Term* a, const Term* b, u32 count, Term c, Format result) {
+static u32 add_products(const Matrices* shape, const Term* a, const Term* b, u32 count, Term c,
+                        Format result) {
   int largest = c.exponent;
   f64 plain = c.value;
   for (u32 k = 0; k < count; ++k) {
@@ -93,24 +101,29 @@ static u32 add_through_halves(const Matrices* shape, const Term* a, const Term* 
     sum = term_of(add_products(shape, halves[0], halves[1], shape->k / 2, sum, result), result);
   }
   f64 total = sum.value + c.value;
-  return result == F16 ? narrow(total, 5, 10, NEAREST, 0) : total != total ? 0x7FFFFFFF : f32_bits((f32)total);
+  return result == F16    ? narrow(total, 5, 10, NEAREST, 0)
+         : total != total ? 0x7FFFFFFF
+                          : f32_bits((f32)total);
 }
 
 static u64 dot(const Matrices* shape, const Term* a, const Term* b, Term c) {
   Format kind = shape->formats[0], result = shape->formats[3];
   f64 sum = c.value;
   if (kind == F64) {
-    for (u32 k = 0; k < shape->k; ++k) sum = rounded(FUSED_MULTIPLY_ADD, shape->rounding, a[k].value, b[k].value, sum);
+    for (u32 k = 0; k < shape->k; ++k)
+      sum = rounded(FUSED_MULTIPLY_ADD, shape->rounding, a[k].value, b[k].value, sum);
     return f64_bits(sum);
   }
   if (!formats[kind].exponent) {
-    for (u32 k = 0; k < shape->k; ++k) sum += shape->is_xor ? a[k].value != b[k].value : a[k].value * b[k].value;
+    for (u32 k = 0; k < shape->k; ++k)
+      sum += shape->is_xor ? a[k].value != b[k].value : a[k].value * b[k].value;
     return (u32)(s64)(shape->saturates ? fmin(fmax(sum, -0x1p31), 0x1p31 - 1) : sum);
   }
   if (shape->is_through_halves) return add_through_halves(shape, a, b, c, result);
   u32 bits = 0;
   for (u32 k = 0; k < shape->k; k += shape->step) {
-    bits = add_products(shape, a + k, b + k, shape->k - k < shape->step ? shape->k - k : shape->step, c, result);
+    bits =
+        add_products(shape, a + k, b + k, shape->k - k < shape->step ? shape->k - k : shape->step, c, result);
     c = term_of(bits, result);
   }
   return bits;
@@ -123,10 +136,13 @@ static void multiply(Thread* lanes) {
     u32 bits = formats[shape->formats[role]].bits;
     for (u32 at = 0; at < shape->registers[role] * 32 / bits; ++at) {
       Place first = place_of(shape, role, bits, 0, at), next = place_of(shape, role, bits, 1, at);
-      u32 length = role == MATRIX_C ? shape->n : shape->k, step = next.row + next.column - first.row - first.column;
-      Term* own = &terms[role][role == MATRIX_B ? first.column * length + first.row : first.row * length + first.column];
+      u32 length = role == MATRIX_C ? shape->n : shape->k,
+          step = next.row + next.column - first.row - first.column;
+      Term* own = &terms[role][role == MATRIX_B ? first.column * length + first.row
+                                                : first.row * length + first.column];
       for (u32 lane = 0; lane < 32; ++lane)
-        own[lane / 4 * length + lane % 4 * step] = term_of(get(lanes[lane].exchange + start, at, bits), shape->formats[role]);
+        own[lane / 4 * length + lane % 4 * step] =
+            term_of(get(lanes[lane].exchange + start, at, bits), shape->formats[role]);
     }
   }
   u32 bits = formats[shape->formats[3]].bits;
@@ -134,7 +150,8 @@ static void multiply(Thread* lanes) {
     Place first = place_of(shape, MATRIX_C, bits, 0, at);
     for (u32 lane = 0; lane < 32; ++lane) {
       u32 row = first.row + lane / 4, column = first.column + lane % 4 * 2;
-      u64 value = dot(shape, &terms[MATRIX_A][row * shape->k], &terms[MATRIX_B][column * shape->k], terms[MATRIX_C][row * shape->n + column]);
+      u64 value = dot(shape, &terms[MATRIX_A][row * shape->k], &terms[MATRIX_B][column * shape->k],
+                      terms[MATRIX_C][row * shape->n + column]);
       put(lanes[lane].exchange, at, bits, value);
     }
   }
@@ -145,14 +162,19 @@ static u64 address_of(const Thread* thread) { return thread->exchange[0] | (u64)
 // After the address comes the stride, in elements, and then what is to be stored.
 static void move_fragment(Block* block, Thread* thread, bool stores) {
   const Matrices* shape = thread->matrices;
-  u32 bits = formats[shape->formats[0]].bits, stride = thread->exchange[2], own[8] __attribute__((aligned(8))) = {0};
+  u32 bits = formats[shape->formats[0]].bits, stride = thread->exchange[2],
+      own[8] __attribute__((aligned(8))) = {0};
   u64 start = address_of(thread);
   if (start % 16 || stride * bits % 128)
-    fault(block, thread, thread->site, "a fragment's address, %#llx, and its stride of %u elements must be multiples of 16 bytes", start, stride);
+    fault(block, thread, thread->site,
+          "a fragment's address, %#llx, and its stride of %u elements must be multiples of 16 bytes", start,
+          stride);
   if (stores) memcpy(own, thread->exchange + 3, sizeof own);
   for (u32 at = 0; at < shape->registers[0] * 32 / bits; ++at) {
     Place place = place_of(shape, shape->role, bits, thread->index % 32, at);
-    u64 offset = (shape->is_transposed ? (u64)place.column * stride + place.row : (u64)place.row * stride + place.column) * bits;
+    u64 offset = (shape->is_transposed ? (u64)place.column * stride + place.row
+                                       : (u64)place.row * stride + place.column) *
+                 bits;
     u8* element = checked(block, thread, thread->check, start + offset / 8);
     if (stores) put(element, 0, bits, get(own, at, bits));
     else put(own, at, bits, get(element, offset % 8 / bits, bits));
@@ -164,7 +186,8 @@ static void move_fragment(Block* block, Thread* thread, bool stores) {
 static void move_rows(Block* block, Thread* lanes, bool stores) {
   const Matrices* shape = lanes->matrices;
   u16* rows[32];
-  for (u32 row = 0; row < 8u * shape->registers[0]; ++row) rows[row] = (u16*)checked(block, &lanes[row], lanes[row].check, address_of(&lanes[row]));
+  for (u32 row = 0; row < 8u * shape->registers[0]; ++row)
+    rows[row] = (u16*)checked(block, &lanes[row], lanes[row].check, address_of(&lanes[row]));
   for (u32 lane = 0; lane < 32; ++lane)
     for (u32 at = 0; at < 2u * shape->registers[0]; ++at) {
       u32 row = lane / 4, column = lane % 4 * 2 + at % 2;
@@ -184,8 +207,11 @@ void operate_on_matrices(Block* block, Thread* lanes) {
   Operation operation = lanes->operation;
   if (operation == MULTIPLY_MATRICES) return multiply(lanes);
   if (operation == TRANSPOSE_MATRIX) return transpose(lanes);
-  if (operation == LOAD_MATRIX || operation == STORE_MATRIX) move_rows(block, lanes, operation == STORE_MATRIX);
-  else for (u32 lane = 0; lane < 32; ++lane) move_fragment(block, &lanes[lane], operation == STORE_FRAGMENT);
+  if (operation == LOAD_MATRIX || operation == STORE_MATRIX)
+    move_rows(block, lanes, operation == STORE_MATRIX);
+  else
+    for (u32 lane = 0; lane < 32; ++lane) move_fragment(block, &lanes[lane], operation == STORE_FRAGMENT);
   // Each lane's access is the whole warp's.
-  if (block->is_sanitized) settle_writes(resident_of(block)), watch_warp_sync(resident_of(block), lanes->index / 32, ~0u);
+  if (block->is_sanitized)
+    settle_writes(resident_of(block)), watch_warp_sync(resident_of(block), lanes->index / 32, ~0u);
 }

@@ -23,8 +23,12 @@ void find_regions(Worker* worker) {
   const Kernel* kernel = launch->kernel;
   const u64* words = (u64*)worker->parameters.begin;
   worker->null = (Region){.space = GLOBAL};
-  worker->workspace = (Region){.begin = (u64)launch->grid_workspace, .size = sizeof launch->grid_workspace,
-                               .name = "the grid's barrier", .is_writable = true, .space = GLOBAL, .is_watched = true};
+  worker->workspace = (Region){.begin = (u64)launch->grid_workspace,
+                               .size = sizeof launch->grid_workspace,
+                               .name = "the grid's barrier",
+                               .is_writable = true,
+                               .space = GLOBAL,
+                               .is_watched = true};
   worker->slots = allocate(worker, kernel->slot_count * sizeof(Region*));
   for (u32 at = 0; at < kernel->slot_count; ++at) {
     u64 pointer;
@@ -32,11 +36,13 @@ void find_regions(Worker* worker) {
     Region* array = array_of(launch, &kernel->slots[at], pointer);
     worker->slots[at] = array ? array : pointer ? NULL : &worker->null;
     // Others may overlap one that is written, and one that is unknown may be any.
-    for (Region* other = launch->arrays; launch->is_sanitized && other < launch->arrays + launch->array_count; ++other)
+    for (Region* other = launch->arrays; launch->is_sanitized && other < launch->arrays + launch->array_count;
+         ++other)
       if (kernel->slots[at].is_written && pointer)
         other->is_watched |= !array || holds(array, other->begin) || holds(other, array->begin);
   }
-  for (Region* array = launch->arrays; launch->is_sanitized && array < launch->arrays + launch->array_count; ++array)
+  for (Region* array = launch->arrays; launch->is_sanitized && array < launch->arrays + launch->array_count;
+       ++array)
     array->is_watched |= kernel->writes_anywhere || array->is_uninitialised;
 }
 
@@ -63,19 +69,24 @@ static bool may_know_other_memory(Worker* worker) {
   for (u32 at = 0; at < launch->kernel->variable_count; ++at) {
     const Variable* variable = &launch->program->variables[launch->kernel->variables[at]];
     bool is_text = !strncmp(variable->symbol, "$str", 4) || !strncmp(variable->symbol, "__", 2);
-    if (variable->space != SHARED && variable->size >= 8 && !is_text) return worker->may_know_other_memory = true;
+    if (variable->space != SHARED && variable->size >= 8 && !is_text)
+      return worker->may_know_other_memory = true;
   }
   for (u64 offset = 0; offset + 8 <= worker->parameters.size; offset += 8) {
     u64 word = *(u64*)(worker->parameters.begin + offset);
     bool is_known = false;
-    for (u32 at = 0; at < launch->array_count; ++at) is_known |= word - launch->arrays[at].begin <= launch->arrays[at].size;
-    if (!is_known && word >> 16 && find_mapping(worker, word, &(Region){0})) return worker->may_know_other_memory = true;
+    for (u32 at = 0; at < launch->array_count; ++at)
+      is_known |= word - launch->arrays[at].begin <= launch->arrays[at].size;
+    if (!is_known && word >> 16 && find_mapping(worker, word, &(Region){0}))
+      return worker->may_know_other_memory = true;
   }
   return false;
 }
 
 static u64 distance(const Region* region, u64 address) {
-  return address < region->begin ? region->begin - address : holds(region, address) ? 0 : address - region->begin - region->size + 1;
+  return address < region->begin  ? region->begin - address
+         : holds(region, address) ? 0
+                                  : address - region->begin - region->size + 1;
 }
 
 // Of the regions that the launch knows, the one that suits an access best; else the nearest.
@@ -86,11 +97,14 @@ static const Region* nearest_region(Resident* resident, Space space, u64 address
   u64 least = ~0ull;
   u32 arrays = launch->array_count, variables = launch->kernel->variable_count;
   for (u32 at = 0; at < arrays + variables + 2; ++at) {
-    const Region* region = at < arrays               ? &launch->arrays[at]
-                           : at < arrays + variables ? &resident->variables[launch->kernel->variables[at - arrays]]
-                           : at == arrays + variables ? &worker->parameters : &worker->workspace;
+    const Region* region = at < arrays ? &launch->arrays[at]
+                           : at < arrays + variables
+                               ? &resident->variables[launch->kernel->variables[at - arrays]]
+                           : at == arrays + variables ? &worker->parameters
+                                                      : &worker->workspace;
     if (space != GENERIC && space != (at < arrays ? GLOBAL : region->space)) continue;
-    bool suits = holds(region, address + access->width - 1) && (region->is_writable || !(access->flags & WRITES));
+    bool suits =
+        holds(region, address + access->width - 1) && (region->is_writable || !(access->flags & WRITES));
     u64 far = distance(region, address), score = far >> 62 ? ~1ull : 2 * far + !suits;
     if (score < least) nearest = region, least = score;
   }
@@ -98,24 +112,32 @@ static const Region* nearest_region(Resident* resident, Space space, u64 address
 }
 
 // The region that an access ought to be in. `spare` is for one that the launch keeps no record of.
-static const Region* region_for(Resident* resident, Thread* thread, const Check* check, u64 address, const Access* access, Region* spare) {
+static const Region* region_for(Resident* resident, Thread* thread, const Check* check, u64 address,
+                                const Access* access, Region* spare) {
   Worker* worker = resident->worker;
   if (check->origin == FROM_VARIABLE) return &resident->variables[check->origin_index];
-  if (check->origin == FROM_SLOT && worker->slots[check->origin_index]) return worker->slots[check->origin_index];
-  *spare = (Region){.begin = (u64)thread->local, .size = resident->block.local_size, .name = "the thread's stack", .is_writable = true, .space = LOCAL};
+  if (check->origin == FROM_SLOT && worker->slots[check->origin_index])
+    return worker->slots[check->origin_index];
+  *spare = (Region){.begin = (u64)thread->local,
+                    .size = resident->block.local_size,
+                    .name = "the thread's stack",
+                    .is_writable = true,
+                    .space = LOCAL};
   if (check->space == LOCAL || (check->space == GENERIC && holds(spare, address))) return spare;
   const Region* nearest = nearest_region(resident, check->space, address, access);
   if ((nearest && holds(nearest, address)) || check->space > GLOBAL) return nearest;
   if (is_in_heap(address)) return find_allocation(address, spare) ? spare : NULL;
   u64 shared_size = worker->launch->program->shared_size + resident->block.dynamic_shared;
-  bool may_be_foreign = check->origin != FROM_KNOWN && address - (u64)resident->block.shared >= shared_size + 512;
+  bool may_be_foreign =
+      check->origin != FROM_KNOWN && address - (u64)resident->block.shared >= shared_size + 512;
   if (may_be_foreign && may_know_other_memory(worker) && find_mapping(worker, address, spare)) return spare;
   return nearest && distance(nearest, address) < (1 << 20) + 4 * nearest->size ? nearest : NULL;
 }
 
 const char* name_element(char buffer[static 160], const Region* region, u64 address, u32 element) {
   s64 offset = address - region->begin, size = region->itemsize ? region->itemsize : element;
-  if (region->name) snprintf(buffer, 160, "%.120s[%lld]", region->name, (offset - (offset < 0 ? size - 1 : 0)) / size);
+  if (region->name)
+    snprintf(buffer, 160, "%.120s[%lld]", region->name, (offset - (offset < 0 ? size - 1 : 0)) / size);
   else snprintf(buffer, 160, "%#llx", address);
   return buffer;
 }
@@ -124,24 +146,37 @@ static const char* verb_of(const Access* access) {
   return access->flags & WRITES ? access->flags & READS ? "an atomic update" : "a write" : "a read";
 }
 
-static NORETURN void report(Block* block, Thread* thread, const Check* check, const Region* region, u64 address, const Access* access) {
+static NORETURN void report(Block* block, Thread* thread, const Check* check, const Region* region,
+                            u64 address, const Access* access) {
   const Launch* launch = resident_of(block)->worker->launch;
   const char* verb = verb_of(access);
   char name[160];
   if (region == &resident_of(block)->worker->null)
-    fault(block, thread, access->site, "a null pointer is used: %s goes through %s", verb, launch->names[launch->kernel->slots[check->origin_index].position]);
-  if (!region && address < 1 << 20) fault(block, thread, access->site, "a null pointer is used: %s goes to %#llx", verb, address);
-  if (!region && is_in_heap(address)) fault(block, thread, access->site, "%s goes to %#llx, which malloc has not given, or which is freed", verb, address);
-  if (!region && check->space == SHARED) fault(block, thread, access->site, "%s goes to shared memory, and the kernel has none", verb);
-  if (!region) fault(block, thread, access->site, "%s goes to %#llx, which is in no array or variable that the kernel was given", verb, address);
+    fault(block, thread, access->site, "a null pointer is used: %s goes through %s", verb,
+          launch->names[launch->kernel->slots[check->origin_index].position]);
+  if (!region && address < 1 << 20)
+    fault(block, thread, access->site, "a null pointer is used: %s goes to %#llx", verb, address);
+  if (!region && is_in_heap(address))
+    fault(block, thread, access->site, "%s goes to %#llx, which malloc has not given, or which is freed",
+          verb, address);
+  if (!region && check->space == SHARED)
+    fault(block, thread, access->site, "%s goes to shared memory, and the kernel has none", verb);
+  if (!region)
+    fault(block, thread, access->site,
+          "%s goes to %#llx, which is in no array or variable that the kernel was given", verb, address);
   name_element(name, region, address, access->element);
   u32 size = region->itemsize ? region->itemsize : access->element;
   if (!holds(region, address) || !holds(region, address + access->width - 1)) {
-    bool is_dynamic = region->space == SHARED && region->begin - (u64)block->shared == launch->program->shared_size;
-    fault(block, thread, access->site, "%s of %u bytes at %s is out of bounds: %s has %llu elements of %u bytes%s", verb, access->width, name,
-          region->name ? region->name : "its memory", region->size / size, size, is_dynamic ? ", by the launch's `shared`" : "");
+    bool is_dynamic =
+        region->space == SHARED && region->begin - (u64)block->shared == launch->program->shared_size;
+    fault(block, thread, access->site,
+          "%s of %u bytes at %s is out of bounds: %s has %llu elements of %u bytes%s", verb, access->width,
+          name, region->name ? region->name : "its memory", region->size / size, size,
+          is_dynamic ? ", by the launch's `shared`" : "");
   }
-  if (address % check->alignment) fault(block, thread, access->site, "%s at %s is misaligned: its address is no multiple of %u bytes", verb, name, check->alignment);
+  if (address % check->alignment)
+    fault(block, thread, access->site, "%s at %s is misaligned: its address is no multiple of %u bytes", verb,
+          name, check->alignment);
   fault(block, thread, access->site, "%s goes to %s, which is read-only", verb, name);
 }
 
@@ -151,12 +186,14 @@ static u64 base_of(Block* block, Thread* thread, const Check* check) {
   return check->space == LOCAL ? (u64)thread->local : 0;
 }
 
-static const Region* check_access(Block* block, Thread* thread, const Check* check, u64 address, const Access* access, Region* spare) {
+static const Region* check_access(Block* block, Thread* thread, const Check* check, u64 address,
+                                  const Access* access, Region* spare) {
   const Region* region = region_for(resident_of(block), thread, check, address, access, spare);
-  if (!region || !holds(region, address) || !holds(region, address + access->width - 1) || address % check->alignment ||
-      (access->flags & WRITES && !region->is_writable))
+  if (!region || !holds(region, address) || !holds(region, address + access->width - 1) ||
+      address % check->alignment || (access->flags & WRITES && !region->is_writable))
     report(block, thread, check, region, address, access);
-  if (block->is_sanitized && region->is_watched) watch_access(resident_of(block), thread, region, address, access);
+  if (block->is_sanitized && region->is_watched)
+    watch_access(resident_of(block), thread, region, address, access);
   return region;
 }
 
@@ -173,7 +210,8 @@ void check(Block* block, Thread* thread, u32 number, u64 address) {
   Window* window = &block->windows[check->window];
   u64 base = base_of(block, thread, check), start = base + address;
   if (steps_in(window, check, address) < window->checked) {
-    for (const Access* access = first; access < end; ++access) watch_access(resident_of(block), thread, window->region, start + access->offset, access);
+    for (const Access* access = first; access < end; ++access)
+      watch_access(resident_of(block), thread, window->region, start + access->offset, access);
     return;
   }
   Region spare;
@@ -184,9 +222,12 @@ void check(Block* block, Thread* thread, u32 number, u64 address) {
     writes |= access->flags & WRITES;
   }
   // What malloc gave may be freed, and the process's own mappings hold all the other regions.
-  u64 lowest = (region->begin + check->alignment - 1) & -(u64)check->alignment, limit = region->begin + region->size;
+  u64 lowest = (region->begin + check->alignment - 1) & -(u64)check->alignment,
+      limit = region->begin + region->size;
   bool is_watched = block->is_sanitized && region->is_watched;
-  if (lowest + check->span > limit || is_in_heap(start) || (writes && !region->is_writable) || (is_watched && region == &spare)) return;
+  if (lowest + check->span > limit || is_in_heap(start) || (writes && !region->is_writable) ||
+      (is_watched && region == &spare))
+    return;
   u64 count = (limit - lowest - check->span) / check->alignment + 1;
   *window = (Window){lowest - base, is_watched ? 0 : count, is_watched ? count : 0, region};
 }
@@ -194,7 +235,8 @@ void check(Block* block, Thread* thread, u32 number, u64 address) {
 u8* checked(Block* block, Thread* thread, u32 number, u64 address) {
   const Check* own = &resident_of(block)->worker->launch->program->checks[number];
   const Window* window = &block->windows[own->window];
-  if (own->space == LOCAL || steps_in(window, own, address) >= window->count) check(block, thread, number, address);
+  if (own->space == LOCAL || steps_in(window, own, address) >= window->count)
+    check(block, thread, number, address);
   return (u8*)(base_of(block, thread, own) + address);
 }
 
@@ -211,7 +253,10 @@ void fail_locally(Block* block, Thread* thread, u32 number, s64 offset, u64 size
   const Program* program = resident_of(block)->worker->launch->program;
   const Check* check = &program->checks[number];
   const Access* access = &program->accesses[check->first_access];
-  Region stack = {.begin = 1ull << 40, .size = size, .name = "local memory", .is_writable = true, .space = LOCAL};
-  for (u32 left = check->access_count; --left && (u64)offset + access->offset + access->width <= size && offset + access->offset >= 0;) ++access;
+  Region stack = {
+      .begin = 1ull << 40, .size = size, .name = "local memory", .is_writable = true, .space = LOCAL};
+  for (u32 left = check->access_count;
+       --left && (u64)offset + access->offset + access->width <= size && offset + access->offset >= 0;)
+    ++access;
   report(block, thread, check, &stack, stack.begin + offset + access->offset, access);
 }

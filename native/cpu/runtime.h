@@ -9,7 +9,8 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define NORETURN __attribute__((noreturn))
-#define FOR_EACH_LANE(lane, mask) for (u32 left_ = (mask), lane; left_ && (lane = __builtin_ctz(left_), 1); left_ &= left_ - 1)
+#define FOR_EACH_LANE(lane, mask) \
+  for (u32 left_ = (mask), lane; left_ && (lane = __builtin_ctz(left_), 1); left_ &= left_ - 1)
 
 // An array of the call, as aotc/runtime/backends/cpu/abi.py fills it in; or any other range.
 typedef struct {
@@ -31,10 +32,11 @@ typedef struct {
 typedef struct {
   const Program* program;
   const Kernel* kernel;
-  const u8* arguments;  // each starts at a multiple of 8
+  const u8* arguments;       // each starts at a multiple of 8
   const char* const* names;  // of the arguments
   Region* arrays;
-  u32 array_count, grid[3], block[3], dynamic_shared, is_cooperative, is_sanitized, holds_addresses, blocks_at_once;
+  u32 array_count, grid[3], block[3], dynamic_shared, is_cooperative, is_sanitized, holds_addresses,
+      blocks_at_once;
   u32 is_stopped, has_fault, faulty_block[3], faulty_thread[3];
   u64 next_block;
   u32 grid_workspace[2];
@@ -94,7 +96,8 @@ void poll(Block* block);
 u64 nanoseconds(void);
 u32 index_of(Block* block, Thread* thread);
 const char* line_of(Block* block, const Thread* thread, u32 site);
-void fault(Block* block, Thread* thread, u32 site, const char* format, ...) NORETURN __attribute__((format(printf, 4, 5)));
+void fault(Block* block, Thread* thread, u32 site, const char* format, ...) NORETURN
+    __attribute__((format(printf, 4, 5)));
 const char* name_thread(char buffer[static 96], Block* block, u32 index);
 
 // scheduler.c
@@ -128,7 +131,8 @@ void device_free(Block* block, Thread* thread, u8* io);
 
 // copies.c
 void reset_copies(Resident* resident);
-void copy(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from, u32 size, u32 copied, int is_bulk);
+void copy(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from, u32 size, u32 copied,
+          int is_bulk);
 void commit_copies(Block* block, Thread* thread);
 void await_copies(Block* block, Thread* thread, int groups_left);
 u64 use_barrier(Block* block, Thread* thread, u32 number, u64 address, BarrierUse use, u64 operand);
@@ -140,7 +144,8 @@ f64 rounded(Arithmetic arithmetic, Rounding rounding, f64 a, f64 b, f64 c);
 
 // sanitizer.c. Each is called only while sanitizing.
 void watch_block(Resident* resident, bool is_new);
-void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address, const Access* access);
+void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address,
+                  const Access* access);
 void watch_warp_sync(Resident* resident, u32 warp, u32 lanes);
 void watch_arrival(Resident* resident, u32 warp, u32 barrier);
 void watch_barrier(Resident* resident, u32 barrier, u32 warps);

@@ -55,8 +55,8 @@ struct Shadow {
 };
 
 struct Clocks {
-  u32 started, resumed, synchronised;  // the last is of the last barrier of the whole block
-  u32 acquired;                        // other blocks' accesses before this time are ordered
+  u32 started, resumed, synchronised;                   // the last is of the last barrier of the whole block
+  u32 acquired;                                         // other blocks' accesses before this time are ordered
   u32 released[32], at_barrier[16][32], knows[32][32];  // times by warp
   u32 release_seen[32], last_release;
   u32 lanes[32][32][32];  // by warp and lane, times by lane
@@ -72,7 +72,8 @@ static void join(u32* times, const u32* others) {
 
 static Page new_page(Worker* worker, u64 number, u64 size) {
   u64 count = (size >> worker->shadow->shift) + 1;
-  return (Page){number, NULL, allocate(worker, count * sizeof(Cell)), allocate(worker, count * sizeof(Stamp)), false};
+  return (Page){number, NULL, allocate(worker, count * sizeof(Cell)), allocate(worker, count * sizeof(Stamp)),
+                false};
 }
 
 static inline Page* page_of(Worker* worker, u64 address) {
@@ -94,7 +95,8 @@ void watch_block(Resident* resident, bool is_new) {
   Shadow* shadow = worker->shadow;
   if (!resident->clocks) {
     resident->clocks = allocate(worker, sizeof(Clocks));
-    resident->clocks->shared = new_page(worker, 0, worker->launch->program->shared_size + resident->block.dynamic_shared);
+    resident->clocks->shared =
+        new_page(worker, 0, worker->launch->program->shared_size + resident->block.dynamic_shared);
   }
   Clocks* clocks = resident->clocks;
   clocks->resumed = tick(shadow);
@@ -119,7 +121,8 @@ static u64 block_at(const Shadow* shadow, u32 time) {
 
 static bool is_of_own_block(Resident* resident, Stamp earlier) {
   const Clocks* clocks = resident->clocks;
-  if (earlier.time >= clocks->resumed || earlier.time < clocks->started) return earlier.time >= clocks->resumed;
+  if (earlier.time >= clocks->resumed || earlier.time < clocks->started)
+    return earlier.time >= clocks->resumed;
   return block_at(resident->worker->shadow, earlier.time) == resident->number;
 }
 
@@ -127,13 +130,17 @@ static inline bool is_ordered(Resident* resident, bool is_shared, u32 thread, St
   const Clocks* clocks = resident->clocks;
   u32 other = earlier.thread & INDEX_BITS, time = earlier.time;
   if (!time || time == ~0u) return true;
-  if (!is_shared && time < clocks->resumed && !is_of_own_block(resident, earlier)) return time < clocks->acquired;
-  if (other == thread || time < clocks->synchronised || time < clocks->knows[thread / 32][other / 32]) return true;
+  if (!is_shared && time < clocks->resumed && !is_of_own_block(resident, earlier))
+    return time < clocks->acquired;
+  if (other == thread || time < clocks->synchronised || time < clocks->knows[thread / 32][other / 32])
+    return true;
   return other / 32 == thread / 32 && time < clocks->lanes[thread / 32][thread % 32][other % 32];
 }
 
 static const char* verb_of(Stamp stamp, bool writes) {
-  return stamp.thread & IS_STRONG ? writes ? "an atomic or volatile write" : "an atomic or volatile read" : writes ? "a write" : "a read";
+  return stamp.thread & IS_STRONG ? writes ? "an atomic or volatile write" : "an atomic or volatile read"
+         : writes                 ? "a write"
+                                  : "a read";
 }
 
 static NORETURN void report_race(Resident* resident, const Doubt* race, bool writes) {
@@ -143,11 +150,13 @@ static NORETURN void report_race(Resident* resident, const Doubt* race, bool wri
   char element[160], other[96], of_block[96] = "";
   if (race->region.space != SHARED && !is_of_own_block(resident, race->earlier)) {
     u64 number = block_at(resident->worker->shadow, race->earlier.time), line = number / block->nctaid[0];
-    snprintf(of_block, sizeof of_block, " of block (%llu, %llu, %llu)", number % block->nctaid[0], line % block->nctaid[1], line / block->nctaid[1]);
+    snprintf(of_block, sizeof of_block, " of block (%llu, %llu, %llu)", number % block->nctaid[0],
+             line % block->nctaid[1], line / block->nctaid[1]);
   }
-  fault(block, &thread, race->own.site, "%s of %s in %s memory races with %s by %s%s at %s", verb_of(race->own, writes),
-        name_element(element, &race->region, race->address, race->element), race->region.space == SHARED ? "shared" : "global",
-        verb_of(race->earlier, race->was_write), name_thread(other, block, race->earlier.thread & INDEX_BITS), of_block,
+  fault(block, &thread, race->own.site, "%s of %s in %s memory races with %s by %s%s at %s",
+        verb_of(race->own, writes), name_element(element, &race->region, race->address, race->element),
+        race->region.space == SHARED ? "shared" : "global", verb_of(race->earlier, race->was_write),
+        name_thread(other, block, race->earlier.thread & INDEX_BITS), of_block,
         line_of(block, NULL, race->earlier.site));
 }
 
@@ -160,15 +169,19 @@ static u32 value_at(const Shadow* shadow, u64 address) {
 void settle_writes(Resident* resident) {
   Shadow* shadow = resident->worker->shadow;
   for (u32 at = 0; at < shadow->doubt_count; ++at)
-    if (value_at(shadow, shadow->doubts[at].address) != shadow->doubts[at].value) report_race(resident, &shadow->doubts[at], true);
+    if (value_at(shadow, shadow->doubts[at].address) != shadow->doubts[at].value)
+      report_race(resident, &shadow->doubts[at], true);
   shadow->doubt_count = 0;
 }
 
-static __attribute__((noinline)) void suspect(Resident* resident, const Region* region, u64 address, const Access* access, Stamp own, Stamp earlier, bool was_write) {
+static __attribute__((noinline)) void suspect(Resident* resident, const Region* region, u64 address,
+                                              const Access* access, Stamp own, Stamp earlier,
+                                              bool was_write) {
   Shadow* shadow = resident->worker->shadow;
   if (own.thread & earlier.thread & IS_STRONG) return;
   Doubt race = {address, value_at(shadow, address), own, earlier, was_write, *region, access->element};
-  if ((access->flags & (WRITES | LANDS_LATER)) != WRITES) report_race(resident, &race, access->flags & WRITES);
+  if ((access->flags & (WRITES | LANDS_LATER)) != WRITES)
+    report_race(resident, &race, access->flags & WRITES);
   if (shadow->doubt_count < MOST_DOUBTS) shadow->doubts[shadow->doubt_count++] = race;
 }
 
@@ -192,14 +205,19 @@ void watch_release(Block* block, Thread* thread) {
   resident->worker->shadow->last_release = resident->clocks->last_release = resident->worker->shadow->now;
 }
 
-void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address, const Access* access) {
+void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address,
+                  const Access* access) {
   Worker* worker = resident->worker;
   Shadow* shadow = worker->shadow;
   u32 index = index_of(&resident->block, thread), flags = access->flags, step = 1 << shadow->shift;
-  if (shadow->doubt_count && (shadow->doubts[0].own.thread & INDEX_BITS) != index && !worker->launch->kernel->waits) settle_writes(resident);
+  if (shadow->doubt_count && (shadow->doubts[0].own.thread & INDEX_BITS) != index &&
+      !worker->launch->kernel->waits)
+    settle_writes(resident);
   if ((flags & (STRONG | READS)) == (STRONG | READS)) acquire(resident, index / 32);
-  u32 site = thread->caller && worker->launch->program->sites[access->site].in_library ? thread->caller : access->site;
-  Stamp own = {shadow->now, index | (flags & STRONG ? IS_STRONG : 0) | (flags & LANDS_LATER ? IS_IN_FLIGHT : 0), site};
+  u32 site = thread->caller && worker->launch->program->sites[access->site].in_library ? thread->caller
+                                                                                       : access->site;
+  Stamp own = {shadow->now,
+               index | (flags & STRONG ? IS_STRONG : 0) | (flags & LANDS_LATER ? IS_IN_FLIGHT : 0), site};
   bool is_shared = region->space == SHARED, is_written = false;
   u32 born = is_shared ? resident->clocks->started : 1;
   shadow->has_stamped |= !is_shared;
@@ -211,9 +229,11 @@ void watch_access(Resident* resident, Thread* thread, const Region* region, u64 
     if (cell->write.thread & IS_IN_FLIGHT && flags & READS && cell->write.time >= born) {
       char element[160];
       fault(&resident->block, thread, site, "%s is read, and nothing has waited for the copy to it at %s",
-            name_element(element, region, at, access->element), line_of(&resident->block, NULL, cell->write.site));
+            name_element(element, region, at, access->element),
+            line_of(&resident->block, NULL, cell->write.site));
     }
-    if (!is_ordered(resident, is_shared, index, cell->write)) suspect(resident, region, at, access, own, cell->write, true);
+    if (!is_ordered(resident, is_shared, index, cell->write))
+      suspect(resident, region, at, access, own, cell->write, true);
     bool follows_read = is_ordered(resident, is_shared, index, cell->read);
     if (!(flags & WRITES)) {
       *(follows_read ? &cell->read : &page->other_reads[number]) = own;
@@ -226,9 +246,11 @@ void watch_access(Resident* resident, Thread* thread, const Region* region, u64 
     cell->write = own;
   }
   // Cooperative groups clear their own bits of the reserved memory, whatever it holds.
-  if (flags & READS && !is_written && (is_shared ? strcmp(region->name, "reserved shared memory") != 0 : region->is_uninitialised != 0)) {
+  if (flags & READS && !is_written &&
+      (is_shared ? strcmp(region->name, "reserved shared memory") != 0 : region->is_uninitialised != 0)) {
     char element[160];
-    fault(&resident->block, thread, site, "%s is read, and nothing has written it%s", name_element(element, region, address, access->element),
+    fault(&resident->block, thread, site, "%s is read, and nothing has written it%s",
+          name_element(element, region, address, access->element),
           is_shared ? " in this block's shared memory" : ": it is an `empty` output");
   }
   if (flags & RELEASES) watch_release(&resident->block, thread);
@@ -251,7 +273,8 @@ void watch_arrival(Resident* resident, u32 warp, u32 barrier) {
 
 void watch_barrier(Resident* resident, u32 barrier, u32 warps) {
   Clocks* clocks = resident->clocks;
-  if ((u32)__builtin_popcount(warps) == resident->live_warps) clocks->synchronised = tick(resident->worker->shadow);
+  if ((u32)__builtin_popcount(warps) == resident->live_warps)
+    clocks->synchronised = tick(resident->worker->shadow);
   else FOR_EACH_LANE(warp, warps) join(clocks->knows[warp], clocks->at_barrier[barrier]);
 }
 
@@ -266,12 +289,15 @@ void forget_accesses(Worker* worker, u64 address, u64 size) {
 // An element counts as written if any of it is, since a record may have padding.
 void check_outputs(Resident* resident) {
   Worker* worker = resident->worker;
-  for (const Region* array = worker->launch->arrays; array < worker->launch->arrays + worker->launch->array_count; ++array)
+  for (const Region* array = worker->launch->arrays;
+       array < worker->launch->arrays + worker->launch->array_count; ++array)
     for (u64 offset = 0; array->is_uninitialised && offset < array->size; offset += array->itemsize) {
       bool is_written = false;
       for (u64 at = array->begin + offset; !is_written && at < array->begin + offset + array->itemsize; ++at)
         is_written = page_of(worker, at)->cells[at % (1 << PAGE_BITS) >> worker->shadow->shift].write.time;
       char element[160];
-      if (!is_written) fault(&resident->block, NULL, 0, "%s was never written, and it is an `empty` output", name_element(element, array, array->begin + offset, 1));
+      if (!is_written)
+        fault(&resident->block, NULL, 0, "%s was never written, and it is an `empty` output",
+              name_element(element, array, array->begin + offset, 1));
     }
 }

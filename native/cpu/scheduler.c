@@ -13,7 +13,9 @@ void start_block(Resident* resident) {
   Worker* worker = resident->worker;
   u64 number = resident->number;
   if (number < block->nctaid[0]) block->ctaid[0] = number, block->ctaid[1] = block->ctaid[2] = 0;
-  else for (int axis = 0; axis < 3; number /= block->nctaid[axis++]) block->ctaid[axis] = number % block->nctaid[axis];
+  else
+    for (int axis = 0; axis < 3; number /= block->nctaid[axis++])
+      block->ctaid[axis] = number % block->nctaid[axis];
   if (worker->launch->kernel->copies_asynchronously) reset_copies(resident);
   if (block->is_sanitized) watch_block(resident, true);
   if (!worker->launch->kernel->waits) return;
@@ -32,7 +34,8 @@ static void run_lanes(Resident* resident, Warp* warp, Thread* lanes) {
   warp->ready = 0;
   FOR_EACH_LANE(lane, ready) {
     Thread* thread = &lanes[lane];
-    by_state[run(&resident->block, thread, (Frame){thread->saved, 0, 0}) ? thread->state : EXITED] |= 1u << lane;
+    by_state[run(&resident->block, thread, (Frame){thread->saved, 0, 0}) ? thread->state : EXITED] |= 1u
+                                                                                                      << lane;
     if (resident->block.is_sanitized) settle_writes(resident);
   }
   warp->live &= ~by_state[EXITED], warp->stepping |= by_state[STEPPING], warp->spinning |= by_state[SPINNING];
@@ -44,10 +47,12 @@ static void hold_meetings(Resident* resident, Warp* warp, Thread* lanes) {
   for (u32 left = warp->meeting; left;) {
     Thread* first = &lanes[__builtin_ctz(left)];
     u32 present = 0;
-    FOR_EACH_LANE(lane, left) present |= (u32)(lanes[lane].mask == first->mask && lanes[lane].operation == first->operation) << lane;
+    FOR_EACH_LANE(lane, left)
+    present |= (u32)(lanes[lane].mask == first->mask && lanes[lane].operation == first->operation) << lane;
     FOR_EACH_LANE(lane, present & ~first->mask)
-    fault(&resident->block, &lanes[lane], lanes[lane].site, "the mask of %s, %#x, leaves out the lane that calls it",
-          name_of_operation(first->operation), first->mask);
+    fault(&resident->block, &lanes[lane], lanes[lane].site,
+          "the mask of %s, %#x, leaves out the lane that calls it", name_of_operation(first->operation),
+          first->mask);
     left &= ~present;
     if (present != (first->mask & warp->live)) continue;
     if (resident->block.is_sanitized) watch_warp_sync(resident, warp - resident->warps, present);
@@ -96,13 +101,15 @@ static void arrive(Resident* resident, Warp* warp, Thread* lanes) {
   Thread* first = &lanes[__builtin_ctz(warp->live)];
   u32 number = first->exchange[0], count = first->exchange[1], flags = first->exchange[2], votes = 0;
   u32 at = warp - resident->warps;
-  if (number > 15 || count % 32) fault(block, first, first->site, "there is no barrier %u of %u threads", number, count);
+  if (number > 15 || count % 32)
+    fault(block, first, first->site, "there is no barrier %u of %u threads", number, count);
   FOR_EACH_LANE(lane, warp->live) {
     if (lanes[lane].exchange[0] != number || (flags & ALIGNED && lanes[lane].site != first->site)) return;
     votes += lanes[lane].exchange[3];
   }
   Barrier* barrier = &resident->barriers[number];
-  barrier->threads += 32, barrier->votes += votes, barrier->voters += __builtin_popcount(warp->live), barrier->expected = count;
+  barrier->threads += 32, barrier->votes += votes, barrier->voters += __builtin_popcount(warp->live),
+      barrier->expected = count;
   if (block->is_sanitized) watch_arrival(resident, at, number);
   if (flags & ONLY_ARRIVES) warp->ready = warp->live;
   else warp->arrived = warp->live, barrier->warps |= 1u << at;
@@ -127,7 +134,9 @@ static bool run_warp(Resident* resident, Warp* warp, Thread* lanes) {
 }
 
 static const char* name_of_wait(const Thread* thread) {
-  return thread->state == MEETING ? name_of_operation(thread->operation) : thread->exchange[0] ? "a named barrier" : "__syncthreads";
+  return thread->state == MEETING ? name_of_operation(thread->operation)
+         : thread->exchange[0]    ? "a named barrier"
+                                  : "__syncthreads";
 }
 
 static NORETURN void report_deadlock(Resident* resident) {
@@ -141,16 +150,19 @@ static NORETURN void report_deadlock(Resident* resident) {
         Thread* thread = &resident->threads[32 * at + lane];
         if (!first) first = thread;
         bool is_alike = thread->state == first->state && thread->site == first->site &&
-                        (thread->state == MEETING ? thread->mask == first->mask : thread->exchange[0] == first->exchange[0]);
+                        (thread->state == MEETING ? thread->mask == first->mask
+                                                  : thread->exchange[0] == first->exchange[0]);
         if (!other && !is_alike) other = thread;
       }
     }
-  if (!other) fault(block, first, first->site, "%s can never be passed, since too few threads are left to come to it", name_of_wait(first));
+  if (!other)
+    fault(block, first, first->site, "%s can never be passed, since too few threads are left to come to it",
+          name_of_wait(first));
   char name[96];
   bool has_other_mask = first->state == MEETING && other->state == MEETING && first->mask != other->mask;
-  fault(block, first, first->site, "%s can never be passed, since %s waits in %s at %s%s", name_of_wait(first),
-        name_thread(name, block, other->index), name_of_wait(other), line_of(block, other, other->site),
-        has_other_mask ? ", with another mask" : "");
+  fault(block, first, first->site, "%s can never be passed, since %s waits in %s at %s%s",
+        name_of_wait(first), name_thread(name, block, other->index), name_of_wait(other),
+        line_of(block, other, other->site), has_other_mask ? ", with another mask" : "");
 }
 
 // Returns false if the block has not ended, but seems to be waiting for another.
@@ -172,7 +184,8 @@ bool run_block(Resident* resident) {
       if (!--resident->live_warps) return true;
       for (u32 number = 0; number < 16; ++number) pass_barrier(resident, number);
     }
-    for (u32 at = 0; at < worker->warp_count; ++at) can_run |= resident->warps[at].ready || resident->warps[at].spinning;
+    for (u32 at = 0; at < worker->warp_count; ++at)
+      can_run |= resident->warps[at].ready || resident->warps[at].spinning;
     if (!can_run) report_deadlock(resident);
     spins += has_spun;
     poll(&resident->block);

@@ -2,9 +2,11 @@
 #include "runtime.h"
 
 const char* name_of_operation(u32 operation) {
-  static const char* const names[] = {"__syncwarp", "__shfl_up_sync", "__shfl_down_sync", "__shfl_xor_sync", "__shfl_sync",
-                                      "a vote", "a match"};
-  return operation <= MATCH ? names[operation] : operation <= REDUCE_XOR ? "a reduction" : "a tensor-core instruction";
+  static const char* const names[] = {"__syncwarp",  "__shfl_up_sync", "__shfl_down_sync", "__shfl_xor_sync",
+                                      "__shfl_sync", "a vote",         "a match"};
+  return operation <= MATCH        ? names[operation]
+         : operation <= REDUCE_XOR ? "a reduction"
+                                   : "a tensor-core instruction";
 }
 
 // A lane that takes no part gives zero. The second word says whether the source was in range.
@@ -15,7 +17,10 @@ static void shuffle(Thread* lanes, u32 mask, Operation mode) {
     u32* exchange = lanes[lane].exchange;
     int own = lane, step = exchange[1] & 31, segment = exchange[2] >> 8 & 31;
     int first = own & segment, bound = first | (exchange[2] & 31 & ~segment);
-    int source = mode == SHUFFLE_UP ? own - step : mode == SHUFFLE_DOWN ? own + step : mode == SHUFFLE_XOR ? own ^ step : first | (step & ~segment);
+    int source = mode == SHUFFLE_UP     ? own - step
+                 : mode == SHUFFLE_DOWN ? own + step
+                 : mode == SHUFFLE_XOR  ? own ^ step
+                                        : first | (step & ~segment);
     bool is_in_range = mode == SHUFFLE_UP ? source >= bound : source <= bound;
     exchange[0] = values[is_in_range ? source : own], exchange[1] = is_in_range;
   }
@@ -61,6 +66,8 @@ void operate(Resident* resident, Thread* lanes, u32 mask) {
   if (operation <= SHUFFLE_INDEX) return shuffle(lanes, mask, operation);
   if (operation == MATCH) return match(lanes, mask);
   if (operation <= REDUCE_XOR) return reduce(lanes, mask, operation);
-  if (~mask) fault(&resident->block, first, first->site, "a tensor-core instruction needs all 32 lanes, and has %#x", mask);
+  if (~mask)
+    fault(&resident->block, first, first->site, "a tensor-core instruction needs all 32 lanes, and has %#x",
+          mask);
   operate_on_matrices(&resident->block, lanes);
 }

@@ -72,9 +72,27 @@ typedef enum {
 
 // Operands and results are in each lane's `exchange`.
 typedef enum {
-  SYNC_WARP, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_XOR, SHUFFLE_INDEX, BALLOT, MATCH,
-  REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_UNSIGNED_MIN, REDUCE_UNSIGNED_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR,
-  LOAD_MATRIX, STORE_MATRIX, TRANSPOSE_MATRIX, LOAD_FRAGMENT, STORE_FRAGMENT, MULTIPLY_MATRICES,
+  SYNC_WARP,
+  SHUFFLE_UP,
+  SHUFFLE_DOWN,
+  SHUFFLE_XOR,
+  SHUFFLE_INDEX,
+  BALLOT,
+  MATCH,
+  REDUCE_ADD,
+  REDUCE_MIN,
+  REDUCE_MAX,
+  REDUCE_UNSIGNED_MIN,
+  REDUCE_UNSIGNED_MAX,
+  REDUCE_AND,
+  REDUCE_OR,
+  REDUCE_XOR,
+  LOAD_MATRIX,
+  STORE_MATRIX,
+  TRANSPOSE_MATRIX,
+  LOAD_FRAGMENT,
+  STORE_FRAGMENT,
+  MULTIPLY_MATRICES,
 } Operation;
 
 // A barrier's `exchange` holds its number, its count of threads or 0, these flags, and a vote.
@@ -147,7 +165,8 @@ typedef struct {
   void (*fail_locally)(Block*, Thread*, u32 check, s64 offset, u64 size) __attribute__((noreturn));
   void (*poll)(Block*);
   void (*release)(Block*, Thread*);
-  void (*copy)(Block*, Thread*, u32 to_check, u64 to, u32 from_check, u64 from, u32 size, u32 copied, int is_bulk);
+  void (*copy)(Block*, Thread*, u32 to_check, u64 to, u32 from_check, u64 from, u32 size, u32 copied,
+               int is_bulk);
   void (*commit_copies)(Block*, Thread*);
   void (*await_copies)(Block*, Thread*, int groups_left);
   u64 (*use_barrier)(Block*, Thread*, u32 check, u64 address, BarrierUse use, u64 operand);

@@ -209,7 +209,7 @@ def _dot_product(w: Writer, i: Instruction) -> None:
 
 @translates("selp slct", f"{INTEGERS} f32 f64 ftz")
 def _select(w: Writer, i: Instruction) -> None:
-    a, b = (w.get(operand, w.moved_as(i.operands[0], i.type)) for operand in i.operands[1:3])
+    a, b = (w.moved(operand, i.operands[0], i.type) for operand in i.operands[1:3])
     condition = w.get(i.operands[3], "pred" if i.opcode == "selp" else i.types[1])
     if i.opcode == "slct":
         condition = f"{'flush' if i.has('ftz') else ''}({condition}) >= 0"
@@ -221,7 +221,8 @@ def _move(w: Writer, i: Instruction) -> None:
     results, sources = map(items_of, i.operands)
     if len(results) == len(sources):
         kinds = [w.moved_as(result, i.type) for result in results]
-        w.put_all(results, kinds, list(map(w.get, sources, kinds)))
+        values = [w.moved(*pair, i.type) for pair in zip(sources, results, strict=True)]
+        w.put_all(results, kinds, values)
         return
     bits = TYPES[i.type] // max(len(results), len(sources))
     whole, part = "b128" if i.type == "b128" else f"u{TYPES[i.type]}", f"u{bits}"

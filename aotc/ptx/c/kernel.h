@@ -26,26 +26,31 @@ static __attribute__((noinline, cold, unused)) void check(Block* b, Thread* t, u
 }
 
 #define CHECK(number, window, shift, address) \
-  if (UNLIKELY(steps((address) - windows[window].base, shift) >= windows[window].count)) check(b, t, number, address)
+  if (UNLIKELY(steps((address) - windows[window].base, shift) >= windows[window].count)) \
+  check(b, t, number, address)
 
 // `offset` is from the start of `size` bytes of the thread's own stack.
 #define CHECK_LOCAL(number, span, shift, offset, size) \
-  if (UNLIKELY((size) < (span) || steps(offset, shift) > ((size) - (span)) >> (shift))) rt->fail_locally(b, t, number, offset, size)
+  if (UNLIKELY((size) < (span) || steps(offset, shift) > ((size) - (span)) >> (shift))) \
+  rt->fail_locally(b, t, number, offset, size)
 
 // A loop lets the runtime look for Ctrl-C now and then.
-#define POLL(turns) if (UNLIKELY(!++turns)) rt->poll(b)
+#define POLL(turns) \
+  if (UNLIKELY(!++turns)) rt->poll(b)
 
 #define ATOMIC(type, pointer, old, update) \
   do { \
     type updated; \
     old = __atomic_load_n((type*)(pointer), __ATOMIC_RELAXED); \
     do updated = (update); \
-    while (!__atomic_compare_exchange_n((type*)(pointer), &old, updated, 1, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)); \
+    while (!__atomic_compare_exchange_n((type*)(pointer), &old, updated, 1, __ATOMIC_ACQ_REL, \
+                                        __ATOMIC_RELAXED)); \
   } while (0)
 
 // The `__atomic` built-ins would need libatomic for 16 bytes.
 #define WIDE_ATOMIC(type, pointer, old, update) \
-  for (type seen = 0; old = seen, (seen = __sync_val_compare_and_swap((unsigned __int128*)(pointer), old, update)) != old;)
+  for (type seen = 0; \
+       old = seen, (seen = __sync_val_compare_and_swap((unsigned __int128*)(pointer), old, update)) != old;)
 
 HELPER u64 reverse_bits(u64 x) {
   x = __builtin_bswap64(x);
@@ -78,7 +83,8 @@ INLINE u64 insert_bits(u64 field, u64 x, u32 start, u32 length) {
 // Each nibble of `selector` picks a byte, or with its top bit that byte's sign.
 INLINE u32 permute(u32 low, u32 high, u32 selector) {
   u64 bytes = (u64)high << 32 | low;
-#define PICK(n) (u32)(u8)((s8)(bytes >> 8 * (selector >> 4 * n & 7)) >> (selector >> 4 * n & 8 ? 7 : 0)) << 8 * n
+#define PICK(n) \
+  (u32)(u8)((s8)(bytes >> 8 * (selector >> 4 * n & 7)) >> (selector >> 4 * n & 8 ? 7 : 0)) << 8 * n
   return PICK(0) | PICK(1) | PICK(2) | PICK(3);
 }
 

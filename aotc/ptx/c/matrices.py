@@ -68,7 +68,7 @@ def _access(w: Writer, i: Instruction, width: int, element: int, writes: bool) -
         ",", 1
     )
     w.line(f"t->check = {check};")
-    return [address, f"{address} >> 32"]
+    return [address, f"(u64)({address}) >> 32"]
 
 
 def _listed(values: Sequence[object]) -> str:

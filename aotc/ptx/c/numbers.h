@@ -6,10 +6,34 @@
 #define INLINE static inline __attribute__((always_inline, unused))
 #define HELPER static inline __attribute__((unused))
 
-INLINE u32 f32_bits(f32 x) { return ((union { f32 real; u32 bits; }){x}).bits; }
-INLINE u64 f64_bits(f64 x) { return ((union { f64 real; u64 bits; }){x}).bits; }
-INLINE f32 as_f32(u32 x) { return ((union { u32 bits; f32 real; }){x}).real; }
-INLINE f64 as_f64(u64 x) { return ((union { u64 bits; f64 real; }){x}).real; }
+INLINE u32 f32_bits(f32 x) {
+  return ((union {
+           f32 real;
+           u32 bits;
+         }){x})
+      .bits;
+}
+INLINE u64 f64_bits(f64 x) {
+  return ((union {
+           f64 real;
+           u64 bits;
+         }){x})
+      .bits;
+}
+INLINE f32 as_f32(u32 x) {
+  return ((union {
+           u32 bits;
+           f32 real;
+         }){x})
+      .real;
+}
+INLINE f64 as_f64(u64 x) {
+  return ((union {
+           u64 bits;
+           f64 real;
+         }){x})
+      .real;
+}
 
 // The bits of `x` in a format of `e` bits of exponent and `f` of fraction. With 4 bits of exponent,
 // it has no infinity. Every NaN becomes the one that a GPU makes.
@@ -32,7 +56,8 @@ HELPER u32 narrow(f64 x, int e, int f, Rounding rounding, int saturates) {
 HELPER f32 widen(u32 bits, int e, int f) {
   u32 nan = (1u << (e + f)) - 1, top = e == 4 ? nan : nan >> f << f, code = bits & nan;
   f32 scale = as_f32((u32)(255 - (1 << (e - 1))) << 23);
-  f32 size = code < top ? as_f32(code << (23 - f)) * scale : as_f32(code == top && e != 4 ? 0x7F800000 : 0x7FFFFFFF);
+  f32 size =
+      code < top ? as_f32(code << (23 - f)) * scale : as_f32(code == top && e != 4 ? 0x7F800000 : 0x7FFFFFFF);
   return as_f32(f32_bits(size) | (bits >> (e + f) & 1) << 31);
 }
 
@@ -44,8 +69,21 @@ typedef float Floats __attribute__((vector_size(16)));
 INLINE f32 from_f16(u16 bits) { return __builtin_ia32_vcvtph2ps((Halves){(short)bits})[0]; }
 INLINE u16 to_f16(f32 x) { return x != x ? 0x7FFF : __builtin_ia32_vcvtps2ph((Floats){x}, 0)[0]; }
 #else
-INLINE f32 from_f16(u16 bits) { return ((union { u16 bits; __fp16 real; }){bits}).real; }
-INLINE u16 to_f16(f32 x) { return x != x ? 0x7FFF : ((union { __fp16 real; u16 bits; }){x}).bits; }
+INLINE f32 from_f16(u16 bits) {
+  return ((union {
+           u16 bits;
+           __fp16 real;
+         }){bits})
+      .real;
+}
+INLINE u16 to_f16(f32 x) {
+  return x != x ? 0x7FFF
+                : ((union {
+                    __fp16 real;
+                    u16 bits;
+                  }){x})
+                      .bits;
+}
 #endif
 #else
 INLINE f32 from_f16(u16 bits) { return widen(bits, 5, 10); }
@@ -67,7 +105,9 @@ HELPER f64 sticky_sum(f64 a, f64 b, Rounding rounding) {
 // `x` as a float, without the general case's shifts.
 HELPER f32 round_f32(f64 x, Rounding rounding) {
   f32 near = (f32)x;
-  int is_over = rounding == TO_ZERO ? __builtin_fabs(near) > __builtin_fabs(x) : rounding == DOWNWARD ? near > x : near < x;
+  int is_over = rounding == TO_ZERO    ? __builtin_fabs(near) > __builtin_fabs(x)
+                : rounding == DOWNWARD ? near > x
+                                       : near < x;
   if (rounding == NEAREST || !is_over) return near;
   return as_f32(f32_bits(near) + (__builtin_fabs(near) > __builtin_fabs(x) ? -1 : 1));
 }
@@ -88,6 +128,10 @@ INLINE f64 relu(f64 x) { return x <= 0 ? 0 : x; }
 
 // A NaN is passed over, and -0 is less than 0.
 #define EXTREMES(type) \
-  INLINE type min_##type(type a, type b) { return a == b ? as_##type(type##_bits(a) | type##_bits(b)) : a < b || b != b ? a : b; } \
-  INLINE type max_##type(type a, type b) { return a == b ? as_##type(type##_bits(a) & type##_bits(b)) : a > b || b != b ? a : b; }
+  INLINE type min_##type(type a, type b) { \
+    return a == b ? as_##type(type##_bits(a) | type##_bits(b)) : a < b || b != b ? a : b; \
+  } \
+  INLINE type max_##type(type a, type b) { \
+    return a == b ? as_##type(type##_bits(a) & type##_bits(b)) : a > b || b != b ? a : b; \
+  }
 EXTREMES(f32) EXTREMES(f64)

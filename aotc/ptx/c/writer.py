@@ -104,6 +104,13 @@ class Writer:
         own = self._types.get(result, "") if isinstance(result, Register) else ""
         return own if own and TYPES[own] == TYPES[kind] else kind
 
+    def moved(self, source: Operand, result: Operand, kind: str) -> str:
+        """In the type of `moved_as`. Whatever that is, a number has its bits as a `kind`."""
+        wanted = self.moved_as(result, kind)
+        if isinstance(source, Register):
+            return self.get(source, wanted)
+        return _converted(self.get(source, kind), c_type(kind), c_type(wanted))
+
     def sources(self, i: Instruction, kind: str = "") -> list[str]:
         return [self.get(operand, kind or i.type) for operand in i.operands[1:]]
 

@@ -8,7 +8,7 @@ from .kinds import KINDS, Integer, divided
 INTEGER, LONG, BITS = "{u,s}{16,32,64}", "{u,s}{32,64}", "b{16,32,64}"
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
-S32 = KINDS["s32"]
+S32, F32 = KINDS["s32"], KINDS["f32"]
 
 
 def bit(x, at):
@@ -249,6 +249,13 @@ def literals():
         ("sub.rn.f64", lambda i, a: a - -1.5, "$a, 0dBFF8000000000000"),
     ]:
         yield from forms(name, "T = T", oracle, ptx=f"$ $w, {text}")
+    # An integer that is moved into a register stays those bits, though the register holds floats.
+    for name, text in [
+        ("mov.b32", "own, 1069547520"),
+        ("selp.b32", "own, 1069547520, 1069547520, $b"),
+    ]:
+        ptx = f".reg .b32 own; $ {text}; mul.rn.f32 $w, $a, own"
+        yield from forms(name, "f32 = f32 pred", lambda i, a, b: F32.round(a * 1.5), ptx=ptx)
 
 
 TABLES = [arithmetic, carries, logic, bit_fields, moves, literals]
