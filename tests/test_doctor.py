@@ -41,7 +41,7 @@ def doctor(project, driver_folder, monkeypatch):
 def test_a_machine_without_a_driver_can_build(project, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     lines = [line.split()[:2] for line in project.run("doctor").stdout.splitlines()]
-    subjects = ["compiler", "build", "cache", "nvdisasm", "C++"]
+    subjects = ["compiler", "build", "cache", "nvdisasm", "cc"]
     assert lines == [*(["ok", subject] for subject in subjects), ["note", "driver"]]
 
 

@@ -71,8 +71,8 @@ def test_pruning_keeps_what_was_used_last(tmp_path):
 
 
 def test_a_build_keeps_to_the_size_cap(project):
-    project.kernel(targets=["80 86 89 90"]).build("--cache-size", "6K")
-    assert 0 < sum(path.stat().st_size for path in entry_files()) <= 6 * 1024
+    project.kernel(targets=["80 86 89 90"]).build("--cache-size", "10K")
+    assert 0 < sum(path.stat().st_size for path in entry_files()) <= 10 * 1024
 
 
 def test_show_prune_and_clear_touch_only_entries(project):

@@ -184,7 +184,7 @@ def test_a_dry_run_returns_the_like_of_what_it_was_given(contracts_site):
         with runtime.dry_run() as run:
             print(c.rows(c.rows(runtime.Placeholder((2, 3, 8), "float16"))))
             print(c.stats(((7,), "float32"), limit=0)[0], c.rows(runtime.Buffer((2, 6), "float32")))
-            c.staged(None)
+            c.staged(runtime.Placeholder((64,), "float32"))
         print(*run.counts.values(), run.launches[-1].shared, dict(c.stats.variant().constants))
     """
     assert run_bare(script, [contracts_site]).splitlines() == [

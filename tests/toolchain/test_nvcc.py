@@ -39,7 +39,7 @@ PROGRAM = """
         ("#include <torch/extension.h>", 2),
         ("#include <strings.h>", 2),
         ("#include <sys/mman.h>", 2),
-        ("#ifdef __x86_64__\n#include <immintrin.h>\n#endif", 3),
+        ("#include <immintrin.h>", 2),
     ],
 )
 def test_host_code_is_one_error_with_both_remedies(project, host, line):
