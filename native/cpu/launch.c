@@ -113,7 +113,7 @@ static Resident* new_resident(Worker* worker) {
   memcpy(block->nctaid, launch->grid, sizeof block->nctaid);
   block->dynamic_shared = launch->dynamic_shared, block->is_sanitized = launch->is_sanitized;
   block->local_size = kernel->local_size, block->saved_size = kernel->saved_size;
-  block->params = (u8*)worker->parameters.begin;
+  block->params = (u8*)worker->parameters.begin, block->params_size = worker->parameters.size;
   block->shared = allocate(worker, launch->program->shared_size + launch->dynamic_shared);
   block->windows = allocate(worker, launch->program->window_count * sizeof(Window));
   block->grid_workspace = launch->is_cooperative ? (u64)launch->grid_workspace : 0;

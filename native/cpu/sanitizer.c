@@ -93,15 +93,16 @@ void watch_block(Resident* resident, bool is_new) {
     worker->shadow->shift = __builtin_ctz(worker->launch->kernel->granule);
   }
   Shadow* shadow = worker->shadow;
+  u64 shared_size = worker->launch->program->shared_size + resident->block.dynamic_shared;
   if (!resident->clocks) {
     resident->clocks = allocate(worker, sizeof(Clocks));
-    resident->clocks->shared =
-        new_page(worker, 0, worker->launch->program->shared_size + resident->block.dynamic_shared);
+    resident->clocks->shared = new_page(worker, 0, shared_size);
   }
   Clocks* clocks = resident->clocks;
   clocks->resumed = tick(shadow);
   if (is_new) {  // what is left of earlier blocks is older than all that is to come
     clocks->started = clocks->synchronised = shadow->now, clocks->acquired = 0;
+    memset(resident->block.shared, 0xFF, shared_size);  // NaNs, for a read that may be discarded and is not
     return;
   }
   if (shadow->turn_count == shadow->turn_capacity) {
@@ -205,6 +206,12 @@ void watch_release(Block* block, Thread* thread) {
   resident->worker->shadow->last_release = resident->clocks->last_release = resident->worker->shadow->now;
 }
 
+// Cooperative groups clear their own bits of the reserved memory, whatever it holds.
+static bool must_be_written(const Region* region, u32 flags) {
+  if (region->space != SHARED) return region->is_uninitialised;
+  return !(flags & MAY_BE_DISCARDED) && strcmp(region->name, "reserved shared memory") != 0;
+}
+
 void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address,
                   const Access* access) {
   Worker* worker = resident->worker;
@@ -245,9 +252,7 @@ void watch_access(Resident* resident, Thread* thread, const Region* region, u64 
       suspect(resident, region, at, access, own, page->other_reads[number], false);
     cell->write = own;
   }
-  // Cooperative groups clear their own bits of the reserved memory, whatever it holds.
-  if (flags & READS && !is_written &&
-      (is_shared ? strcmp(region->name, "reserved shared memory") != 0 : region->is_uninitialised != 0)) {
+  if (flags & READS && !is_written && must_be_written(region, flags)) {
     char element[160];
     fault(&resident->block, thread, site, "%s is read, and nothing has written it%s",
           name_element(element, region, address, access->element),

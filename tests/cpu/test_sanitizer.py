@@ -45,6 +45,12 @@ def test_shared_memory_that_only_an_earlier_block_has_written(p):
     assert f"{place_of('races.cu', 'unwritten')}: tile[63] is read, and no" in str(raised.value)
 
 
+def test_a_matrix_that_nothing_wrote_may_be_loaded_and_is_nan(p):
+    with p.runtime.sanitize():
+        p.races.loads_ahead(x := np.zeros(64, "u4"))
+    assert np.isnan(x.view("f2")).all()
+
+
 def test_many_threads_may_store_one_value(p):
     with p.runtime.sanitize():
         p.races.raise_one_flag(flag := np.zeros(1, "i4"), grid=3)

@@ -1,4 +1,4 @@
-"""The sanitizer notices each barrier that is taken out of the examples."""
+"""The sanitizer notices each barrier that is taken out of the examples, if they need it."""
 
 import re
 import shutil
@@ -25,4 +25,7 @@ def test_a_missing_barrier(tmp_path, file, start, end):
     mutant.write_text(text[:start] + text[end:])
     aotc.build(tmp_path, targets="cpu")
     output = output_on_cpu(tmp_path / "build", "test_examples.py", "-x", AOTC_SANITIZE="1")
-    assert re.search("KernelError: .* (races with|nothing has written)", output)
+    is_caught = bool(re.search("KernelError: .* (races with|nothing has written)", output))
+    # No example calls one instantiation of block_reduce twice, so none needs its last barrier.
+    is_needed = "before a later call" not in text[end:].partition("\n")[0]
+    assert is_caught == is_needed, output

@@ -88,7 +88,8 @@ def test_a_histogram(built, random):
     assert_array_equal(counts, np.bincount(x.ravel()))
 
 
-def test_a_reduction_that_lacks_its_last_barrier(built, random):
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_reduction_that_lacks_its_last_barrier(built, random, is_mended):
     """The next reduction overwrites the sum while other warps may yet read it."""
     source = (SOURCES / "httomolibgpu/cuda_kernels/calc_metrics.cu").read_text()
     settings = 'entry = "calc_metrics_kernel<false, false>"\nblock = 128\nshared = 1536'
@@ -96,11 +97,12 @@ def test_a_reduction_that_lacks_its_last_barrier(built, random):
     metrics = np.zeros(5, "f4")
     arguments = a, 12, b, 12, 8, 200, 1, metrics
 
-    package = built(source, settings)
-    with pytest.raises(package.runtime.KernelError, match=r"smem\[0\] in shared memory races"):
-        package.k(*arguments, grid=(1, 5))
-
     last = "v[i] = smem[i][0];"
-    built(source.replace(last, f"{last} __syncthreads();"), settings).k(*arguments, grid=(1, 5))
+    package = built(source.replace(last, last + " __syncthreads();" * is_mended), settings)
+    if not is_mended:
+        with pytest.raises(package.runtime.KernelError, match=r"smem\[0\] in shared memory races"):
+            package.k(*arguments, grid=(1, 5))
+        return
+    package.k(*arguments, grid=(1, 5))
     expected = [1 - np.corrcoef(a[:, i : i + 8].ravel(), b[:, :8].ravel())[0, 1] for i in range(5)]
     assert_allclose(metrics, expected, rtol=1e-5)

@@ -32,7 +32,7 @@ typedef struct {
   u32 space, is_dynamic;
 } Variable;
 
-enum { READS = 1, WRITES = 2, STRONG = 4, RELEASES = 8, LANDS_LATER = 16 };
+enum { READS = 1, WRITES = 2, STRONG = 4, RELEASES = 8, LANDS_LATER = 16, MAY_BE_DISCARDED = 32 };
 
 // `offset` is from the first address of its check. A strong access is atomic or volatile.
 typedef struct {
@@ -119,7 +119,7 @@ typedef struct {
 } Thread;
 
 typedef struct {
-  u32 ctaid[3], ntid[3], nctaid[3], dynamic_shared, local_size, saved_size, is_sanitized;
+  u32 ctaid[3], ntid[3], nctaid[3], dynamic_shared, local_size, saved_size, params_size, is_sanitized;
   const u8* params;
   u8* shared;
   Window* windows;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from aotc.ptx.c.tables import Access
@@ -11,6 +12,9 @@ from aotc.ptx.origins import Slot
 from aotc.ptx.syntax import TYPES, Address, Instruction, Register, Symbol, Variable, items_of
 
 PLAIN = ("ld", "ldu", "st", "atom", "red")
+
+# These read past the end of their data in shared memory on purpose, as CUB's merge sort does.
+_READS_AHEAD = re.compile(r"\b(cub|cute|cutlass)/")
 
 
 def space_of(w: Writer, i: Instruction, at: int = 0) -> str:
@@ -161,6 +165,7 @@ class Checks:
                 at for at, result in enumerate(items_of(i.operands[0])) if result in self._w.used
             ]
             width = element * (1 + max(used, default=0))
+            flags += ["MAY_BE_DISCARDED"] * any(_READS_AHEAD.search(x.file) for x in i.location[:1])
         flags += ["STRONG"] * (is_strong(i) or i in self._guesses)
         flags += ["RELEASES"] * bool(i.has("release", "acq_rel"))
         offset = i.addresses[0].offset - start

@@ -62,11 +62,9 @@ def _take(w: Writer, operand: Operand, kind: str) -> None:
         w.put(item, word, f"(({word}*)t->exchange)[{at}]")
 
 
-def _access(w: Writer, i: Instruction, width: int, element: int, writes: bool) -> list[str]:
+def _access(w: Writer, i: Instruction, width: int, element: int, flags: str) -> list[str]:
     """The words of an address, whose check goes with the thread."""
-    check, address = runtime_check(w, i, 0, width, element, "WRITES" if writes else "READS").split(
-        ",", 1
-    )
+    check, address = runtime_check(w, i, 0, width, element, flags).split(",", 1)
     w.line(f"t->check = {check};")
     return [address, f"(u64)({address}) >> 32"]
 
@@ -120,7 +118,7 @@ def _fragment(w: Writer, i: Instruction) -> None:
         role=f"MATRIX_{role.replace('d', 'c').upper()}",
         is_transposed=int(is_transposed),
     )
-    place = [*_access(w, i, element, element, stores), str(stride)]
+    place = [*_access(w, i, element, element, "WRITES" if stores else "READS"), str(stride)]
     meet(w, i, "STORE_FRAGMENT" if stores else "LOAD_FRAGMENT", None, place + words * stores)
     if not stores:
         _take(w, registers, i.type)
@@ -131,7 +129,8 @@ def _rows(w: Writer, i: Instruction) -> None:
     stores = i.opcode == "stmatrix"
     words = _words(w, i.operands[stores], "b32")
     _describe(w, registers=_listed([len(words)]), is_transposed=int(bool(i.has("trans"))))
-    place = _access(w, i, 16, 2, stores)
+    # A pipelined GEMM loads the next tile before it knows whether there is one.
+    place = _access(w, i, 16, 2, "WRITES" if stores else "READS | MAY_BE_DISCARDED")
     meet(w, i, "STORE_MATRIX" if stores else "LOAD_MATRIX", None, place + words * stores)
     if not stores:
         _take(w, i.operands[0], "b32")

@@ -113,8 +113,8 @@ def _is_in(space: str, address: str) -> str:
     }
     if space == "global":
         return f"!({_is_in('shared', address)} || {_is_in('local', address)})"
-    if space not in sizes:
-        raise Unsupported
+    if space == "param":
+        return f"({address} - (u64)b->params < b->params_size)"
     return f"({address} - {SPACE_BASES[space]} < {sizes[space]})"
 
 

@@ -62,29 +62,18 @@ HELPER f32 widen(u32 bits, int e, int f) {
 }
 
 // These two are the commonest, and the processor has them.
-#if defined(__F16C__) || defined(__aarch64__)
-#ifdef __F16C__
+#if defined(__aarch64__) || (defined(__F16C__) && defined(__clang__))
+typedef union {
+  __fp16 real;
+  u16 bits;
+} Half;
+INLINE f32 from_f16(u16 bits) { return (Half){.bits = bits}.real; }
+INLINE u16 to_f16(f32 x) { return x != x ? 0x7FFF : (Half){x}.bits; }
+#elif defined(__F16C__)
 typedef short Halves __attribute__((vector_size(16)));
 typedef float Floats __attribute__((vector_size(16)));
 INLINE f32 from_f16(u16 bits) { return __builtin_ia32_vcvtph2ps((Halves){(short)bits})[0]; }
 INLINE u16 to_f16(f32 x) { return x != x ? 0x7FFF : __builtin_ia32_vcvtps2ph((Floats){x}, 0)[0]; }
-#else
-INLINE f32 from_f16(u16 bits) {
-  return ((union {
-           u16 bits;
-           __fp16 real;
-         }){bits})
-      .real;
-}
-INLINE u16 to_f16(f32 x) {
-  return x != x ? 0x7FFF
-                : ((union {
-                    __fp16 real;
-                    u16 bits;
-                  }){x})
-                      .bits;
-}
-#endif
 #else
 INLINE f32 from_f16(u16 bits) { return widen(bits, 5, 10); }
 INLINE u16 to_f16(f32 x) { return narrow(x, 5, 10, NEAREST, 0); }

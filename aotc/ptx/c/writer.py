@@ -50,6 +50,7 @@ _SPECIAL = {
     "nsmid": "1",
     "gridid": "1",
     "dynamic_smem_size": "b->dynamic_shared",
+    "total_smem_size": "(SHARED_SIZE + b->dynamic_shared)",
     # Where the driver puts the memory of a cooperative launch's barrier.
     "envreg1": "(b->grid_workspace >> 32)",
     "envreg2": "b->grid_workspace",

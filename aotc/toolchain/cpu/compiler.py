@@ -54,7 +54,7 @@ def identity() -> str | None:
         ).stdout
     except (OSError, subprocess.CalledProcessError):
         return None
-    return ascii([version.splitlines()[:1], command[1:], host_platform(), _machine_flags()])
+    return ascii([version.splitlines()[:1], command[1:], host_platform(), _machine_flags(command)])
 
 
 def compile_library(text: str, is_debug: bool) -> bytes:
@@ -63,7 +63,7 @@ def compile_library(text: str, is_debug: bool) -> bytes:
         raise Refusal(Diagnostic("error", "there is no host compiler", remedy=MISSING))
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "kernels.c").write_text(text)
-        command += [*_FLAGS.split(), *_machine_flags(), f"-I{_HEADERS}"]
+        command += [*_FLAGS.split(), *_machine_flags(command), f"-I{_HEADERS}"]
         command += ["-O0", "-g", f"-ffile-prefix-map={scratch}=."] if is_debug else ["-O2", "-s"]
         result = subprocess.run(
             [*command, "kernels.c", "-o", "kernels.so"],
@@ -86,7 +86,10 @@ def _zig() -> list[str]:
     return [os.path.join(os.path.dirname(spec.origin), "zig")] if spec and spec.origin else []
 
 
-def _machine_flags() -> list[str]:
+def _machine_flags(command: list[str]) -> list[str]:
+    """Nothing is left to the compiler's default, which may be all that this processor has."""
     if host_platform() == "linux_aarch64":
         return ["-mcpu=generic", "-mno-outline-atomics"]
-    return ["-march=x86-64", "-mcx16", *(["-mfma", "-mf16c"] if host_has_fma() else [])]
+    is_zig = not {"cc", "c++"}.isdisjoint(command[1:])
+    baseline = "-march=x86_64" if is_zig else "-march=x86-64"
+    return [baseline, "-mcx16", *(["-mfma", "-mf16c"] if host_has_fma() else [])]

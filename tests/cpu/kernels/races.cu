@@ -66,3 +66,8 @@ __global__ void unwritten(int* x, bool is_fixed) {
 
 // Not a race.
 __global__ void raise_one_flag(int* x) { *x = 1; }
+
+__global__ void loads_ahead(unsigned* x) {
+  __shared__ uint4 rows[8];
+  asm("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(x[threadIdx.x]) : "l"(rows + threadIdx.x % 8));
+}
