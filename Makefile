@@ -58,7 +58,7 @@ clean:
 $(VENV)/installed: EXTRAS := dev
 $(VENV)-full/installed: EXTRAS := dev,cpu,frameworks,cluster,s3
 $(VENV)-cu12/installed: EXTRAS := dev,cu12
-$(VENV)-cu130/installed: PINS := $(patsubst %,"%==13.0.*",cuda-toolkit cuda-python nvidia-nvjitlink)
+$(VENV)-cu130/installed: PINS := numpy $(patsubst %,"%==13.0.*",cuda-toolkit cuda-python nvidia-nvjitlink)
 
 $(TOOLS)/installed: tests/full/tools.txt
 	$(if $(CONDA),,$(error The programs in $< need micromamba or conda))
