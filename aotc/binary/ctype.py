@@ -65,6 +65,15 @@ class Opaque:
 
 
 @dataclass(frozen=True)
+class Accessor:
+    """The sizes and strides that follow the address in one of PyTorch's, and then any rank."""
+
+    index: Scalar
+    rank: int
+    stores_rank: bool
+
+
+@dataclass(frozen=True)
 class Pointer:
     """A pointer inside `item` has no item of its own, which keeps a linked list's type finite."""
 
@@ -75,6 +84,10 @@ class Pointer:
     const: bool = False
     alignment: int = 1  # more only if the item needs more than its scalars do
     size: int = 8
+    accessor: Accessor | None = None
+    # What the manifest says of its arrays' elements: their type, or only their size.
+    declared: Scalar | None = None
+    element_size: int = 0
 
     @property
     def item_size(self) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aotc.binary.ctype import Array, CType, Enum, Field, Pointer, Scalar, Struct
+from aotc.binary.torch_types import torch_type
 
 # Classes that are numbers.
 _NUMBERS = {
@@ -29,6 +30,8 @@ _remembered = functools.lru_cache(maxsize=1 << 12)
 
 def recognise(struct: Struct) -> CType:
     """CUDA's numbers and vectors, known by their names and confirmed by their layouts."""
+    if known := torch_type(struct):
+        return known
     number = _NUMBERS.get(struct.name)
     if number and number.size == struct.size:
         return number

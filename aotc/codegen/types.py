@@ -137,18 +137,23 @@ class Types:
         return self.layouts[key][0]
 
     def _pointer(self, kind: Pointer, strided: bool) -> str:
-        elements = _elements(kind)
+        elements = elements_of(kind)
         is_compound = f"V{kind.item_size}" in elements and kind.element not in dtypes.NARROW_FLOATS
         has_layout = f"V{kind.item_size}" in elements and not isinstance(kind.item, Scalar)
+        is_whole = is_compound or kind.alignment > 1 or kind.declared or kind.element_size
         options = {
             "const": kind.const,
-            "item_size": kind.item_size if is_compound or kind.alignment > 1 else 0,
+            "item_size": kind.item_size if is_whole else 0,
             "item": self._stored(kind.item) if kind.item and has_layout else "",
             "alignment": kind.alignment if kind.alignment > 1 else 0,
             "strided": strided,
         }
         named = [f"{name}={value}" for name, value in options.items() if value]
-        return call("rt.Pointer", [*map(literal, elements), *named])
+        if kind.accessor is None:
+            return call("rt.Pointer", [*map(literal, elements), *named])
+        more = vars(kind.accessor) | {"index": self.converter(kind.accessor.index)}
+        named += [f"{name}={value}" for name, value in {"size": kind.size, **more}.items()]
+        return call("rt.Accessor", [*map(literal, elements), *named])
 
     def _enum(self, kind: Enum) -> EnumClass:
         # The sign is known only for a parameter, and a field must get the same class.
@@ -197,7 +202,11 @@ def within(paths: Iterable[tuple[int, ...]], index: int) -> Paths:
 def with_defaults(hints: Mapping[str, str], optional: Collection[str]) -> list[str]:
     """As parameters. Python lets none be required after one that is not; the call checks those."""
     first = next((at for at, name in enumerate(hints) if name in optional), len(hints))
-    return [f"{n}: {hints[n]}{' = rt.LEFT_OUT' * (at >= first)}" for at, n in enumerate(hints)]
+    return [parameter(n, hints[n], n in optional, at >= first) for at, n in enumerate(hints)]
+
+
+def parameter(name: str, hint: str, is_optional: bool, has_default: bool) -> str:
+    return f"{name}: {hint}{' | hints.LeftOut' * is_optional}{' = rt.LEFT_OUT' * has_default}"
 
 
 def _part_of(number: Struct) -> Scalar:
@@ -212,8 +221,10 @@ def _field(name: str, field: Field, converter: str) -> str:
     return call("rt.Field", [literal(name), str(field.offset), converter, *names])
 
 
-def _elements(kind: Pointer) -> list[str]:
+def elements_of(kind: Pointer) -> list[str]:
     """The types of array that may stand for the pointer's items, the plainest first."""
+    if kind.declared:
+        return elements_of(Pointer(kind.declared, kind.declared.dtype))
     if not kind.item_size:
         return []
     elements = [kind.element] if kind.element else []
@@ -226,4 +237,4 @@ def _elements(kind: Pointer) -> list[str]:
         elements.append(f"V{kind.item_size}")
     if kind.is_record:
         elements.append("uint8")  # PyTorch has no structured type, so raw bytes must do
-    return list(dict.fromkeys(elements))
+    return [own for own in dict.fromkeys(elements) if kind.element_size in (0, dtypes.size_of(own))]

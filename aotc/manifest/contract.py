@@ -17,7 +17,7 @@ from aotc.manifest.expressions import Expression, parse_expression
 from aotc.manifest.keys import Key
 from aotc.manifest.tables import Table, describe
 
-CONTRACT_KEYS = ("shapes", "outputs", "requires", "select", "constants", "computed")
+CONTRACT_KEYS = ("shapes", "outputs", "requires", "select", "constants", "computed", "elements")
 
 _FILLS = ("empty", "zeros")
 
@@ -42,6 +42,12 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Elements:
+    key: Key = field(repr=False)
+    template: str  # of a type's name, `const`, or both
+
+
+@dataclass(frozen=True)
 class Contract:
     shapes: Mapping[str, Shape]
     outputs: Mapping[str, Output]
@@ -49,6 +55,7 @@ class Contract:
     select: Mapping[str, Expression]
     constants: Mapping[str, str]  # Jinja templates of C++
     computed: Mapping[str, Expression]
+    elements: Mapping[str, Elements]
 
     @property
     def expressions(self) -> list[Expression]:
@@ -61,18 +68,25 @@ def read_contract(
     table: Table, params: Mapping[str, Sequence[object]], tune: Sequence[str]
 ) -> Contract:
     def entries(key: str, example: str) -> Iterator[tuple[str, Key, Any]]:
-        return _by_dotted_name(table.table(key, example))
+        names = set()
+        for name, own, value in _by_dotted_name(table.table(key, example)):
+            if name in names:
+                raise own.error(f"`{name}` is given twice", "Remove one.")
+            names.add(name)
+            yield name, own, value
 
     contract = Contract(
         shapes={n: _shape(key, v) for n, key, v in entries("shapes", '{ x = ["rows", "cols"] }')},
         outputs={n: _output(key, v) for n, key, v in entries("outputs", '{ y = "empty" }')},
         requires=tuple(
-            parse_expression(text, (table.key / "requires").at(text))
+            condition
             for text in table.strings("requires", '["x.size >= n"]')
+            for condition in _conditions(text, (table.key / "requires").at(text))
         ),
         select=_select(table.table("select", '{ W = "4 if n % 4 == 0 else 1" }'), params, tune),
         constants=_constants(table.table("constants", '{ SMEM = "sizeof(Tile)" }'), params),
         computed={n: _value(key, v) for n, key, v in entries("computed", '{ n = "x.size" }')},
+        elements={n: _elements(key, v) for n, key, v in entries("elements", '{ x = "float" }')},
     )
     for name, expression in contract.computed.items():
         if name in params:
@@ -83,7 +97,7 @@ def read_contract(
 def _by_dotted_name(table: Table, prefix: str = "") -> Iterator[tuple[str, Key, Any]]:
     """TOML reads `p.x = 1` as a table in a table, and `"p.x" = 1` as one key."""
     for name, value in table.values.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             yield from _by_dotted_name(table.table(name), f"{prefix}{name}.")
         else:
             yield prefix + name, table.key / name, value
@@ -117,6 +131,22 @@ def _output(key: Key, value: object) -> Output:
     if not isinstance(value, str) or value not in _FILLS:
         raise key.error(f"{describe(value)} is not a choice", 'Use "empty" or "zeros".')
     return Output(key, value)
+
+
+def _elements(key: Key, value: object) -> Elements:
+    if not isinstance(value, str) or not value.strip():
+        raise key.error(f"expected a type, not {describe(value)}", 'For example: "const {{ T }}"')
+    return Elements(key, value)
+
+
+def _conditions(text: str, key: Key) -> list[Expression]:
+    """The parts of `a and b` are checked apart, so a null pointer in one does not excuse the rest."""
+    whole = parse_expression(text, key)
+    tree = ast.parse(whole.text, mode="eval").body
+    if not (isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)):
+        return [whole]
+    parts = (ast.get_source_segment(whole.text, part) for part in tree.values)
+    return [each for part in parts for each in _conditions(part or "", key)]
 
 
 def _value(key: Key, value: object) -> Expression:

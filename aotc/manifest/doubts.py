@@ -19,7 +19,8 @@ def doubts(kernel: Kernel, code: Mapping[Variant, Hashable]) -> Iterator[Doubt]:
     yield from _unknown_values(kernel)
     in_shape = {name for some in kernel.shape.values() for e in some for name in e.names}
     in_shape |= {name for expression in kernel.contract.expressions for name in expression.names}
-    in_shape |= set(re.findall(r"\w+", " ".join(kernel.contract.constants.values())))
+    elements = (own.template for own in kernel.contract.elements.values())
+    in_shape |= set(re.findall(r"\w+", " ".join([*kernel.contract.constants.values(), *elements])))
     for name in kernel.params:
         if name not in in_shape and _changes_nothing(name, code):
             remedy = f"Use {{{{ {name} }}}} in `entry`, in `defines` or in a source named *.j2."

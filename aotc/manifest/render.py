@@ -30,6 +30,7 @@ class Rendered:
     options: Options
     linked: tuple[tuple[str, str], ...]  # each source in `link`, with its located text
     constants: Mapping[str, str]  # by name, each C++ expression
+    elements: Mapping[str, str]  # by a pointer's name
 
 
 class Renderer:
@@ -63,9 +64,13 @@ class Renderer:
             name: self._render_inline(template, variant, "constants", name)
             for name, template in kernel.contract.constants.items()
         }
+        elements = {
+            name: self._render_inline(own.template, variant, "elements", name)
+            for name, own in kernel.contract.elements.items()
+        }
         options = replace(kernel.options, defines=defines)
         texts = self._render_source(kernel.source, variant)
-        return Rendered(*texts, entry, options, linked, constants)
+        return Rendered(*texts, entry, options, linked, constants, elements)
 
     def _render_source(self, source: str, variant: Variant) -> tuple[str, str]:
         if not source.endswith(TEMPLATE_SUFFIXES):

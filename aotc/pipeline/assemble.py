@@ -14,6 +14,7 @@ from aotc.cache.store import Store, key_of
 from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.manifest.files import encode
 from aotc.manifest.targets import for_gpus
+from aotc.pipeline.elements import with_elements
 from aotc.pipeline.link_files import for_architecture
 from aotc.pipeline.links import Results
 from aotc.pipeline.memory_use import MemoryUse
@@ -68,8 +69,9 @@ def assemble(
     for index, (name, by_target) in enumerate(entries.items()):
         on_cpu = by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
+            arguments = with_elements(variant.kernel, signatures[name], planned.elements[variant])
             built = BuiltVariant(
-                variant, name, planned.unit.options, fatbin, signatures[name], by_target, on_cpu
+                variant, name, planned.unit.options, fatbin, arguments, by_target, on_cpu
             )
             texts = planned.constants[variant].items()
             constants = {

@@ -11,6 +11,7 @@ from aotc.binary.ctype import Argument, Array, CType, Enum, Opaque, Pointer, Sca
 from aotc.codegen.members import Member, is_array, is_integer, member, neighbours
 from aotc.codegen.model import BuiltVariant
 from aotc.codegen.slots import Slots, varying_constants
+from aotc.codegen.types import elements_of
 from aotc.errors import suggest
 from aotc.manifest.expressions import Expression
 from aotc.manifest.keys import Key
@@ -47,7 +48,7 @@ def check_subjects(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
                 f"`{name}` is {cause} argument",
                 _why_no_field(name, lists) or suggest(name, sorted(set(near)), "pointers"),
             )
-    for table in (contract.shapes, contract.outputs, contract.computed):
+    for table in (contract.shapes, contract.outputs, contract.computed, contract.elements):
         for name, entry in table.items():
             if not any(member(arguments, name) for arguments in lists):
                 names = dict.fromkeys(
@@ -106,10 +107,8 @@ def _check_kinds(slots: Slots) -> None:
         if found.type.const:
             remedy = "Name a pointer that the kernel writes, or drop its `const`."
             raise _unfit(output.key, found, "is const, and so cannot be an output", remedy)
-        if not found.type.element:
-            remedy = (
-                "Point it to numbers of one type; or let the caller pass it, with `shapes` alone."
-            )
+        if next(iter(elements_of(found.type)), "V").startswith("V"):
+            remedy = "Give it one in `elements`; or let the caller pass it, with `shapes` alone."
             raise _unfit(output.key, found, "has no element type to allocate", remedy)
         if name not in slots.shapes:
             remedy = f'Add it to `shapes`, as in shapes = {{ "{name}" = ["n"] }}.'

@@ -39,6 +39,7 @@ class PlannedUnit:
     host: Host | None = None  # if cpu is among the targets
     shares_a_source: bool = False  # with another unit that has kernels
     constants: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)  # C++, by name
+    elements: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def has_kernels(self) -> bool:
@@ -100,6 +101,7 @@ class _Group:
     host: Host | None
     by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
     constants: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
+    elements: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
 
     @property
     def ir_for(self) -> frozenset[str]:
@@ -157,6 +159,7 @@ def make_plan(
             alike = groups.setdefault(group, group).by_entry.setdefault(rendered.entry, [])
             alike.append(variant)
             groups[group].constants[variant] = rendered.constants
+            groups[group].elements[variant] = rendered.elements
             code[variant] = alike[0]
         variants += code
         warnings += [
@@ -218,6 +221,7 @@ def _units(
             tuple(files[name] for name in group.unit.options.link if name in files),
             group.host,
             constants=constants,
+            elements=group.elements,
         )
 
 

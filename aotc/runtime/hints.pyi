@@ -3,6 +3,7 @@
 
 from collections.abc import Callable, Mapping
 from collections.abc import Sequence as Sequence
+from types import EllipsisType
 from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar
 from typing import overload as overload
 
@@ -55,6 +56,7 @@ class CoreTensorMap(Protocol):
     def replace_address(self, tensor: Any) -> None: ...
 
 TensorMap: TypeAlias = OwnTensorMap | BindingsTensorMap | CoreTensorMap
+LeftOut: TypeAlias = EllipsisType
 TypeName: TypeAlias = str | DType | type
 Pointer: TypeAlias = CudaArray | DLPackArray | Placeholder | int | None
 BoundLaunch: TypeAlias = Callable[[], Result]

@@ -16,6 +16,7 @@ from aotc.binary import ptx
 from aotc.binary.calls import CallGraph
 from aotc.binary.mangling import demangle
 from aotc.manifest.model import Options
+from aotc.toolchain import pytorch
 from aotc.toolchain.flags import DEFINES
 from aotc.toolchain.host_code import as_nvccs_header, as_one_error
 from aotc.toolchain.includes import include_chain
@@ -35,13 +36,16 @@ _NAMED_BY = re.compile(rf"\s*at line \d+ of {NAME_MAP}")
 _REDEFINES_OURS = re.compile(r"incompatible redefinition of macro .* of <toolkit:1>")
 _GCC_PRAGMA = re.compile(r"\s*#\s*pragma\s+GCC\s+(diagnostic|system_header|visibility)")
 _INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.*?)[>"]')
+_MISSING = re.compile(r'cannot open source file "(.*?)"')
+_VISIBILITY = re.compile(r'unknown attribute "_*visibility')
 _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
 
 def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
     diagnostics = read_diagnostics(output.log)
     if job.unit.options.compiler == "nvrtc":
-        diagnostics = _blame_header(job, output, diagnostics) or as_one_error(diagnostics)
+        blamed = _blame_pytorch(job, output, diagnostics) or _blame_header(job, output, diagnostics)
+        diagnostics = blamed or as_one_error(diagnostics)
     if output.ptx and not any(diagnostic.remedy for diagnostic in diagnostics):
         diagnostics = _blame_ptxas(job) or diagnostics
     else:
@@ -67,7 +71,26 @@ def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
     is_pragma = warning.message.startswith("unrecognized #pragma")
     if is_pragma and any(map(_GCC_PRAGMA.match, warning.detail)):
         return True
-    return bool(_REDEFINES_OURS.match(warning.message))
+    return bool(_REDEFINES_OURS.match(warning.message) or _VISIBILITY.match(warning.message))
+
+
+def _blame_pytorch(job: Job, output: Output, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """If the first error comes of including a header of PyTorch's."""
+    first = next((found for found in diagnostics if found.severity == "error"), None)
+    if first is None:
+        return []
+    missing = _MISSING.match(first.message)
+    chain = include_chain(output.headers, job.unit.source, first.file)
+    included = next(filter(None, map(pytorch.header_name, chain)), "")
+    if not included and missing and (included := pytorch.header_name(missing[1])):
+        if pytorch.is_for_devices(included):
+            return [replace(first, remedy=pytorch.INCLUDE_DIRS)]
+    elif not included or pytorch.is_for_devices(included):
+        return []
+    alone = Unit(job.unit.source, f"#include <{included}>\n", job.unit.options, ())
+    if invoke(alone, f"compute_{job.architecture}").succeeded:
+        return []
+    return [pytorch.as_host_header(first, included)]
 
 
 def _blame_header(job: Job, output: Output, diagnostics: list[Diagnostic]) -> list[Diagnostic]:

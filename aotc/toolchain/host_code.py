@@ -26,7 +26,7 @@ _CLASSES = (
     r"|(?:unique|shared)_ptr|make_(?:unique|shared)|function|mt19937\w*|random_device|mutex|thread"
 )
 _HEADERS = (
-    r"(?:torch|ATen|c10|pybind11|nanobind|xla|tensorflow)/.*|Python\.h|mpi\.h|omp\.h|windows\.h"
+    r"(?:pybind11|nanobind|xla|tensorflow)/.*|Python\.h|mpi\.h|omp\.h|windows\.h"
     r"|(?:cublas|cudnn|cusolver|cusparse|nccl)\w*\.h|cuda_profiler_api\.h|filesystem|regex|future"
 )
 # Those of C, C++, POSIX, the system and the host's CPU. In quotes, such a name may be the user's.

@@ -25,6 +25,6 @@ def output_on_cpu(packages, *tests, **settings):
 def passes_on_cpu(packages, *tests, **settings):
     """How many tests there are, all of which must pass."""
     output = output_on_cpu(packages, *tests, **settings)
-    summary = re.search(r"^(\d+) passed in", output, re.M)
+    summary = re.search(r"^(\d+) passed(, \d+ skipped)?(, \d+ warnings?)? in", output, re.M)
     assert summary, output
     return int(summary[1])

@@ -83,6 +83,11 @@ def probes():
 
 
 @pytest.fixture(scope="session")
+def ops():
+    return prebuilt("ops")
+
+
+@pytest.fixture(scope="session")
 def isa():
     return prebuilt("isa")
 

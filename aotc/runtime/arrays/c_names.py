@@ -1,16 +1,18 @@
-"""Which value of a type param a dtype stands for, as `torch.float16` does for "__half"."""
+"""The C++ names of each dtype, so that `torch.float16` can stand for "__half", and the reverse."""
 
 from __future__ import annotations
 
 _SPELLINGS = {
     "bool": "bool",
-    "float16": "__half, half, half_t",
-    "bfloat16": "__nv_bfloat16, nv_bfloat16, bfloat16_t",
+    "float16": "__half, half, half_t, Half",
+    "bfloat16": "__nv_bfloat16, nv_bfloat16, bfloat16_t, BFloat16",
     "float32": "float",
     "float64": "double",
-    "float8_e4m3fn": "__nv_fp8_e4m3, float_e4m3_t",
-    "float8_e5m2": "__nv_fp8_e5m2, float_e5m2_t",
-    "float8_e8m0fnu": "__nv_fp8_e8m0, float_ue8m0_t",
+    "float8_e4m3fn": "__nv_fp8_e4m3, float_e4m3_t, Float8_e4m3fn",
+    "float8_e5m2": "__nv_fp8_e5m2, float_e5m2_t, Float8_e5m2",
+    "float8_e8m0fnu": "__nv_fp8_e8m0, float_ue8m0_t, Float8_e8m0fnu",
+    "float8_e4m3fnuz": "Float8_e4m3fnuz",
+    "float8_e5m2fnuz": "Float8_e5m2fnuz",
     "complex64": "complex<float>, cuComplex, cuFloatComplex, float2",
     "complex128": "complex<double>, cuDoubleComplex, double2",
     "int8": "int8_t, signed char, char",
@@ -27,6 +29,12 @@ _SPELLINGS = {
 def is_dtype(value: object) -> bool:
     """As PyTorch's, NumPy's and JAX's are, and the scalar classes of the last two."""
     return isinstance(value, type) or any(b.__name__ == "dtype" for b in type(value).__mro__)
+
+
+def dtype_named(spelling: str) -> str | None:
+    """By its name in C++, or by its own."""
+    last = spelling.rpartition("::")[2]
+    return next((n for n, own in _SPELLINGS.items() if last in (n, *own.split(", "))), None)
 
 
 def value_for(dtype: object, values: list[object]) -> object:

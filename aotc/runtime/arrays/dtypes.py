@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 # Types that the array interface cannot name. It passes them as records.
-NARROW_FLOATS = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1, "float8_e8m0fnu": 1}
+NARROW_FLOATS = {
+    "bfloat16": 2,
+    **{f"float8_{name}": 1 for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")},
+}
 
 TYPESTRS = {
     "bool": "|b1",
@@ -62,6 +65,14 @@ def refine(name: str, dtype: object) -> str:
 def record_type(dtype: Any) -> Any:
     """`dtype` if it is a structured NumPy type, and otherwise None."""
     return dtype if getattr(dtype, "names", None) else None
+
+
+def size_of(name: str) -> int:
+    """In bytes."""
+    if name in NARROW_FLOATS:
+        return NARROW_FLOATS[name]
+    digits = int("".join(filter(str.isdecimal, name)) or 8)  # bool has none
+    return digits if name.startswith("V") else digits // 8
 
 
 def alignment(name: str) -> int:

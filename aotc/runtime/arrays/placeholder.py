@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import ArrayView, checked_shape, dtypes
+from . import ArrayView, checked_shape, dense_strides, dtypes, is_dense
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class PlaceholderView(ArrayView):
     """A shape and a type with no memory, for a dry run."""
 
-    __slots__ = ("_shape", "record")
+    __slots__ = ("_shape", "_strides", "record")
 
     record: Any
 
@@ -23,13 +23,19 @@ class PlaceholderView(ArrayView):
         self.dtype, typestr = dtypes.element_type(dtype)
         self.itemsize = int(typestr[2:])
         self.record = dtypes.record_type(dtype)
-        self.address = 0
-        self.is_host = False
-        self.contiguous = self.writable = True
+        self.address, self._strides = 0, dense_strides(self._shape)
+        if getattr(owner, "is_meta", False) is True:  # a view of it has a real one's layout
+            self.address, self._strides = owner.storage_offset() * self.itemsize, owner.stride()
+        self.contiguous = is_dense(self._shape, self._strides)
+        self.is_host, self.writable = False, True
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._strides
 
     def place(self) -> int:
         raise TypeError(

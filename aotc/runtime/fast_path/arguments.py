@@ -9,6 +9,7 @@ import types
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..args import LEFT_OUT
+from ..args.accessors import Accessor
 from ..args.pointers import Pointer
 from ..args.scalars import Boolean, Float, Integer, NarrowFloat
 from ..args.structs import Array, Layout, Struct, TensorMapLayout
@@ -102,9 +103,13 @@ class ArgumentTracer:
             self._converted(kind, self._trace.boxed(value), offset, "")
 
     def output(self, kind: Pointer, ref: Ref, view: ArrayView, offset: int) -> TracedView:
-        traced = self.array(ref, view, is_written=True)
+        return self._store_array(kind, self.array(ref, view, is_written=True), offset)
+
+    def _store_array(self, kind: Pointer, traced: TracedView, offset: int) -> TracedView:
         kind.check_array(traced)
-        self._store(traced.address, kind.size, offset)
+        self._store(traced.address, Pointer.size, offset)
+        for value, size, at in kind.numbers(traced) if isinstance(kind, Accessor) else ():
+            self._store(self._trace.number(value), size, offset + at)
         return traced
 
     def _tensor_map(self, kind: CType, ref: Ref, offset: int) -> TracedView:
@@ -130,16 +135,16 @@ class ArgumentTracer:
             return 0
         if id(ref.value) in self._views:
             traced = self.array(ref, self._views[id(ref.value)], not kind.const)
-            kind.check_array(traced)
-            self._store(traced.address, kind.size, offset)
-            return traced
+            return self._store_array(kind, traced, offset)
         self._trace.pin_class(ref)
         address = self._trace.integer(self._with_index(ref))
         kind.check_address(address)
+        if isinstance(kind, Accessor):
+            address.limit(0, 0)
         if address:
             self.addresses.append(address)
             self.operands.addresses.append(address.value)
-        return self._store(address, kind.size, offset)
+        return self._store(address, Pointer.size, offset)
 
     def _integer(self, kind: Integer, ref: Ref, offset: int) -> Any:
         ref = self._with_index(ref)

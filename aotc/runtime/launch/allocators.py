@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import driver, hooks
 from ..arrays import product
 from ..arrays.buffer import BufferView
+from ..arrays.dtypes import NARROW_FLOATS
 from ..arrays.placeholder import PlaceholderView
 from ..arrays.torch import current_stream
 from ..backends.cuda import CudaBackend, buffers
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from ..backends import Backend
     from .scope import PendingOutput
 
-_HOST_ALIGNMENT = 64  # as PyTorch's; NumPy's own suits no vector of over 16 bytes
+_HOST_ALIGNMENT = 256  # as a GPU's memory has; NumPy's own suits no vector of over 16 bytes
 
 # Nothing tells when a graph is gone, so the Buffers that it was captured with are kept.
 _captured: list[object] = []
@@ -65,7 +66,7 @@ def allocator_for(
         own = getattr(like.owner, "dtype", dtype) if is_alike else dtype
         if library == "cupy":
             return Allocator(_cupy_array, like, {"dtype": own, "ordinal": backend.ordinal} | named)
-        if library == "numpy":
+        if library == "numpy" and (is_alike or output.dtype not in NARROW_FLOATS):
             return Allocator(_numpy_array, like, {"dtype": own})
         if isinstance(like, PlaceholderView):
             return Allocator(_placeholder, like, {"dtype": own})

@@ -71,13 +71,3 @@ def check_without_a_launch(operands: Operands, owner: str) -> None:
                 f"{owner}: {name}[0] was never written, and it is an `empty` output: "
                 "the grid has no blocks"
             )
-
-
-def zero_without_a_launch(operands: Operands, backend: Backend) -> None:
-    """An empty grid runs nothing, yet the sum of no values must be zero."""
-    with backend.entered():
-        stream = backend.stream_for(operands)
-        finish = backend.order_launch(operands, stream, ())
-        backend.zero(operands.zeroed, stream)
-        if finish:
-            finish()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .. import hooks
 from ..config import check_options
 from . import placement
 
@@ -79,14 +80,27 @@ class Plan:
             self.allocations = outputs.allocate(self.scope, inputs, operands, backend)
             if self.is_empty and not operands.is_dry:
                 outputs.check_without_a_launch(operands, self.variant.name)
-                if operands.zeroed:
-                    outputs.zero_without_a_launch(operands, backend)
+            self.zero_if_empty(backend)
         for at, allocation in self.allocations.items():
             slot = self.scope.contract.slots[at]
             self._patch(slot.offset, allocation.pointer)
             if not slot.path:
                 self.values[slot.argument] = allocation.view
         self.result = outputs.returned(self.scope, self.allocations)
+
+    def zero_if_empty(self, backend: Backend | None) -> None:
+        """An empty grid runs nothing, yet the sum of no values must be zero."""
+        operands = self.operands
+        if not (self.is_empty and operands.zeroed) or hooks.launches_are_skipped():
+            return
+        backend = backend or placement.backend_for(operands, self.place)
+        assert backend is not None
+        with backend.entered():
+            stream = backend.stream_for(operands)
+            finish = backend.order_launch(operands, stream, ())
+            backend.zero(operands.zeroed, stream)
+            if finish:
+                finish()
 
     def constants_of(self, variant: Launchable) -> Mapping[str, Any]:
         return placement.constants_for(variant, self.operands, self.place)

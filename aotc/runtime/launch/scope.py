@@ -57,11 +57,14 @@ class Scope:
             self._values[at] = self._derive(at) if self.given[at] is LEFT_OUT else self._read(at)
         return self._values[at]
 
-    def checks(self) -> Iterator[Callable[[], object]]:
-        """Each raises one thing that may be wrong with the call."""
+    def shape_checks(self) -> Iterator[Callable[[], object]]:
         for at in self.contract.shapes:
             if isinstance(self.given[at], ArrayView):
                 yield functools.partial(self._check_shape, at)
+
+    def checks(self) -> Iterator[Callable[[], object]]:
+        """Each raises one thing that may be wrong with the call."""
+        yield from self.shape_checks()
         for condition in self.contract.requires:
             yield functools.partial(self._check_condition, condition)
         for at in (*self.contract.derivable, *self.contract.outputs):
@@ -189,16 +192,19 @@ class Scope:
         extents = []
         for index, dimension in enumerate(shape.dimensions):
             extent = self._expected(at, index)
-            is_whole = isinstance(extent, (int, Symbolic))
-            if not is_whole or extent < 0:
+            if not self._is_size(extent):
                 raise ValueError(
                     f"{slots[at].name}: a dimension must be a whole number from 0, but "
                     f"{self._explained(dimension, extent)}"
                 )
-            extents.append(+extent)  # which makes a bool a number
+            extents.append(int(extent) if isinstance(extent, bool) else extent)
         if shape.has_batch:
             extents[:1] = self._batch(shape.dimensions[0], extents[0])
         return PendingOutput(tuple(extents), *self._element_type(at))
+
+    def _is_size(self, extent: Any) -> bool:
+        number: Any = extent
+        return isinstance(extent, (int, Symbolic)) and bool(number >= 0)
 
     def _batch(self, name: Any, size: int) -> tuple[int, ...]:
         """The dimensions that "*name" stands for in the first array that has it, or else one."""
@@ -210,7 +216,7 @@ class Scope:
         return (size,)
 
     def _element_type(self, at: int) -> tuple[str, Any]:
-        """Sizes count an array's own elements, so a `float2*` output is complex if its input is."""
+        """That of an input of the same pointer type, such as the sign of a `char*`."""
         elements = self.contract.slots[at].type.elements
         for slot, view in zip(self.contract.slots, self.given, strict=True):
             if isinstance(view, ArrayView) and getattr(slot.type, "elements", ()) == elements:
@@ -221,11 +227,17 @@ class Scope:
 
     # The rest words the errors.
 
+    def origin_of_param(self, name: str) -> str:
+        rule = self.contract.select[name]
+        if rule.text == name and (source := self._source(rule.reads[name])):
+            return f"from {self._dimension(*source)} of {self.contract.slots[source[0]].name}"
+        return f"from `{rule.text}`"
+
     def _dimension(self, array: int, index: int) -> str:
         shape, extents = self.contract.shapes[array], self.given[array].shape
         axis = len(extents) - len(shape.dimensions) + index
         if shape.has_batch and not index and axis:
-            return f"the product of the dimensions {tuple(extents[: axis + 1])}"
+            return f"the product of the first {axis + 1} dimensions of {tuple(extents)}"
         return f"dimension {axis}"
 
     def _explained(self, dimension: int | Expression, value: Any) -> str:

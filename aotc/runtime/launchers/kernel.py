@@ -17,7 +17,7 @@ from .selection import Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from ..backends import Backend
@@ -102,6 +102,30 @@ class Kernel(Launcher):
     def preload(self, *, device: object = None) -> None:
         """Load every variant that the device can run now, so that no launch has to."""
         preload_those_that_fit(self.variants, device)
+
+    def torch_op(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        backward: Callable[..., Any] | None = None,
+        setup_context: Callable[..., Any] | None = None,
+        **fixed: Any,
+    ) -> Any:
+        """A `torch.library` op, which takes the arguments that the manifest does not supply.
+
+        `backward` and `setup_context` are as for `torch.library.register_autograd`. `fixed` gives
+        params, launch options and arguments a value for every call.
+        """
+        from .ops.torch import torch_op
+
+        return torch_op(self, name, backward, setup_context, fixed)
+
+    def jax_op(self, /, **fixed: Any) -> Callable[..., Any]:
+        """A function of JAX arrays, as `torch_op`. It also returns the arrays that it writes."""
+        from .ops.jax import jax_op
+
+        return jax_op(self, fixed)
 
     # A generated subclass gives these two their names and types.
     def variant(self, /, *arguments: Any, **params: Any) -> Variant:
@@ -188,7 +212,7 @@ class Kernel(Launcher):
                 tuned = plan.with_variant(choice.variant)
                 submit(tuned, backend, check_only=check_only)
                 return Launched(tuned, backend, untuned=plan.variant)
-            except ValueError:  # the winner cannot launch this problem, though it could its own
+            except (ValueError, OverflowError):  # the winner cannot launch so large a problem
                 submit(plan, backend, check_only=check_only)
                 return Launched(plan, backend, is_fallback=True)
         submit(plan, backend, check_only=check_only)

@@ -42,13 +42,16 @@ def apply_rules(
         }
         contract = variant._contract()
         slots = contract.gather(values, operands)[1]
-        value = Scope(contract, slots, settled, constants_on(variant, None)).selected(name)
-        if value is not LEFT_OUT:
-            chosen = [row for row in rows if row.values[at] == value]
-            if not chosen:
-                error = table.not_built(at, value, rows, given)
-                raise ValueError(f"{error}. That value is from `{contract.select[name].text}`")
-            rows, given[at] = chosen, value
+        scope = Scope(contract, slots, settled, constants_on(variant, None))
+        value = scope.selected(name)
+        if value is LEFT_OUT:  # settled now, since the next rule may read what follows from it
+            rows = table.with_defaults(rows, given, skipped=[n for n in table.ruled if n != name])
+            continue
+        chosen = [row for row in rows if row.values[at] == value]
+        if not chosen:
+            error = table.not_built(at, value, rows, given)
+            raise ValueError(f"{error}. That value is {scope.origin_of_param(name)}")
+        rows, given[at] = chosen, value
     if all(row.pruned for row in rows):
         return rows[0]
     return table.choose(rows, given)

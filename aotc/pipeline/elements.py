@@ -1,0 +1,80 @@
+"""Settling which arrays a pointer takes, where its C type leaves that open."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from aotc.binary.ctype import Argument, Array, CType, Pointer, Scalar, Struct
+from aotc.binary.layouts import sole_scalar
+from aotc.codegen.members import member
+from aotc.codegen.types import elements_of
+from aotc.manifest.contract import Shape
+from aotc.manifest.keys import Key
+from aotc.manifest.model import Kernel
+from aotc.runtime.arrays import dtypes
+from aotc.runtime.arrays.c_names import dtype_named
+
+Arguments = tuple[Argument, ...]
+
+
+def with_elements(kernel: Kernel, arguments: Arguments, texts: Mapping[str, str]) -> Arguments:
+    """`texts` is the manifest's `elements`, rendered for one variant."""
+    for name, text in texts.items():
+        if found := member(arguments, name):
+            key = kernel.contract.elements[name].key
+            if not isinstance(found.type, Pointer):
+                raise key.error(f"`{name}` ({found.spelling}) has no elements", "Name a pointer.")
+            arguments = _replaced(arguments, found.position, _declared(found.type, text, key))
+    for name, shape in kernel.contract.shapes.items():
+        if (found := member(arguments, name)) and isinstance(found.type, Pointer):
+            arguments = _replaced(arguments, found.position, _counted(name, found.type, shape))
+    return arguments
+
+
+def _declared(pointer: Pointer, text: str, key: Key) -> Pointer:
+    words = text.split()
+    pointer = replace(pointer, const=pointer.const or "const" in words)
+    if not (spelling := " ".join(word for word in words if word != "const")):
+        return pointer
+    if (dtype := dtype_named(spelling)) is None:
+        raise key.error(
+            f"`{spelling}` is no type of number that an array can have",
+            'Name one as C++ or NumPy does, such as "__half", "const float16" or just "const".',
+        )
+    element, own = Scalar(dtype, dtypes.size_of(dtype)), pointer.item and sole_scalar(pointer.item)
+    alignment = own.size if own and own.size > element.size else 1
+    return replace(pointer, declared=element, alignment=max(pointer.alignment, alignment))
+
+
+def _counted(name: str, pointer: Pointer, shape: Shape) -> Pointer:
+    """A shape counts elements, so it would bound nothing if their size were the caller's choice."""
+    elements = elements_of(pointer)
+    if len(set(map(dtypes.size_of, elements))) < 2:
+        return pointer
+    scalar = dtypes.size_of(pointer.element) if pointer.element else 0
+    count = str(pointer.item_size // scalar) if scalar else "COUNT"
+    if shape.texts[-1:] == [count]:
+        return replace(pointer, element_size=scalar)
+    pointer = replace(pointer, element_size=pointer.item_size)
+    if isinstance(pointer.item, Array) and scalar and elements_of(pointer)[0].startswith("V"):
+        raise shape.key.error(
+            f"`{name}` points to vectors of {count}, and its shape may count those or their numbers",
+            f"If it counts vectors, end it in {count}. If numbers, add "
+            f'elements = {{ "{name}" = "{pointer.element}" }}.',
+        )
+    return pointer
+
+
+def _replaced(arguments: Arguments, position: tuple[int, ...], pointer: Pointer) -> Arguments:
+    def within(kind: CType, path: tuple[int, ...]) -> CType:
+        if not path:
+            return pointer
+        assert isinstance(kind, Struct)
+        fields = list(kind.fields)
+        fields[path[0]] = replace(fields[path[0]], type=within(fields[path[0]].type, path[1:]))
+        return replace(kind, fields=tuple(fields))
+
+    at = position[0]
+    changed = replace(arguments[at], type=within(arguments[at].type, position[1:]))
+    return (*arguments[:at], changed, *arguments[at + 1 :])

@@ -1,0 +1,105 @@
+"""The shapes and types of a call's outputs, from those of its inputs. A size may be symbolic."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ...args import LEFT_OUT
+from ...arrays import ArrayView, dense_strides
+from ...arrays.operands import Operands
+from ...errors import ARGUMENT_ERRORS, with_context
+from ...launch.scope import PendingOutput, Scope
+from ..patterns import CallPattern
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from ...spec import VariantSpec
+    from .interface import Interface
+
+
+class Abstract(ArrayView):
+    """An array that a framework is tracing. It has no memory, and counts as aligned."""
+
+    __slots__ = ("shape", "strides")
+
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
+
+    def __init__(self, shape: Sequence[Any], dtype: str, strides: Sequence[Any] = ()) -> None:
+        self.shape, self.dtype, self.address = tuple(shape), dtype, 0
+        self.strides = tuple(strides) or dense_strides(self.shape)
+
+
+class _SymbolicScope(Scope):
+    """It never asks for a size's value, which would tie the traced program to that value."""
+
+    def _converted(self, at: int, value: Any) -> Any:
+        return value
+
+    def _is_size(self, extent: Any) -> bool:
+        return True
+
+
+def infer_outputs(
+    interface: Interface, values: Mapping[str, Any], device: object = None
+) -> list[PendingOutput]:
+    """`values` has an `Abstract` for each array. If all sizes are known, the call is checked too."""
+    try:
+        return _infer(interface, values, device)
+    except ARGUMENT_ERRORS as error:
+        raise with_context(error, interface.name) from None
+
+
+def _infer(interface: Interface, values: Mapping[str, Any], device: object) -> list[PendingOutput]:
+    kernel, operands = interface.kernel, Operands()
+    named = interface.arguments({**interface.fixed, **values})
+    pattern = CallPattern(kernel._table, interface.given, 0, named)
+    arguments, rows = pattern.narrow(tuple(named.get(n, LEFT_OUT) for n in pattern.order), operands)
+    is_concrete = all(map(_is_concrete, values.values()))
+
+    def outputs(rows: Sequence[VariantSpec]) -> list[PendingOutput]:
+        variants = [kernel._variant_of(row) for row in rows]
+        first = variants[0]
+        if not (first.signature and first._launch.contract):
+            return []
+        contract = first._contract()
+        scope = (Scope if is_concrete and len(rows) == 1 else _SymbolicScope)(
+            contract,
+            contract.gather(arguments, operands)[1],
+            _shared([variant._params for variant in variants]),
+            _shared([_constants(variant, device) for variant in variants]),
+        )
+        if type(scope) is Scope:
+            for check in scope.shape_checks():
+                check()
+        return list(scope.pending().values())
+
+    # A rule such as `n % 4 == 0` seldom decides an output, and asking it would add a guard.
+    built = [row for row in rows if not row.pruned]
+    if pattern.has_rules and not is_concrete and len({row.signature for row in built}) == 1:
+        try:
+            return outputs(built)
+        except (KeyError, TypeError):  # it needs a param or a constant that they differ in
+            pass
+    if pattern.has_rules:
+        rows = [kernel._by_rules(rows, interface.given, arguments, operands)]
+    # Tracing knows no addresses, so the launch may get another variant than this pruned one.
+    return outputs(built[:1] if rows[0].pruned and built else rows)
+
+
+def _is_concrete(value: Any) -> bool:
+    if isinstance(value, (Abstract, list, tuple)):
+        return all(map(_is_concrete, getattr(value, "shape", value)))
+    return value is None or isinstance(value, (int, float, complex))
+
+
+def _constants(variant: Any, device: object) -> Mapping[str, Any]:
+    constants: Mapping[str, Any] = variant.constants
+    return variant.constants.on(device) if device and len(variant._constants) > 1 else constants
+
+
+def _shared(tables: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    if len(tables) == 1:
+        return tables[0]
+    return {name: own for name, own in tables[0].items() if all(t[name] == own for t in tables)}

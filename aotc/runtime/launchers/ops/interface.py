@@ -1,0 +1,135 @@
+"""What an op takes: a kernel's arguments, less what the manifest supplies, with structs flattened."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...args.pointers import Pointer
+from ...args.scalars import Boolean, Complex, Float, Integer, NarrowFloat
+from ...args.structs import Array, ComplexLayout, Layout
+from ...config import LAUNCH_OPTIONS
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
+    from ...args import CType
+
+_NUMBERS = {Boolean: "bool", Integer: "int", Float: "float", NarrowFloat: "float"}
+
+
+class Leaf(NamedTuple):
+    """An argument that is no struct, or a field that is none. It has a type in each signature."""
+
+    name: str
+    path: str  # as the manifest spells it
+    types: Sequence[Any]
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.types[0], Pointer)
+
+    @property
+    def is_written(self) -> bool:
+        return self.is_array and not all(kind.const for kind in self.types)
+
+    @property
+    def kinds(self) -> set[str]:
+        """Each is "array", "int", "float[]" or the like; or empty, if an op cannot take it."""
+        return set(map(_kind_of, self.types))
+
+
+class Interface:
+    """`fixed` gives params, launch options and leaves a value for every call."""
+
+    def __init__(self, kernel: Any, fixed: Mapping[str, Any]) -> None:
+        table = kernel._table
+        self.kernel, self.name = kernel, kernel.name
+        self.settings = {n: v for n, v in fixed.items() if n in (*table.params, *LAUNCH_OPTIONS)}
+        self.given = tuple(map(fixed.get, table.params))
+        rows = [row for row in table.matching(self.given) if not row.pruned]
+        if not rows:
+            kernel._variant(self.given).signature  # noqa: B018 (which raises a PrunedError)
+        # A dtype, which has no lasting text, becomes the param's own value.
+        self.settings |= {n: v for n, v in zip(table.params, rows[0].values, strict=True) if fixed.get(n) is not None}
+        specs = [kernel._spec.signatures[n] for n in dict.fromkeys(r.signature for r in rows)]
+        self.signature, contract = specs[0].signature, specs[0].launch.contract
+        self.leaves = self._leaves([spec.signature for spec in specs])
+        self.outputs = [own for own in self.leaves if contract and own.path in contract.outputs]
+        self.fills = dict(contract.outputs) if contract else {}
+        self.fixed = {name: value for name, value in fixed.items() if name not in self.settings}
+        self.inputs = [
+            leaf
+            for leaf in self.leaves
+            if leaf.path not in self.signature.optional and leaf.name not in self.fixed
+        ]
+        self._check()
+
+    def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The kernel's own, by name, from the values of some leaves."""
+        found: dict[str, Any] = {}
+        for leaf in self.leaves:
+            if leaf.name in values:
+                *owners, last = leaf.path.split(".")
+                within = found
+                for owner in owners:
+                    within = within.setdefault(owner, {})
+                within[last] = values[leaf.name]
+        return found
+
+    def _leaves(self, signatures: Sequence[Any]) -> list[Leaf]:
+        flat = [dict(x for a in own for x in _flattened(a.name, a.type)) for own in signatures]
+        if len({tuple(own) for own in flat}) > 1:
+            raise TypeError(
+                f"{self.name}: its variants have different arguments. Give the params that choose "
+                f"among them, from {', '.join(self.kernel._table.params)}"
+            )
+        names = {path: path.rpartition(".")[2] for path in flat[0]}
+        uses = Counter([*names.values(), *self.kernel._table.params, *LAUNCH_OPTIONS])
+        return [
+            Leaf(name if uses[name] == 1 else path.replace(".", "_"), path, [f[path] for f in flat])
+            for path, name in names.items()
+        ]
+
+    def _check(self) -> None:
+        leaves = {leaf.name: leaf for leaf in self.leaves}
+        for name, value in self.fixed.items():
+            if name not in leaves:
+                known = ", ".join([*leaves, *self.kernel._table.params])
+                raise TypeError(f"{self.name}: unexpected keyword {name!r}; it has {known}")
+            if leaves[name] in self.outputs:
+                raise TypeError(f"{self.name}: {name} is an output, which the op allocates")
+            if leaves[name].is_array and value is not None:
+                raise TypeError(f"{self.name}: {name}: a pointer can be fixed only as None")
+        for name in {"stream", "device", "backend"} & {*self.settings}:
+            raise TypeError(f"{self.name}: {name}: an op runs where its framework says")
+        for leaf in self.inputs:
+            if "" in leaf.kinds or (len(leaf.kinds) > 1 and leaf.kinds - {"bool", "int", "float"}):
+                raise TypeError(
+                    f"{self.name}: {leaf.name}: an op takes only arrays, numbers, and vectors of "
+                    f"numbers. Give it a value when you make the op, as {leaf.name}="
+                )
+        if not self.outputs and not any(leaf.is_written for leaf in self.inputs):
+            raise TypeError(
+                f"{self.name}: it has no output and writes no array, so a framework would drop "
+                "its calls. Call the kernel itself"
+            )
+
+
+def _flattened(path: str, kind: CType) -> Iterator[tuple[str, CType]]:
+    if type(kind) is Layout and kind.fields:
+        for field in kind.fields:
+            yield from _flattened(f"{path}.{field.name}", field.type)
+    else:
+        yield path, kind
+
+
+def _kind_of(kind: CType) -> str:
+    if isinstance(kind, Pointer):
+        return "array"
+    if isinstance(kind, (Complex, ComplexLayout)):
+        return "complex"
+    if isinstance(kind, Array):
+        item = _kind_of(kind.element)
+        return f"{item}[]" if item in _NUMBERS.values() else ""
+    return next((name for cls, name in _NUMBERS.items() if isinstance(kind, cls)), "")

@@ -1,0 +1,131 @@
+"""`kernel.jax_op()`: a function of JAX arrays, which launches the kernel from XLA's FFI.
+
+The traced program holds the whole call as JSON, with the kernel's name. So it needs nothing of the
+process that traced it, and JAX may cache it on disk.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import json
+from typing import TYPE_CHECKING, Any
+
+from ...arrays import dtypes
+from . import xla
+from .inference import Abstract, infer_outputs
+from .interface import Interface
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+jax: Any = importlib.import_module("jax")
+
+# Keys that no field of a struct can have.
+_BUFFER, _COMPLEX = "@buffer", "@complex"
+
+_handlers: dict[str, list[Any]] = {}
+
+
+def jax_op(kernel: Any, fixed: Mapping[str, Any]) -> Callable[..., Any]:
+    if kernel._linked:
+        raise TypeError(f"{kernel.name} was linked at run time, so a program cannot name it")
+    interface, target = Interface(kernel, fixed), _target(kernel._package)
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(leaf.name, kind) for leaf in interface.inputs])
+
+    def op(*arguments: Any, **named: Any) -> Any:
+        return _trace(interface, target, signature.bind(*arguments, **named).arguments)
+
+    op.__name__ = op.__qualname__ = kernel.name
+    op.__signature__ = signature  # type: ignore[attr-defined]
+    return op
+
+
+def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
+    arrays = {}
+    for leaf in interface.inputs:
+        value = values[leaf.name]
+        if leaf.is_array and value is not None:
+            arrays[leaf.name] = x = jax.numpy.asarray(value)
+            values[leaf.name] = Abstract(x.shape, x.dtype.name)
+        elif any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(value)):
+            raise TypeError(
+                f"{interface.name}: {leaf.name} goes to the kernel by value, so it must be known "
+                "while tracing. Make it static, or have the kernel take a pointer to it"
+            )
+        else:
+            values[leaf.name] = jax.tree.map(_plain, value)
+
+    results = {leaf.name: arrays.get(leaf.name) for leaf in interface.inputs if leaf.is_written}
+    for leaf, output in zip(interface.outputs, infer_outputs(interface, values), strict=True):
+        if jax.dtypes.canonicalize_dtype(output.dtype) != output.dtype:
+            raise TypeError(f"{interface.name}: {leaf.name} is {output.dtype}; set jax_enable_x64")
+        results[leaf.name] = jax.ShapeDtypeStruct(output.shape, output.dtype)
+        if interface.fills[leaf.path] == "zeros":
+            arrays[leaf.name] = jax.numpy.zeros(output.shape, output.dtype)
+    returned = [leaf.name for leaf in interface.leaves if leaf.name in results]
+    made = [name for name in returned if results[name] is not None]
+
+    # A result replaces the argument that it is an alias of.
+    buffers = [*arrays.items(), *((name, results[name]) for name in made)]
+    values |= {name: {_BUFFER: [at, x.dtype.name]} for at, (name, x) in enumerate(buffers)}
+    call = interface.arguments(interface.fixed | values) | interface.settings
+    function = jax.ffi.ffi_call(
+        target,
+        [jax.ShapeDtypeStruct(results[name].shape, results[name].dtype) for name in made],
+        vmap_method="sequential",
+        input_output_aliases={at: made.index(n) for at, n in enumerate(arrays) if n in made},
+    )
+    text = json.dumps([interface.name, call], default=_encoded)
+    found = dict(zip(made, function(*arrays.values(), call=text), strict=True))
+    return found.get(returned[0]) if len(returned) == 1 else tuple(map(found.get, returned))
+
+
+def _plain(number: Any) -> Any:
+    return number.tolist() if hasattr(number, "tolist") else number
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, complex):
+        return {_COMPLEX: [value.real, value.imag]}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a JAX program cannot hold {value!r}. Give a number, or a list of numbers")
+
+
+def _target(package: Any) -> str:
+    name = f"aotc.{package.name}"
+    if name not in _handlers:
+        run = functools.partial(_launch, package)
+        for platform in ("cpu", "CUDA"):
+            handler = xla.handler(run, is_for_gpus=platform == "CUDA")
+            _handlers.setdefault(name, []).append(handler)
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform=platform)
+    return name
+
+
+class _Buffer:
+    """One of XLA's, by the array interface of its memory."""
+
+    __len__ = None  # which a host array must have, to be told from a NumPy scalar
+
+    def __init__(self, address: int, shape: tuple[int, ...], dtype: str, is_host: bool) -> None:
+        self.dtype = jax.numpy.dtype(dtype)
+        typestr = dtypes.element_type(dtype)[1]
+        interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": typestr}
+        setattr(self, "__array_interface__" if is_host else "__cuda_array_interface__", interface)
+
+
+def _launch(package: Any, call: xla.Call) -> None:
+    def decoded(fields: dict[str, Any]) -> Any:
+        if _BUFFER in fields:
+            at, dtype = fields[_BUFFER]
+            return _Buffer(*call.buffers[at], dtype, is_host=call.stream is None)
+        return complex(*fields[_COMPLEX]) if _COMPLEX in fields else fields
+
+    name, named = json.loads(call.attribute, object_hook=decoded)
+    module, _, inner = name.partition(".")
+    kernel = getattr(package.kernel(module), inner) if inner else package.kernel(module)
+    kernel(**named, stream=call.stream)

@@ -1,0 +1,198 @@
+"""`kernel.torch_op()`: a `torch.library` op, with its schema, its fake and its place in autograd."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import threading
+from typing import TYPE_CHECKING, Any
+
+from .inference import Abstract, infer_outputs
+from .interface import Interface, Leaf
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+torch: Any = importlib.import_module("torch")
+
+_SCHEMA_TYPES = {"int": "SymInt", "int[]": "SymInt[]", "complex": "Scalar"}
+
+# Both kernels are written out for each op, since a loop over the arguments would double their cost.
+# Autograd's launches at once if nothing needs a gradient, and no mode or subclass lies below it.
+_KERNELS = """
+def launch({inputs}):
+    try:
+        return kernel({call})
+    except ValueError as error:
+        return retry(error, {inputs})
+
+def autograd(keyset, {inputs}):
+    if keyset.raw_repr() not in plain or (is_grad_enabled() and ({needs_grad})):
+        return differentiate(keyset, {inputs})
+    try:
+        return kernel({call})
+    except ValueError as error:
+        return retry(error, {inputs})
+"""
+
+_ops: dict[str, _Op] = {}
+_lock = threading.Lock()
+
+
+def torch_op(
+    kernel: Any,
+    name: str | None,
+    backward: Callable[..., Any] | None,
+    setup_context: Callable[..., Any] | None,
+    fixed: Mapping[str, Any],
+) -> Any:
+    interface = Interface(kernel, fixed)
+    settings = repr(sorted((interface.fixed | interface.settings).items()))
+    if name is None:
+        suffix = "_" + hashlib.sha256(settings.encode()).hexdigest()[:8]
+        name = kernel.name.replace(".", "_") + suffix * bool(fixed)
+    if not (name.isidentifier() and name.isascii()):
+        raise ValueError(f"{kernel.name}: name: {name!r} is no name for an op. Give one as name=")
+    if setup_context and not backward:
+        raise TypeError(f"{kernel.name}: setup_context= needs backward=")
+    if not any(leaf.is_array for leaf in interface.inputs):
+        raise TypeError(f"{kernel.name}: an op needs a tensor among its inputs, for its device")
+    written = [leaf.path for leaf in interface.inputs if leaf.is_written]
+    if backward and written:
+        raise TypeError(
+            f"{kernel.name}: PyTorch cannot differentiate an op that writes an input, as it may "
+            f"{', '.join(written)}. In kernels.toml, list each in `outputs`; or, if the kernel only "
+            f'reads it, add elements = {{ "{written[0]}" = "const" }}'
+        )
+    with _lock:
+        op = _ops.get(name) or _ops.setdefault(name, _Op(interface, name, settings))
+    if (op.interface.kernel, op.settings) != (kernel, settings):
+        raise ValueError(f"{kernel.name}: there is another op {op.overload}. Give this one a name=")
+    if backward:
+        op.set_backward(backward, setup_context)
+    return op.overload
+
+
+class _Code(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class _Op:
+    def __init__(self, interface: Interface, name: str, settings: str) -> None:
+        self.interface, self.settings = interface, settings
+        self._function: Any = None
+        self._plain: set[int] = set()  # the dispatch keys of calls that can skip to the launch
+        self._launch, autograd = self._kernels()
+        namespace = interface.kernel._package.name.replace(".", "_")
+        library = self._library = torch.library.Library(namespace, "FRAGMENT")  # which owns the op
+        library.define(name + self._schema(), tags=[torch.Tag.pt2_compliant_tag])
+        library.impl(name, self._launch, "CompositeExplicitAutograd")
+        library.impl(name, autograd, "Autograd", with_keyset=True)
+        torch.library.register_fake(f"{namespace}::{name}", self._fake, lib=library)
+        self.overload = getattr(getattr(torch.ops, namespace), name).default
+
+    def set_backward(self, backward: Any, setup_context: Any) -> None:
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = self._below_autograd(inputs)
+            if setup_context:
+                setup_context(ctx, inputs, output)
+            return output
+
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+        self._function = type(self.overload._opname, (torch.autograd.Function,), methods)
+
+    def _schema(self) -> str:
+        def declared(at: int, leaf: Leaf) -> str:
+            if leaf.is_array:
+                return f"Tensor{f'(a{at}!)' * leaf.is_written}? {leaf.name}"
+            kind, *others = leaf.kinds
+            return f"{'Scalar' if others else _SCHEMA_TYPES.get(kind, kind)} {leaf.name}"
+
+        inputs = ", ".join(declared(*pair) for pair in enumerate(self.interface.inputs))
+        outputs = ", ".join(["Tensor"] * len(self.interface.outputs))
+        return f"({inputs}) -> {outputs if outputs == 'Tensor' else f'({outputs})'}"
+
+    def _kernels(self) -> tuple[Any, Any]:
+        interface = self.interface
+        inputs = {leaf.name: _Code(f"a{at}") for at, leaf in enumerate(interface.inputs)}
+        constants = interface.fixed | interface.settings
+        names = {name: _Code(f"c{at}") for at, name in enumerate(constants)}
+        arguments = interface.arguments(inputs | {name: names[name] for name in interface.fixed})
+        call = [str(arguments.get(name, "...")) for name in interface.signature.names]
+        while call[-1] == "...":
+            call.pop()
+        tensors = (inputs[leaf.name] for leaf in interface.inputs if leaf.is_array)
+        source = _KERNELS.format(
+            inputs=", ".join(inputs.values()),
+            call=", ".join(call + [f"{name}={names[name]}" for name in interface.settings]),
+            needs_grad=" or ".join(f"{x} is not None and {x}.requires_grad" for x in tensors),
+        )
+        scope = {str(names[name]): value for name, value in constants.items()}
+        scope |= {"kernel": interface.kernel, "retry": self._retry, "plain": self._plain}
+        scope |= {"differentiate": self._differentiate, "is_grad_enabled": torch.is_grad_enabled}
+        exec(compile(source, f"<the op of {interface.name}>", "exec"), scope)
+        return scope["launch"], scope["autograd"]
+
+    def _retry(self, error: Exception, *inputs: Any) -> Any:
+        """An op takes any strides, as the gradient of a sum has. So what it only reads is copied."""
+        copies = [
+            x.contiguous() if leaf.is_array and x is not None and not leaf.is_written else x
+            for leaf, x in zip(self.interface.inputs, inputs, strict=True)
+        ]
+        if all(copy is x for copy, x in zip(copies, inputs, strict=True)):
+            raise error
+        return self._launch(*copies)
+
+    def _differentiate(self, keyset: Any, *inputs: Any) -> Any:
+        below, keys = keyset & torch._C._after_autograd_keyset, torch._C.DispatchKey
+        if below.highestPriorityTypeId() in (keys.CPU, keys.CUDA):
+            self._plain.add(keyset.raw_repr())
+        sources = [x for x in inputs if getattr(x, "requires_grad", False)]
+        if not (sources and torch.is_grad_enabled()):
+            return self._below_autograd(inputs)
+        if self._function:
+            return self._function.apply(*inputs)
+        # PyTorch's default would go on without this op's share of a gradient, and only warn.
+        output = self._below_autograd(inputs)
+        pairs = zip(self.interface.inputs, inputs, strict=True)
+        written = [x for leaf, x in pairs if leaf.is_written]
+        for x in (*written, *(output if isinstance(output, tuple) else [output])):
+            if x is not None and (x.is_floating_point() or x.is_complex()):
+                _NoBackward.apply(x, self.interface.name, *sources)
+        return output
+
+    def _below_autograd(self, inputs: tuple[Any, ...]) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.overload(*inputs)
+
+    def _fake(self, *inputs: Any) -> Any:
+        values = {leaf.name: x for leaf, x in zip(self.interface.inputs, inputs, strict=True)}
+        tensors = {name: x for name, x in values.items() if isinstance(x, torch.Tensor)}
+        if not self.interface.outputs:
+            return None
+        like = next(iter(tensors.values()))
+        for name, x in tensors.items():
+            values[name] = Abstract(x.shape, str(x.dtype).removeprefix("torch."), x.stride())
+        device = None if like.is_meta else str(like.device)
+        outputs = tuple(
+            like.new_empty(output.shape, dtype=getattr(torch, output.dtype))
+            for output in infer_outputs(self.interface, values, device)
+        )
+        return outputs[0] if len(outputs) == 1 else outputs
+
+
+class _NoBackward(torch.autograd.Function):  # type: ignore[misc]
+    """Marks a tensor as made from others, in a way that has no gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Any, kernel: str, *sources: Any) -> Any:
+        ctx.kernel = kernel
+        ctx.mark_dirty(tensor)
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        raise RuntimeError(
+            f"{ctx.kernel} has no gradient. Give its torch_op a backward=, or detach its inputs"
+        )

@@ -1,0 +1,165 @@
+"""`kernel.torch_op()`, on a GPU or on the cpu target."""
+
+import os
+
+import pytest
+
+torch = pytest.importorskip("torch")
+DEVICE = "cpu" if os.environ.get("AOTC_TEST_ON_CPU") else "cuda"
+if DEVICE == "cuda" and not torch.cuda.is_available():
+    pytest.skip("PyTorch sees no GPU", allow_module_level=True)
+
+assert_close = torch.testing.assert_close
+
+
+def random(*shape, **settings):
+    return torch.randn(shape, device=DEVICE, **settings)
+
+
+@pytest.fixture(scope="module")
+def scale(ops):
+    def setup_context(ctx, inputs, output):
+        ctx.gain = inputs[2]
+
+    def backward(ctx, dy):
+        dbias = dy.reshape(-1, dy.shape[-1]).sum(0) if ctx.needs_input_grad[1] else None
+        return op(dy, None, ctx.gain), dbias, None
+
+    op = ops.scale.torch_op(backward=backward, setup_context=setup_context)
+    return op
+
+
+def test_schemas(ops, scale):
+    assert ops.scale.torch_op() is scale is torch.ops.ops.scale.default
+    kernels = ops.scale, ops.accumulate, ops.moments, ops.pick
+    assert [str(kernel.torch_op()._schema) for kernel in kernels] == [
+        "ops::scale(Tensor? x, Tensor? bias, float gain) -> Tensor",
+        "ops::accumulate(Tensor(a0!)? total, Tensor? x, Tensor(a2!)? calls) -> ()",
+        "ops::moments(Tensor? x) -> (Tensor, Tensor)",
+        "ops::pick(Tensor? x, Tensor(a1!)? unused, SymInt start, SymInt step, float[] line, "
+        "bool negates) -> Tensor",
+    ]
+    assert_close(scale(x := random(2, 3), None, 2.0), 2 * x)
+
+
+def test_opcheck(ops, scale):
+    calls = torch.zeros((), dtype=torch.int32, device=DEVICE)
+    for op, arguments in [
+        (scale, (random(2, 3, 8, requires_grad=True), random(8, requires_grad=True), 2.0)),
+        (scale, (random(5, 3).double().T, None, 2.0)),
+        (ops.accumulate.torch_op(), (random(40), random(40), calls)),
+        (ops.accumulate.torch_op(), (random(40), random(40), None)),
+        (ops.moments.torch_op(), (random(3, 5).round(),)),
+        (ops.pick.torch_op(unused=None), (random(50), 3, 4, [2.0, 1.0], True)),
+        (ops.heads.torch_op(), (random(5, 8),)),
+    ]:
+        assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
+
+
+def test_gradients(scale):
+    x, bias = (random(*shape, dtype=torch.float64, requires_grad=True) for shape in [(3, 4), (4,)])
+    assert torch.autograd.gradcheck(scale, (x, bias, 3.0))
+    assert torch.autograd.gradgradcheck(scale, (x, None, 3.0))
+    torch.compile(lambda: scale(x, bias, 3.0).sum(), fullgraph=True, backend="aot_eager")().backward()
+    assert (x.grad.unique().tolist(), bias.grad.unique().tolist()) == ([3], [3])
+
+
+def test_no_gradient_is_lost_in_silence(ops):
+    moments, accumulate = ops.moments.torch_op(), ops.accumulate.torch_op()
+
+    def through_an_output(x):
+        return (moments(x)[0] + x).sum()
+
+    def through_a_write(x):
+        accumulate(total := torch.zeros_like(x), x, None)
+        return (total + x).sum()
+
+    for loss in (through_an_output, through_a_write):
+        for _ in range(2):
+            assert loss(torch.ones(2, device=DEVICE)).item() in (4, 6)
+            value = loss(random(2, requires_grad=True))
+            with pytest.raises(RuntimeError, match="has no gradient. Give its torch_op a backward="):
+                value.backward()
+        with pytest.raises(Exception, match="has no gradient"):
+            torch.compile(loss, backend="aot_eager")(random(2, requires_grad=True)).backward()
+
+
+def test_one_graph_serves_all_sizes(ops, scale):
+    accumulate, moments = ops.accumulate.torch_op(), ops.moments.torch_op()
+    pick = ops.pick.torch_op(unused=None, line=(1, 0), negates=False)
+
+    def step(x, total):
+        y = scale(x.T, None, 2.0)
+        accumulate(total, y.sum(0), None)
+        return moments(y)[0], pick(y.flatten(), 1, 2)
+
+    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for rows, cols in [(5, 7), (8, 3), (12, 6)]:
+            x, total = random(rows, cols), torch.ones(rows, device=DEVICE)
+            sums, picked = compiled(x, total)
+            assert_close(total, 1 + 2 * x.sum(1))
+            assert_close(sums, torch.stack([2 * x.sum(), 4 * x.square().sum()]), atol=1e-3, rtol=0)
+            assert_close(picked, 2 * x.T.flatten()[1::2])
+
+
+def test_export(ops, scale):
+    heads = ops.heads.torch_op()
+
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.bias = torch.nn.Parameter(random(8))
+
+        def forward(self, x):
+            return heads(scale(x, self.bias, 2.0))
+
+    layer, sizes = Layer(), {"x": {0: torch.export.Dim("rows")}}
+    program = torch.export.export(layer, (random(3, 8),), dynamic_shapes=sizes).run_decompositions()
+    assert_close(program.module()(x := random(9, 8)), (2 * x + layer.bias)[:, ::2])
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="the cpu has no graphs")
+def test_a_graph_replays_it(ops, scale):
+    moments, x = ops.moments.torch_op(), random(64)
+    ops.runtime.preload()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        sums, _ = moments(scale(x, None, 2.0))
+    for value in (1, 2):
+        x.fill_(value), graph.replay()
+        assert sums.tolist() == [128 * value, 256 * value**2]
+
+
+def test_fixed_values_make_ops_of_their_own(ops):
+    doubling = ops.scale.torch_op(gain=2.0, bias=None, T=torch.float32)
+    assert doubling is ops.scale.torch_op(T="float", bias=None, gain=2.0)
+    tripling = ops.scale.torch_op(name="triple", gain=3.0, bias=None, W=1)
+    assert_close(torch.ops.ops.triple(doubling(x := random(2, 4))), tripling(2 * x))
+    assert_close(tripling(x), 3 * x)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("scale", {"gian": 2}, "unexpected keyword 'gian'; it has x, bias, y"),
+        ("scale", {"y": None}, "y is an output"),
+        ("scale", {"stream": 0}, "an op runs where its framework says"),
+        ("scale", {"x": None, "bias": None}, "needs a tensor among its inputs"),
+        ("scale", {"name": "scale", "W": 1}, "there is another op ops.scale.default"),
+        ("pick", {"backward": print}, 'add elements = { "p.unused" = "const" }'),
+    ],
+)
+def test_what_cannot_be_an_op(ops, scale, name, settings, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        getattr(ops, name).torch_op(**settings)
+
+
+def test_a_wrong_call_fails_alike_when_it_is_traced(ops, scale):
+    for device in (DEVICE, "meta"):
+        x = torch.ones(3, 2, device=device)
+        with pytest.raises(ValueError, match="bias: dimension 0 is 2, but cols is 3"):
+            scale(x.T, x[0], 1.0)
+        with pytest.raises(TypeError, match="x: expected an array of float32 .* not float16"):
+            scale(x.half(), None, 1.0)
+    with pytest.raises(ValueError, match="total .*not C-contiguous"):
+        ops.accumulate.torch_op()(random(8)[::2], random(8)[::2], None)
