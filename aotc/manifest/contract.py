@@ -140,7 +140,7 @@ def _elements(key: Key, value: object) -> Elements:
 
 
 def _conditions(text: str, key: Key) -> list[Expression]:
-    """The parts of `a and b` are checked apart, so a null pointer in one does not excuse the rest."""
+    """The parts of `a and b` are checked apart, so a null pointer in one excuses no other."""
     whole = parse_expression(text, key)
     tree = ast.parse(whole.text, mode="eval").body
     if not (isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)):

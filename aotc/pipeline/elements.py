@@ -59,7 +59,7 @@ def _counted(name: str, pointer: Pointer, shape: Shape) -> Pointer:
     pointer = replace(pointer, element_size=pointer.item_size)
     if isinstance(pointer.item, Array) and scalar and elements_of(pointer)[0].startswith("V"):
         raise shape.key.error(
-            f"`{name}` points to vectors of {count}, and its shape may count those or their numbers",
+            f"`{name}` points to vectors of {count}, and its shape may count those or numbers",
             f"If it counts vectors, end it in {count}. If numbers, add "
             f'elements = {{ "{name}" = "{pointer.element}" }}.',
         )

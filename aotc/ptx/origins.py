@@ -17,6 +17,7 @@ from aotc.ptx.syntax import (
     TYPES,
     Address,
     Function,
+    Immediate,
     Instruction,
     Operand,
     Register,
@@ -96,10 +97,12 @@ class Analysis:
         self._known: defaultdict[Hashable, frozenset[Origin]] = defaultdict(frozenset)
         self._foreign: set[Hashable] = {_UNKNOWN}
         self._rules: list[_Rule] = []
+        self._subtractions: list[tuple[Hashable, Hashable, Hashable]] = []
         for function in self.functions:
             for instruction in function.body:
                 self._read(instruction)
         self._propagate(self._join)
+        self._settle_differences()
         self._propagate(self._taint)
 
     def of(self, address: Address) -> Origins:
@@ -143,8 +146,10 @@ class Analysis:
                 sources = [parameter]
             elif opcode == "mad":
                 sources = [sources[-1], _UNKNOWN]
-            elif not (is_integer and opcode in (*_OFFSETTING, *_COPYING)):
+            elif not (is_integer and opcode in (*_OFFSETTING, *_COPYING)) or _masks(instruction):
                 sources = [_UNKNOWN]
+            elif opcode == "sub":
+                self._subtractions.append((instruction.results[0], sources[0], sources[1]))
             for result in instruction.results:
                 self._flow(result, *sources, offsets=opcode in _OFFSETTING)
 
@@ -160,6 +165,22 @@ class Analysis:
         before = self._known[rule.result]
         self._known[rule.result] = before.union(*(self._known[source] for source in rule.sources))
         return len(self._known[rule.result]) > len(before)
+
+    def _settle_differences(self) -> None:
+        """Two pointers into one array differ by an index. Other differences may lead anywhere."""
+        indices = set()
+        for result, left, right in self._subtractions:
+            if self._known[right]:
+                self._foreign.add(result)
+                if len(self._known[right]) == 1 and self._known[left] == self._known[right]:
+                    indices.add((result, (left, right)))
+        if indices:
+            self._rules = [r for r in self._rules if (r.result, r.sources) not in indices]
+            for rule in self._rules:
+                self._known.pop(rule.result, None)
+            for result, _ in indices:
+                self._known.pop(result, None)
+            self._propagate(self._join)
 
     def _taint(self, rule: _Rule) -> bool:
         pointers = (
@@ -181,6 +202,12 @@ class Analysis:
             rule = waiting.pop()
             if apply(rule):
                 waiting += readers[rule.result]
+
+
+def _masks(i: Instruction) -> bool:
+    """Whether it keeps only the low bits, which are no address."""
+    masks = (own.value for own in i.operands if isinstance(own, Immediate) and i.opcode == "and")
+    return any(0 <= mask < 1 << 24 for mask in masks)
 
 
 def _slots_read(kernel: Function, load: Instruction) -> Iterator[tuple[Slot, Operand]]:

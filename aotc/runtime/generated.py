@@ -56,8 +56,9 @@ from .spec import (
 __all__ = [
     "BFLOAT16", "BOOL", "COMPLEX64", "COMPLEX128", "FLOAT8_E4M3FN", "FLOAT8_E5M2", "FLOAT16",
     "FLOAT32", "FLOAT64", "INT8", "INT16", "INT32", "INT64", "INT128", "LEFT_OUT", "UINT8",
-    "UINT16", "UINT32", "UINT64", "UINT128", "Accessor", "Argument", "Array", "ComplexLayout", "ContractSpec",
-    "Enumeration", "Expression", "Field", "FileSpec", "ImageTable", "Kernel", "KernelSpec",
-    "LaunchSpec", "Layout", "Opaque", "Pointer", "Record", "Signature", "SignatureSpec", "Struct",
-    "TensorMapLayout", "TimingSpec", "VariableSpec", "Variant", "VariantSpec", "Word", "aligned",
+    "UINT16", "UINT32", "UINT64", "UINT128", "Accessor", "Argument", "Array", "ComplexLayout",
+    "ContractSpec", "Enumeration", "Expression", "Field", "FileSpec", "ImageTable", "Kernel",
+    "KernelSpec", "LaunchSpec", "Layout", "Opaque", "Pointer", "Record", "Signature",
+    "SignatureSpec", "Struct", "TensorMapLayout", "TimingSpec", "VariableSpec", "Variant",
+    "VariantSpec", "Word", "aligned",
 ]  # fmt: skip

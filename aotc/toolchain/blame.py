@@ -42,7 +42,7 @@ _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
 
 def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
-    diagnostics = read_diagnostics(output.log)
+    diagnostics = [own for own in read_diagnostics(output.log) if not _is_silent_under_nvcc(own)]
     if job.unit.options.compiler == "nvrtc":
         blamed = _blame_pytorch(job, output, diagnostics) or _blame_header(job, output, diagnostics)
         diagnostics = blamed or as_one_error(diagnostics)
@@ -68,6 +68,8 @@ def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
 
 
 def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
+    if warning.severity == "error":
+        return False
     is_pragma = warning.message.startswith("unrecognized #pragma")
     if is_pragma and any(map(_GCC_PRAGMA.match, warning.detail)):
         return True

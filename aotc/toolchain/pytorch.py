@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from aotc.toolchain.log import Diagnostic
 
-INCLUDE_DIRS = 'Add include_dirs = ["python:torch/include"], and install PyTorch. A CPU build will do.'
+INCLUDE_DIRS = (
+    'Add include_dirs = ["python:torch/include"], and install PyTorch. A CPU build will do.'
+)
 
 _HEADER = re.compile(r"(?:^|/include/)((?:torch|ATen|c10|THC)/.*)")
 _DEVICE_HEADERS = {

@@ -45,6 +45,7 @@ typedef struct {
 
 typedef struct {
   u32 live, ready, stepping, spinning, meeting, waiting, arrived;  // sets of lanes
+  u32 steps_apart;  // since all its lanes that step were last at one place
 } Warp;
 
 typedef struct {

@@ -3,8 +3,10 @@
 
 #include "runtime.h"
 
-// How long lanes that are behind may keep those ahead of them waiting, in case they wait for those.
+// How many steps a warp takes before the others get a turn.
 enum { MOST_STEPS = 1024 };
+// For how many steps lanes that are behind may hold up those ahead, in case they wait for those.
+enum { MOST_STEPS_APART = 1 << 17 };
 // How often a block's threads may find that they must wait on, before other blocks get a turn.
 enum { MOST_SPINS = 16 };
 
@@ -19,7 +21,8 @@ void start_block(Resident* resident) {
   if (worker->launch->kernel->copies_asynchronously) reset_copies(resident);
   if (block->is_sanitized) watch_block(resident, true);
   if (!worker->launch->kernel->waits) return;
-  for (u32 index = 0; index < worker->thread_count; ++index) resident->threads[index].saved[0] = 0;
+  for (u32 index = 0; index < worker->thread_count; ++index)
+    resident->threads[index].saved[0] = resident->threads[index].polls = 0;
   for (u32 at = 0; at < worker->warp_count; ++at) {
     u32 count = worker->thread_count - 32 * at, lanes = count >= 32 ? ~0u : (1u << count) - 1;
     resident->warps[at] = (Warp){.live = lanes, .ready = lanes};
@@ -28,14 +31,28 @@ void start_block(Resident* resident) {
   resident->live_warps = worker->warp_count;
 }
 
+static u64 hashed(u64 hash, const u64* words, u32 size) {
+  for (u32 at = 0; at < size / 8; ++at) hash = (hash ^ hash >> 29 ^ words[at]) * 0x9E3779B97F4A7C15;
+  return hash;
+}
+
+// A thread only waits if it comes back to a state that it was in. This is Brent's search for a cycle.
+static bool is_repeating(const Block* block, Thread* thread) {
+  u64 state = hashed(hashed(1, thread->saved, block->saved_size), (u64*)thread->local, block->local_size);
+  if (thread->polls && state == thread->earlier_poll) return true;
+  if (!(thread->polls & (thread->polls + 1))) thread->earlier_poll = state;
+  return ++thread->polls, false;
+}
+
 static void run_lanes(Resident* resident, Warp* warp, Thread* lanes) {
   Function* run = resident->worker->launch->kernel->run;
   u32 ready = warp->ready, by_state[WAITING + 1] = {0};
   warp->ready = 0;
   FOR_EACH_LANE(lane, ready) {
     Thread* thread = &lanes[lane];
-    by_state[run(&resident->block, thread, (Frame){thread->saved, 0, 0}) ? thread->state : EXITED] |= 1u
-                                                                                                      << lane;
+    State state = run(&resident->block, thread, (Frame){thread->saved, 0, 0}) ? thread->state : EXITED;
+    if (state == POLLING) state = is_repeating(&resident->block, thread) ? SPINNING : STEPPING;
+    by_state[state] |= 1u << lane;
     if (resident->block.is_sanitized) settle_writes(resident);
   }
   warp->live &= ~by_state[EXITED], warp->stepping |= by_state[STEPPING], warp->spinning |= by_state[SPINNING];
@@ -68,15 +85,16 @@ static s64 compare_places(const u64* a, const u64* b) {
 }
 
 // The lanes that are furthest behind go first, so that those of a warp meet again where paths do.
-static void take_step(Resident* resident, Warp* warp, Thread* lanes, u32 among) {
-  u32 group = among & -among;
-  FOR_EACH_LANE(lane, among & ~group) {
+static void take_step(Resident* resident, Warp* warp, Thread* lanes) {
+  u32 group = warp->stepping & -warp->stepping;
+  FOR_EACH_LANE(lane, warp->stepping & ~group) {
     s64 order = compare_places(lanes[lane].saved, lanes[__builtin_ctz(group)].saved);
     if (order <= 0) group = (order ? 0 : group) | 1u << lane;
   }
   FOR_EACH_LANE(lane, group) lanes[lane].mask = group;
   if (resident->block.is_sanitized) watch_warp_sync(resident, warp - resident->warps, group);
   warp->stepping &= ~group, warp->ready |= group;
+  warp->steps_apart = warp->stepping ? warp->steps_apart + 1 : 0;
 }
 
 static void pass_barrier(Resident* resident, u32 number) {
@@ -123,13 +141,13 @@ static bool run_warp(Resident* resident, Warp* warp, Thread* lanes) {
   for (u32 steps = 0; steps < MOST_STEPS; ++steps) {
     if (warp->ready) run_lanes(resident, warp, lanes);
     if (warp->meeting) hold_meetings(resident, warp, lanes);
-    if (!warp->ready && warp->stepping) take_step(resident, warp, lanes, warp->stepping);
+    if (!warp->ready && warp->stepping) take_step(resident, warp, lanes);
     if (!warp->ready) {
       if (warp->live && warp->waiting == warp->live) arrive(resident, warp, lanes);
       return warp->spinning;
     }
   }
-  while (warp->stepping) take_step(resident, warp, lanes, warp->stepping);
+  while (warp->steps_apart >= MOST_STEPS_APART && warp->stepping) take_step(resident, warp, lanes);
   return true;
 }
 

@@ -54,15 +54,13 @@ def test_a_mismatch_names_both_sides(c, driver, array, shapes, named, message):
 
 
 def test_mismatches_of_a_batch_an_expression_and_a_constant(c, array):
-    message = (
-        r"y: dimension 0 is 5, but rows is 6, from the product of the dimensions \(2, 3\) of x"
-    )
+    message = r"y: dimension 0 is 5, but rows is 6, from the product of \(2, 3\) in the shape "
     with pytest.raises(ValueError, match=message):
         c.rows(array(2, 3, 8), array(5, 8))
     with pytest.raises(ValueError, match="x: expected at least 1 dimension, "):
         c.rows(array())
     with pytest.raises(ValueError, match="1 is 6, but `width // 2 . 2` is 4, for width = 4"):
-        c.spectrum(array(2, 4), array(2, 6))
+        c.spectrum(array(2, 4, dtype="c8"), array(2, 6, dtype="c8"))
     with pytest.raises(ValueError, match="counts: dimension 0 is 3, but BINS is 2 in this variant"):
         c.stats(array(4), array(3, dtype="i4"), limit=0)
 
@@ -209,3 +207,29 @@ def test_the_docstring_and_the_signature_say_what_may_be_left_out(c):
     assert doc.endswith("Returns y (empty). An output that is left out is allocated.")
     defaults = [each.default for each in inspect.signature(c.rows).parameters.values()]
     assert defaults[:5] == [inspect.Parameter.empty, ..., ..., ..., ...]
+
+
+def test_a_rule_sees_the_default_of_a_param_that_no_array_gave(project, driver, fresh_import):
+    settings = """
+        entry = "k<{{ D }}, {{ W }}>"
+        params = { D = [32, 64], W = [1, 4] }
+        defaults = { D = 64 }
+        shapes = { q = ["n", "D"] }
+        constants = { TILE = "{{ D }}" }
+        select = { W = "4 if n % TILE == 0 else 1" }
+        requires = ["q.size >= 0 and n < 100"]
+        block = "W"
+        grid = "D"
+    """
+    project.kernel(
+        "template <int D, int W> __global__ void k(float* q, int n) {}", settings
+    ).build()
+    k = fresh_import("build", "pkg").k
+    for n, width in [(32, 1), (64, 4)]:
+        k(None, n)
+        launch = driver.launch()
+        assert (launch.grid[0], launch.block[0]) == (64, width)
+    with pytest.raises(ValueError, match="requires `n < 100`"):
+        k(None, 128)
+    with pytest.raises(ValueError, match="D=48.* That value is from dimension 1 of q"):
+        k(InterfaceArray(driver, (2, 48)))

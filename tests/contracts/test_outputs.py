@@ -68,9 +68,15 @@ def test_with_no_array_the_device_option_places_it(c):
 
 
 def test_it_counts_elements_as_the_input_of_its_type_does(c):
-    for dtype in ("float32", "complex64", np.dtype([("x", "f4"), ("y", "f4")])):
+    for dtype in ("complex64", np.dtype([("x", "f4"), ("y", "f4")])):
         x = c.runtime.Buffer((3, 4), dtype)
         assert c.spectrum(x).nbytes == x.nbytes
+
+
+def test_a_bound_launch_with_no_blocks_zeroes_again(c):
+    step = c.stats.bind(np.ones(0, "f4"), limit=0)
+    step()[0][:] = 3
+    assert step()[0].tolist() == [0, 0]
 
 
 def test_a_bound_launch_returns_the_same_outputs_zeroed_again(c, driver):

@@ -46,6 +46,8 @@ def test_another_argument_is_no_excuse(p):
     memory = np.zeros(16, "i4")
     with pytest.raises(p.runtime.KernelError, match=r"at x\[8\] is out of bounds"):
         p.bounds.writes(memory[:8], 8, memory[8:])
+    with pytest.raises(p.runtime.KernelError, match=r"at x\[8\] is out of bounds"):
+        p.bounds.in_its_own_callee(memory[:8], 8, memory[8:])
     with pytest.raises(p.runtime.KernelError, match=r"at rows.second\[8\] is out of bounds"):
         p.bounds.in_field({"first": memory[8:], "second": memory[:8]}, 8)
     assert not memory.any()
@@ -67,6 +69,13 @@ def test_a_table_of_addresses_reaches_only_what_the_process_has(p):
     for at, message in enumerate(["a null pointer", "is in no array", r"rows\[3\] is out of"], 1):
         with pytest.raises(p.runtime.KernelError, match=message):
             p.bounds.through_table(table, at, 0)
+
+
+def test_an_index_may_come_of_a_pointer(p):
+    rows = np.zeros((2, 4), "i4")
+    table = np.array([row.ctypes.data for row in rows], "u8")
+    p.bounds.indexes_by_a_pointer(np.array([1, 1, 1, 0], "i1"), table)
+    assert rows.tolist() == [[0, 0, 0, 1], [1, 0, 0, 0]]
 
 
 def test_endless_recursion(p):

@@ -20,6 +20,7 @@ def numbers():
         ("within_a_warp", 1, r"of tile\[[01]\] in shared memory races with a \w+ by thread \(0,"),
         ("between_blocks", 2, r"x\[0\] in global memory races with .* of block \(0, 0, 0\) at"),
         ("flag_without_fence", 2, r"a read of x\[1\] in global memory races with a write"),
+        ("read_after_atomic", 1, r"x\[0\] in global memory races with a read"),
         ("copy_not_awaited", 1, r"tile\[63\] is read, and nothing has waited for the copy to it"),
     ],
 )
@@ -49,6 +50,11 @@ def test_a_matrix_that_nothing_wrote_may_be_loaded_and_is_nan(p):
     with p.runtime.sanitize():
         p.races.loads_ahead(x := np.zeros(64, "u4"))
     assert np.isnan(x.view("f2")).all()
+
+
+def test_a_loop_on_a_fence_lets_other_warps_run(p):
+    p.races.spins_on_a_fence(flag := np.zeros(1, "i4"))
+    assert flag == 1
 
 
 def test_many_threads_may_store_one_value(p):

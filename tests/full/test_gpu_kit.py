@@ -38,7 +38,7 @@ def run_kit(driver_folder, tmp_path):
 def test_it_is_small_and_built_by_cuda_13_0():
     assert sum(path.stat().st_size for path in KIT.rglob("*") if path.is_file()) < 60 << 20
     records = [json.loads(path.read_text()) for path in KIT.glob("build/*/_kernels/build_*.json")]
-    assert [record["compiler"][:11] for record in records] == ["NVRTC 13.0."] * 4
+    assert [record["compiler"][:11] for record in records] == ["NVRTC 13.0."] * 5
 
 
 def test_on_a_python_with_no_packages(run_kit, tmp_path):
@@ -48,7 +48,7 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
     verdicts, outputs = run_kit(tmp_path / "bare/bin/python")
     suites = ["core, fast path", "core, Python path", "instructions"]
     assert [verdicts.pop(name) for name in suites] == ["failed (1)"] * 3
-    assert list(verdicts.values()) == ["skipped"] * 8 + ["passed"] * 2
+    assert list(verdicts.values()) == ["skipped"] * 10 + ["passed"] * 2
     # The test driver computes nothing. So every test must fail, and only by its assertions.
     for name in suites:
         failures = re.findall(r"^(?:FAILED|ERROR) \S+.*? - (\w+)", outputs[name], re.M)

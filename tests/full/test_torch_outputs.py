@@ -72,3 +72,12 @@ def test_on_the_cpu_and_in_a_dry_run(c):
     with c.runtime.dry_run():
         y = c.rows(torch.empty(2, 3, 8, dtype=torch.float16, device="meta"))
     assert (y.is_meta, y.shape, y.dtype) == (True, (2, 3, 8), torch.float16)
+
+
+def test_a_meta_tensor_has_its_strides_and_its_offset(c):
+    x = torch.empty(2, 8, device="meta")
+    with c.runtime.dry_run() as run:
+        c.rows(x), c.rows(x.flatten()[1:5])
+        with pytest.raises(ValueError, match="not C-contiguous"):
+            c.rows(x.T)
+    assert [launch.variant.params["W"] for launch in run.launches] == [4, 1]

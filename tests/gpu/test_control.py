@@ -46,3 +46,17 @@ def test_a_spin_lock(run):
 def test_the_last_block_sees_what_all_wrote(run):
     arrays = np.zeros(100, "i4"), np.zeros(1, "u4"), np.zeros(1, "i4")
     assert run("last_block_sums", *arrays, grid=100) == 4950
+
+
+def test_lockstep_lasts(run):
+    found = run("lockstep_rounds", np.ones(100, "i4"), 100, 500, np.zeros(500, "i4"), block=32)
+    assert_array_equal(found, 100 + 32 * np.arange(500))
+
+
+def test_a_recursion_reads_the_frames_of_its_callers(run):
+    assert run("frames_of_callers", 3, np.zeros(1, "i4"), block=1) == 6
+
+
+def test_an_argmax_of_padded_structs(run):
+    x = np.random.default_rng(0).permutation(320).astype("i4")
+    assert run("argmax", x, np.zeros(1, "i4"), grid=5) == x.argmax()

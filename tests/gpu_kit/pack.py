@@ -12,7 +12,7 @@ from tests.gpu.instructions.package import write_sources
 ROOT = Path(__file__).parents[2]
 MOST_BYTES = 60 << 20
 
-MANIFESTS = (".", "tests/gpu/kernels", "benchmarks/launch_kernels")
+MANIFESTS = (".", "tests/gpu/kernels", "tests/gpu/kernels/ops", "benchmarks/launch_kernels")
 COPIED = ("benchmarks/__init__.py", "benchmarks/harness.py", "benchmarks/launch_on_gpu.py")
 # With what pytest needs only before Python 3.11. All are pure Python.
 PYTEST = ("pytest", "exceptiongroup", "tomli")

@@ -29,6 +29,8 @@ def steps():
     for name, path in suites.items():
         found[f"{name}, fast path"] = [*pytest, path], {"AOTC_NO_FAST_PATH": "0"}
         found[f"{name}, Python path"] = [*pytest, path], {"AOTC_NO_FAST_PATH": "1"}
+    for name in ("torch", "jax"):
+        found[f"{name}, ops"] = [*pytest, f"tests/gpu/frameworks/test_{name}_ops.py"], {}
     found["instructions"] = [*pytest, "tests/gpu/instructions"], {}
     found["benchmark"] = ["-m", "benchmarks.launch_on_gpu"], {"AOTC_NO_FAST_PATH": "0"}
     found["driver"] = ["observe_driver.py"], {}

@@ -36,7 +36,7 @@ PROGRAM = """
         ("#include <vector>\nstd::vector<int> items;", 3),
         ('#include <cstdio>\nvoid die() { fprintf(stderr, "no"); exit(1); }', 3),
         ("__host__ int f() { return 1; }", 2),
-        ("#include <torch/extension.h>", 2),
+        ("#include <pybind11/pybind11.h>", 2),
         ("#include <strings.h>", 2),
         ("#include <sys/mman.h>", 2),
         ("#include <immintrin.h>", 2),
@@ -49,6 +49,13 @@ def test_host_code_is_one_error_with_both_remedies(project, host, line):
     assert 'compiler = "nvcc"' in message
     assert "#ifndef __CUDACC_RTC__" in message
     project.kernel(f"{KERNEL}#ifndef __CUDACC_RTC__\n{host}\n#endif\n").build()
+
+
+def test_pytorchs_headers_without_their_folder(project):
+    message = project.kernel(f"#include <c10/util/Half.h>\n{KERNEL}").failure()
+    assert 'Add include_dirs = ["python:torch/include"]' in message
+    message = project.kernel(f"#include <torch/extension.h>\n{KERNEL}").failure()
+    assert message.startswith("k.cu:1: error: <torch/extension.h> is for PyTorch's host code")
 
 
 def test_a_missing_header_in_quotes_may_be_the_users_whatever_its_name(project):

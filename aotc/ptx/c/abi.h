@@ -65,6 +65,7 @@ typedef struct {
 typedef enum {
   EXITED,
   STEPPING,  // to go on with the lanes of its warp that are at the same place
+  POLLING,   // in a loop that reads what is volatile. It is SPINNING if it repeats itself, else STEPPING
   SPINNING,  // in a loop that only waits for another thread
   MEETING,   // for an operation of the lanes in its `mask`
   WAITING,   // at a barrier
@@ -114,6 +115,7 @@ typedef struct {
   u64* saved;  // its frames: each a word that says where to resume, and the registers that are live
   u32 state, site, caller, operation, mask, check;
   u16 turns;
+  u64 polls, earlier_poll;  // how often it was POLLING, and its state at one of those times
   const Matrices* matrices;
   u32 exchange[32] __attribute__((aligned(8)));
 } Thread;

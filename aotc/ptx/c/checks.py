@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 
+from aotc.ptx.c.intents import Intents
 from aotc.ptx.c.tables import Access
 from aotc.ptx.c.waits import is_strong
 from aotc.ptx.c.writer import SPACE_BASES, Writer
@@ -12,9 +12,6 @@ from aotc.ptx.origins import Slot
 from aotc.ptx.syntax import TYPES, Address, Instruction, Register, Symbol, Variable, items_of
 
 PLAIN = ("ld", "ldu", "st", "atom", "red")
-
-# These read past the end of their data in shared memory on purpose, as CUB's merge sort does.
-_READS_AHEAD = re.compile(r"\b(cub|cute|cutlass)/")
 
 
 def space_of(w: Writer, i: Instruction, at: int = 0) -> str:
@@ -39,6 +36,10 @@ def origin_of(w: Writer, address: Address) -> tuple[str, int]:
     origins, tables = w.context.origins[address], w.context.tables
     if isinstance(origins.sole, Slot) and w.function.is_kernel:
         return "FROM_SLOT", w.context.slots[w.function].index(origins.sole)
+    # Any kernel may call a device function, so they must all give its slot one number.
+    numbers = {own.index(origins.sole) for own in w.context.slots.values() if origins.sole in own}
+    if len(numbers) == 1:
+        return "FROM_SLOT", numbers.pop()
     if origins.sole in tables.variables:
         return "FROM_VARIABLE", tables.variables[origins.sole]
     return "FROM_ANYWHERE" if origins.is_foreign else "FROM_KNOWN", 0
@@ -75,20 +76,7 @@ class Checks:
         self._w = w
         self._groups: dict[Instruction, _Group] = {}
         self.pointers: list[str] = []  # the names of the C variables that they need
-        copies = {i.results[0]: i.inputs[0] for i in w.function.body if _is_copy(i)}
-
-        def place(i: Instruction) -> object:
-            base, offset = i.addresses[0]
-            seen = set()
-            while base in copies and base not in seen:
-                seen.add(base)
-                base = copies[base]
-            return getattr(base, "target", base), offset
-
-        # A plain read often comes before an atomic on the same word, as a guess for it.
-        accesses = [i for i in w.function.body if i.opcode in PLAIN and i.addresses]
-        atomic = {place(i) for i in accesses if i.opcode == "atom"}
-        self._guesses = {i for i in accesses if i.opcode == "ld" and place(i) in atomic}
+        self._intents = Intents(w.context, w.function)
 
     def plan(self, instructions: list[Instruction], stops: set[Instruction]) -> None:
         """Group the accesses of one block. A group is checked at its first."""
@@ -143,7 +131,8 @@ class Checks:
         )
         shift, span = group.width.bit_length() - 1, max(a.offset + a.width for a in accesses)
         own = w.context.origins[address].sole
-        if own in w.frame.offsets and group.space in ("", "local"):
+        # In a recursion, the variable may be that of a caller's frame.
+        if own in w.frame.offsets and group.space in ("", "local") and not self._intents.recurses:
             assert isinstance(own, Variable)
             base = (
                 f"{'' if group.space else '(u64)t->local - '}frame.local - {w.frame.offsets[own]}"
@@ -165,8 +154,8 @@ class Checks:
                 at for at, result in enumerate(items_of(i.operands[0])) if result in self._w.used
             ]
             width = element * (1 + max(used, default=0))
-            flags += ["MAY_BE_DISCARDED"] * any(_READS_AHEAD.search(x.file) for x in i.location[:1])
-        flags += ["STRONG"] * (is_strong(i) or i in self._guesses)
+            flags += ["MAY_BE_DISCARDED"] * self._intents.may_discard(i)
+        flags += ["STRONG"] * (is_strong(i) or i in self._intents.guesses)
         flags += ["RELEASES"] * bool(i.has("release", "acq_rel"))
         offset = i.addresses[0].offset - start
         return Access(offset, width, element, " | ".join(flags), self._w.site(i))
@@ -174,7 +163,3 @@ class Checks:
 
 def width_of(i: Instruction) -> int:
     return TYPES[i.type] // 8 * int((i.has("v2", "v4", "v8") or "v1")[1])
-
-
-def _is_copy(i: Instruction) -> bool:
-    return i.opcode in ("mov", "cvta") and len(i.results) == len(i.inputs) == 1

@@ -28,6 +28,15 @@ def is_in_step(i: Instruction) -> bool:
     return i.opcode == "activemask" or bool(is_volatile)
 
 
+def _is_fence(i: Instruction) -> bool:
+    return i.opcode in ("fence", "membar")
+
+
+def _is_for_waiting(i: Instruction) -> bool:
+    """A volatile read is not: code that counts on lockstep makes those in any loop."""
+    return i.opcode in ("nanosleep", "mbarrier") or (is_strong(i) and not is_in_step(i))
+
+
 def _stores(i: Instruction) -> bool:
     return i.opcode == "st" and i.spaces not in (["local"], ["param"])
 
@@ -54,8 +63,8 @@ class Waits:
         def has(test: Callable[[Instruction], bool]) -> bool:
             return any(map(test, own)) or any(self._within(f, test) for f in reached)
 
-        if polls and not has(_stores):
-            return "SPINNING"
+        if (polls or has(_is_fence)) and not has(_stores):
+            return "SPINNING" if polls and has(_is_for_waiting) else "POLLING"
         return "STEPPING" if polls or has(is_in_step) else ""
 
     def _in_function(self, function: Function) -> bool:

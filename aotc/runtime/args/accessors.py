@@ -1,4 +1,4 @@
-"""PyTorch's accessors and its `TensorInfo`: a pointer that carries its array's sizes and strides."""
+"""PyTorch's accessors and its `TensorInfo`: a pointer with its array's sizes and strides."""
 
 from __future__ import annotations
 
@@ -48,7 +48,9 @@ class Accessor(Pointer):
         super().check_array(view)
         shape, strides, index = view.shape, view.strides, self.index
         if len(shape) > self.rank or (len(shape) < self.rank and not self.stores_rank):
-            expected = f"{'at most ' * self.stores_rank}{self.rank} dimension{'s' * (self.rank > 1)}"
+            expected = (
+                f"{'at most ' * self.stores_rank}{self.rank} dimension{'s' * (self.rank > 1)}"
+            )
             raise ValueError(f"expected {expected}, but its shape is {shape}")
         steps = [(extent - 1) * step for extent, step in zip(shape, strides, strict=True)]
         ends = sum(max(step, 0) for step in steps), sum(min(step, 0) for step in steps)

@@ -237,7 +237,7 @@ class Scope:
         shape, extents = self.contract.shapes[array], self.given[array].shape
         axis = len(extents) - len(shape.dimensions) + index
         if shape.has_batch and not index and axis:
-            return f"the product of the first {axis + 1} dimensions of {tuple(extents)}"
+            return f"the product of {tuple(extents[: axis + 1])} in the shape {tuple(extents)}"
         return f"dimension {axis}"
 
     def _explained(self, dimension: int | Expression, value: Any) -> str:

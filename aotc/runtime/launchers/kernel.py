@@ -108,6 +108,7 @@ class Kernel(Launcher):
         /,
         *,
         name: str | None = None,
+        inputs: Sequence[str] | None = None,
         backward: Callable[..., Any] | None = None,
         setup_context: Callable[..., Any] | None = None,
         **fixed: Any,
@@ -115,17 +116,18 @@ class Kernel(Launcher):
         """A `torch.library` op, which takes the arguments that the manifest does not supply.
 
         `backward` and `setup_context` are as for `torch.library.register_autograd`. `fixed` gives
-        params, launch options and arguments a value for every call.
+        params, launch options and arguments a value for every call. With `inputs` it takes just
+        those, and the other fields of a struct are zero.
         """
         from .ops.torch import torch_op
 
-        return torch_op(self, name, backward, setup_context, fixed)
+        return torch_op(self, name, inputs, backward, setup_context, fixed)
 
-    def jax_op(self, /, **fixed: Any) -> Callable[..., Any]:
+    def jax_op(self, /, *, inputs: Sequence[str] | None = None, **fixed: Any) -> Callable[..., Any]:
         """A function of JAX arrays, as `torch_op`. It also returns the arrays that it writes."""
         from .ops.jax import jax_op
 
-        return jax_op(self, fixed)
+        return jax_op(self, inputs, fixed)
 
     # A generated subclass gives these two their names and types.
     def variant(self, /, *arguments: Any, **params: Any) -> Variant:

@@ -76,7 +76,8 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
 
 def _distance(file: str) -> int:
     """The compiler's own headers are further from the user than a library is."""
-    if is_toolkits(file) or not file or os.path.basename(file).startswith("__"):
+    is_nvccs = "/bin/../" in file or file.startswith("/usr/include/")
+    if is_toolkits(file) or is_nvccs or not file or os.path.basename(file).startswith("__"):
         return 2
     return int(is_in_package(file) or bool(re.search(r"\b(cute|cutlass)/", file)))
 

@@ -64,3 +64,14 @@ __global__ void in_callee(int* x, int at, int* out) { set(x, at), set(out, 0); }
 
 __device__ __noinline__ int descend(volatile int* depth) { return ++*depth ? descend(depth) + *depth : 0; }
 __global__ void recurses(int* depth) { *depth = descend(depth); }
+
+// The pointer is the table's, though the index comes of another.
+__global__ void indexes_by_a_pointer(const char* text, int* const* table) {
+  const char* end = text;
+  while (*end) ++end;
+  table[0][end - text] += 1;
+  table[1][(size_t)text & 1] += 1;
+}
+
+__device__ __noinline__ void clear(int* where, int at) { where[at] = 0; }
+__global__ void in_its_own_callee(int* x, int at, int* out) { clear(x, at); }

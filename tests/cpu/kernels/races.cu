@@ -71,3 +71,14 @@ __global__ void loads_ahead(unsigned* x) {
   __shared__ uint4 rows[8];
   asm("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(x[threadIdx.x]) : "l"(rows + threadIdx.x % 8));
 }
+
+__global__ void read_after_atomic(int* x, bool is_fixed) {
+  atomicAdd(x, 1);  // read_after_atomic: write
+  if (is_fixed) __syncthreads();
+  if (threadIdx.x) x[threadIdx.x] = *x;  // read_after_atomic: other
+}
+
+__global__ void spins_on_a_fence(int* flag) {
+  while (threadIdx.x == 0 && !*flag) __threadfence();
+  if (threadIdx.x == 32) atomicExch(flag, 1);
+}

@@ -60,7 +60,9 @@ def test_gradients(scale):
     x, bias = (random(*shape, dtype=torch.float64, requires_grad=True) for shape in [(3, 4), (4,)])
     assert torch.autograd.gradcheck(scale, (x, bias, 3.0))
     assert torch.autograd.gradgradcheck(scale, (x, None, 3.0))
-    torch.compile(lambda: scale(x, bias, 3.0).sum(), fullgraph=True, backend="aot_eager")().backward()
+    torch.compile(
+        lambda: scale(x, bias, 3.0).sum(), fullgraph=True, backend="aot_eager"
+    )().backward()
     assert (x.grad.unique().tolist(), bias.grad.unique().tolist()) == ([3], [3])
 
 
@@ -78,7 +80,9 @@ def test_no_gradient_is_lost_in_silence(ops):
         for _ in range(2):
             assert loss(torch.ones(2, device=DEVICE)).item() in (4, 6)
             value = loss(random(2, requires_grad=True))
-            with pytest.raises(RuntimeError, match="has no gradient. Give its torch_op a backward="):
+            with pytest.raises(
+                RuntimeError, match="has no gradient. Give its torch_op a backward="
+            ):
                 value.backward()
         with pytest.raises(Exception, match="has no gradient"):
             torch.compile(loss, backend="aot_eager")(random(2, requires_grad=True)).backward()
@@ -86,12 +90,12 @@ def test_no_gradient_is_lost_in_silence(ops):
 
 def test_one_graph_serves_all_sizes(ops, scale):
     accumulate, moments = ops.accumulate.torch_op(), ops.moments.torch_op()
-    pick = ops.pick.torch_op(unused=None, line=(1, 0), negates=False)
+    pick = ops.pick.torch_op(inputs=["x", "step", "start"], line=(1, 0))
 
     def step(x, total):
         y = scale(x.T, None, 2.0)
         accumulate(total, y.sum(0), None)
-        return moments(y)[0], pick(y.flatten(), 1, 2)
+        return moments(y)[0], pick(y.flatten(), 2, 1)
 
     compiled = torch.compile(step, fullgraph=True, dynamic=True)
     with torch._dynamo.config.patch(error_on_recompile=True):
@@ -141,7 +145,8 @@ def test_fixed_values_make_ops_of_their_own(ops):
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("scale", {"gian": 2}, "unexpected keyword 'gian'; it has x, bias, y"),
+        ("scale", {"gian": 2}, "there is no 'gian'; it has x, bias, y"),
+        ("scale", {"inputs": ["x", "gain"]}, "inputs: add bias, or give it as bias="),
         ("scale", {"y": None}, "y is an output"),
         ("scale", {"stream": 0}, "an op runs where its framework says"),
         ("scale", {"x": None, "bias": None}, "needs a tensor among its inputs"),

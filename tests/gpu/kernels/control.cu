@@ -108,3 +108,46 @@ __global__ void last_block_sums(int* partial, unsigned* count, int* out) {
   __syncthreads();
   for (int at = threadIdx.x; is_last && at < gridDim.x; at += blockDim.x) atomicAdd(out, partial[at]);
 }
+
+// Lanes must stay together however long they run, and after a loop that some of them leave early.
+__global__ void lockstep_rounds(const volatile int* x, int n, int rounds, int* out) {
+  __shared__ volatile int sums[32];
+  int t = threadIdx.x;
+  for (int round = 0; round < rounds; ++round) {
+    int own = round;
+    for (int at = t; at < n; at += 32) own += x[at];
+    sums[t] = own;
+    for (int distance = 16; distance; distance /= 2)
+      if (t < distance) sums[t] += sums[t + distance];
+    if (t == 0) out[round] = sums[0];
+  }
+}
+
+struct Link {
+  const Link* outer;
+  int value;
+};
+
+__device__ __noinline__ int sum_of_outer(const Link* outer, int depth) {
+  Link own{outer, depth};
+  return (depth ? sum_of_outer(&own, depth - 1) : 0) + (outer ? outer->value : 0);
+}
+
+__global__ void frames_of_callers(int depth, int* out) { *out = sum_of_outer(nullptr, depth); }
+
+struct Best {
+  double value;
+  int index;
+};
+
+// It copies the padding of `Best`, and guesses before it swaps.
+__global__ void argmax(const int* x, int* out) {
+  __shared__ Best best[64];
+  int t = threadIdx.x, at = 64 * blockIdx.x + t;
+  best[t].value = x[at], best[t].index = at;
+  for (int distance = 32; __syncthreads(), distance; distance /= 2)
+    if (t < distance && best[t + distance].value > best[t].value) best[t] = best[t + distance];
+  if (t) return;
+  for (int old = *out, guess = -1; old != guess && x[old] < best[0].value;)
+    guess = old, old = atomicCAS(out, guess, best[0].index);
+}

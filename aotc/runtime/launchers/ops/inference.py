@@ -44,7 +44,7 @@ class _SymbolicScope(Scope):
 def infer_outputs(
     interface: Interface, values: Mapping[str, Any], device: object = None
 ) -> list[PendingOutput]:
-    """`values` has an `Abstract` for each array. If all sizes are known, the call is checked too."""
+    """`values` has an `Abstract` for each array. If all sizes are known, they are checked too."""
     try:
         return _infer(interface, values, device)
     except ARGUMENT_ERRORS as error:
@@ -90,7 +90,7 @@ def _infer(interface: Interface, values: Mapping[str, Any], device: object) -> l
 
 def _is_concrete(value: Any) -> bool:
     if isinstance(value, (Abstract, list, tuple)):
-        return all(map(_is_concrete, getattr(value, "shape", value)))
+        return all(map(_is_concrete, value.shape if isinstance(value, Abstract) else value))
     return value is None or isinstance(value, (int, float, complex))
 
 

@@ -1,4 +1,4 @@
-"""What an op takes: a kernel's arguments, less what the manifest supplies, with structs flattened."""
+"""What an op takes: those of a kernel's arguments and fields that nothing supplies."""
 
 from __future__ import annotations
 
@@ -40,9 +40,12 @@ class Leaf(NamedTuple):
 
 
 class Interface:
-    """`fixed` gives params, launch options and leaves a value for every call."""
+    """`fixed` gives params, launch options and leaves a value for every call.
 
-    def __init__(self, kernel: Any, fixed: Mapping[str, Any]) -> None:
+    If `inputs` lists the leaves that the op takes, the other fields of structs are zero.
+    """
+
+    def __init__(self, kernel: Any, inputs: Sequence[str] | None, fixed: Mapping[str, Any]) -> None:
         table = kernel._table
         self.kernel, self.name = kernel, kernel.name
         self.settings = {n: v for n, v in fixed.items() if n in (*table.params, *LAUNCH_OPTIONS)}
@@ -51,18 +54,21 @@ class Interface:
         if not rows:
             kernel._variant(self.given).signature  # noqa: B018 (which raises a PrunedError)
         # A dtype, which has no lasting text, becomes the param's own value.
-        self.settings |= {n: v for n, v in zip(table.params, rows[0].values, strict=True) if fixed.get(n) is not None}
+        self.settings |= {
+            n: v
+            for n, v in zip(table.params, rows[0].values, strict=True)
+            if fixed.get(n) is not None
+        }
         specs = [kernel._spec.signatures[n] for n in dict.fromkeys(r.signature for r in rows)]
         self.signature, contract = specs[0].signature, specs[0].launch.contract
         self.leaves = self._leaves([spec.signature for spec in specs])
         self.outputs = [own for own in self.leaves if contract and own.path in contract.outputs]
         self.fills = dict(contract.outputs) if contract else {}
         self.fixed = {name: value for name, value in fixed.items() if name not in self.settings}
-        self.inputs = [
-            leaf
-            for leaf in self.leaves
-            if leaf.path not in self.signature.optional and leaf.name not in self.fixed
-        ]
+        needed = [leaf for leaf in self.leaves if leaf.path not in self.signature.optional]
+        self.inputs = [leaf for leaf in needed if leaf.name not in self.fixed]
+        if inputs is not None:
+            self._choose(inputs)
         self._check()
 
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,15 +97,29 @@ class Interface:
             for path, name in names.items()
         ]
 
-    def _check(self) -> None:
+    def _choose(self, names: Sequence[str]) -> None:
+        chosen = list(map(self._leaf, names))
+        if len({*names, *self.fixed}) < len(names) + len(self.fixed):
+            raise TypeError(f"{self.name}: inputs: a name is given twice, or has a value too")
+        for leaf in self.inputs:
+            if leaf not in chosen and "." not in leaf.path:
+                raise TypeError(f"{self.name}: inputs: add {leaf.name}, or give it as {leaf.name}=")
+            if leaf not in chosen:
+                self.fixed[leaf.name] = leaf.types[0].zero()
+        self.inputs = chosen
+
+    def _leaf(self, name: str) -> Leaf:
         leaves = {leaf.name: leaf for leaf in self.leaves}
+        if name not in leaves:
+            known = ", ".join([*leaves, *self.kernel._table.params])
+            raise TypeError(f"{self.name}: there is no {name!r}; it has {known}")
+        if leaves[name] in self.outputs:
+            raise TypeError(f"{self.name}: {name} is an output, which the op allocates")
+        return leaves[name]
+
+    def _check(self) -> None:
         for name, value in self.fixed.items():
-            if name not in leaves:
-                known = ", ".join([*leaves, *self.kernel._table.params])
-                raise TypeError(f"{self.name}: unexpected keyword {name!r}; it has {known}")
-            if leaves[name] in self.outputs:
-                raise TypeError(f"{self.name}: {name} is an output, which the op allocates")
-            if leaves[name].is_array and value is not None:
+            if self._leaf(name).is_array and value is not None:
                 raise TypeError(f"{self.name}: {name}: a pointer can be fixed only as None")
         for name in {"stream", "device", "backend"} & {*self.settings}:
             raise TypeError(f"{self.name}: {name}: an op runs where its framework says")

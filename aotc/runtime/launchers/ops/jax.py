@@ -18,20 +18,22 @@ from .inference import Abstract, infer_outputs
 from .interface import Interface
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
 
 jax: Any = importlib.import_module("jax")
 
 # Keys that no field of a struct can have.
-_BUFFER, _COMPLEX = "@buffer", "@complex"
+_BUFFER, _BYTES, _COMPLEX = "@buffer", "@bytes", "@complex"
 
-_handlers: dict[str, list[Any]] = {}
+_handlers: dict[str, dict[str, Any]] = {}  # by target and platform; XLA holds only their addresses
 
 
-def jax_op(kernel: Any, fixed: Mapping[str, Any]) -> Callable[..., Any]:
+def jax_op(
+    kernel: Any, inputs: Sequence[str] | None, fixed: Mapping[str, Any]
+) -> Callable[..., Any]:
     if kernel._linked:
         raise TypeError(f"{kernel.name} was linked at run time, so a program cannot name it")
-    interface, target = Interface(kernel, fixed), _target(kernel._package)
+    interface, target = Interface(kernel, inputs, fixed), _target(kernel._package)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.Signature([inspect.Parameter(leaf.name, kind) for leaf in interface.inputs])
 
@@ -44,7 +46,7 @@ def jax_op(kernel: Any, fixed: Mapping[str, Any]) -> Callable[..., Any]:
 
 
 def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for leaf in interface.inputs:
         value = values[leaf.name]
         if leaf.is_array and value is not None:
@@ -58,7 +60,9 @@ def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
         else:
             values[leaf.name] = jax.tree.map(_plain, value)
 
-    results = {leaf.name: arrays.get(leaf.name) for leaf in interface.inputs if leaf.is_written}
+    results: dict[str, Any] = {
+        leaf.name: arrays.get(leaf.name) for leaf in interface.inputs if leaf.is_written
+    }
     for leaf, output in zip(interface.outputs, infer_outputs(interface, values), strict=True):
         if jax.dtypes.canonicalize_dtype(output.dtype) != output.dtype:
             raise TypeError(f"{interface.name}: {leaf.name} is {output.dtype}; set jax_enable_x64")
@@ -92,16 +96,17 @@ def _encoded(value: Any) -> Any:
         return {_COMPLEX: [value.real, value.imag]}
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, bytes):
+        return {_BYTES: value.hex()}
     raise TypeError(f"a JAX program cannot hold {value!r}. Give a number, or a list of numbers")
 
 
 def _target(package: Any) -> str:
     name = f"aotc.{package.name}"
-    if name not in _handlers:
-        run = functools.partial(_launch, package)
-        for platform in ("cpu", "CUDA"):
-            handler = xla.handler(run, is_for_gpus=platform == "CUDA")
-            _handlers.setdefault(name, []).append(handler)
+    run = functools.partial(_launch, package)
+    handlers = {own: xla.handler(run, is_for_gpus=own == "CUDA") for own in ("cpu", "CUDA")}
+    if _handlers.setdefault(name, handlers) is handlers:
+        for platform, handler in handlers.items():
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform=platform)
     return name
 
@@ -122,7 +127,10 @@ def _launch(package: Any, call: xla.Call) -> None:
     def decoded(fields: dict[str, Any]) -> Any:
         if _BUFFER in fields:
             at, dtype = fields[_BUFFER]
-            return _Buffer(*call.buffers[at], dtype, is_host=call.stream is None)
+            address, shape = call.buffers[at]
+            return _Buffer(address, shape, dtype, is_host=call.stream is None)
+        if _BYTES in fields:
+            return bytes.fromhex(fields[_BYTES])
         return complex(*fields[_COMPLEX]) if _COMPLEX in fields else fields
 
     name, named = json.loads(call.attribute, object_hook=decoded)

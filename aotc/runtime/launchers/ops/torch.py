@@ -1,4 +1,4 @@
-"""`kernel.torch_op()`: a `torch.library` op, with its schema, its fake and its place in autograd."""
+"""`kernel.torch_op()`: a `torch.library` op, with its schema, its fake and its autograd kernel."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .inference import Abstract, infer_outputs
 from .interface import Interface, Leaf
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
 
 torch: Any = importlib.import_module("torch")
 
@@ -42,15 +42,17 @@ _lock = threading.Lock()
 def torch_op(
     kernel: Any,
     name: str | None,
+    inputs: Sequence[str] | None,
     backward: Callable[..., Any] | None,
     setup_context: Callable[..., Any] | None,
     fixed: Mapping[str, Any],
 ) -> Any:
-    interface = Interface(kernel, fixed)
-    settings = repr(sorted((interface.fixed | interface.settings).items()))
+    interface = Interface(kernel, inputs, fixed)
+    names = [leaf.name for leaf in interface.inputs]
+    settings = repr([names, *sorted((interface.fixed | interface.settings).items())])
     if name is None:
         suffix = "_" + hashlib.sha256(settings.encode()).hexdigest()[:8]
-        name = kernel.name.replace(".", "_") + suffix * bool(fixed)
+        name = kernel.name.replace(".", "_") + suffix * bool(fixed or inputs)
     if not (name.isidentifier() and name.isascii()):
         raise ValueError(f"{kernel.name}: name: {name!r} is no name for an op. Give one as name=")
     if setup_context and not backward:
@@ -61,8 +63,8 @@ def torch_op(
     if backward and written:
         raise TypeError(
             f"{kernel.name}: PyTorch cannot differentiate an op that writes an input, as it may "
-            f"{', '.join(written)}. In kernels.toml, list each in `outputs`; or, if the kernel only "
-            f'reads it, add elements = {{ "{written[0]}" = "const" }}'
+            f"{', '.join(written)}. In kernels.toml, list each in `outputs`; or, if the kernel "
+            f'only reads it, add elements = {{ "{written[0]}" = "const" }}'
         )
     with _lock:
         op = _ops.get(name) or _ops.setdefault(name, _Op(interface, name, settings))
@@ -135,7 +137,7 @@ class _Op:
         return scope["launch"], scope["autograd"]
 
     def _retry(self, error: Exception, *inputs: Any) -> Any:
-        """An op takes any strides, as the gradient of a sum has. So what it only reads is copied."""
+        """An op takes any strides, such as a sum's gradient has. So it copies what it reads."""
         copies = [
             x.contiguous() if leaf.is_array and x is not None and not leaf.is_written else x
             for leaf, x in zip(self.interface.inputs, inputs, strict=True)

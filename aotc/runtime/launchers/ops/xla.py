@@ -70,7 +70,7 @@ class Call(NamedTuple):
 
 
 def handler(run: Callable[[Call], None], *, is_for_gpus: bool) -> Any:
-    """For calls that have one attribute, a string. It must be kept for as long as XLA may call it."""
+    """For calls that have one attribute, a string. Keep it for as long as XLA may call it."""
 
     def handle(address: int) -> int | None:
         frame = _Frame.from_address(address)

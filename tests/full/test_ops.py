@@ -1,0 +1,76 @@
+"""The ops of PyTorch and JAX: on the cpu target, against the test driver, and in the example."""
+
+import ctypes
+import os
+import shutil
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+import torch
+
+import aotc
+from tests.conftest import ROOT
+from tests.cpu.gpu_suite import GPU_TESTS, passes_on_cpu
+from tests.cuda_tensors import on_gpu
+
+
+@pytest.fixture(scope="module")
+def ops_site(tmp_path_factory):
+    return aotc.build(GPU_TESTS / "kernels/ops", out=tmp_path_factory.mktemp("site")).package.parent
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_on_the_cpu(ops_site, framework):
+    assert passes_on_cpu(ops_site, f"frameworks/test_{framework}_ops.py") > 10
+
+
+def test_a_torch_op_takes_the_fast_path(ops_site, driver, fresh_import):
+    kernel = fresh_import(ops_site, "ops").accumulate
+    op = kernel.torch_op()
+    with driver.primary(1):
+        for n in range(1, 6):
+            total, x = (on_gpu(torch.empty(n), address, 1) for address in (4096, 8192))
+            op(total, x, None)
+            expected = [struct.pack(*pair) for pair in zip("QQiQ", (4096, 8192, n, 0), strict=True)]
+            assert (driver.launch().arguments, total._version, x._version) == (expected, 1, 0)
+    assert kernel._hits == 4
+
+
+def test_a_jax_op_launches_on_xlas_stream(ops_site, driver, fresh_import, tmp_path):
+    source, library = Path(__file__).with_name("xla_call.c"), tmp_path / "xla.so"
+    flags = ["-Wall", "-Werror", "-shared", "-fPIC", "-isystem", jax.ffi.include_dir()]
+    subprocess.run(["cc", *flags, source, "-o", library], check=True)
+    call = ctypes.CDLL(library).call
+    call.restype, call.argtypes = ctypes.c_char_p, [ctypes.c_void_p] * 6
+
+    ops = fresh_import(ops_site, "ops")
+    program = jax.make_jaxpr(ops.scale.jax_op(bias=None, gain=2.0))(jax.numpy.ones(8))
+    text = dict(program.eqns[-1].params["attributes"])["call"].encode()
+    handler = sys.modules["ops.runtime.launchers.ops.jax"]._handlers["aotc.ops"]["CUDA"]
+    stream, x, y = driver.stream(1), driver.allocate(32, 1), driver.allocate(32, 1)
+    for _ in range(2):
+        assert call(handler, stream, text, x, y, 8) is None
+        launch = driver.launch()
+        assert (launch.stream, launch.device) == (stream, 1)
+        assert b"".join(launch.arguments) == struct.pack("=QQQiif", x, 0, y, 1, 8, 2)
+    assert ops.scale._hits == 1
+    assert b"OverflowError: scale" in call(handler, stream, text, x, y, 2**31)
+
+
+def test_the_example(tmp_path):
+    def run(*arguments):
+        environment = os.environ | {"PYTHONPATH": "src", "CUDA_VISIBLE_DEVICES": ""}
+        command = [sys.executable, "-m", *arguments]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        assert result.returncode == 0, result.stdout.decode() + result.stderr.decode()
+
+    shutil.copytree(ROOT / "examples/swiglu", tmp_path, dirs_exist_ok=True)
+    run("hatchling", "build", "--target", "wheel")
+    (wheel,) = tmp_path.glob("dist/swiglu-1.0-py3-none-any.whl")
+    assert len(aotc.inspect(wheel)["kernels"]) >= 2
+    run("aotc", "build", "--target", "cpu")
+    run("aotc", "sanitize", "--", sys.executable, "-m", "pytest")

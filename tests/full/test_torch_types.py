@@ -1,0 +1,128 @@
+"""Device code that uses PyTorch's own headers, run on the cpu target and held to PyTorch."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import aotc
+from tests.project import Project
+
+SOURCE = """
+    #include <ATen/AccumulateType.h>
+    #include <ATen/NumericUtils.h>
+    #include <ATen/OpMathType.h>
+    #include <ATen/core/TensorAccessor.h>
+    #include <ATen/cuda/Atomic.cuh>
+    #include <ATen/cuda/DeviceUtils.cuh>
+    #include <ATen/cuda/detail/KernelUtils.h>
+    #include <ATen/cuda/detail/TensorInfo.cuh>
+    #include <c10/cuda/CUDAMathCompat.h>
+    #include <c10/util/BFloat16-math.h>
+    #include <c10/util/complex.h>
+
+    template <class T>
+    __global__ void scale(const T* x, T* y, int n, at::opmath_type<T> gain, T add) {
+      CUDA_KERNEL_LOOP(i, n) y[i] = T(gain * at::opmath_type<T>(x[i]) + at::opmath_type<T>(add));
+    }
+
+    template <class T> __global__ void row_sums(
+        const torch::PackedTensorAccessor32<T, 2, torch::RestrictPtrTraits> x,
+        at::PackedTensorAccessor64<T, 1> sums) {
+      at::acc_type<T, true> own = 0;
+      for (int at = threadIdx.x; at < x.size(1); at += blockDim.x) own += x[blockIdx.x][at];
+      CUDA_KERNEL_ASSERT(!at::_isnan(own));
+      gpuAtomicAdd(&sums[blockIdx.x], T(own));
+    }
+
+    using namespace at::cuda::detail;
+    using Complex = c10::complex<float>;
+    __global__ void exps(TensorInfo<const Complex, unsigned> x, Complex* y, int n) {
+      using Offset = IndexToOffset<const Complex, unsigned, -1>;
+      CUDA_KERNEL_LOOP(i, n) y[i] = std::exp(x.data[Offset::get(i, x)]);
+    }
+"""
+MANIFEST = """
+    [package]
+    name = "typed"
+    targets = ["cpu"]
+
+    [options]
+    include_dirs = ["python:torch/include"]
+
+    [kernels.scale]
+    source = "k.cu"
+    entry = "scale<c10::{{ T }}>"
+    params = { T = ["Half", "BFloat16", "Float8_e4m3fn", "Float8_e5m2", "complex<double>"] }
+    shapes = { x = ["n"], y = ["n"] }
+    outputs = { y = "empty" }
+    block = 8
+    grid = 2
+
+    [kernels.row_sums]
+    source = "k.cu"
+    entry = "row_sums<{{ T }}>"
+    params = { T = ["float", "at::Half", "at::BFloat16"] }
+    shapes = { x = ["rows", "cols"], sums = ["rows"] }
+    outputs = { sums = "zeros" }
+    block = 4
+    grid = "rows"
+
+    [kernels.exps]
+    source = "k.cu"
+    shapes = { x = ["*n"], y = ["*n"] }
+    outputs = { y = "empty" }
+    block = 8
+    grid = 2
+"""
+
+
+@pytest.fixture(scope="module")
+def typed_site(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("typed"))
+    project.write("k.cu", SOURCE), project.write("kernels.toml", MANIFEST)
+    result = aotc.build(project.root)
+    assert not result.warnings
+    return result.package.parent
+
+
+@pytest.fixture
+def typed(typed_site, fresh_import):
+    package = fresh_import(typed_site, "typed")
+    with package.runtime.sanitize():
+        yield package
+
+
+@pytest.mark.parametrize("name", ["half", "bfloat16", "float8_e4m3fn", "float8_e5m2", "cdouble"])
+def test_numbers(typed, name):
+    dtype = getattr(torch, name)
+    wide = torch.cdouble if dtype.is_complex else torch.float32
+    x = torch.randn(50, dtype=wide).to(dtype)
+    y = typed.scale(x, gain=0.5, add=1.5, T=dtype)
+    assert y.dtype == dtype
+    assert_close(y.to(wide), (x.to(wide) * 0.5 + 1.5).to(dtype).to(wide))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_accessors_take_any_strides(typed, dtype):
+    x = torch.randint(-4, 5, (6, 20)).to(dtype)
+    for view in (x, x.T, x[1::2, 3:], x[:1].expand(4, 20)):
+        assert_close(typed.row_sums(view), view.sum(1))
+    with pytest.raises(typed.runtime.KernelError, match=r"k.cu:\d+: assert\(!at::_isnan"):
+        typed.row_sums(x * torch.nan)
+
+
+def test_tensor_info(typed):
+    x = torch.randn(2, 3, 4, dtype=torch.cfloat).permute(2, 0, 1)[1:]
+    assert_close(typed.exps(x), x.exp().contiguous())
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["torch/extension.h", "ATen/ATen.h", "ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h"],
+)
+def test_a_header_for_the_host_names_those_for_devices(project, header):
+    source = f"// 1\n#include <{header}>\n__global__ void k() {{}}"
+    message = project.kernel(source, 'include_dirs = ["python:torch/include"]').failure()
+    assert message.startswith(f"k.cu:2: error: <{header}> is for PyTorch's host code")
+    assert "<ATen/core/TensorAccessor.h> for PackedTensorAccessor32" in message
+    assert message.count("error:") == 1
