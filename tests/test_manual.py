@@ -68,6 +68,17 @@ def test_the_page_on_shapes(project, driver, fresh_import):
     assert f"ValueError: {raised.value}\n" == blocks("docs/shapes.md", "text")[0]
 
 
+def test_the_move_from_cupy(project, driver, fresh_import):
+    project.write("scale.cu", blocks("docs/migrating.md", "cuda")[-1])
+    project.write("kernels.toml", HEADER + blocks("docs/migrating.md", "toml")[-1])
+    project.build()
+    package = fresh_import("build", "pkg")
+    x = package.runtime.Buffer(1000, "float64")
+    exec(blocks("docs/migrating.md", "python")[-1], {"mykernels": package, "x": x})
+    launch = driver.launch()
+    assert (launch.grid[0], launch.arguments[1]) == (4, struct.pack("d", 2))
+
+
 def test_the_calling_page(examples, driver, fresh_import):
     x = fresh_import(examples.parent, "mykernels").runtime.Buffer(1000, "float32")
     exec(blocks("docs/calling.md", "python")[0], {"x": x, "y": x, "n": 1000, "s": driver.stream()})

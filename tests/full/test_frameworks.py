@@ -4,7 +4,6 @@ With no GPU, their host memory is registered as pinned, so that it may be launch
 that must be on a GPU is a subclass that says it is.
 """
 
-import re
 import struct
 from pathlib import Path
 
@@ -172,20 +171,19 @@ def test_a_jax_array_goes_to_const_pointers_only(k, driver, dtype, T):
             k.axpy(1.0, x, x, 8)
 
 
-def test_the_manuals_custom_op(examples, driver, fresh_import):
+def test_an_op_that_is_written_by_hand(examples, driver, fresh_import):
     """On CPU tensors, so that it computes."""
-    fresh_import(examples.parent, "mykernels")
-    page = (ROOT / "docs/frameworks.md").read_text()
-    (code,) = [
-        block for block in re.findall(r"```python\n(.*?)```", page, re.S) if "custom_op" in block
-    ]
-    names = {}
-    exec(code.replace('device_types="cuda"', 'device_types="cpu"'), names)
+    mykernels = fresh_import(examples.parent, "mykernels")
 
+    @torch.library.custom_op("by_hand::softmax", mutates_args=())
+    def softmax(x: torch.Tensor) -> torch.Tensor:
+        return mykernels.softmax(x.contiguous())
+
+    softmax.register_fake(lambda x: x.new_empty(x.shape))
     x = torch.randn(2, 3, 5).transpose(0, 1)
-    y = torch.compile(names["softmax"], backend="aot_eager", fullgraph=True)(x)
+    y = torch.compile(softmax, backend="aot_eager", fullgraph=True)(x)
     torch.testing.assert_close(y, x.softmax(-1))
-    torch.library.opcheck(names["softmax"], (x,), test_utils=("test_schema", "test_faketensor"))
+    torch.library.opcheck(softmax, (x,), test_utils=("test_schema", "test_faketensor"))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
 
 import jax
 import pytest
@@ -16,6 +17,7 @@ import aotc
 from tests.conftest import ROOT
 from tests.cpu.gpu_suite import GPU_TESTS, passes_on_cpu
 from tests.cuda_tensors import on_gpu
+from tests.test_manual import blocks, without_a_gpu
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +61,33 @@ def test_a_jax_op_launches_on_xlas_stream(ops_site, driver, fresh_import, tmp_pa
         assert b"".join(launch.arguments) == struct.pack("=QQQiif", x, 0, y, 1, 8, 2)
     assert ops.scale._hits == 1
     assert b"OverflowError: scale" in call(handler, stream, text, x, y, 2**31)
+
+
+def test_the_page_on_frameworks(examples):
+    *shown, _graph = blocks("docs/frameworks.md", "python")
+    checks = """
+        x = torch.randn(3, 4, requires_grad=True)
+        (expected,) = torch.autograd.grad(x.softmax(-1)[0, 0], x)
+        torch.testing.assert_close(torch.autograd.grad(softmax(x)[0, 0], x)[0], expected)
+        found = jax.grad(lambda x: in_jax(x)[0, 0])(x.detach().numpy())
+        torch.testing.assert_close(torch.tensor(found.tolist()), expected)
+        print(y[0, 0].item(), z[0, 0], mykernels.axpy.jax_op()(2.0, z, z)[0, 0])
+    """
+    assert without_a_gpu("\n".join([*shown, dedent(checks)]), examples.parent) == "0.25 0.25 0.75\n"
+
+
+def test_the_move_from_an_extension(project):
+    project.write("row_sums.cu", blocks("docs/migrating.md", "cuda")[0])
+    project.write("kernels.toml", blocks("docs/migrating.md", "toml")[0])
+    project.build()
+    checks = """
+        import torch
+        x = torch.arange(6.0).reshape(3, 2).T
+        torch.autograd.gradcheck(row_sums, x.double().requires_grad_())
+        print(row_sums(x.half()))
+    """
+    printed = without_a_gpu(blocks("docs/migrating.md", "python")[0] + dedent(checks), "build")
+    assert printed == "tensor([6., 9.], dtype=torch.float16)\n"
 
 
 def test_the_example(tmp_path):
