@@ -42,7 +42,7 @@ _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 
 
 def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
-    diagnostics = [own for own in read_diagnostics(output.log) if not _is_silent_under_nvcc(own)]
+    diagnostics = _diagnostics_of(output)
     if job.unit.options.compiler == "nvrtc":
         blamed = _blame_pytorch(job, output, diagnostics) or _blame_header(job, output, diagnostics)
         diagnostics = blamed or as_one_error(diagnostics)
@@ -62,14 +62,20 @@ def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
     symbols = output.lowered_names[: len(job.unit.entries)]
     return [
         _placed(_with_named_entries(diagnostic, symbols), job.unit)
-        for diagnostic in read_diagnostics(output.log)
-        if diagnostic.file != NAME_MAP and not _is_silent_under_nvcc(diagnostic)
+        for diagnostic in _diagnostics_of(output)
+        if diagnostic.file != NAME_MAP
     ]
+
+
+def _diagnostics_of(output: Output) -> list[Diagnostic]:
+    return [own for own in read_diagnostics(output.log) if not _is_silent_under_nvcc(own)]
 
 
 def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
     if warning.severity == "error":
         return False
+    if pytorch.is_installed_header(warning.file) and not any(map(_CONTEXT.search, warning.detail)):
+        return True
     is_pragma = warning.message.startswith("unrecognized #pragma")
     if is_pragma and any(map(_GCC_PRAGMA.match, warning.detail)):
         return True
@@ -83,7 +89,12 @@ def _blame_pytorch(job: Job, output: Output, diagnostics: list[Diagnostic]) -> l
         return []
     missing = _MISSING.match(first.message)
     chain = include_chain(output.headers, job.unit.source, first.file)
-    included = next(filter(None, map(pytorch.header_name, chain)), "")
+    included = ""
+    for includer, header in itertools.pairwise(chain):
+        if included := pytorch.header_name(header):
+            file, line = place_of_include(header, includer, job.unit)
+            first = replace(first, file=file, line=line)
+            break
     if not included and missing and (included := pytorch.header_name(missing[1])):
         if pytorch.is_for_devices(included):
             return [replace(first, remedy=pytorch.INCLUDE_DIRS)]
@@ -131,7 +142,7 @@ def _blame_front_end(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic
     text = f'{unit.text}\n#line 1 "{_ENTRIES}"\n{uses}'
     traced = [
         _with_instantiating_entry(diagnostic)
-        for diagnostic in read_diagnostics(invoke(replace(unit, text=text), target, names=()).log)
+        for diagnostic in _diagnostics_of(invoke(replace(unit, text=text), target, names=()))
         if diagnostic.file != _ENTRIES
     ]
     return traced if any(d.severity == "error" for d in traced) else in_source
@@ -185,7 +196,7 @@ def _blame_ptxas(job: Job) -> list[Diagnostic]:
         return []
     symbols = invoke(unit, f"compute_{job.architecture}", names=unit.entries).lowered_names
     diagnostics, calls = [], CallGraph(output.ptx)
-    for diagnostic in read_diagnostics(output.log):
+    for diagnostic in _diagnostics_of(output):
         if diagnostic.file == PTX_FILE and diagnostic.line:
             origin = ptx.origin(output.ptx, diagnostic.line)
             positions = [(output.portable(file), line) for file, line in origin.positions]

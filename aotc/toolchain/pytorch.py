@@ -30,6 +30,10 @@ def header_name(path: str) -> str:
     return found[1] if found else ""
 
 
+def is_installed_header(path: str) -> bool:
+    return bool(re.search(r"[/:]torch>?/include/", path))
+
+
 def is_for_devices(header: str) -> bool:
     return header in _DEVICE_HEADERS or header.startswith(("c10/util/Float8", "c10/macros/"))
 

@@ -25,3 +25,10 @@ template <class _Tp> struct hash {
   size_t operator()(_Tp) const;
 };
 }
+
+// CUDA_KERNEL_ASSERT calls glibc's name for it, which only nvcc maps to the device's.
+extern "C" __attribute__((__noreturn__)) inline __host__ __device__ void __assert_fail(
+    const char* __text, const char* __file, unsigned __line, const char* __function) noexcept {
+  __assertfail(__text, __file, __line, __function, 1);
+  __builtin_unreachable();
+}
