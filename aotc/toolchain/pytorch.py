@@ -42,7 +42,7 @@ def as_host_header(diagnostic: Diagnostic, header: str) -> Diagnostic:
     listed = "".join(f"\n  <{name}> for {what}" for name, what in _DEVICE_HEADERS.items())
     return replace(
         diagnostic,
-        message=f"<{header}> is for PyTorch's host code, which NVRTC cannot compile",
+        message=f"<{header}> is not one of PyTorch's headers for device code",
         detail=(),
         remedy="Put it and the host code inside #ifndef __CUDACC_RTC__. With include_dirs = "
         f'["python:torch/include"], the kernels can include:{listed}',

@@ -100,6 +100,6 @@ def test_the_example(tmp_path):
     shutil.copytree(ROOT / "examples/swiglu", tmp_path, dirs_exist_ok=True)
     run("hatchling", "build", "--target", "wheel")
     (wheel,) = tmp_path.glob("dist/swiglu-1.0-py3-none-any.whl")
-    assert len(aotc.inspect(wheel)["kernels"]) >= 2
+    assert len(aotc.inspect(wheel).functions) >= 2 * 4 * 2  # kernels, types and GPUs
     run("aotc", "build", "--target", "cpu")
     run("aotc", "sanitize", "--", sys.executable, "-m", "pytest")

@@ -118,11 +118,11 @@ def test_tensor_info(typed):
 
 @pytest.mark.parametrize(
     "header",
-    ["torch/extension.h", "ATen/ATen.h", "ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h"],
+    ["torch/extension.h", "ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h", "THC/THCAtomics.cuh"],
 )
 def test_a_header_for_the_host_names_those_for_devices(project, header):
     source = f"// 1\n#include <{header}>\n__global__ void k() {{}}"
     message = project.kernel(source, 'include_dirs = ["python:torch/include"]').failure()
-    assert message.startswith(f"k.cu:2: error: <{header}> is for PyTorch's host code")
+    assert message.startswith(f"k.cu:2: error: <{header}> is not one of PyTorch's headers for dev")
     assert "<ATen/core/TensorAccessor.h> for PackedTensorAccessor32" in message
     assert message.count("error:") == 1

@@ -59,6 +59,20 @@ def test_vmap_and_gradients(ops):
     assert_allclose(dbias, 2 * (3 * X + X[0, 0]).sum(1))
 
 
+def test_a_result_varies_over_the_shards_as_its_inputs_do(ops):
+    repeat, split = ops.repeat.jax_op(), jax.sharding.PartitionSpec("d")
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), ("d",))
+
+    def shard(x):
+        y = repeat(x, 1)[0]
+        assert jax.typeof(y) == jax.typeof(x)  # or JAX would sum y's gradient over the shards
+        return y
+
+    assert_array_equal(
+        jax.jit(jax.shard_map(shard, mesh=mesh, out_specs=split, in_specs=split))(X[0]), X[0]
+    )
+
+
 def test_errors_while_tracing(ops):
     scale = ops.scale.jax_op()
     with pytest.raises(ValueError, match="scale: bias: dimension 0 is 3, but cols is 4"):

@@ -88,6 +88,33 @@ def test_no_gradient_is_lost_in_silence(ops):
             torch.compile(loss, backend="aot_eager")(random(2, requires_grad=True)).backward()
 
 
+def test_transforms_that_it_cannot_serve_are_refused(scale):
+    def layer(x):
+        return (scale(x, None, 2.0) + x).sum()
+
+    layer(x := random(4))
+    with pytest.raises(NotImplementedError, match="scale has no forward-mode derivative"):
+        torch.func.jvp(layer, (x,), (x,))
+    with torch.no_grad(), torch.autograd.forward_ad.dual_level():
+        layer(x)
+        with pytest.raises(NotImplementedError, match="scale has no forward-mode derivative"):
+            layer(torch.autograd.forward_ad.make_dual(x, x))
+    with pytest.raises(NotImplementedError, match="torch.func cannot differentiate a custom op"):
+        torch.func.grad(layer)(x)
+
+
+def test_a_leaf_is_refused_before_it_is_written(ops):
+    total = torch.zeros(3, device=DEVICE, requires_grad=True)
+    with pytest.raises(RuntimeError, match="leaf Variable"):
+        ops.accumulate.torch_op()(total, random(3), None)
+    assert total.tolist() == [0, 0, 0]
+
+
+def test_a_size_of_the_output_alone_and_a_misaligned_input(ops):
+    x = random(9)[1:].view(2, 4)
+    assert_close(ops.repeat.torch_op()(x, 3), x.expand(3, 2, 4))
+
+
 def test_one_graph_serves_all_sizes(ops, scale):
     accumulate, moments = ops.accumulate.torch_op(), ops.moments.torch_op()
     pick = ops.pick.torch_op(inputs=["x", "step", "start"], line=(1, 0))
@@ -151,6 +178,7 @@ def test_fixed_values_make_ops_of_their_own(ops):
         ("scale", {"stream": 0}, "an op runs where its framework says"),
         ("scale", {"x": None, "bias": None}, "needs a tensor among its inputs"),
         ("scale", {"name": "scale", "W": 1}, "there is another op ops.scale.default"),
+        ("scale", {"backward": print}, "there is another op ops.scale.default"),
         ("pick", {"backward": print}, 'add elements = { "p.unused" = "const" }'),
     ],
 )
@@ -166,5 +194,7 @@ def test_a_wrong_call_fails_alike_when_it_is_traced(ops, scale):
             scale(x.T, x[0], 1.0)
         with pytest.raises(TypeError, match="x: expected an array of float32 .* not float16"):
             scale(x.half(), None, 1.0)
+    with pytest.raises(ValueError, match="bias is a meta tensor, but others are not"):
+        scale(random(2), torch.ones(2, device="meta"), 1.0)
     with pytest.raises(ValueError, match="total .*not C-contiguous"):
         ops.accumulate.torch_op()(random(8)[::2], random(8)[::2], None)

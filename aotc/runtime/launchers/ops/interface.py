@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
 
     from ...args import CType
+    from ...spec import ContractSpec
 
 _NUMBERS = {Boolean: "bool", Integer: "int", Float: "float", NarrowFloat: "float"}
 
@@ -65,8 +66,10 @@ class Interface:
         self.outputs = [own for own in self.leaves if contract and own.path in contract.outputs]
         self.fills = dict(contract.outputs) if contract else {}
         self.fixed = {name: value for name, value in fixed.items() if name not in self.settings}
-        needed = [leaf for leaf in self.leaves if leaf.path not in self.signature.optional]
-        self.inputs = [leaf for leaf in needed if leaf.name not in self.fixed]
+        supplied = self._supplied(contract) if contract else set()
+        self.inputs = [
+            x for x in self.leaves if x.path not in supplied and x.name not in self.fixed
+        ]
         if inputs is not None:
             self._choose(inputs)
         self._check()
@@ -82,6 +85,17 @@ class Interface:
                     within = within.setdefault(owner, {})
                 within[last] = values[leaf.name]
         return found
+
+    def _supplied(self, contract: ContractSpec) -> set[str]:
+        """Not a size that only an output or a null pointer has, since no call can show it."""
+        absent = {*contract.outputs, *(x.path for x in self.leaves if x.name in self.fixed)}
+        sizes = {
+            size.lstrip("*")
+            for array, shape in contract.shapes.items()
+            for size in shape
+            if array not in absent and isinstance(size, str)
+        }
+        return {*contract.outputs, *contract.computed, *sizes} & {*self.signature.optional}
 
     def _leaves(self, signatures: Sequence[Any]) -> list[Leaf]:
         flat = [dict(x for a in own for x in _flattened(a.name, a.type)) for own in signatures]

@@ -10,6 +10,7 @@ import functools
 import importlib
 import inspect
 import json
+import threading
 from typing import TYPE_CHECKING, Any
 
 from ...arrays import dtypes
@@ -26,6 +27,7 @@ jax: Any = importlib.import_module("jax")
 _BUFFER, _BYTES, _COMPLEX = "@buffer", "@bytes", "@complex"
 
 _handlers: dict[str, dict[str, Any]] = {}  # by target and platform; XLA holds only their addresses
+_lock = threading.Lock()
 
 
 def jax_op(
@@ -83,8 +85,19 @@ def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
         input_output_aliases={at: made.index(n) for at, n in enumerate(arrays) if n in made},
     )
     text = json.dumps([interface.name, call], default=_encoded)
-    found = dict(zip(made, function(*arrays.values(), call=text), strict=True))
+    produced = function(*arrays.values(), call=text)
+    # Inside shard_map, JAX would take a result for the same on all devices, and sum its gradients.
+    if axes := {axis for x in arrays.values() for axis in _varying_axes(x)}:
+        produced = [
+            jax.lax.pcast(y, tuple(axes - _varying_axes(y)), to="varying") for y in produced
+        ]
+    found = dict(zip(made, produced, strict=True))
     return found.get(returned[0]) if len(returned) == 1 else tuple(map(found.get, returned))
+
+
+def _varying_axes(array: Any) -> set[str]:
+    kind = jax.typeof(array)  # JAX has moved the attribute
+    return set(kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma)
 
 
 def _plain(number: Any) -> Any:
@@ -103,11 +116,13 @@ def _encoded(value: Any) -> Any:
 
 def _target(package: Any) -> str:
     name = f"aotc.{package.name}"
-    run = functools.partial(_launch, package)
-    handlers = {own: xla.handler(run, is_for_gpus=own == "CUDA") for own in ("cpu", "CUDA")}
-    if _handlers.setdefault(name, handlers) is handlers:
-        for platform, handler in handlers.items():
-            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform=platform)
+    with _lock:
+        if name not in _handlers:
+            run = functools.partial(_launch, package)
+            handlers = {own: xla.handler(run, is_for_gpus=own == "CUDA") for own in ("cpu", "CUDA")}
+            for platform, handler in handlers.items():
+                jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform=platform)
+            _handlers[name] = handlers
     return name
 
 

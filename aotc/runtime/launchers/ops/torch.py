@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import operator
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
 torch: Any = importlib.import_module("torch")
+forward_ad: Any = importlib.import_module("torch.autograd.forward_ad")
 
 _SCHEMA_TYPES = {"int": "SymInt", "int[]": "SymInt[]", "complex": "Scalar"}
 
@@ -23,17 +25,26 @@ _KERNELS = """
 def launch({inputs}):
     try:
         return kernel({call})
-    except ValueError as error:
-        return retry(error, {inputs})
+    except ValueError:
+        if not (copies := copied({inputs})):
+            raise
+    return launch(*copies)
 
 def autograd(keyset, {inputs}):
-    if keyset.raw_repr() not in plain or (is_grad_enabled() and ({needs_grad})):
+    if (
+        keyset.raw_repr() not in plain
+        or (is_grad_enabled() and ({needs_grad}))
+        or forward_ad._current_level >= 0
+    ):
         return differentiate(keyset, {inputs})
     try:
         return kernel({call})
-    except ValueError as error:
-        return retry(error, {inputs})
+    except ValueError:
+        pass
+    return launch({inputs})
 """
+
+_ALIGNMENT = 64  # of a new tensor, on any device
 
 _ops: dict[str, _Op] = {}
 _lock = threading.Lock()
@@ -68,11 +79,16 @@ def torch_op(
         )
     with _lock:
         op = _ops.get(name) or _ops.setdefault(name, _Op(interface, name, settings))
-    if (op.interface.kernel, op.settings) != (kernel, settings):
-        raise ValueError(f"{kernel.name}: there is another op {op.overload}. Give this one a name=")
-    if backward:
-        op.set_backward(backward, setup_context)
+        is_alike = (op.interface.kernel, op.settings) == (kernel, settings)
+        if not is_alike or (backward and op.gradient not in (None, (backward, setup_context))):
+            raise _taken(kernel, op.overload)
+        if backward:
+            op.set_backward(backward, setup_context)
     return op.overload
+
+
+def _taken(kernel: Any, op: object) -> ValueError:
+    return ValueError(f"{kernel.name}: there is another op {op}. Give this one a name=")
 
 
 class _Code(str):
@@ -83,13 +99,16 @@ class _Code(str):
 class _Op:
     def __init__(self, interface: Interface, name: str, settings: str) -> None:
         self.interface, self.settings = interface, settings
+        self.gradient: tuple[Any, Any] | None = None
         self._function: Any = None
         self._plain: set[int] = set()  # the dispatch keys of calls that can skip to the launch
-        self._launch, autograd = self._kernels()
+        launch, autograd = self._kernels()
         namespace = interface.kernel._package.name.replace(".", "_")
+        if hasattr(getattr(torch.ops, namespace), name):
+            raise _taken(interface.kernel, f"{namespace}.{name}")
         library = self._library = torch.library.Library(namespace, "FRAGMENT")  # which owns the op
         library.define(name + self._schema(), tags=[torch.Tag.pt2_compliant_tag])
-        library.impl(name, self._launch, "CompositeExplicitAutograd")
+        library.impl(name, launch, "CompositeExplicitAutograd")
         library.impl(name, autograd, "Autograd", with_keyset=True)
         torch.library.register_fake(f"{namespace}::{name}", self._fake, lib=library)
         self.overload = getattr(getattr(torch.ops, namespace), name).default
@@ -101,6 +120,7 @@ class _Op:
                 setup_context(ctx, inputs, output)
             return output
 
+        self.gradient = backward, setup_context
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         self._function = type(self.overload._opname, (torch.autograd.Function,), methods)
 
@@ -131,38 +151,49 @@ class _Op:
             needs_grad=" or ".join(f"{x} is not None and {x}.requires_grad" for x in tensors),
         )
         scope = {str(names[name]): value for name, value in constants.items()}
-        scope |= {"kernel": interface.kernel, "retry": self._retry, "plain": self._plain}
+        scope |= {"kernel": interface.kernel, "copied": self._copied, "plain": self._plain}
         scope |= {"differentiate": self._differentiate, "is_grad_enabled": torch.is_grad_enabled}
+        scope |= {"forward_ad": forward_ad}
         exec(compile(source, f"<the op of {interface.name}>", "exec"), scope)
         return scope["launch"], scope["autograd"]
 
-    def _retry(self, error: Exception, *inputs: Any) -> Any:
-        """An op takes any strides, such as a sum's gradient has. So it copies what it reads."""
-        copies = [
-            x.contiguous() if leaf.is_array and x is not None and not leaf.is_written else x
-            for leaf, x in zip(self.interface.inputs, inputs, strict=True)
-        ]
-        if all(copy is x for copy, x in zip(copies, inputs, strict=True)):
-            raise error
-        return self._launch(*copies)
+    def _copied(self, *inputs: Any) -> list[Any] | None:
+        """An op takes any view, such as a sum's gradient is. So it copies those that it reads."""
+        copies = list(inputs)
+        for at, (leaf, x) in enumerate(zip(self.interface.inputs, inputs, strict=True)):
+            is_read = leaf.is_array and not leaf.is_written and x is not None
+            if is_read and (not x.is_contiguous() or x.data_ptr() % _ALIGNMENT):
+                copies[at] = x.clone(memory_format=torch.contiguous_format)
+        return None if all(map(operator.is_, copies, inputs)) else copies
 
     def _differentiate(self, keyset: Any, *inputs: Any) -> Any:
+        """Where PyTorch's default would go on without this op's share of a gradient, it raises."""
         below, keys = keyset & torch._C._after_autograd_keyset, torch._C.DispatchKey
         if below.highestPriorityTypeId() in (keys.CPU, keys.CUDA):
             self._plain.add(keyset.raw_repr())
-        sources = [x for x in inputs if getattr(x, "requires_grad", False)]
+        name, tensors = self.interface.name, [x for x in inputs if isinstance(x, torch.Tensor)]
+        if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+            raise NotImplementedError(f"{name} has no forward-mode derivative. Use reverse mode")
+        sources = [x for x in tensors if x.requires_grad]
         if not (sources and torch.is_grad_enabled()):
             return self._below_autograd(inputs)
+        if torch._C._are_functorch_transforms_active():
+            raise NotImplementedError(
+                f"{name}: torch.func cannot differentiate a custom op. Use torch.autograd.grad, "
+                "or call the op from an autograd.Function"
+            )
         if self._function:
             return self._function.apply(*inputs)
-        # PyTorch's default would go on without this op's share of a gradient, and only warn.
-        output = self._below_autograd(inputs)
         pairs = zip(self.interface.inputs, inputs, strict=True)
-        written = [x for leaf, x in pairs if leaf.is_written]
-        for x in (*written, *(output if isinstance(output, tuple) else [output])):
+        self._deny_gradients([x for leaf, x in pairs if leaf.is_written], sources)
+        output = self._below_autograd(inputs)
+        self._deny_gradients(output if isinstance(output, tuple) else [output], sources)
+        return output
+
+    def _deny_gradients(self, results: Sequence[Any], sources: list[Any]) -> None:
+        for x in results:
             if x is not None and (x.is_floating_point() or x.is_complex()):
                 _NoBackward.apply(x, self.interface.name, *sources)
-        return output
 
     def _below_autograd(self, inputs: tuple[Any, ...]) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
@@ -171,9 +202,13 @@ class _Op:
     def _fake(self, *inputs: Any) -> Any:
         values = {leaf.name: x for leaf, x in zip(self.interface.inputs, inputs, strict=True)}
         tensors = {name: x for name, x in values.items() if isinstance(x, torch.Tensor)}
+        # One meta tensor among real ones sends the call here, where nothing would be computed.
+        if len({x.is_meta for x in tensors.values()}) > 1:
+            name = next(name for name, x in tensors.items() if x.is_meta)
+            raise ValueError(f"{self.interface.name}: {name} is a meta tensor, but others are not")
         if not self.interface.outputs:
             return None
-        like = next(iter(tensors.values()))
+        like = min(tensors.values(), key=lambda x: x.is_cpu)  # a pinned one suits any GPU
         for name, x in tensors.items():
             values[name] = Abstract(x.shape, str(x.dtype).removeprefix("torch."), x.stride())
         device = None if like.is_meta else str(like.device)

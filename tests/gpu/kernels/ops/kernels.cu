@@ -41,3 +41,7 @@ template <int D> __global__ void heads(const float* q, float* halves, int n) {
 }
 
 __global__ void overruns(const float* x, float* y, int n) { y[thread()] = x[thread()]; }
+
+__global__ void repeat(const float4* x, float4* y, int n, int times) {
+  if (thread() < times * n) y[thread()] = x[thread() % n];
+}
