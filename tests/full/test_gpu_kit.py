@@ -54,7 +54,8 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
         failures = re.findall(r"^(?:FAILED|ERROR) \S+.*? - (\w+)", outputs[name], re.M)
         assert len(failures) > 40 and " passed" not in outputs[name].splitlines()[-1]
         assert set(failures) <= {"AssertionError", "assert"}, outputs[name]
-    assert re.search(r"traced first: {'hit': \d\d+}", outputs["core, fast path"])
+    # Only a launch that moves a Buffer to another stream misses, since Python orders it.
+    assert re.search(r"traced first: {'hit': \d\d+, 'missed': 5}", outputs["core, fast path"])
     assert "aotc, Buffers" in outputs["benchmark"]
     assert "a launch with {'grid': (0, 1, 1)}: 1" in outputs["driver"]
 
