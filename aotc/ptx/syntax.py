@@ -64,7 +64,7 @@ class Part(NamedTuple):
 
 
 class Special(NamedTuple):
-    """A register such as `%tid.x`."""
+    """A register such as `%tid.x`. Its name has no `%`."""
 
     name: str
 

@@ -50,10 +50,6 @@ void poll(Block* block) {
   if (has_raised) stop(worker);
 }
 
-u32 index_of(Block* block, Thread* thread) {
-  return (thread->tid[2] * block->ntid[1] + thread->tid[1]) * block->ntid[0] + thread->tid[0];
-}
-
 const char* name_thread(char buffer[static 96], Block* block, u32 index) {
   u32 row = index / block->ntid[0];
   snprintf(buffer, 96, "thread (%u, %u, %u)", index % block->ntid[0], row % block->ntid[1],

@@ -193,7 +193,7 @@ static const Region* check_access(Block* block, Thread* thread, const Check* che
       address % check->alignment || (access->flags & WRITES && !region->is_writable))
     report(block, thread, check, region, address, access);
   if (block->is_sanitized && region->is_watched)
-    watch_access(resident_of(block), thread, region, address, access);
+    watch_accesses(resident_of(block), thread, region, address - access->offset, access, access + 1);
   return region;
 }
 
@@ -210,8 +210,7 @@ void check(Block* block, Thread* thread, u32 number, u64 address) {
   Window* window = &block->windows[check->window];
   u64 base = base_of(block, thread, check), start = base + address;
   if (steps_in(window, check, address) < window->checked) {
-    for (const Access* access = first; access < end; ++access)
-      watch_access(resident_of(block), thread, window->region, start + access->offset, access);
+    watch_accesses(resident_of(block), thread, window->region, start, first, end);
     return;
   }
   Region spare;

@@ -95,7 +95,9 @@ static inline Resident* resident_of(Block* block) { return (Resident*)block; }
 void* allocate(Worker* worker, size_t size);  // zeroed, aligned to 1024, and freed with the worker
 void poll(Block* block);
 u64 nanoseconds(void);
-u32 index_of(Block* block, Thread* thread);
+static inline u32 index_of(Block* block, Thread* thread) {
+  return (thread->tid[2] * block->ntid[1] + thread->tid[1]) * block->ntid[0] + thread->tid[0];
+}
 const char* line_of(Block* block, const Thread* thread, u32 site);
 void fault(Block* block, Thread* thread, u32 site, const char* format, ...) NORETURN
     __attribute__((format(printf, 4, 5)));
@@ -145,8 +147,8 @@ f64 rounded(Arithmetic arithmetic, Rounding rounding, f64 a, f64 b, f64 c);
 
 // sanitizer.c. Each is called only while sanitizing.
 void watch_block(Resident* resident, bool is_new);
-void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address,
-                  const Access* access);
+void watch_accesses(Resident* resident, Thread* thread, const Region* region, u64 start, const Access* first,
+                    const Access* end);
 void watch_warp_sync(Resident* resident, u32 warp, u32 lanes);
 void watch_arrival(Resident* resident, u32 warp, u32 barrier);
 void watch_barrier(Resident* resident, u32 barrier, u32 warps);

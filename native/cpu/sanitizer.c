@@ -212,53 +212,76 @@ static bool must_be_written(const Region* region, u32 flags) {
   return !(flags & MAY_BE_DISCARDED) && strcmp(region->name, "reserved shared memory") != 0;
 }
 
-void watch_access(Resident* resident, Thread* thread, const Region* region, u64 address,
-                  const Access* access) {
+static NORETURN __attribute__((cold)) void report_early_read(Resident* resident, Thread* thread, u32 site,
+                                                             const Region* region, u64 address,
+                                                             const Access* access, const Stamp* copy) {
+  char element[160];
+  name_element(element, region, address, access->element);
+  if (copy)
+    fault(&resident->block, thread, site, "%s is read, and nothing has waited for the copy to it at %s",
+          element, line_of(&resident->block, NULL, copy->site));
+  fault(&resident->block, thread, site, "%s is read, and nothing has written it%s", element,
+        region->space == SHARED ? " in this block's shared memory" : ": it is an `empty` output");
+}
+
+// Nearly all the sanitizer's time is here, so each kind of memory gets a copy of its own.
+static inline __attribute__((always_inline)) void stamp(Resident* resident, Thread* thread,
+                                                        const Region* region, u64 start, const Access* access,
+                                                        const Access* end, bool is_shared) {
   Worker* worker = resident->worker;
-  Shadow* shadow = worker->shadow;
-  u32 index = index_of(&resident->block, thread), flags = access->flags, step = 1 << shadow->shift;
+  Clocks* clocks = resident->clocks;
+  const u32 index = index_of(&resident->block, thread), shift = worker->shadow->shift;
+  const u32 born = is_shared ? clocks->started : 1, settled = is_shared ? clocks->synchronised : 1;
+  const u32 caller = thread->caller, now = worker->shadow->now;
+  const u64 shared = (u64)resident->block.shared;
+  Stamp judged = {0};  // neighbouring cells mostly have one last reader
+  for (bool follows_read = true; access < end; ++access) {
+    const u32 flags = access->flags;
+    const bool is_callers = caller && worker->launch->program->sites[access->site].in_library;
+    const u32 kind = (flags & STRONG ? IS_STRONG : 0) | (flags & LANDS_LATER ? IS_IN_FLIGHT : 0);
+    const Stamp own = {now, index | kind, is_callers ? caller : access->site};
+    const u64 address = start + access->offset, limit = address + access->width;
+    bool is_written = false;
+    for (u64 at = address >> shift << shift; at < limit; at += 1 << shift) {
+      Page* page = is_shared ? &clocks->shared : page_of(worker, at);
+      u64 number = (is_shared ? at - shared : at % (1 << PAGE_BITS)) >> shift;
+      Cell* cell = &page->cells[number];
+      const Stamp write = cell->write, read = cell->read;
+      is_written |= write.time >= born;
+      if (write.thread & IS_IN_FLIGHT && flags & READS && write.time >= born)
+        report_early_read(resident, thread, own.site, region, at, access, &cell->write);
+      if (write.time >= settled && !is_ordered(resident, is_shared, index, write))
+        suspect(resident, region, at, access, own, write, true);
+      if (read.time != judged.time || read.thread != judged.thread)
+        follows_read = is_ordered(resident, is_shared, index, judged = read);
+      if (!(flags & WRITES)) {
+        if (follows_read) cell->read = own;
+        else page->other_reads[number] = own, page->has_other_reads = true;
+        continue;
+      }
+      if (!follows_read) suspect(resident, region, at, access, own, read, false);
+      if (page->has_other_reads && !is_ordered(resident, is_shared, index, page->other_reads[number]))
+        suspect(resident, region, at, access, own, page->other_reads[number], false);
+      cell->write = own;
+    }
+    if (!is_written && flags & READS && must_be_written(region, flags))
+      report_early_read(resident, thread, own.site, region, address, access, NULL);
+  }
+}
+
+// Some accesses of one check, at their offsets from `start`. One that acquires or releases is alone.
+void watch_accesses(Resident* resident, Thread* thread, const Region* region, u64 start, const Access* first,
+                    const Access* end) {
+  Shadow* shadow = resident->worker->shadow;
+  u32 index = index_of(&resident->block, thread);
   if (shadow->doubt_count && (shadow->doubts[0].own.thread & INDEX_BITS) != index &&
-      !worker->launch->kernel->waits)
+      !resident->worker->launch->kernel->waits)
     settle_writes(resident);
-  if ((flags & (STRONG | READS)) == (STRONG | READS)) acquire(resident, index / 32);
-  u32 site = thread->caller && worker->launch->program->sites[access->site].in_library ? thread->caller
-                                                                                       : access->site;
-  Stamp own = {shadow->now,
-               index | (flags & STRONG ? IS_STRONG : 0) | (flags & LANDS_LATER ? IS_IN_FLIGHT : 0), site};
-  bool is_shared = region->space == SHARED, is_written = false;
-  u32 born = is_shared ? resident->clocks->started : 1;
-  shadow->has_stamped |= !is_shared;
-  for (u64 at = address & -(u64)step; at < address + access->width; at += step) {
-    Page* page = is_shared ? &resident->clocks->shared : page_of(worker, at);
-    u64 number = (is_shared ? at - (u64)resident->block.shared : at % (1 << PAGE_BITS)) >> shadow->shift;
-    Cell* cell = &page->cells[number];
-    is_written |= cell->write.time >= born;
-    if (cell->write.thread & IS_IN_FLIGHT && flags & READS && cell->write.time >= born) {
-      char element[160];
-      fault(&resident->block, thread, site, "%s is read, and nothing has waited for the copy to it at %s",
-            name_element(element, region, at, access->element),
-            line_of(&resident->block, NULL, cell->write.site));
-    }
-    if (!is_ordered(resident, is_shared, index, cell->write))
-      suspect(resident, region, at, access, own, cell->write, true);
-    bool follows_read = is_ordered(resident, is_shared, index, cell->read);
-    if (!(flags & WRITES)) {
-      *(follows_read ? &cell->read : &page->other_reads[number]) = own;
-      page->has_other_reads |= !follows_read;
-      continue;
-    }
-    if (!follows_read) suspect(resident, region, at, access, own, cell->read, false);
-    if (page->has_other_reads && !is_ordered(resident, is_shared, index, page->other_reads[number]))
-      suspect(resident, region, at, access, own, page->other_reads[number], false);
-    cell->write = own;
-  }
-  if (flags & READS && !is_written && must_be_written(region, flags)) {
-    char element[160];
-    fault(&resident->block, thread, site, "%s is read, and nothing has written it%s",
-          name_element(element, region, address, access->element),
-          is_shared ? " in this block's shared memory" : ": it is an `empty` output");
-  }
-  if (flags & RELEASES) watch_release(&resident->block, thread);
+  if ((first->flags & (STRONG | READS)) == (STRONG | READS)) acquire(resident, index / 32);
+  shadow->has_stamped |= region->space != SHARED;
+  if (region->space == SHARED) stamp(resident, thread, region, start, first, end, true);
+  else stamp(resident, thread, region, start, first, end, false);
+  if (first->flags & RELEASES) watch_release(&resident->block, thread);
 }
 
 void watch_warp_sync(Resident* resident, u32 warp, u32 lanes) {

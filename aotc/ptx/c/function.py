@@ -17,6 +17,7 @@ from aotc.ptx.c.writer import Context, Writer
 from aotc.ptx.flow import Block, Flow, Loop, targets_of
 from aotc.ptx.program import Call
 from aotc.ptx.syntax import Function, Instruction, Location, Register
+from aotc.ptx.uniform import uniform_instructions
 
 # The functions that a GPU's own runtime defines, by their names in abi.h.
 BUILT_IN = {"vprintf": "vprintf", "__assertfail": "assertfail", "malloc": "malloc", "free": "free"}
@@ -53,6 +54,10 @@ class FunctionWriter(Writer):
         self._live = self._live_at_stops()
         self._points = {point: number for number, point in enumerate(self._live, 1)}
         self._resumed: list[Instruction | Loop] = []
+        # A kernel that never waits is a loop over its threads, and these go before the loop.
+        is_loop = function.is_kernel and not self.waits and not context.is_debug
+        self._uniform = uniform_instructions(function, flow) if is_loop else set()
+        self._before_loop: list[str] = []
         self._name_registers()
         self._write_body()
         self.text = "\n".join(self._definition())
@@ -109,6 +114,8 @@ class FunctionWriter(Writer):
             self.line(f"block{block.start}:;")
             for i in block.instructions:
                 self._write_instruction(i, block, blocks)
+                if i in self._uniform:
+                    self._before_loop.append(self.lines.pop())
             last = block.instructions[-1] if block.instructions else None
             if last is None:
                 self.line("goto done;")
@@ -225,6 +232,7 @@ class FunctionWriter(Writer):
                 yield f"case {self._points[point]}: {loads}goto resume{self._points[point]};"
             yield "}"
         elif self.function.is_kernel:
+            yield from self._before_loop
             for axis, name in reversed(list(enumerate("xyz"))):
                 yield f"for (u32 {name} = 0, end = b->ntid[{axis}];"
                 yield f"t->tid[{axis}] = {name}, {name} < end; ++{name})"
