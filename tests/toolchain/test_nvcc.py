@@ -55,7 +55,7 @@ def test_pytorchs_headers_without_their_folder(project):
     message = project.kernel(f"#include <c10/util/Half.h>\n{KERNEL}").failure()
     assert 'Add include_dirs = ["python:torch/include"]' in message
     message = project.kernel(f"#include <torch/extension.h>\n{KERNEL}").failure()
-    assert message.startswith("k.cu:1: error: <torch/extension.h> is for PyTorch's host code")
+    assert message.startswith("k.cu:1: error: <torch/extension.h> is not one of PyTorch's headers")
 
 
 def test_a_missing_header_in_quotes_may_be_the_users_whatever_its_name(project):

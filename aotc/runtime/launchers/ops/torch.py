@@ -154,7 +154,7 @@ class _Op:
         scope |= {"kernel": interface.kernel, "copied": self._copied, "plain": self._plain}
         scope |= {"differentiate": self._differentiate, "is_grad_enabled": torch.is_grad_enabled}
         scope |= {"forward_ad": forward_ad}
-        exec(compile(source, f"<the op of {interface.name}>", "exec"), scope)
+        exec(compile(source, f"<the op of {interface.name}>", "exec"), scope)  # noqa: S102
         return scope["launch"], scope["autograd"]
 
     def _copied(self, *inputs: Any) -> list[Any] | None:

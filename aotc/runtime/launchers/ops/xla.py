@@ -88,7 +88,7 @@ def handler(run: Callable[[Call], None], *, is_for_gpus: bool) -> Any:
             buffers = [*_buffers(frame.arguments), *_buffers(frame.results)]
             stream = asked.stream or 0 if is_for_gpus else None
             run(Call(ctypes.string_at(text.start, text.size), buffers, stream))
-        except BaseException as error:  # ctypes would print it, and tell XLA of a success
+        except BaseException as error:  # noqa: BLE001 (or ctypes would tell XLA of a success)
             code = _INVALID_ARGUMENT if isinstance(error, (TypeError, ValueError)) else _INTERNAL
             message = f"{type(error).__name__}: {error}".encode(errors="replace")
             arguments = _ErrorArguments(ctypes.sizeof(_ErrorArguments), None, message, code)
