@@ -115,6 +115,16 @@ def test_a_size_of_the_output_alone_and_a_misaligned_input(ops):
     assert_close(ops.repeat.torch_op()(x, 3), x.expand(3, 2, 4))
 
 
+def test_no_copy_changes_a_stride_that_the_caller_may_have_given(ops):
+    x = random(16)[::2]
+    for op, arguments in [
+        (ops.pick.torch_op(inputs=["x", "step"]), (x, x.stride(0))),
+        (ops.pick.torch_op(inputs=["x"], step=x.stride(0)), (x,)),
+    ]:
+        with pytest.raises(ValueError, match="not C-contiguous"):
+            op(*arguments)
+
+
 def test_one_graph_serves_all_sizes(ops, scale):
     accumulate, moments = ops.accumulate.torch_op(), ops.moments.torch_op()
     pick = ops.pick.torch_op(inputs=["x", "step", "start"], line=(1, 0))

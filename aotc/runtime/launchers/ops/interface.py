@@ -72,6 +72,8 @@ class Interface:
         ]
         if inputs is not None:
             self._choose(inputs)
+        told = (leaf for leaf in self.leaves if leaf in self.inputs or leaf.name in fixed)
+        self.takes_integers = any("int" in kind for leaf in told for kind in leaf.kinds)
         self._check()
 
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:

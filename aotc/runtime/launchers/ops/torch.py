@@ -158,11 +158,16 @@ class _Op:
         return scope["launch"], scope["autograd"]
 
     def _copied(self, *inputs: Any) -> list[Any] | None:
-        """An op takes any view, such as a sum's gradient is. So it copies those that it reads."""
-        copies = list(inputs)
+        """Copy the views that it reads, such as a sum's gradient, to suit the kernel.
+
+        An integer that the caller gives may be a stride, so then a copy must keep the strides.
+        """
+        copies, may_restride = list(inputs), not self.interface.takes_integers
         for at, (leaf, x) in enumerate(zip(self.interface.inputs, inputs, strict=True)):
-            is_read = leaf.is_array and not leaf.is_written and x is not None
-            if is_read and (not x.is_contiguous() or x.data_ptr() % _ALIGNMENT):
+            if not leaf.is_array or leaf.is_written or x is None:
+                continue
+            is_dense = x.is_contiguous()
+            if (is_dense and x.data_ptr() % _ALIGNMENT) or (not is_dense and may_restride):
                 copies[at] = x.clone(memory_format=torch.contiguous_format)
         return None if all(map(operator.is_, copies, inputs)) else copies
 
