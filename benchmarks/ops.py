@@ -1,19 +1,11 @@
 """Host time of `torch_op()`, beside ops that are written by hand around the same launch."""
 
-import importlib
-import os
-import sys
-import tempfile
-from pathlib import Path
-
 import torch
 
-import aotc
+from benchmarks.allocating import allocating_package
 from benchmarks.harness import print_setting, print_table
-from benchmarks.host_time import KERNELS, measure
-from benchmarks.shapes import load_allocator
+from benchmarks.host_time import measure
 from tests.cuda_tensors import on_gpu
-from tests.driver import Driver, build_driver
 
 CALLS = {
     "define and impl": "bare(x)",
@@ -37,15 +29,8 @@ def by_hand(rows, library):
 
 
 def main():
-    os.environ["TEST_DRIVER_GPUS"] = "90"
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        driver = Driver(build_driver(folder) / "libcuda.so.1")
-        driver.call("cuInit", 0)
-        load_allocator(folder)
-        aotc.build(KERNELS, out=folder, kernels=["rows"], targets=["sm_90"])
-        sys.path.insert(0, name)
-        rows = importlib.import_module("launch_kernels").rows
+    with allocating_package(["rows"], ["sm_90"]) as (driver, package):
+        rows = package.rows
         library = torch.library.Library("peer", "FRAGMENT")
         names = by_hand(rows, library) | {"rows": rows, "ours": rows.torch_op()}
         names["x"] = on_gpu(torch.empty(64, 512), 4096)

@@ -62,36 +62,31 @@ def driver(loaded_driver):
     assert loaded_driver.current_context() is None
 
 
+def built_site(tmp_path_factory, project):
+    """A folder with the package of a project in this repository."""
+    folder = tmp_path_factory.mktemp("site")
+    aotc.build(ROOT / project, out=folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
-    """A folder with the package of tests/kernels."""
-    folder = tmp_path_factory.mktemp("site")
-    aotc.build(ROOT / "tests" / "kernels", out=folder)
-    return folder
+    return built_site(tmp_path_factory, "tests/kernels")
 
 
 @pytest.fixture(scope="session")
 def portable_site(tmp_path_factory):
-    """A folder with the package of tests/cpu/kernels."""
-    folder = tmp_path_factory.mktemp("site")
-    aotc.build(ROOT / "tests/cpu/kernels", out=folder)
-    return folder
+    return built_site(tmp_path_factory, "tests/cpu/kernels")
 
 
 @pytest.fixture(scope="session")
 def tunable_site(tmp_path_factory):
-    """A folder with the package of tests/tuning/kernels."""
-    folder = tmp_path_factory.mktemp("site")
-    aotc.build(ROOT / "tests/tuning/kernels", out=folder)
-    return folder
+    return built_site(tmp_path_factory, "tests/tuning/kernels")
 
 
 @pytest.fixture(scope="session")
 def contracts_site(tmp_path_factory):
-    """A folder with the package of tests/contracts/kernels."""
-    folder = tmp_path_factory.mktemp("site")
-    aotc.build(ROOT / "tests/contracts/kernels", out=folder)
-    return folder
+    return built_site(tmp_path_factory, "tests/contracts/kernels")
 
 
 @pytest.fixture(scope="session")

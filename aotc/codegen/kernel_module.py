@@ -240,9 +240,10 @@ def _signature(slots: Slots, form: _Form, launch: str, types: Types) -> str:
         _argument(name, argument.spelling, types.converter(argument.type, within(strided, at)))
         for at, (name, argument) in enumerate(zip(form.call.hints, slots.arguments, strict=True))
     ]
+    optional = []
     for own in slots.optional():
         types.mark_supplied(own)
-    optional = [own.name for own in slots.optional()]
+        optional.append(own.name)
     signature = spec("Signature", *parts, optional=literal(optional) if optional else "", width=0)
     return spec("SignatureSpec", signature=signature, variant_class=form.name, launch=launch)
 

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from aotc.codegen.expressions import expression_code
 from aotc.codegen.members import is_tensor_map
 from aotc.codegen.model import BuiltVariant
 from aotc.codegen.slots import Slots, varying_constants
-from aotc.codegen.text import call, enclosed, literal, spec
+from aotc.codegen.text import enclosed, literal, spec
 from aotc.manifest.expressions import Expression
 
 
 def launch_code(slots: Slots, variants: Sequence[BuiltVariant]) -> str:
     kernel, positions = slots.kernel, slots.positions()
-    fields = {
+    fields: dict[str, Any] = {
         option: expression_code(option, parts, positions)
         for option, parts in slots.launch.items()
         if parts and (option != "tune_key" or kernel.tune)
     }
     fields |= {"cooperative": "True" * kernel.cooperative, "contract": _contract(slots, variants)}
-    return call("rt.LaunchSpec", [f"{name}={code}" for name, code in fields.items() if code], 88)
+    return spec("LaunchSpec", **fields)
 
 
 def _contract(slots: Slots, variants: Sequence[BuiltVariant]) -> str:

@@ -52,6 +52,11 @@ class Expression:
         self.evaluate = evaluate
         self.reads = reads or {}
 
+    @property
+    def words(self) -> list[str]:
+        """Those of its text, among which are the params that it uses."""
+        return "".join(c if c.isalnum() or c == "_" else " " for c in self.text).split()
+
 
 def aligned(pointer: Any, size: int) -> bool:
     """The expressions' function of that name. `pointer` is an array's view, or an address."""

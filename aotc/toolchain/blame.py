@@ -44,7 +44,8 @@ _CONTEXT = re.compile(r"at line (\d+)(?: of (.+))?$")
 def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
     diagnostics = _diagnostics_of(output)
     if job.unit.options.compiler == "nvrtc":
-        blamed = _blame_pytorch(job, output, diagnostics) or _blame_header(job, output, diagnostics)
+        first = next((found for found in diagnostics if found.severity == "error"), None)
+        blamed = first and (_blame_pytorch(job, output, first) or _blame_header(job, output, first))
         diagnostics = blamed or as_one_error(diagnostics)
     if output.ptx and not any(diagnostic.remedy for diagnostic in diagnostics):
         diagnostics = _blame_ptxas(job) or diagnostics
@@ -82,11 +83,8 @@ def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
     return bool(_REDEFINES_OURS.match(warning.message) or _VISIBILITY.match(warning.message))
 
 
-def _blame_pytorch(job: Job, output: Output, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+def _blame_pytorch(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
     """If the first error comes of including a header of PyTorch's."""
-    first = next((found for found in diagnostics if found.severity == "error"), None)
-    if first is None:
-        return []
     missing = _MISSING.match(first.message)
     chain = include_chain(output.headers, job.unit.source, first.file)
     included = ""
@@ -106,13 +104,10 @@ def _blame_pytorch(job: Job, output: Output, diagnostics: list[Diagnostic]) -> l
     return [pytorch.as_host_header(first, included)]
 
 
-def _blame_header(job: Job, output: Output, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+def _blame_header(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
     """If the first error is in a header of NVIDIA's that fails without any of the user's code."""
-    first = next((found for found in diagnostics if found.severity == "error"), None)
-    if (
-        first is None
-        or not is_toolkits(first.file)
-        or with_remedy(first, job.unit.options).remedy.startswith("Install")
+    if not is_toolkits(first.file) or with_remedy(first, job.unit.options).remedy.startswith(
+        "Install"
     ):
         return []
     chain = include_chain(output.headers, job.unit.source, first.file)

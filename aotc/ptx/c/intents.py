@@ -54,9 +54,8 @@ class Intents:
         """A plain read often comes before an atomic on the same word, as a guess for it."""
         body = self._function.body
         swaps = (i.opcode == "atom" and i.has("cas") for f in self._reached for i in f.body)
-        if self._context.is_debug and any(
-            swaps
-        ):  # which is not inlined, and so could be of any word
+        # Under debug a swap is not inlined, and so could be of any word.
+        if self._context.is_debug and any(swaps):
             return set(self._loads)
         copies = {i.results[0]: i.inputs[0] for i in body if _is_copy(i)}
 

@@ -6,34 +6,18 @@
 #define INLINE static inline __attribute__((always_inline, unused))
 #define HELPER static inline __attribute__((unused))
 
-INLINE u32 f32_bits(f32 x) {
-  return ((union {
-           f32 real;
-           u32 bits;
-         }){x})
-      .bits;
-}
-INLINE u64 f64_bits(f64 x) {
-  return ((union {
-           f64 real;
-           u64 bits;
-         }){x})
-      .bits;
-}
-INLINE f32 as_f32(u32 x) {
-  return ((union {
-           u32 bits;
-           f32 real;
-         }){x})
-      .real;
-}
-INLINE f64 as_f64(u64 x) {
-  return ((union {
-           u64 bits;
-           f64 real;
-         }){x})
-      .real;
-}
+typedef union {
+  f32 real;
+  u32 bits;
+} Single;
+typedef union {
+  f64 real;
+  u64 bits;
+} Double;
+INLINE u32 f32_bits(f32 x) { return (Single){x}.bits; }
+INLINE u64 f64_bits(f64 x) { return (Double){x}.bits; }
+INLINE f32 as_f32(u32 x) { return (Single){.bits = x}.real; }
+INLINE f64 as_f64(u64 x) { return (Double){.bits = x}.real; }
 
 // The bits of `x` in a format of `e` bits of exponent and `f` of fraction. With 4 bits of exponent,
 // it has no infinity. Every NaN becomes the one that a GPU makes.

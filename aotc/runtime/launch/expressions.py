@@ -43,8 +43,8 @@ def quote_inputs(expression: Expression, params: Mapping[str, Any], values: Any)
                 quoted.append(f"{name} is at {value.address:#x}")
         else:
             quoted.append(f"{name} = {value}")
-    words = "".join(c if c.isalnum() or c == "_" else " " for c in text).split()
-    return ", ".join(quoted + [f"{name} = {params[name]!r}" for name in params if name in words])
+    quoted += [f"{name} = {params[name]!r}" for name in params if name in expression.words]
+    return ", ".join(quoted)
 
 
 def _inputs(expression: Expression, values: Any) -> dict[str, Any]:

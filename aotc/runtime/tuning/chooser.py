@@ -63,9 +63,7 @@ class Chooser:
         self._candidates = candidates
         self._is_linked = is_linked
         launch = spec.signatures[0].launch
-        text = " ".join(size.text for size in launch.sizes.values())
-        words = "".join(c if c.isalnum() or c == "_" else " " for c in text).split()
-        words += [name for size in launch.sizes.values() for name in size.reads]
+        words = [name for size in launch.sizes.values() for name in (*size.words, *size.reads)]
         tuned = (*spec.tune, *(launch.contract.tuned if launch.contract else ()))
         self._has_tuned_size = any(name in words for name in tuned)
 

@@ -78,7 +78,9 @@ def torch_op(
             f'only reads it, add elements = {{ "{written[0]}" = "const" }}'
         )
     with _lock:
-        op = _ops.get(name) or _ops.setdefault(name, _Op(interface, name, settings))
+        if name not in _ops:
+            _ops[name] = _Op(interface, name, settings)
+        op = _ops[name]
         is_alike = (op.interface.kernel, op.settings) == (kernel, settings)
         if not is_alike or (backward and op.gradient not in (None, (backward, setup_context))):
             raise _taken(kernel, op.overload)
