@@ -38,8 +38,9 @@ test-full: gpu-kit $(VENV)-full/sources $(if $(CONDA),$(TOOLS)/installed $(PYTHO
 # The build, link and inspect tests again. They judge aotc by nvcc, which CUDA 12's wheels lack.
 test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
 	CUDACXX=$(TOOLS)/bin/nvcc $(VENV)-cu12/bin/pytest -rs -n auto --dist loadfile \
-		tests/binary tests/cache/test_keys.py tests/loader/test_linker.py tests/toolchain \
-		$(patsubst %,tests/pipeline/test_%.py,build diagnostics gates reproducible) \
+		tests/binary tests/cache/test_keys.py tests/loader/test_linker.py tests/scaffold \
+		tests/toolchain \
+		$(patsubst %,tests/pipeline/%.py,test_build verify/test_limits package/test_reproducible) \
 		$(patsubst %,tests/report/test_%.py,coverage diff formats views)
 
 # All that a GPU machine with no network needs, in build/gpu-kit. It is built by CUDA 13.0, whose

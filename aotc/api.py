@@ -61,7 +61,7 @@ def build(
     from aotc.cache.settings import is_switched_on, open_store
     from aotc.cache.store import Store
     from aotc.pipeline.events import Progress
-    from aotc.pipeline.receipt import redeem_receipt
+    from aotc.pipeline.package.stamp import check_stamp
 
     if not cache and (remote_cache or shard):
         option = "--shard" if shard else "--remote-cache"
@@ -86,7 +86,7 @@ def build(
         drop_losers=drop_losers,
     )
     store = open_store(cache_dir, cache_size) if cache else Store(None)
-    if not request.shard and (result := redeem_receipt(store, request)):
+    if not request.shard and (result := check_stamp(store, request)):
         return result
     from aotc.pipeline.build import run_build
 
@@ -157,7 +157,7 @@ def render(
     from aotc.manifest.load import load_manifest
     from aotc.manifest.render import Renderer
     from aotc.manifest.variants import expand, pick
-    from aotc.pipeline.plan import select_kernels
+    from aotc.pipeline.plan.units import select_kernels
 
     loaded = load_manifest(Path(manifest))
     (chosen,) = select_kernels(loaded, [kernel])

@@ -16,9 +16,9 @@ from pathlib import Path
 from aotc.manifest.load import load_manifest
 from aotc.manifest.render import Renderer
 from aotc.manifest.variants import expand
-from aotc.pipeline.machine import default_worker_count
-from aotc.toolchain.installation import find_toolkit
-from aotc.toolchain.nvrtc import compile_program
+from aotc.pipeline.execute.machine import default_worker_count
+from aotc.toolchain.nvidia.installation import find_toolkit
+from aotc.toolchain.nvidia.nvrtc import compile_program
 from benchmarks.harness import aotc_build, print_setting, print_table, seconds_to_run, take_turns
 
 WORKLOAD = Path(__file__).parent / "workload"

@@ -52,7 +52,7 @@ def print_table(title, seconds, unit="s"):
 
 
 def print_setting():
-    from aotc.toolchain.installation import find_toolkit  # which the GPU kit does without
+    from aotc.toolchain.nvidia.installation import find_toolkit  # which the GPU kit does without
 
     python = f"{platform.python_implementation()} {platform.python_version()}"
     print(f"{python}, {find_toolkit().compiler}, {platform.system()} {platform.machine()}\n")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from aotc.pipeline.machine import default_worker_count
+from aotc.pipeline.execute.machine import default_worker_count
 from benchmarks.harness import aotc_build, print_setting
 
 MANIFEST = """

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.nvidia.installation import find_toolkit
 
 NUMBER = "number"  # a parameter whose argument's type is varied
 

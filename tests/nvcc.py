@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from aotc.toolchain.nvcc_installation import find_nvcc
+from aotc.toolchain.nvidia.nvcc_installation import find_nvcc
 
 
 def nvcc(*arguments):

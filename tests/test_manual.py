@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from aotc.runtime.tuning import results
-from aotc.toolchain.nvrtc import compile_program
+from aotc.toolchain.nvidia.nvrtc import compile_program
 from tests.project import HEADER
 
 ROOT = Path(__file__).parent.parent

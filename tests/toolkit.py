@@ -2,7 +2,7 @@
 
 import pytest
 
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.nvidia.installation import find_toolkit
 
 MAJOR = find_toolkit().version[0]
 RUNTIME_WHEEL = "nvidia-cuda-runtime-cu12" if MAJOR == 12 else "nvidia-cuda-runtime"

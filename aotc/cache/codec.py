@@ -9,8 +9,7 @@ from typing import Any
 
 from aotc.binary import ctype
 from aotc.binary.cubin import Function
-from aotc.toolchain.job import Compiled, Entry
-from aotc.toolchain.log import Diagnostic, Spills
+from aotc.toolchain.job import Compiled, Diagnostic, Entry, Spills
 
 _CLASSES = {
     cls.__name__: cls

@@ -11,7 +11,7 @@ import json
 import zlib
 from dataclasses import dataclass, field
 
-from aotc.toolchain.inputs import Inputs, digest
+from aotc.toolchain.deps.inputs import Inputs, digest
 
 VERSION = 1
 TOP = f"v{VERSION}"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from aotc.cache.identity import code_identity
 from aotc.cache.store import key_of
 from aotc.manifest.files import TEMPLATE_SUFFIXES, encode
+from aotc.toolchain.deps.inputs import digest
 from aotc.toolchain.flags import flags_for
-from aotc.toolchain.inputs import digest
-from aotc.toolchain.installation import find_toolkit
 from aotc.toolchain.job import Job
+from aotc.toolchain.nvidia.installation import find_toolkit
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from functools import partial
 
 from aotc.cache.bucket import Bucket
 from aotc.cache.entry import Entry
-from aotc.toolchain.inputs import Files
+from aotc.toolchain.deps.inputs import Files
 
 _THREADS = 16
 # Each answer extends the timeout by this, so that a large build can use a healthy remote.

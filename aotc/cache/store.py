@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aotc.cache.entry import TOP, UNFINISHED, Entry, folder_of
-from aotc.toolchain.inputs import Files, Inputs, digest
+from aotc.toolchain.deps.inputs import Files, Inputs, digest
 
 if TYPE_CHECKING:
     from aotc.cache.remote import Remote

@@ -67,12 +67,12 @@ def _create(contents: dict[str, str]) -> None:
 
 def _tables_for(files: tuple[Path, ...], *, only_modules: bool) -> tuple[str, bool]:
     """And whether any of them is ready to build."""
-    from aotc.cli.tables import Tables
-    from aotc.pipeline.survey import survey
+    from aotc.scaffold.probing import probe
+    from aotc.scaffold.tables import Tables
 
     tables = Tables(only_modules=only_modules)
     sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
-    for index, file in enumerate(survey(sources), 1):
+    for index, file in enumerate(probe(sources), 1):
         say(f"[{index}/{len(sources)}] {file.source}")
         tables.add(file)
     if not tables.texts:

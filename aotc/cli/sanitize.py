@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from aotc.pipeline.observing import sanitize_command
+from aotc.recording.command import sanitize_command
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -6,7 +6,7 @@ import click
 
 from aotc.cli.messages import print_message
 from aotc.cli.output import say
-from aotc.pipeline.observing import trace_command
+from aotc.recording.trace import trace_command
 from aotc.wording import counted, shown
 
 

@@ -9,7 +9,7 @@ import click
 from aotc.cli.options import manifest_option
 from aotc.cli.output import say
 from aotc.manifest.load import load_manifest
-from aotc.pipeline.observing import Tuned, tune_command
+from aotc.recording.tune import Tuned, tune_command
 from aotc.runtime.spec import variant_name
 from aotc.wording import counted, printable, shown
 

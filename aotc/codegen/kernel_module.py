@@ -18,7 +18,7 @@ from aotc.codegen.model import (
     Fatbin,
     Outline,
     PrunedVariant,
-    Tailoring,
+    Pruning,
     prototype,
 )
 from aotc.codegen.names import argument_names, camel_case, unused
@@ -40,7 +40,7 @@ class _Form:
     call: Call
 
 
-def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], tailoring: Tailoring) -> bytes:
+def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], pruning: Pruning) -> bytes:
     stem = camel_case(kernel.name.replace(".", "_"))
     types = Types(f"{stem}Kernel")
     signatures: dict[tuple[tuple[Argument, ...], str], int] = {}
@@ -74,7 +74,7 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], tailoring: T
         )
         for slots in contracts
     ]
-    outlines = _add_pruned(kernel, rows, tailoring.pruned.get(kernel.name, ()), len(contracts))
+    outlines = _add_pruned(kernel, rows, pruning.pruned.get(kernel.name, ()), len(contracts))
     image_table = _image_table(list(images), variables)
     variable_code = [{v.name: _variable(v, types) for v in table} for table in variables]
 
@@ -105,7 +105,7 @@ def kernel_module(kernel: Kernel, variants: Sequence[BuiltVariant], tailoring: T
         images=image_table,
         variants=list(map(_variant, rows)),
         tune_key=tuple(expression.text for expression in kernel.tune_key if kernel.tune),
-        timings=[_timing(kernel, result) for result in tailoring.results.get(kernel.name, ())],
+        timings=[_timing(kernel, result) for result in pruning.results.get(kernel.name, ())],
     )
 
 

@@ -111,7 +111,7 @@ class PrunedVariant:
 
 
 @dataclass(frozen=True)
-class Tailoring:
+class Pruning:
     """What traces and tuning results add to a package, or take from it."""
 
     pruned: Mapping[str, Sequence[PrunedVariant]] = field(default_factory=dict)  # by kernel

@@ -9,7 +9,7 @@ from pathlib import Path
 from aotc import runtime
 from aotc.codegen import templates
 from aotc.codegen.kernel_module import kernel_module
-from aotc.codegen.model import BuiltVariant, Tailoring
+from aotc.codegen.model import BuiltVariant, Pruning
 from aotc.codegen.names import camel_case
 from aotc.layout import BANNER, CONTENT_FOLDER, content_name
 from aotc.manifest.model import Kernel
@@ -21,10 +21,10 @@ def package_files(
     variants: Sequence[BuiltVariant],
     record: bytes,
     toolkit: tuple[int, int],
-    tailoring: Tailoring | None = None,
+    pruning: Pruning | None = None,
 ) -> dict[str, bytes]:
     """By path within the package."""
-    tailoring = tailoring or Tailoring()
+    pruning = pruning or Pruning()
     record_file = content_name("build", record, ".json")
     files = {
         "py.typed": b"",
@@ -46,7 +46,7 @@ def package_files(
     members: dict[str, dict[str, str]] = {}
     for name, own in by_kernel.items():
         table, _, member = name.partition(".")
-        exports[table] = add(name, kernel_module(own[0].variant.kernel, own, tailoring))
+        exports[table] = add(name, kernel_module(own[0].variant.kernel, own, pruning))
         if member:
             members.setdefault(table, {})[member] = exports[table].rpartition(".")[2]
     for name, kernels in members.items():
@@ -55,12 +55,12 @@ def package_files(
     files["__init__.py"] = templates.render(
         "package.py.j2",
         doc="CUDA kernels that need only the driver.\n\n" + "\n".join(f"- {n}" for n in exports),
-        exported=sorted([*exports, *tailoring.pruned_whole, "runtime"]),
+        exported=sorted([*exports, *pruning.pruned_whole, "runtime"]),
         record=record_file,
         toolkit=toolkit,
         targets=in_order(target for built in variants for target in built.entries),
         modules=exports,
-        pruned=tuple(tailoring.pruned_whole),
+        pruned=tuple(pruning.pruned_whole),
     )
     return files
 

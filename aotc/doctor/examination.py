@@ -17,9 +17,9 @@ from aotc.errors import Error
 from aotc.report.code import find_nvdisasm
 from aotc.report.gpus import Version, driver_name, gpu_with
 from aotc.runtime.targets import best_target, is_ptx, oldest_driver
-from aotc.toolchain.cpu import compiler as host_compiler
-from aotc.toolchain.installation import Toolkit, find_toolkit
-from aotc.toolchain.nvrtc import supported_capabilities
+from aotc.toolchain import host_compiler
+from aotc.toolchain.nvidia.installation import Toolkit, find_toolkit
+from aotc.toolchain.nvidia.nvrtc import supported_capabilities
 from aotc.wording import byte_size
 
 _HERE = Path(__file__).parent

@@ -12,25 +12,25 @@ from aotc.codegen.package import package_files
 from aotc.errors import BuildError
 from aotc.layout import is_package
 from aotc.manifest.load import load_manifest
-from aotc.pipeline.checks import check_kernel
-from aotc.pipeline.compilers import Compilers
 from aotc.pipeline.events import BuildResult, Message, Progress
-from aotc.pipeline.findings import CompileError, merge
-from aotc.pipeline.gates import review
-from aotc.pipeline.lookup import History, look_up
-from aotc.pipeline.modules import empty_module, into_kernels
-from aotc.pipeline.plan import Plan, make_plan
-from aotc.pipeline.publish import check_destination, differences, publish
-from aotc.pipeline.receipt import Receipt, file_receipt
+from aotc.pipeline.execute.diagnostics import CompileError, merge
+from aotc.pipeline.execute.lookup import History, look_up
+from aotc.pipeline.execute.scheduler import Run
+from aotc.pipeline.package.modules import empty_module, into_kernels
+from aotc.pipeline.package.publish import check_destination, differences, publish
+from aotc.pipeline.package.stamp import Stamp, write_stamp
+from aotc.pipeline.plan.compilers import Compilers
+from aotc.pipeline.plan.prune import Pruner
+from aotc.pipeline.plan.units import Plan, make_plan
 from aotc.pipeline.request import Request
-from aotc.pipeline.run import Run
-from aotc.pipeline.shared_variables import share_variables, wrongly_split
-from aotc.pipeline.tailoring import Tailor
+from aotc.pipeline.verify.kernels import check_kernel
+from aotc.pipeline.verify.limits import review
+from aotc.pipeline.verify.shared_variables import share_variables, wrongly_split
 from aotc.report.record import read_record, record_of
-from aotc.toolchain.inputs import digest, file_of
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.deps.inputs import digest, file_of
 from aotc.toolchain.job import Unit
-from aotc.toolchain.nvfatbin import default_compression
+from aotc.toolchain.nvidia.installation import find_toolkit
+from aotc.toolchain.nvidia.nvfatbin import default_compression
 from aotc.wording import counted, shown
 
 _SLOWEST = 3
@@ -44,7 +44,7 @@ def run_build(request: Request, store: Store, progress: Progress) -> BuildResult
         store.remote = Remote(remote.url, read_only=remote.read_only, timeout=remote.timeout)
     try:
         manifest = load_manifest(request.manifest)
-        return _build(request, store, progress, Tailor(manifest, request.traces))
+        return _build(request, store, progress, Pruner(manifest, request.traces))
     finally:
         if store.remote:
             store.remote.close()
@@ -56,18 +56,18 @@ def _build(
     request: Request,
     store: Store,
     progress: Progress,
-    tailor: Tailor,
+    pruner: Pruner,
     whole: Set[Unit] = frozenset(),
 ) -> BuildResult:
-    manifest = tailor.manifest
+    manifest = pruner.manifest
     package = request.package(manifest.out, manifest.name)
     check_destination(package)
     if request.mode == "check":
         _check_kind(package, request)
     compilers = Compilers(store)
-    plan = make_plan(manifest, compilers, request.kernels, request.targets, tailor.keeps, whole)
+    plan = make_plan(manifest, compilers, request.kernels, request.targets, pruner.keeps, whole)
     if not plan.variants:
-        raise tailor.nothing_left()
+        raise pruner.nothing_left()
     history = History(store, manifest)
     steps = look_up(plan, store, history, request.shard)
     compiles = [step.compile for step in steps if step.entry is None]
@@ -84,7 +84,7 @@ def _build(
         downloaded=sum(step.entry.key in fetched for step in steps if step.entry),
     )
     if request.mode == "plan":
-        return replace(result, warnings=_settle_cache(store))
+        return replace(result, warnings=_flush_cache(store))
 
     progress.started(compiles)
     if request.shard and store.remote:  # the build that follows may have no other source
@@ -94,13 +94,13 @@ def _build(
     compress = manifest.compress or default_compression(find_toolkit())
     run = Run(request, compress, store, history, progress)
     run.add_inputs(plan.inputs)
-    run.add_inputs(tailor.inputs)
+    run.add_inputs(pruner.inputs)
     try:
         run.run(steps)
     finally:
         if compiles:
             history.save(forget_others=not (request.is_partial or request.shard))
-    mishaps = [*_unsettled(run), *run.cluster.warnings, *_settle_cache(store)]
+    mishaps = [*_stale(run), *run.cluster.warnings, *_flush_cache(store)]
     messages = [*plan.warnings, *merge((step, run.diagnostics.get(step, ())) for step in steps)]
     if run.untried:
         text = f"stopped with {counted(run.untried, 'job')} untried; --keep-going runs them all"
@@ -119,15 +119,15 @@ def _build(
     if not request.shard:
         built = [each for variant in plan.variants for each in run.built[variant]]
         if split := wrongly_split(plan, built) - whole:
-            tailor.inputs |= run.inputs
-            return _together(result, _build(request, store, progress, tailor, whole | split))
+            pruner.inputs |= run.inputs
+            return _together(result, _build(request, store, progress, pruner, whole | split))
         variants = _checked_variants(plan, share_variables(plan, built))
         # Which results hold is known only from the code, and a loser may share its fatbin.
-        if request.drop_losers and tailor.drop_losers(variants):
-            tailor.inputs |= run.inputs
-            final = _build(request, store, progress, tailor, whole)
+        if request.drop_losers and pruner.drop_losers(variants):
+            pruner.inputs |= run.inputs
+            final = _build(request, store, progress, pruner, whole)
             return _together(result, final)
-        result = _write_package(request, store, plan, compilers, run, result, tailor, variants)
+        result = _write_package(request, store, plan, compilers, run, result, pruner, variants)
     return replace(result, warnings=[*result.warnings, *mishaps])
 
 
@@ -143,7 +143,7 @@ def _write_package(
     compilers: Compilers,
     run: Run,
     result: BuildResult,
-    tailor: Tailor,
+    pruner: Pruner,
     variants: Sequence[BuiltVariant],
 ) -> BuildResult:
     manifest, package = plan.manifest, result.package
@@ -152,21 +152,21 @@ def _write_package(
     messages = [*result.warnings, *review(manifest, variants, record)]
     if any(message.severity == "error" for message in messages):
         raise CompileError(manifest.root, messages)
-    tailoring = tailor.tailoring(variants, plan.left_out)
-    files = package_files(variants, record.to_json(), find_toolkit().version, tailoring)
-    messages += tailor.messages(variants, plan)
+    pruning = pruner.pruning(variants, plan.left_out)
+    files = package_files(variants, record.to_json(), find_toolkit().version, pruning)
+    messages += pruner.messages(variants, plan)
     changes = differences(package, files)
     if request.mode == "build":
         publish(package, files)
     elif changes:
         raise _out_of_date(package, changes)
-    if not run.unsettled:
+    if not run.stale:
         outputs = {name: digest(data) for name, data in files.items()}
         jobs = result.compiled + result.cached
-        receipt = Receipt(
+        stamp = Stamp(
             manifest.name, manifest.out, outputs, len(variants), jobs, messages, result.pruned
         )
-        file_receipt(store, request, run.inputs, receipt)
+        write_stamp(store, request, run.inputs, stamp)
     return replace(result, variants=len(variants), warnings=messages, changed=bool(changes))
 
 
@@ -206,15 +206,15 @@ def _out_of_date(package: Path, changes: Sequence[str]) -> BuildError:
     )
 
 
-def _unsettled(run: Run) -> list[Message]:
+def _stale(run: Run) -> list[Message]:
     remedy = "Build again, to be sure of having its latest contents."
     return [
         Message("warning", file_of(name), None, "changed during the build", remedy)
-        for name in sorted(run.unsettled)
+        for name in sorted(run.stale)
     ]
 
 
-def _settle_cache(store: Store) -> list[Message]:
+def _flush_cache(store: Store) -> list[Message]:
     """Wait for the uploads, and tell of what went wrong."""
     warnings = []
     if store.fault:

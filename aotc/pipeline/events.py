@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aotc.toolchain.inputs import with_real_paths
+from aotc.toolchain.deps.inputs import with_real_paths
 from aotc.wording import shown
 
 

@@ -11,27 +11,37 @@ from pathlib import Path
 
 from aotc.binary.calls import CallGraph
 from aotc.binary.cubin import read_cubin
-from aotc.toolchain import power
-from aotc.toolchain.attempts import best_attempt, warnings_about
-from aotc.toolchain.blame import explain_failure, place_warnings
 from aotc.toolchain.constants import first_fault
-from aotc.toolchain.cpu.job import compile_for_cpu
+from aotc.toolchain.cpu import compile_for_cpu
+from aotc.toolchain.deps.includes import find_inputs
+from aotc.toolchain.deps.inputs import LOCATION, Files
+from aotc.toolchain.deps.staleness import StaleInput, Start
+from aotc.toolchain.diagnostics.locate import explain_failure, place_warnings
 from aotc.toolchain.flags import include_dirs_of
-from aotc.toolchain.includes import find_inputs
-from aotc.toolchain.inputs import LOCATION, Files
-from aotc.toolchain.installation import find_toolkit
-from aotc.toolchain.invoke import Invoke, invoke
-from aotc.toolchain.job import Compiled, Entry, Failed, Finished, Job, Output, Refusal, Unit
-from aotc.toolchain.log import (
+from aotc.toolchain.headers import power
+from aotc.toolchain.invoke import invoke
+from aotc.toolchain.invoke_nvcc import identity_input
+from aotc.toolchain.job import (
+    Compiled,
+    CompileFailure,
     Diagnostic,
+    Entry,
+    Failed,
+    Finished,
+    Invoke,
+    Job,
+    Output,
+    Unit,
+)
+from aotc.toolchain.nvidia.installation import find_toolkit
+from aotc.toolchain.nvidia.log import (
     read_function_spills,
     read_spills,
     verbose_remark,
     with_callees,
 )
-from aotc.toolchain.nvcc import identity_input
-from aotc.toolchain.settled import Start, Unsettled
-from aotc.toolchain.signatures import Signatures
+from aotc.toolchain.reflect.signatures import Signatures
+from aotc.toolchain.retry import best_attempt, warnings_about
 
 
 def run_job(job: Job) -> Finished:
@@ -57,10 +67,10 @@ def run_job(job: Job) -> Finished:
             compiled = _compile(job, compile)
         for unit in job.units:
             inputs |= find_inputs(unit, listings[unit.source], started)
-    except Refusal as refusal:
-        return Finished(Failed(refusal.diagnostics), time.monotonic() - start)
-    except Unsettled as unsettled:
-        return Finished(compiled, time.monotonic() - start, unsettled=str(unsettled))
+    except CompileFailure as failure:
+        return Finished(Failed(failure.diagnostics), time.monotonic() - start)
+    except StaleInput as stale:
+        return Finished(compiled, time.monotonic() - start, stale=str(stale))
     if _holds_location(compiled):
         inputs[LOCATION] = files.state(LOCATION)
     return Finished(compiled, time.monotonic() - start, inputs)
@@ -83,7 +93,7 @@ def _holds_location(compiled: Compiled) -> bool:
 def _compile(job: Job, compile: Invoke) -> Compiled:
     try:
         return _compile_unit(job, compile)
-    except Refusal:
+    except CompileFailure:
         if not job.unit.constants:
             raise
         # A constant's fault goes into the result, since only the manifest knows its line.
@@ -98,10 +108,10 @@ def _compile_unit(job: Job, compile: Invoke) -> Compiled:
     unit, output = best_attempt(job.unit, lambda unit: compile(unit, target))
     job = replace(job, unit=unit)
     if not output.succeeded:
-        raise Refusal(*explain_failure(job, output))
+        raise CompileFailure(*explain_failure(job, output))
     if not output.cubin:
         message = "the compiler made no machine code"
-        raise Refusal(Diagnostic("error", message, unit.source, remedy="Check the `flags`."))
+        raise CompileFailure(Diagnostic("error", message, unit.source, remedy="Check the `flags`."))
     cubin = read_cubin(output.cubin)
     functions, variables = cubin.functions, cubin.variables
     if find_toolkit().version < (13, 0):  # which gives a recursive kernel a stack of 0
@@ -143,5 +153,5 @@ def _compile_unit(job: Job, compile: Invoke) -> Compiled:
 def _ir(job: Job, compile: Invoke) -> bytes:
     output = compile(job.unit, f"lto_{job.architecture}")
     if not output.succeeded:
-        raise Refusal(*explain_failure(job, output))
+        raise CompileFailure(*explain_failure(job, output))
     return output.ir

@@ -5,10 +5,9 @@ from __future__ import annotations
 import bisect
 from dataclasses import replace
 
-from aotc.toolchain.attempts import best_attempt
-from aotc.toolchain.invoke import Invoke
-from aotc.toolchain.job import Job, Output
-from aotc.toolchain.log import read_diagnostics
+from aotc.toolchain.job import Invoke, Job, Output
+from aotc.toolchain.nvidia.log import read_diagnostics
+from aotc.toolchain.retry import best_attempt
 
 
 def first_fault(job: Job, compile: Invoke) -> dict[str, bool | int | float | str]:

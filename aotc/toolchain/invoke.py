@@ -7,28 +7,22 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from aotc.manifest.paths import is_in_package
-from aotc.toolchain import nvcc_macros, preludes, probe
+from aotc.toolchain.deps.inputs import toolkit_name
+from aotc.toolchain.deps.path_map import CAN_MOUNT, HERE, PathMap
 from aotc.toolchain.flags import DEFINES, flags_for, split_defines
-from aotc.toolchain.inputs import toolkit_name
-from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
+from aotc.toolchain.headers import nvcc_macros, preludes
+from aotc.toolchain.headers.mirror import with_changed_headers
+from aotc.toolchain.invoke_nvcc import run_nvcc
 from aotc.toolchain.job import Output, Unit
-from aotc.toolchain.mirror import with_changed_headers
-from aotc.toolchain.mounts import CAN_MOUNT, HERE, Mounts
-from aotc.toolchain.nvcc import run_nvcc
-from aotc.toolchain.nvrtc import compile_program
-from aotc.toolchain.stderr import with_stderr
+from aotc.toolchain.nvidia.installation import OWN_HEADERS, find_toolkit
+from aotc.toolchain.nvidia.nvrtc import compile_program
+from aotc.toolchain.nvidia.stderr import with_stderr
+from aotc.toolchain.reflect import probe
 
 _RELATIVE_LINE_DIRECTIVE = re.compile(r'^(#line \d+ ")(?!/)', re.MULTILINE)
 _ABSOLUTE_PRE_INCLUDE = re.compile(r"(--pre-include=)(/.*)")
-
-
-class Invoke(Protocol):
-    def __call__(
-        self, unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None
-    ) -> Output: ...
 
 
 def invoke(
@@ -51,24 +45,24 @@ def invoke(
         "--frandom-seed=aotc",  # or names in unnamed namespaces hold the time
     ]
 
-    def run(mounts: Mounts) -> Output:
+    def run(paths: PathMap) -> Output:
         if unit.options.compiler == "nvcc":
-            return run_nvcc(unit, target, [*flags, *extra], wanted, mounts)
-        return _run_nvrtc(unit, [*flags, *extra], wanted, mounts)
+            return run_nvcc(unit, target, [*flags, *extra], wanted, paths)
+        return _run_nvrtc(unit, [*flags, *extra], wanted, paths)
 
     return with_changed_headers(unit, run, known)
 
 
-def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], mounts: Mounts) -> Output:
+def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], paths: PathMap) -> Output:
     (options, defines), source = split_defines(unit.options), unit.source
     text = nvcc_macros.renamed(unit.text)
     count = len(find_toolkit().include_dirs)
-    toolkit = [f"--include-path={mounts.spell(toolkit_name(index))}" for index in range(count)]
+    toolkit = [f"--include-path={paths.spell(toolkit_name(index))}" for index in range(count)]
     here = HERE if options.lineinfo and not options.debug and CAN_MOUNT else ""
 
     def spelled(folder: str) -> str:
-        if is_in_package(folder) or (mounts.mirror and os.path.isabs(folder)):
-            return mounts.spell(folder)
+        if is_in_package(folder) or (paths.mirror and os.path.isabs(folder)):
+            return paths.spell(folder)
         return posixpath.join(here, folder)
 
     def spelled_flag(flag: str) -> str:
@@ -82,7 +76,7 @@ def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], mounts: Mount
     source = posixpath.join(spelled(posixpath.dirname(source)), os.path.basename(source))
     text = _RELATIVE_LINE_DIRECTIVE.sub(rf"\1{here}", text) if here else text
     prelude = "" if unit.has_host_macros else nvcc_macros.WITHOUT_HOST_MACROS
-    prelude += probe.header_text() + nvcc_macros.DEFINITIONS + preludes.includes(unit, mounts)
+    prelude += probe.header_text() + nvcc_macros.DEFINITIONS + preludes.includes(unit, paths)
     headers = {probe.HEADER: prelude, DEFINES: defines}
     if unit.standard == "none":
         searched = [*flags_for(options), *toolkit[len(OWN_HEADERS) :]]

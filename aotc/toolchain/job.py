@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from aotc.binary.ctype import Interface
 from aotc.binary.cubin import Function
 from aotc.binary.objects import Part
 from aotc.manifest.model import Options
 from aotc.toolchain.flags import macros_of
-from aotc.toolchain.inputs import Inputs
-from aotc.toolchain.log import Diagnostic, Spills
+
+Severity = Literal["error", "warning", "remark"]
 
 # How much of the standard library a source sees: the C++ or only the C part of what nvcc shows to
 # every file, just the headers that it includes, or none of our headers.
@@ -96,6 +96,33 @@ class Output:
     uses_host_macros: bool = False  # see nvcc_macros.py
 
 
+class Invoke(Protocol):
+    def __call__(
+        self, unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None
+    ) -> Output: ...
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Severity
+    message: str
+    file: str = ""
+    line: int | None = None
+    detail: tuple[str, ...] = ()  # the compiler's own lines: source, caret, instantiations
+    remedy: str = ""
+    entries: tuple[int, ...] = ()  # which of the unit's entries it concerns; all, if empty
+    is_exact: bool = True  # false if it may concern fewer or more than those
+
+
+@dataclass(frozen=True)
+class Spills:
+    stores: int = 0
+    loads: int = 0
+
+    def __add__(self, other: Spills) -> Spills:
+        return Spills(self.stores + other.stores, self.loads + other.loads)
+
+
 @dataclass(frozen=True)
 class Entry:
     function: Function
@@ -131,11 +158,11 @@ class Failed:
 class Finished:
     outcome: Compiled | Failed
     seconds: float
-    inputs: Inputs = field(default_factory=dict)
-    unsettled: str = ""  # an input that changed while the compiler ran; then `inputs` is empty
+    inputs: Mapping[str, str | None] = field(default_factory=dict)  # see deps/inputs.py
+    stale: str = ""  # an input that changed while the compiler ran; then `inputs` is empty
 
 
-class Refusal(Exception):
+class CompileFailure(Exception):
     """Ends a job as `Failed`."""
 
     def __init__(self, *diagnostics: Diagnostic) -> None:

@@ -10,19 +10,12 @@ from dataclasses import replace
 from aotc.binary.cubin import read_cubin
 from aotc.binary.mangling import demangle
 from aotc.binary.objects import Part, read_symbols
-from aotc.toolchain import nvjitlink
+from aotc.toolchain.diagnostics.link_errors import explain_link, undefined_symbols
 from aotc.toolchain.flags import float_settings
-from aotc.toolchain.job import Compiled, Failed, Finished, Link, Refusal
-from aotc.toolchain.libraries import device_runtime
-from aotc.toolchain.link_errors import explain_link, undefined_symbols
-from aotc.toolchain.log import (
-    Diagnostic,
-    Spills,
-    read_diagnostics,
-    read_spills,
-    verbose_remark,
-    with_callees,
-)
+from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Failed, Finished, Link, Spills
+from aotc.toolchain.nvidia import nvjitlink
+from aotc.toolchain.nvidia.libraries import device_runtime
+from aotc.toolchain.nvidia.log import read_diagnostics, read_spills, verbose_remark, with_callees
 
 _IN_DEVICE_RUNTIME = re.compile(r"_*cuda(CDP|[A-Z])")
 
@@ -31,8 +24,8 @@ def run_link(job: Link) -> Finished:
     start = time.monotonic()
     try:
         return Finished(_link(job), time.monotonic() - start)
-    except Refusal as refusal:
-        return Finished(Failed(refusal.diagnostics), time.monotonic() - start)
+    except CompileFailure as failure:
+        return Finished(Failed(failure.diagnostics), time.monotonic() - start)
 
 
 def _link(job: Link) -> Compiled:
@@ -50,13 +43,13 @@ def _link(job: Link) -> Compiled:
         if job.options.relocatable and len(undefined) == len(faults):
             variables = _nameable_variables(own, [source.cubin for _, source in job.sources])
             return replace(result, undefined=tuple(undefined), variable_sizes=variables)
-        raise Refusal(*faults)
+        raise CompileFailure(*faults)
 
     variables = _nameable_variables(own, [linked.image])
     functions, spills = read_cubin(linked.image).functions, _spills(job, linked.log)
     if lost := [e.function.symbol for e in own.entries if e.function.symbol not in functions]:
         message = f"the linker left out the kernel {lost[0]}"
-        raise Refusal(Diagnostic("error", message, remedy="Report this to aotc."))
+        raise CompileFailure(Diagnostic("error", message, remedy="Report this to aotc."))
     diagnostics = [d for d in read_diagnostics(linked.log) if d.severity == "warning"]
     if job.options.verbose:
         diagnostics.append(
@@ -85,7 +78,7 @@ def _nameable_variables(own: Compiled, cubins: list[bytes]) -> dict[str, int]:
     for symbol in (entry.function.symbol for entry in own.entries):
         if counts[symbol] > 1:
             message = f"a linked file also has a kernel `{demangle(symbol)}`, and one is static"
-            raise Refusal(Diagnostic("error", message, remedy="Rename one of the two."))
+            raise CompileFailure(Diagnostic("error", message, remedy="Rename one of the two."))
     sizes = (pair for cubin in cubins for pair in read_cubin(cubin).variables.items())
     return {name: size for name, size in sizes if counts[name] <= 1}
 

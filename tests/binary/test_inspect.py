@@ -14,7 +14,7 @@ from aotc.binary.cubin import read_cubin
 from aotc.binary.errors import FormatError
 from aotc.binary.fatbin import read_images
 from aotc.binary.mangling import last_name, qualified_name
-from aotc.toolchain.nvrtc import supported_capabilities
+from aotc.toolchain.nvidia.nvrtc import supported_capabilities
 from tests.cuobjdump import assert_agrees, cuobjdump
 from tests.project import Project
 

@@ -9,11 +9,11 @@ import pytest
 from aotc.cache import recipe
 from aotc.manifest.model import Options
 from aotc.toolchain.compile import run_job
-from aotc.toolchain.inputs import Files, toolkit_name
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.deps.inputs import Files, toolkit_name
+from aotc.toolchain.deps.staleness import wait_until_settled
 from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Job, Unit
-from aotc.toolchain.settled import wait_until_settled
+from aotc.toolchain.nvidia.installation import find_toolkit
 from tests.project import HEADER, KERNEL, wait_until
 
 PTX = ["compute_90"]

@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from aotc.cache.bucket import without_credentials
 from aotc.cache.remote import Remote
 from aotc.cache.store import key_of
-from aotc.toolchain.inputs import Files
+from aotc.toolchain.deps.inputs import Files
 
 SOURCE = '#include "n.h"\nextern "C" __global__ void k(int* x) { *x = N; }\n'
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aotc.cache.store import Store, key_of
-from aotc.toolchain.inputs import Files
+from aotc.toolchain.deps.inputs import Files
 from aotc.wording import parse_size
 
 KEY = key_of("a job")

@@ -190,8 +190,8 @@ def test_workers_with_another_toolchain_are_refused(cluster, project):
 
 
 def test_no_scheduler_and_no_worker(cluster, project, monkeypatch):
-    monkeypatch.setattr("aotc.pipeline.cluster.connection._ANSWER_SECONDS", 2)
-    monkeypatch.setattr("aotc.pipeline.cluster.connection._FIRST_WORKER_SECONDS", 0.1)
+    monkeypatch.setattr("aotc.pipeline.execute.cluster.connection._ANSWER_SECONDS", 2)
+    monkeypatch.setattr("aotc.pipeline.execute.cluster.connection._FIRST_WORKER_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as server:
         closed = f"tcp://127.0.0.1:{server.getsockname()[1]}"
     assert "no Dask scheduler answers" in project.kernel().failure("--scheduler", closed, status=2)

@@ -115,7 +115,7 @@ def test_it_builds_the_workload(
     assert report["compiler"].startswith(compiler)
     assert len(report["functions"]) == 36 * 4
     assert_agrees(work / "build/refkernels", report)
-    existing = shutil.copytree(ROOT / "tests/toolchain", tmp_path / "existing")
+    existing = shutil.copytree(ROOT / "tests/toolchain/headers", tmp_path / "existing")
     (existing / "kernels.toml").write_text(EXISTING)
     run(aotc, "build", "--target", "9.0+PTX", cwd=existing)
     (tmp_path / "starter").mkdir()

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from aotc.toolchain.nvcc_installation import find_nvcc
+from aotc.toolchain.nvidia.nvcc_installation import find_nvcc
 from tests.math_calls import overloaded
 from tests.nvcc import nvcc_ptx
 

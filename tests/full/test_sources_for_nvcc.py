@@ -4,7 +4,7 @@ import pytest
 import tomllib
 
 from tests.project import KERNEL
-from tests.toolchain.test_limits import MAXIMUM, OWN
+from tests.toolchain.headers.test_numeric_limits import MAXIMUM, OWN
 
 NVCC = 'compiler = "nvcc"\n'
 THRUST = """

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import aotc
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.nvidia.installation import find_toolkit
 from tests.nvcc import nvcc
 from tests.project import HEADER, Project, run_bare
 from tests.toolkit import needs_cuda_13

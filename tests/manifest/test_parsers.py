@@ -15,7 +15,7 @@ from aotc.manifest.keys import Key
 from aotc.manifest.targets import TargetError, default_targets, parse_targets
 from aotc.runtime import generated as rt
 from aotc.runtime.targets import is_ptx, runs_on
-from aotc.toolchain.nvrtc import supported_capabilities
+from aotc.toolchain.nvidia.nvrtc import supported_capabilities
 
 KEY = Key("kernels.toml", "")
 

@@ -3,7 +3,6 @@
 import pytest
 
 from aotc.manifest import sandbox
-from aotc.pipeline import plan
 
 LOOPS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 
@@ -42,7 +41,7 @@ def test_a_template_that_runs_away(project, template, reason):
 
 
 def test_sources_that_are_too_large_together(project, monkeypatch):
-    monkeypatch.setattr(plan, "MAX_TOTAL_SIZE", 2 << 20)
+    monkeypatch.setattr("aotc.pipeline.plan.units.MAX_TOTAL_SIZE", 2 << 20)
     project.kernel("{{ N }}{{ ' ' * 2 ** 20 }}", "params.N = [1, 2, 3]", file="k.cu.j2")
     assert "come to more than 2 MiB" in project.failure(status=2)
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import aotc
-from aotc.toolchain.installation import OWN_HEADERS, find_toolkit
+from aotc.toolchain.nvidia.installation import OWN_HEADERS, find_toolkit
 from tests.project import HEADER, KERNEL
 
 TWO_KERNELS = """

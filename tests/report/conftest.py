@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from aotc.toolchain.libraries import load_library
-from aotc.toolchain.nvcc_installation import find_nvcc
-from aotc.toolchain.nvrtc import compile_program
+from aotc.toolchain.nvidia.libraries import load_library
+from aotc.toolchain.nvidia.nvcc_installation import find_nvcc
+from aotc.toolchain.nvidia.nvrtc import compile_program
 from tests.driver import wheel_file
 from tests.toolkit import MAJOR, RUNTIME_WHEEL
 

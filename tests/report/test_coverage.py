@@ -8,7 +8,7 @@ import aotc
 from aotc.report.coverage import holes
 from aotc.report.gpus import dotted, parse_driver, parse_gpu
 from aotc.runtime.targets import starts_with_zstd, toolkit_of_ptx
-from aotc.toolchain.installation import find_toolkit
+from aotc.toolchain.nvidia.installation import find_toolkit
 from tests.project import run_bare
 from tests.report.conftest import pack
 from tests.toolkit import MAJOR

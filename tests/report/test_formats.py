@@ -15,7 +15,7 @@ import aotc
 from aotc.binary.mangling import bare_name, demangle, without_parameters
 from aotc.layout import content_name
 from aotc.report.parallel import mapped
-from aotc.toolchain.libraries import load_library
+from aotc.toolchain.nvidia.libraries import load_library
 from tests.cuobjdump import cuobjdump, reported_usage, resource_usage
 from tests.driver import wheel_file
 from tests.toolkit import RUNTIME_WHEEL

@@ -16,7 +16,7 @@ from aotc.manifest.load import load_manifest
 from aotc.manifest.nvcc_flags import translate
 from aotc.manifest.nvcc_line import CommandLines
 from aotc.toolchain.flags import as_nvcc_argument
-from aotc.toolchain.nvcc_installation import find_nvcc
+from aotc.toolchain.nvidia.nvcc_installation import find_nvcc
 from tests.nvcc import nvcc, nvcc_ptx
 from tests.project import KERNEL
 

@@ -1,0 +1,63 @@
+"""What runs inside a Dask worker. Each of its threads keeps a compiler process of its own."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from pathlib import Path
+
+from aotc.cache.identity import code_identity
+from aotc.pipeline.execute.cluster.header_bundle import Unpacked
+from aotc.pipeline.execute.workers import Workers
+from aotc.pipeline.request import Limits
+from aotc.toolchain.job import Finished, Job, Link
+from aotc.toolchain.nvidia.installation import find_toolkit
+
+Toolchain = dict[str, str]
+
+
+class _Compilers(threading.local):
+    limits: Limits | None = None
+    workers: Workers | None = None
+
+    def within(self, limits: Limits) -> Workers:
+        if self.workers is None or self.limits != limits:
+            if self.workers:
+                self.workers.stop()
+            self.limits, self.workers = limits, Workers(Path.cwd(), limits)
+        return self.workers
+
+
+_compilers = _Compilers()
+
+
+def toolchain() -> Toolchain:
+    """Every version of aotc must answer to this name, and with a dict."""
+    toolkit = find_toolkit()
+    return {
+        "compiler": toolkit.compiler,
+        "libraries": toolkit.identity,
+        "aotc": code_identity("binary", "manifest", "pipeline", "ptx", "toolchain"),
+    }
+
+
+def run(job: Job | Link, bundle: bytes | None, limits: Limits, wanted: Toolchain) -> Finished:
+    if toolchain() != wanted:  # another worker has taken the address of one that was checked
+        raise RuntimeError("the worker's toolchain has changed")
+    workers, jobs = _compilers.within(limits), [job]
+    files = _unpack(bundle) if bundle else None
+    workers.root = files.root if files else Path(_scratch())
+    ((_, finished),) = workers.run(lambda: jobs.pop() if jobs else None)
+    return finished
+
+
+@functools.lru_cache(maxsize=32)
+def _unpack(bundle: bytes) -> Unpacked:
+    return Unpacked(bundle, _scratch())
+
+
+def _scratch() -> str:
+    """The worker's own folder, which Dask clears after a crash."""
+    from distributed import get_worker
+
+    return str(get_worker().local_directory)

@@ -1,0 +1,79 @@
+"""The diagnostics of many jobs, merged so that each fault is told once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
+from pathlib import Path
+
+from aotc.errors import BuildError
+from aotc.manifest.targets import in_order
+from aotc.pipeline.events import Message
+from aotc.pipeline.execute.lookup import Step
+from aotc.toolchain.deps.inputs import is_toolkits
+from aotc.toolchain.job import Diagnostic
+from aotc.wording import abridged
+
+# Types, names and sizes, by which the same fault reads differently in each variant.
+_PARTICULARS = re.compile(r"""\"[^"]*"|'[^']*'|`[^`]*`|0x[\da-f]+""")
+
+
+@dataclass
+class _Merged:
+    first: Diagnostic
+    messages: dict[str, None] = field(default_factory=dict)
+    variants: dict[str, None] = field(default_factory=dict)
+    targets: set[str] = field(default_factory=set)
+    is_exact: bool = True
+
+    def as_message(self) -> Message:
+        message, *others = self.messages
+        lines = [message, *self.first.detail]
+        lines += [f"  also: {other}" for other in abridged(others)]
+        where = "in" if self.is_exact else "while compiling"
+        lines.append(f"  {where} {', '.join(abridged(list(self.variants)))}")
+        lines.append(f"  for {', '.join(in_order(self.targets))}")
+        first = self.first
+        return Message(first.severity, first.file, first.line, "\n".join(lines), first.remedy)
+
+
+class CompileError(BuildError):
+    def __init__(self, root: Path, messages: Sequence[Message]) -> None:
+        self._located = [message.located(root) for message in messages]
+        _, place, text = next(located for located in self._located if located[0] == "error")
+        remedy = next(message.remedy for message in messages if message.severity == "error")
+        super().__init__(place, text.partition("\n")[0], remedy)
+
+    def messages(self) -> list[tuple[str, str, str]]:
+        return self._located
+
+
+def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]:
+    """Warnings first, since the errors should be nearest the prompt."""
+    merged: dict[tuple[object, ...], _Merged] = {}
+    for step, diagnostics in reports:
+        served = step.planned.variants
+        for found in filterfalse(_is_nvidias_own_notice, diagnostics):
+            found = replace(found, file=found.file or step.job.unit.source)
+            gist = _PARTICULARS.sub("", found.message)
+            # Without a line, only the remedy and the detail tell two faults apart.
+            rest = () if found.line else (found.remedy, found.detail)
+            key = found.severity, found.file, found.line, gist, rest
+            fault = merged.setdefault(key, _Merged(found))
+            fault.messages[found.message] = None
+            fault.is_exact &= found.is_exact
+            fault.targets.update(step.planned.targets_of(step.job))
+            for entry in found.entries or range(len(served)):
+                fault.variants.update(dict.fromkeys(variant.name for variant in served[entry]))
+    messages = [fault.as_message() for fault in merged.values()]
+    return sorted(messages, key=lambda message: message.severity == "error")
+
+
+def _is_nvidias_own_notice(found: Diagnostic) -> bool:
+    """CUDA 12.9 deprecates the GPUs that it is chosen for, and things that its own CUB uses."""
+    if found.severity != "warning" or "deprecated" not in found.message:
+        return False
+    origin = next((line[5:] for line in found.detail[:1] if line.startswith("  in ")), found.file)
+    return is_toolkits(origin) or found.message.startswith("Architectures prior to")

@@ -1,0 +1,144 @@
+"""Which of a plan's jobs the cache has, and why it lacks the others."""
+
+from __future__ import annotations
+
+import heapq
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aotc.cache import codec
+from aotc.cache.entry import Entry
+from aotc.cache.recipe import Recipe
+from aotc.cache.store import Store, key_of
+from aotc.manifest.model import Manifest
+from aotc.pipeline.events import Compile
+from aotc.pipeline.plan.units import Plan, PlannedUnit
+from aotc.pipeline.request import Shard
+from aotc.toolchain.deps.inputs import Files
+from aotc.toolchain.job import Job
+from aotc.wording import abridged
+
+_HEAVY_INCLUDE = re.compile(r"#\s*include\s*[<\"](cub|cuda/|cute|cutlass|thrust|cooperative)")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A job, and the cache's entry for it or the reason why there is none."""
+
+    planned: PlannedUnit
+    job: Job
+    recipe: Recipe
+    entry: Entry | None
+    reason: str
+    expected_seconds: float
+
+    @property
+    def compile(self) -> Compile:
+        planned = self.planned
+        return Compile(
+            planned.label, planned.unit.source, planned.targets_of(self.job), self.reason
+        )
+
+    @property
+    def slot(self) -> str:
+        return _slot(self.planned, self.job)
+
+
+class History:
+    """Each job's last recipe and time. It explains and orders a build, and decides nothing."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self._store = store
+        # This checkout's own, or else that of the latest build under the package's name.
+        self._keys = [
+            key_of("history", manifest.name, place, list(Recipe.__dataclass_fields__))
+            for place in (str(manifest.root / manifest.file), None)
+        ]
+        entry = next((entry for key in self._keys for entry in store.entries(key)), None)
+        self._slots = json.loads(entry.payload) if entry else {}
+        self._present: set[str] = set()
+
+    def recall(self, slot: str) -> tuple[Recipe, float] | None:
+        self._present.add(slot)
+        known = self._slots.get(slot)
+        return known and (Recipe(**known[0]), known[1])
+
+    def note(self, step: Step, seconds: float) -> None:
+        self._slots[step.slot] = vars(step.recipe), seconds
+
+    def save(self, *, forget_others: bool) -> None:
+        slots = {s: v for s, v in self._slots.items() if s in self._present or not forget_others}
+        payload = json.dumps(slots).encode()
+        for key in self._keys:
+            self._store.put(key, {}, payload)
+
+
+def look_up(plan: Plan, store: Store, history: History, shard: Shard | None) -> list[Step]:
+    files = Files(plan.manifest.root)
+    jobs = [(planned, job) for planned in plan.units for job in planned.jobs]
+    jobs = _share(jobs, shard) if shard else jobs
+    recipes = [Recipe.of(job) for _, job in jobs]
+    keys = [recipe.key for recipe in recipes]
+    entries = store.find_shared(keys, files)
+    steps = []
+    for (planned, job), recipe, key in zip(jobs, recipes, keys, strict=True):
+        entry, last = entries[key], history.recall(_slot(planned, job))
+        if entry and job.wants_interface and not codec.has_interface(entry.payload):
+            entry, reasons = None, ["it is now the target that gives the signatures"]
+        else:
+            reasons = [] if entry else _reasons(recipe, last and last[0], store, files)
+        seconds = last[1] if last else _guess_seconds(job)
+        steps.append(Step(planned, job, recipe, entry, "; ".join(reasons), seconds))
+    return steps
+
+
+def _share(jobs: list[tuple[PlannedUnit, Job]], shard: Shard) -> list[tuple[PlannedUnit, Job]]:
+    """Each job, the longest first, goes to the shard with the least to do.
+
+    The times are guesses and never history, since all the machines must agree.
+    """
+    loads, own = [(0.0, number) for number in range(1, shard.count + 1)], []
+    for planned, job in sorted(jobs, key=lambda pair: -_guess_seconds(pair[1])):
+        seconds, number = loads[0]
+        heapq.heapreplace(loads, (seconds + _guess_seconds(job), number))
+        if number == shard.number:
+            own.append((planned, job))
+    return own
+
+
+def longest_first(steps: Sequence[Step]) -> list[Step]:
+    """So that no core waits on a late giant. A unit's jobs stay together, to be packed early."""
+    longest: dict[PlannedUnit, tuple[float, int]] = {}
+    for step in steps:
+        seconds, order = longest.get(step.planned, (0.0, len(longest)))
+        longest[step.planned] = min(seconds, -step.expected_seconds), order
+    return sorted(steps, key=lambda step: (longest[step.planned], -step.expected_seconds))
+
+
+def _slot(planned: PlannedUnit, job: Job) -> str:
+    role = "" if planned.has_kernels else " linked"
+    return f"{planned.unit.source} {planned.variants[0][0].name}{role} {job.architecture}"
+
+
+def _reasons(recipe: Recipe, last: Recipe | None, store: Store, files: Files) -> list[str]:
+    if store.folder is None:
+        return ["the cache is off"]
+    reasons = list(recipe.changes_since(last)) if last else []
+    nearest = next(store.entries(recipe.key), None) or (
+        last and next(store.entries(last.key), None)
+    )
+    if nearest:
+        reasons += dict.fromkeys(map(files.describe_change, files.changed(nearest.inputs)))
+    fallback = "its entry was pruned or is damaged" if last else "it was never built"
+    return abridged(reasons) or [fallback]
+
+
+def _guess_seconds(job: Job) -> float:
+    unit = job.unit
+    headers = 2.5 if _HEAVY_INCLUDE.search(unit.text) else 0.05 * unit.text.count("#include")
+    headers += unit.options.compiler == "nvcc"
+    return headers * (1 + job.wants_interface) + max(1, len(unit.entries)) * (
+        0.03 + len(unit.text) / 50_000
+    )

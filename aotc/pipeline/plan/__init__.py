@@ -1,0 +1,1 @@
+"""From a manifest to units and their jobs. Nothing is compiled here."""

@@ -1,0 +1,59 @@
+"""The compilers that a manifest may choose, and what each can build for."""
+
+from __future__ import annotations
+
+import functools
+import json
+from dataclasses import dataclass
+
+from aotc.cache.store import Store, key_of
+from aotc.errors import InputError
+from aotc.manifest.model import Kernel
+from aotc.toolchain import host_compiler
+from aotc.toolchain.nvidia import nvcc_installation, nvrtc
+from aotc.toolchain.nvidia.installation import find_toolkit
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str  # "NVRTC 13.5.79"
+    capabilities: tuple[int, ...]
+
+
+class Compilers:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.used: dict[str, Compiler] = {}  # by the manifest's `compiler`
+
+    @functools.cached_property
+    def host(self) -> str | None:
+        """The identity of the host's C compiler, if there is one."""
+        return host_compiler.identity()
+
+    def of(self, kernel: Kernel) -> Compiler:
+        choice = kernel.options.compiler
+        if choice not in self.used:
+            self.used[choice] = _nvcc(kernel) if choice == "nvcc" else self._nvrtc()
+        return self.used[choice]
+
+    def _nvrtc(self) -> Compiler:
+        """Kept in the cache, so that a build which compiles nothing need not load NVRTC."""
+        toolkit = find_toolkit()
+        key = key_of("capabilities", toolkit.identity)
+        for entry in self._store.entries(key):
+            return Compiler(toolkit.compiler, tuple(json.loads(entry.payload)))
+        capabilities = nvrtc.supported_capabilities()
+        self._store.put(key, {}, json.dumps(capabilities).encode())
+        return Compiler(toolkit.compiler, capabilities)
+
+
+def _nvcc(kernel: Kernel) -> Compiler:
+    nvcc = nvcc_installation.find_nvcc()
+    if nvcc is None:
+        raise kernel.own_or_inherited("compiler").error(
+            "there is no nvcc", nvcc_installation.MISSING
+        )
+    capabilities = nvcc_installation.supported_capabilities(nvcc)
+    if not capabilities:
+        raise InputError(nvcc, "does not answer --list-gpu-code", nvcc_installation.MISSING)
+    return Compiler(nvcc_installation.describe(nvcc), capabilities)

@@ -1,0 +1,61 @@
+"""What each kernel is built for, given the manifest, --target and the compilers that there are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from aotc.errors import InputError
+from aotc.manifest.files import is_source
+from aotc.manifest.model import Kernel, Manifest
+from aotc.manifest.targets import (
+    TargetError,
+    check_supported,
+    default_targets,
+    for_gpus,
+    parse_targets,
+)
+from aotc.pipeline.events import Message
+from aotc.pipeline.plan.compilers import Compilers
+from aotc.runtime.targets import CPU, capability_of
+from aotc.toolchain.host_compiler import MISSING
+from aotc.wording import abridged
+
+_USUAL_CAPABILITY = 80
+
+
+def kernel_targets(
+    manifest: Manifest, kernel: Kernel, compilers: Compilers, chosen: Sequence[str]
+) -> tuple[str, ...]:
+    """`chosen` are those of --target."""
+    listed, compiler = kernel.targets or manifest.targets, compilers.of(kernel)
+    if not chosen and listed is None:
+        return default_targets(compiler.capabilities)
+    try:
+        targets = listed.names if listed and not chosen else parse_targets(chosen)
+        check_supported(targets, compiler.capabilities, compiler.name)
+        if targets == (CPU,) and compilers.host is None:
+            raise TargetError("cpu is the only target, and there is no host compiler", MISSING)
+    except TargetError as error:
+        if listed and not chosen:
+            raise listed.key.error(error.cause, error.remedy) from None
+        raise InputError("--target", error.cause, error.remedy) from None
+    for name in kernel.options.link if CPU in targets else ():
+        if not is_source(name):
+            raise kernel.own_or_inherited("link").error(
+                f"the cpu target cannot link {name}, which holds code for GPUs",
+                "Link its source instead, or give the kernel `targets` without cpu.",
+            )
+    return targets
+
+
+def cpu_passes_for(manifest: Manifest, kernel: Kernel, compilers: Compilers) -> int:
+    """The manifest's oldest GPU, for which a source is likeliest to have portable code."""
+    listed = kernel.targets or manifest.targets
+    capabilities = set(map(capability_of, for_gpus(listed.names if listed else ())))
+    return min(capabilities & set(compilers.of(kernel).capabilities), default=_USUAL_CAPABILITY)
+
+
+def no_host_compiler(manifest: Manifest, kernels: Sequence[str]) -> Message:
+    names = ", ".join(abridged(list(kernels)))
+    text = f"there is no host compiler, so the cpu target is left out of {names}"
+    return Message("warning", manifest.file, None, text, MISSING)

@@ -1,0 +1,233 @@
+"""What a build has to do. It follows from the manifest alone, never from `-j`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from aotc.binary.objects import Part
+from aotc.errors import InputError, suggest
+from aotc.manifest.files import is_source
+from aotc.manifest.lint import lint
+from aotc.manifest.model import Kernel, Manifest
+from aotc.manifest.render import Renderer
+from aotc.manifest.targets import for_gpus, in_order
+from aotc.manifest.variants import Variant, expand
+from aotc.pipeline.events import Message
+from aotc.pipeline.plan.compilers import Compilers
+from aotc.pipeline.plan.link_files import read_link_file
+from aotc.pipeline.plan.targets import cpu_passes_for, kernel_targets, no_host_compiler
+from aotc.runtime.targets import CPU, architecture, is_ptx
+from aotc.toolchain.deps.inputs import FOLDER, HOST, THERE, Inputs, digest
+from aotc.toolchain.job import Host, Job, Source, Unit
+
+# A source with more instantiations is split, so that it can keep several cores busy.
+MAX_ENTRIES_PER_UNIT = 64
+
+MAX_TOTAL_SIZE = 512 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedUnit:
+    unit: Unit
+    targets: tuple[str, ...]
+    variants: tuple[tuple[Variant, ...], ...]  # those of each entry; with no entries, one group
+    ir_for: frozenset[str] = frozenset()  # the architectures whose links take LTO-IR
+    sources: tuple[PlannedUnit, ...] = ()  # what it links
+    files: tuple[Part, ...] = ()
+    host: Host | None = None  # if cpu is among the targets
+    shares_a_source: bool = False  # with another unit that has kernels
+    constants: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)  # C++, by name
+    elements: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)
+
+    @property
+    def has_kernels(self) -> bool:
+        """Otherwise it is a source that others link."""
+        return self.unit.is_module or bool(self.unit.entries)
+
+    @property
+    def whole(self) -> Unit:
+        """The same for each part of a source that was split."""
+        return replace(self.unit, entries=(), constants=())
+
+    @property
+    def all_sources(self) -> list[Source]:
+        linked = self.host.linked if self.host else [source.unit for source in self.sources]
+        return [unit.as_source for unit in (self.unit, *linked)]
+
+    @property
+    def jobs(self) -> list[Job]:
+        architectures = dict.fromkeys(map(architecture, for_gpus(self.targets)))
+        jobs = [
+            Job(self.unit, name, index == 0, name in self.ir_for)
+            for index, name in enumerate(architectures)
+        ]
+        if self.host:
+            jobs.append(Job(self.unit, CPU, wants_interface=True, host=self.host))
+        return jobs
+
+    def targets_of(self, job: Job) -> list[str]:
+        return [target for target in self.targets if architecture(target) == job.architecture]
+
+    @property
+    def label(self) -> str:
+        variants = [variant for served in self.variants for variant in served]
+        if not self.has_kernels:
+            return self.unit.source
+        if len(variants) == 1:
+            return variants[0].name
+        kernels = ", ".join(dict.fromkeys(variant.kernel.name for variant in variants))
+        return f"{kernels} ({len(variants)} variants)"
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    variants: tuple[Variant, ...]
+    units: tuple[PlannedUnit, ...]
+    inputs: Inputs  # the manifest and all that it names, as they were read
+    warnings: tuple[Message, ...]
+    left_out: tuple[Variant, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Variants that can be compiled together. Its units have no entries yet."""
+
+    unit: Unit
+    sources: tuple[Unit, ...]
+    targets: tuple[str, ...]
+    host: Host | None
+    by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
+    constants: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
+    elements: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
+
+    @property
+    def ir_for(self) -> frozenset[str]:
+        options = self.unit.options
+        targets = for_gpus(self.targets)
+        wanted = (t for t in targets if options.lto or (options.is_linked and is_ptx(t)))
+        return frozenset(map(architecture, wanted))
+
+
+def make_plan(
+    manifest: Manifest,
+    compilers: Compilers,
+    kernels: Sequence[str],
+    targets: Sequence[str],
+    keeps: Callable[[Variant], bool] = lambda variant: True,
+    whole: Collection[Unit] = (),
+) -> Plan:
+    """The sources in `whole` are never split."""
+    renderer = Renderer(manifest)
+    variants: list[Variant] = []
+    warnings: list[Message] = []
+    left_out: list[Variant] = []
+    without_cpu: list[str] = []
+    size = 0
+    groups: dict[_Group, _Group] = {}
+    for kernel in select_kernels(manifest, kernels):
+        every = expand(kernel)
+        left_out += (variant for variant in every if not keeps(variant))
+        kept = list(filter(keeps, every))
+        if not kept:
+            continue
+        own_targets = kernel_targets(manifest, kernel, compilers, targets)
+        if CPU in own_targets and compilers.host is None:
+            own_targets = for_gpus(own_targets)
+            without_cpu.append(kernel.name)
+        passes_for = cpu_passes_for(manifest, kernel, compilers)
+        code: dict[Variant, object] = {}
+        for variant in kept:
+            rendered = renderer.render(variant)
+            unit = Unit(
+                kernel.source, rendered.located_text, rendered.options, (), kernel.is_module
+            )
+            as_part = replace(rendered.options, link=(), lto=False, relocatable=True)
+            sources = tuple(Unit(name, text, as_part, ()) for name, text in rendered.linked)
+            host = None
+            if CPU in own_targets and compilers.host:
+                host = Host(compilers.host, passes_for, sources)
+            group = _Group(unit, sources if for_gpus(own_targets) else (), own_targets, host)
+            size += 0 if group in groups else len(unit.text)
+            if size > MAX_TOTAL_SIZE:
+                raise (kernel.key / "params").error(
+                    f"the variants' sources come to more than {MAX_TOTAL_SIZE >> 20} MiB",
+                    "Move the code that they share into a header, or list fewer values.",
+                )
+            alike = groups.setdefault(group, group).by_entry.setdefault(rendered.entry, [])
+            alike.append(variant)
+            groups[group].constants[variant] = rendered.constants
+            groups[group].elements[variant] = rendered.elements
+            code[variant] = alike[0]
+        variants += code
+        warnings += [
+            Message("warning", manifest.file, place.line(), f"{place.dotted}: {cause}", remedy)
+            for place, cause, remedy in (lint(kernel, code) if kept == every else ())
+        ]
+    warnings += [no_host_compiler(manifest, without_cpu)] if without_cpu else []
+    read = {**renderer.files_read, **manifest.options_files, manifest.file: manifest.data}
+    files = {}
+    for group in groups:
+        for name in group.unit.options.link:
+            if name not in files and not is_source(name):
+                read[name], files[name] = read_link_file(manifest.root, name)
+    linked = _linked_sources(list(groups))
+    own = [u for group in groups for u in _units(group, linked, files, group.unit in whole)]
+    uses = Counter(source for planned in own for source in planned.all_sources)
+    own = [replace(u, shares_a_source=max(map(uses.__getitem__, u.all_sources)) > 1) for u in own]
+    units = [*linked.values(), *own]
+    inputs = {name: None if data is None else digest(data) for name, data in read.items()}
+    for kernel in manifest.kernels.values():
+        inputs |= {FOLDER + folder: THERE for folder in kernel.options.include_dirs}
+    if without_cpu or any(group.host for group in groups):
+        inputs[HOST] = compilers.host
+    return Plan(manifest, tuple(variants), tuple(units), inputs, tuple(warnings), tuple(left_out))
+
+
+def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
+    """Each is compiled once, for all the kernels that link it."""
+    users: dict[Unit, list[_Group]] = {}
+    for group in groups:
+        for source in group.sources:
+            users.setdefault(source, []).append(group)
+    return {
+        source: PlannedUnit(
+            source,
+            in_order(target for group in own for target in for_gpus(group.targets)),
+            (tuple(v for group in own for alike in group.by_entry.values() for v in alike),),
+            frozenset().union(*(group.ir_for for group in own)),
+        )
+        for source, own in users.items()
+    }
+
+
+def _units(
+    group: _Group, sources: dict[Unit, PlannedUnit], files: dict[str, Part], is_whole: bool
+) -> Iterator[PlannedUnit]:
+    entries = list(group.by_entry)
+    most = len(entries) if is_whole else MAX_ENTRIES_PER_UNIT
+    for start in range(0, len(entries), most):
+        some = tuple(entries[start : start + most])
+        constants = {v: group.constants[v] for entry in some for v in group.by_entry[entry]}
+        texts = dict.fromkeys(text for own in constants.values() for text in own.values())
+        yield PlannedUnit(
+            replace(group.unit, entries=() if group.unit.is_module else some, constants=(*texts,)),
+            group.targets,
+            tuple(tuple(group.by_entry[entry]) for entry in some),
+            group.ir_for,
+            tuple(sources[source] for source in group.sources),
+            tuple(files[name] for name in group.unit.options.link if name in files),
+            group.host,
+            constants=constants,
+            elements=group.elements,
+        )
+
+
+def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:
+    for name in names:
+        if name not in manifest.kernels:
+            remedy = suggest(name, manifest.kernels, "kernels")
+            raise InputError(manifest.key.file, f"there is no kernel `{name}`", remedy)
+    return [kernel for name, kernel in manifest.kernels.items() if name in names or not names]

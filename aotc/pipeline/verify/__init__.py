@@ -1,0 +1,1 @@
+"""Checking the compiled kernels against one another, the manifest and its `limits`."""

@@ -1,0 +1,88 @@
+"""Holding the manifest to the signatures that the compiler found."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from aotc.codegen.model import BuiltVariant, prototype
+from aotc.errors import BuildError
+from aotc.manifest.model import Kernel
+from aotc.pipeline.verify.contracts import check_contract
+from aotc.runtime.targets import capability_of, is_ptx
+
+_HOPPER = 90
+
+
+def check_kernel(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
+    check_contract(kernel, variants)
+    _check_tuning(kernel, variants)
+    for built in variants:
+        for option, constants in itertools.product(kernel.shape, built.constants.values()):
+            built.variant.fixed(option, constants)
+        _check_block(built)
+        _check_cluster(built)
+        _check_grid_unit(built)
+
+
+def _check_tuning(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
+    firsts: dict[tuple[object, ...], BuiltVariant] = {}
+    for built in variants:
+        fixed = tuple(v for name, v in built.variant.params.items() if name not in kernel.tune)
+        first = firsts.setdefault(fixed, built)
+        if first.arguments != built.arguments:
+            raise (kernel.key / "tune").error(
+                f"a tuned param changes the signature: {first.variant.name} takes "
+                f"{prototype(first.arguments)}, but {built.variant.name} takes "
+                f"{prototype(built.arguments)}",
+                "Tune only params that a caller need not know of.",
+            )
+
+
+def _check_block(built: BuiltVariant) -> None:
+    for target, entry in built.entries.items():
+        block = built.variant.fixed("block", built.constants.get(target))
+        if block is None:
+            continue
+        most, required = entry.function.max_threads, entry.function.required_block
+        threads = block[0] * block[1] * block[2]
+        if required not in (None, block):
+            limit = f"is not the {required} of its __block_size__"
+        elif most is not None and threads > most:
+            limit = (
+                f"has {threads} threads, but __launch_bounds__ or threads_per_block allow {most}"
+            )
+        else:
+            continue
+        raise BuildError(
+            (built.variant.kernel.key / "block").place,
+            f"the block of {built.variant.name} {limit} on {target}",
+            "Change `block` or the kernel, so that they agree.",
+        )
+
+
+def _check_grid_unit(built: BuiltVariant) -> None:
+    """The loader cannot ask which target the driver took, so those with clusters must agree."""
+    functions = [entry.function for entry in built.by_target.values()]
+    if len({f.blocks_are_clusters for f in functions if f.required_cluster}) > 1:
+        raise BuildError(
+            built.variant.kernel.key.place,
+            f"{built.variant.name} has __block_size__ on some targets, and __cluster_dims__ alone "
+            "on others",
+            "Declare its clusters in one way for all of them.",
+        )
+
+
+def _check_cluster(built: BuiltVariant) -> None:
+    kernel = built.variant.kernel
+    for target, entry in built.by_target.items() if "cluster" in kernel.shape else ():
+        cluster = built.variant.fixed("cluster", built.constants.get(target))
+        required = entry.function.required_cluster
+        if capability_of(target) < _HOPPER and not is_ptx(target):
+            cause, remedy = f"{target} has no clusters", "Give the kernel `targets` from sm_90."
+        elif cluster and required not in (None, cluster):
+            cause, remedy = f"its __cluster_dims__ are {required}", "Leave `cluster` out."
+        else:
+            continue
+        place = (kernel.key / "cluster").place
+        raise BuildError(place, f"{built.variant.name} has a `cluster`, but {cause}", remedy)

@@ -1,0 +1,131 @@
+"""Kernels of one source share the variables that device code writes, or the build says why not.
+
+A variable lives in a fatbin, and one source can end up in several. Which kernels use which
+variables is known only once they are compiled.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+
+from aotc.binary.mangling import demangle
+from aotc.codegen.model import BuiltVariant
+from aotc.errors import BuildError
+from aotc.pipeline.plan.units import Plan, PlannedUnit
+from aotc.toolchain.job import Source, Unit
+
+
+def wrongly_split(plan: Plan, variants: Sequence[BuiltVariant]) -> set[Unit]:
+    """The sources that were split only to keep several cores busy, and must be compiled whole."""
+    units = _units_of(plan, variants)
+    found = {
+        units[first].whole
+        for first, second, _, _ in _conflicts(variants, units)
+        if _is_split(units[first], units[second])
+    }
+    # What is written through one kernel's `globals` must reach the others too.
+    alike: dict[tuple[Unit, tuple[str, ...]], list[BuiltVariant]] = {}
+    for built in variants:
+        if built.fatbin.variables:
+            alike.setdefault((units[built].whole, units[built].targets), []).append(built)
+    return found | {
+        whole
+        for (whole, _), own in alike.items()
+        if len({b.fatbin for b in own}) > 1 and len({b.variant.kernel.name for b in own}) > 1
+    }
+
+
+def share_variables(plan: Plan, variants: Sequence[BuiltVariant]) -> list[BuiltVariant]:
+    """The variants, with a table's kernels taken from its file's module where they must be.
+
+    Raises BuildError if two that use one variable remain apart.
+    """
+    units = _units_of(plan, variants)
+    twins: dict[BuiltVariant, BuiltVariant | None] = {}
+    # Those that the host can write count too, since `globals` reaches only one fatbin.
+    sharing = {units[built] for built in variants if built.fatbin.variables}
+    sharing |= {units[built] for pair in _conflicts(variants, units) for built in pair[:2]}
+    modules = [planned for planned in sharing if planned.unit.is_module]
+    for own, module in itertools.product(sharing.difference(modules), modules):
+        if own.unit.as_source == module.unit.as_source and not _differences(own, module):
+            in_module = {built.symbol: built for built in variants if units[built] is module}
+            twins |= {b: in_module.get(b.symbol) for b in variants if units[b] is own}
+    merged = []
+    for built in variants:
+        if twin := twins.get(built):
+            built = replace(built, fatbin=twin.fatbin, by_target=twin.by_target, on_cpu=twin.on_cpu)
+            units[built] = units[twin]
+        merged.append(built)
+    for first, second, source, symbol in _conflicts(merged, units):
+        raise _apart_error(first, second, units, source, demangle(symbol))
+    return merged
+
+
+def _units_of(plan: Plan, variants: Sequence[BuiltVariant]) -> dict[BuiltVariant, PlannedUnit]:
+    by_variant = {
+        variant: planned
+        for planned in plan.units
+        if planned.has_kernels
+        for served in planned.variants
+        for variant in served
+    }
+    return {built: by_variant[built.variant] for built in variants}
+
+
+def _conflicts(
+    variants: Sequence[BuiltVariant], units: dict[BuiltVariant, PlannedUnit]
+) -> Iterator[tuple[BuiltVariant, BuiltVariant, Source, str]]:
+    """A kernel that writes a variable, and another that uses its own copy of it."""
+    users: dict[tuple[Source, str], dict[tuple[PlannedUnit, bool], BuiltVariant]] = {}
+    for built in variants:
+        for variable, writes in built.accesses.items():
+            users.setdefault(variable, {}).setdefault((units[built], writes), built)
+    for (source, symbol), own in users.items():
+        for ((a, writes), first), ((b, _), second) in itertools.permutations(own.items(), 2):
+            # A template's variants are programs apart, also in what they link.
+            are_apart = a.unit.source == b.unit.source and a.unit.text != b.unit.text
+            if writes and a is not b and not are_apart:
+                yield first, second, source, symbol
+
+
+def _is_split(a: PlannedUnit, b: PlannedUnit) -> bool:
+    return a is not b and a.whole == b.whole and not _differences(a, b)
+
+
+def _differences(a: PlannedUnit, b: PlannedUnit) -> list[str]:
+    """The keys of the manifest that keep two units apart."""
+    ours, theirs = a.unit.options, b.unit.options
+    names = [f.name for f in fields(ours) if getattr(ours, f.name) != getattr(theirs, f.name)]
+    names += ["targets"] if a.targets != b.targets or a.host != b.host else []
+    return ["source"] if a.unit.source != b.unit.source else names
+
+
+def _apart_error(
+    first: BuiltVariant,
+    second: BuiltVariant,
+    units: dict[BuiltVariant, PlannedUnit],
+    source: Source,
+    variable: str,
+) -> BuildError:
+    keys = _differences(units[first], units[second])
+    names = [
+        built.variant.name + (f".{built.entry}" if built.variant.kernel.is_module else "")
+        for built in (first, second)
+    ]
+    reason = f"They differ in {' and '.join(f'`{key}`' for key in keys)}"
+    remedy = "Give them the same settings"
+    if keys == ["source"]:
+        remedy = "Put them in one file"
+    elif not keys:
+        reason, remedy = "One is in a module that lacks the other", "Instantiate it in the file"
+    tables = [built.variant.kernel.key for built in (second, first)]
+    places = [table / key for key in keys for table in tables if (table / key).exists()]
+    return BuildError(
+        [*places, *tables][0].place,
+        f"{names[0]} may write `{variable}` of {source.name}, which {names[1]} uses too. "
+        f"{reason}, so each would have a copy of its own",
+        f"{remedy}. If no kernel writes it, declare it const or __constant__. If the copies are "
+        "meant to be apart, give the two different `defines`.",
+    )

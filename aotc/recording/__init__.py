@@ -1,0 +1,1 @@
+"""Running a user's program while its packages trace, tune or sanitize their launches."""

@@ -1,0 +1,79 @@
+"""Running a user's command, and reading the journals that its processes leave."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from aotc.errors import BuildError, InputError, scratch_space
+from aotc.runtime.sanitizer import SANITIZED
+from aotc.runtime.tracing.journal import FORMAT, WHOLE
+
+
+def run_command(command: Sequence[str], variables: dict[str, str], is_dry: bool) -> int:
+    """Its exit status, as a shell gives it."""
+    environment = os.environ | variables | ({"AOTC_DRY_RUN": "1"} if is_dry else {})
+    try:
+        process = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        remedy = "Put the command after `--`, as in: -- python app.py"
+        raise InputError(command[0], f"cannot be run: {error.strerror}", remedy) from None
+    # A server is ended by a signal, and what it did until then must be kept.
+    is_main = threading.current_thread() is threading.main_thread()
+    before = is_main and signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    try:
+        while True:
+            try:
+                status = process.wait()
+                return status if status >= 0 else 128 - status
+            except KeyboardInterrupt:  # which the terminal gave the command too
+                pass
+    finally:
+        if is_main:
+            signal.signal(signal.SIGTERM, before)
+
+
+@contextlib.contextmanager
+def journal_folder() -> Iterator[Path]:
+    # A child that outlives the command may still be adding files.
+    with tempfile.TemporaryDirectory(prefix="aotc-", ignore_cleanup_errors=True) as folder:
+        Path(folder, WHOLE).touch()
+        yield Path(folder)
+
+
+def journal_lines(folder: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each line that the processes wrote, with its count. See runtime/tracing/journal.py."""
+    for path in sorted(folder.glob("*.lines")):
+        lines = path.read_bytes().split(b"\n")[:-1]  # a kill may have cut the last
+        data = path.with_suffix(".counts").read_bytes() if lines else b""
+        counts = array.array("Q", data[: 8 * len(lines)])
+        for line, count in zip(map(json.loads, lines), counts, strict=False):
+            if line["format"] > FORMAT:
+                raise InputError(line["package"], "was built by a newer aotc", "Upgrade aotc.")
+            yield line, count
+
+
+def incomplete(folder: Path, outcome: str) -> BuildError:
+    cause = f"did not take all that the command recorded, so {outcome}"
+    remedy = "Free some space, or set TMPDIR to another folder."
+    return BuildError(str(folder.parent), cause, remedy)
+
+
+@scratch_space()
+def sanitize_command(command: Sequence[str]) -> int:
+    """Its exit status. A pass that checked nothing would mislead, and so is an error."""
+    with journal_folder() as folder:
+        status = run_command(command, {"AOTC_SANITIZE": str(folder)}, is_dry=False)
+        if not status and not (folder / SANITIZED).exists():
+            remedy = 'Build with "cpu" among the targets, and call the kernels with host arrays.'
+            raise BuildError(command[0], "ran no kernel on the cpu, so nothing was checked", remedy)
+    return status

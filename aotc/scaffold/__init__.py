@@ -1,0 +1,1 @@
+"""What `aotc init` writes for existing CUDA files."""

@@ -1,0 +1,151 @@
+"""What a file needs in order to build, found by compiling it. `aotc init` writes that down."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from aotc.binary.mangling import KernelName, kernel_name
+from aotc.binary.objects import Symbols, read_symbols
+from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
+from aotc.manifest.model import Options
+from aotc.manifest.targets import default_targets
+from aotc.pipeline.execute.workers import Workers
+from aotc.pipeline.request import Limits
+from aotc.runtime.targets import architecture, capability_of
+from aotc.toolchain.deps.inputs import files_below, is_toolkits
+from aotc.toolchain.diagnostics import host_code
+from aotc.toolchain.job import Compiled, Diagnostic, Failed, Job, Unit
+from aotc.toolchain.nvidia import nvcc_installation, nvrtc
+from aotc.toolchain.reflect.declarations import DeclaredKernel, declared_kernels
+
+_MISSING_HEADER = re.compile(r'cannot open source file "(.+?)"|^(\S+): No such file')
+
+
+@dataclass(frozen=True)
+class Probed:
+    source: str
+    declared: Sequence[DeclaredKernel]
+    options: Options
+    kernels: Sequence[KernelName] = ()
+    varies: bool = False  # whether the kernels do, by target
+    targets: Sequence[str] = ()  # if it does not build for all the default ones
+    fault: Diagnostic | None = None  # if it builds for none
+
+
+def probe(sources: Sequence[str]) -> Iterator[Probed]:
+    """`sources` are paths from the working directory."""
+    texts = {source: decode(read_bytes(Path(source), source), source) for source in sources}
+    with Workers(Path.cwd(), Limits()) as workers:
+        prober = _Prober(texts, workers)
+        yield from map(prober.probe, sources)
+
+
+class _Prober:
+    def __init__(self, texts: dict[str, str], workers: Workers) -> None:
+        self._texts = texts
+        self._workers = workers
+        self._defaults = default_targets(nvrtc.supported_capabilities())
+        self._symbols: dict[tuple[str, Options], Symbols] = {}
+        self._headers: set[str] = set()  # what the last compiles read
+
+    def probe(self, source: str) -> Probed:
+        found = Probed(source, declared_kernels(self._texts[source]), Options())
+        if source.endswith(TEMPLATE_SUFFIXES):  # which cannot be tried without its params
+            plain = [kernel for kernel in found.declared if kernel.template is None]
+            return replace(found, kernels=[KernelName(k.name, None, None) for k in plain])
+        while True:
+            targets, outcomes = self._on_enough_targets(source, found.options)
+            built = {name: o for name, o in outcomes.items() if isinstance(o, Compiled)}
+            if built:
+                break
+            fault = _first_error(next(iter(outcomes.values())))
+            options = self._remedied(source, found.options, fault)
+            if options == found.options:
+                return replace(found, fault=fault)
+            found = replace(found, options=options)
+        sets = [[kernel_name(e.function.symbol) for e in c.entries] for c in built.values()]
+        fitting = [t for t in targets if architecture(t) in built]
+        return replace(
+            found,
+            kernels=list(dict.fromkeys(name for names in sets for name in names)),
+            varies=any(names != sets[0] for names in sets),
+            targets=fitting if len(built) < len(outcomes) else (),
+        )
+
+    def _on_enough_targets(
+        self, source: str, options: Options
+    ) -> tuple[Sequence[str], dict[str, Compiled | Failed]]:
+        """What builds for the oldest and the newest, and never asks which it is, builds for all."""
+        targets = self._defaults
+        if options.compiler == "nvcc" and (nvcc := nvcc_installation.find_nvcc()):
+            targets = default_targets(nvcc_installation.supported_capabilities(nvcc))
+        unit = Unit(source, self._texts[source], options, (), is_module=True)
+        outcomes = self._compile(unit, [targets[-1], targets[0]])
+        failures = [o for o in outcomes.values() if isinstance(o, Failed)]
+        if len(failures) == len(outcomes):
+            if not any("`targets`" in _first_error(failure).remedy for failure in failures):
+                return targets, outcomes
+            # It may use what only one GPU has.
+            targets = tuple(f"{t}a" for t in targets if "sm_" in t and capability_of(t) >= 90)
+        elif not failures and not self._asks_for_the_architecture(unit):
+            return targets, outcomes
+        others = [target for target in targets if architecture(target) not in outcomes]
+        return targets, outcomes | self._compile(unit, others)
+
+    def _asks_for_the_architecture(self, unit: Unit) -> bool:
+        headers = (Path(name) for name in self._headers if not is_toolkits(name))
+        texts = [header.read_text(errors="replace") for header in headers if header.is_file()]
+        return any("__CUDA_ARCH" in text for text in (unit.text, *texts))
+
+    def _compile(self, unit: Unit, targets: Sequence[str]) -> dict[str, Compiled | Failed]:
+        names = list(dict.fromkeys(map(architecture, targets)))
+        jobs = [Job(unit, name, wants_interface=False) for name in names]
+        finished = self._workers.run(lambda: jobs.pop() if jobs else None)
+        done = {job.architecture: result for job, result in finished}
+        self._headers = {header for result in done.values() for header in result.inputs}
+        return {name: done[name].outcome for name in names}
+
+    def _remedied(self, source: str, options: Options, fault: Diagnostic) -> Options:
+        """As they were, if there is nothing more to try."""
+        # The error for host code has the compiler's own message as its first detail.
+        if missing := _MISSING_HEADER.search("\n".join([fault.message, *fault.detail[:1]])):
+            folders = _folders_that_hold(missing[1] or missing[2])
+            if len(folders) == 1 and folders[0] not in options.include_dirs:
+                return replace(options, include_dirs=(*options.include_dirs, *folders))
+        if fault.message.startswith("Unresolved extern"):
+            return replace(options, link=self._needed_by(source, options))
+        needs_nvcc = fault.remedy in (host_code.REMEDY, host_code.HEADER_REMEDY)
+        if needs_nvcc and nvcc_installation.find_nvcc():
+            return replace(options, compiler="nvcc")
+        return options
+
+    def _needed_by(self, source: str, options: Options) -> tuple[str, ...]:
+        needed = [source]
+        for user in needed:
+            undefined = self._symbols_of(user, options).undefined
+            for other in self._texts:
+                if other not in needed and undefined & self._symbols_of(other, options).defined:
+                    needed.append(other)
+        return tuple(needed[1:])
+
+    def _symbols_of(self, source: str, options: Options) -> Symbols:
+        if (source, options) not in self._symbols:
+            unit = Unit(source, self._texts[source], replace(options, relocatable=True), ())
+            (outcome,) = self._compile(unit, self._defaults[-1:]).values()
+            self._symbols[source, options] = (
+                read_symbols(outcome.cubin) if isinstance(outcome, Compiled) else Symbols()
+            )
+        return self._symbols[source, options]
+
+
+def _first_error(outcome: Compiled | Failed) -> Diagnostic:
+    return next(found for found in outcome.diagnostics if found.severity == "error")
+
+
+def _folders_that_hold(header: str) -> list[str]:
+    paths = (f"/{name}".replace(os.sep, "/") for name in files_below("."))
+    return [p.removesuffix(f"/{header}")[1:] or "." for p in paths if p.endswith(f"/{header}")]

@@ -1,0 +1,103 @@
+"""The job for the `cpu` target.
+
+Each source is compiled for a GPU, which also gives the signatures and the limits. The PTX of them
+all is then translated as one program.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from aotc.manifest.paths import is_in_package
+from aotc.ptx.c.translate import Kernel, Settings, Translation
+from aotc.ptx.origins import pointer_slots
+from aotc.ptx.parser import ParseError, parse
+from aotc.ptx.program import Program
+from aotc.runtime.config import MAX_THREADS
+from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
+from aotc.toolchain.host_compiler import compile_library
+from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Job, Unit
+
+_MACRO = "__AOTC_CPU__"
+_REMEDY = (
+    f"Give the CPU other code under `#ifdef {_MACRO}`. Or give the kernel `targets` without cpu; "
+    "runtime.register can then put a Python function in its place."
+)
+
+
+def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled]) -> Compiled:
+    assert job.host is not None
+    capability, is_debug = job.host.capability, job.unit.options.debug
+    results = [for_gpu(Job(_marked(u), str(capability), wants_interface=True)) for u in job.units]
+    merged = _merged(results)
+    assert merged.interface is not None
+    try:
+        program = Program([parse(result.ptx) for result in results])
+    except ParseError as error:
+        message = f"the cpu target cannot read {error}"
+        raise CompileFailure(
+            Diagnostic("error", message, job.unit.source, remedy=_REMEDY)
+        ) from None
+    kernels = [
+        Kernel(f.symbol, pointer_slots(arguments), f.max_threads or MAX_THREADS, f.shared)
+        for f, arguments in zip(
+            (entry.function for entry in merged.entries), merged.interface.signatures, strict=True
+        )
+    ]
+    variables = [variable.symbol for variable in merged.interface.variables]
+    settings = Settings(capability, is_debug, _distance, _path_of)
+    translation = Translation(program, kernels, variables, settings)
+    if translation.obstacles:
+        raise CompileFailure(*_refusals(translation, kernels, job.unit))
+    return replace(merged, cubin=compile_library(translation.text, is_debug))
+
+
+def _marked(unit: Unit) -> Unit:
+    """Line info lets a fault name its line."""
+    defines = (*unit.options.defines, (_MACRO, "1"))
+    return replace(unit, options=replace(unit.options, defines=defines, lineinfo=True))
+
+
+def _merged(results: Sequence[Compiled]) -> Compiled:
+    assert results[0].interface is not None
+    variables = [v for result in results if result.interface for v in result.interface.variables]
+    return Compiled(
+        cubin=b"",
+        ptx="\n".join(result.ptx for result in results),  # which stands for the code in tuning
+        entries=results[0].entries,
+        variable_sizes={k: v for result in results for k, v in result.variable_sizes.items()},
+        interface=replace(results[0].interface, variables=tuple(variables)),
+        diagnostics=tuple(found for result in results for found in result.diagnostics),
+        constants=results[0].constants,
+    )
+
+
+def _distance(file: str) -> int:
+    """The compiler's own headers are further from the user than a library is."""
+    is_nvccs = "/bin/../" in file or file.startswith("/usr/include/")
+    if is_toolkits(file) or is_nvccs or not file or os.path.basename(file).startswith("__"):
+        return 2
+    return int(is_in_package(file) or bool(re.search(r"\b(cute|cutlass)/", file)))
+
+
+def _path_of(file: str) -> str:
+    return os.path.abspath(with_real_paths(file))
+
+
+def _refusals(
+    translation: Translation, kernels: Sequence[Kernel], unit: Unit
+) -> Iterator[Diagnostic]:
+    """One for each kind of obstacle on each of the user's lines."""
+    entries: dict[tuple[str, str, int | None], dict[int, None]] = {}
+    for at, kernel in enumerate(kernels):
+        for what, location in translation.obstacles.get(kernel.symbol, ()):
+            own = (line for line in location if not _distance(line.file))
+            file, line = next(own, (unit.source, None))
+            entries.setdefault((what, file, line), {})[at] = None
+    for (what, file, line), concerned in entries.items():
+        numbers = () if unit.is_module else tuple(concerned)
+        message = f"the cpu target cannot run {what}"
+        yield Diagnostic("error", message, file, line, remedy=_REMEDY, entries=numbers)

@@ -1,1 +1,0 @@
-"""The `cpu` target: a kernel's PTX, translated to C, becomes a library for the host."""

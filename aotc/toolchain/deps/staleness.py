@@ -1,0 +1,90 @@
+"""Whether a file is still what the compiler saw. Names are paths from the working folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
+
+# File times lag the clock by up to a timer tick, or are kept only to the second or two.
+_TICK_NS, _COARSE_NS = 20_000_000, 2_000_000_000
+
+
+class StaleInput(Exception):
+    """A file changed while the compiler ran, so nobody knows which version it saw."""
+
+
+class Start:
+    """The moment before a compile, and which folders then lay on the way to the given ones."""
+
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._time_ns = time.time_ns()
+        self._folders: dict[Path, os.stat_result] = {}
+        for name in folders:
+            with contextlib.suppress(OSError):
+                path = Path(with_real_paths(name)).absolute()
+                path.stat()  # which fails on a loop of links
+                self._folders |= {entry: entry.lstat() for _, entry in _lookups(path, Path())}
+
+    def precedes(self, status: os.stat_result) -> bool:
+        return _settles_at(status) >= self._time_ns
+
+    def may_be_swapped(self, folder: Path, entry: Path) -> bool:
+        """Swapping in a folder or a link changes both it and its parent, but no file below it."""
+        now, then = entry.lstat(), self._folders.get(entry.absolute())
+        if not self.precedes(now) or not self.precedes(folder.stat()):
+            return False
+        # So do files that come and go in both. They move a folder's two times together, where a
+        # rename moves only the change time.
+        is_same = then is not None and stat.S_ISDIR(now.st_mode) and os.path.samestat(now, then)
+        return not is_same or now.st_ctime_ns - now.st_mtime_ns > _TICK_NS
+
+
+def unchanged_contents(name: str, start: Start) -> bytes:
+    path = Path(with_real_paths(name))
+    try:
+        if not path.is_file():
+            raise StaleInput(name)
+        data = path.read_bytes()
+    except OSError:
+        raise StaleInput(name) from None
+    require_unchanged(name, start)  # after reading, so that it vouches for `data`
+    return data
+
+
+def require_unchanged(name: str, start: Start) -> None:
+    path = Path(with_real_paths(name))
+    try:
+        lookups = () if is_toolkits(name) else _lookups(path, Path())
+        if start.precedes(path.stat()) or any(start.may_be_swapped(*step) for step in lookups):
+            raise StaleInput(name)
+    except OSError:
+        raise StaleInput(name) from None
+
+
+def wait_until_settled(path: Path) -> None:
+    """For a file that was just written, so that a job which starts next can vouch for it."""
+    time.sleep(min(max(0, _settles_at(path.stat()) - time.time_ns()), _COARSE_NS) / 1e9)
+
+
+def _settles_at(status: os.stat_result) -> int:
+    # No program can set the change time back, and a rename moves it too. Windows has none.
+    changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    return changed_ns + (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_NS)
+
+
+def _lookups(path: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Each folder and its entry that the system passes on the way to a path."""
+    for part in path.parts:
+        entry = folder / part
+        if part not in ("..", path.anchor):
+            yield folder, entry
+        if entry.is_symlink():
+            yield from _lookups(entry.readlink(), folder)
+        folder = entry

@@ -1,0 +1,28 @@
+"""The headers of ours that come before a source. See headers/README.md."""
+
+from __future__ import annotations
+
+from aotc.toolchain.deps.inputs import toolkit_name
+from aotc.toolchain.deps.path_map import PathMap
+from aotc.toolchain.job import Unit
+
+FOLDER = toolkit_name(1)
+HOST_LIMITS = "__aotc_host_limits.h"
+MATH_OVERLOADS = "__aotc_math.h"
+
+_IMPLICIT = {"c": "__aotc_c.h", "c++": "__aotc_cpp.h"}
+
+
+def includes(unit: Unit, paths: PathMap) -> str:
+    """By their full paths, since their folder is not always searched."""
+    return "".join(f'#include "{paths.spell(FOLDER)}/{name}"\n' for name in _names(unit))
+
+
+def _names(unit: Unit) -> list[str]:
+    if not unit.options.std_headers:
+        return []
+    if unit.options.compiler == "nvcc":
+        return [] if unit.standard == "none" else [HOST_LIMITS]
+    if unit.standard in _IMPLICIT:
+        return [_IMPLICIT[unit.standard]]
+    return ["__aotc_predefined.h", *([MATH_OVERLOADS] if unit.has_math_overloads else [])]

@@ -1,0 +1,123 @@
+"""One run of nvcc, made to look like one of NVRTC."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import posixpath
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from aotc.manifest.files import encode
+from aotc.toolchain.deps.inputs import NVCC, SYSTEM
+from aotc.toolchain.deps.path_map import PathMap
+from aotc.toolchain.flags import DEFINES, as_nvcc_argument, flags_for, split_defines
+from aotc.toolchain.headers import neighbours, preludes
+from aotc.toolchain.job import CompileFailure, Diagnostic, Output, Unit
+from aotc.toolchain.nvidia.log import NAME_MAP, read_diagnostics
+from aotc.toolchain.nvidia.nvcc_installation import MISSING, find_nvcc
+from aotc.toolchain.reflect import probe
+
+_OUTPUTS = {"sm": "cubin", "compute": "ptx", "lto": "ltoir"}
+_LOWERED = re.compile(r"\b__aotc_name_(\d+) = (?:generic\()?([\w$]+)")
+_ENTER_OR_LEAVE = re.compile(rb'^# \d+ "(.*)" ([12])\b', re.MULTILINE)
+
+
+def identity_input(unit: Unit) -> str:
+    """The input that stands for this unit's nvcc and host compiler."""
+    named = [flag for flag in unit.options.flags if flag.startswith("--compiler-bindir=")]
+    return NVCC + "".join(named[-1:]).partition("=")[2]
+
+
+def run_nvcc(
+    unit: Unit, target: str, flags: Sequence[str], names: Sequence[str], paths: PathMap
+) -> Output:
+    nvcc, kind = find_nvcc(), _OUTPUTS[target.partition("_")[0]]
+    if nvcc is None:
+        raise CompileFailure(Diagnostic("error", "there is no nvcc", remedy=MISSING))
+    options, defines = split_defines(unit.options)
+    # nvcc hands its arguments to a shell, so no name of the user's may be among them.
+    options = replace(options, include_dirs=tuple(map(paths.spell, options.include_dirs)))
+    defines += neighbours.pre_includes(options, paths)  # which must see the defines
+    own_flags = [flag for flag in flags_for(options) if not flag.startswith("--pre-include=")]
+    stem = re.sub(r"\W", "_", unit.source, flags=re.ASCII)[-100:]
+    placed = replace(
+        unit, text=neighbours.with_full_paths(unit.text, posixpath.dirname(unit.source), paths)
+    )
+    text = preludes.includes(unit, paths) + _text(placed, defines, names, kind)
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def produced(suffix: str) -> bytes:
+            path = Path(scratch, f"{stem}.{suffix}")
+            return path.read_bytes() if path.exists() else b""
+
+        Path(scratch, f"{stem}.cu").write_bytes(encode(text))
+        folder = paths.spell(scratch)
+        result = subprocess.run(
+            [
+                *(
+                    nvcc,
+                    f"--{kind}",
+                    f"{folder}/{stem}.cu",
+                    f"--output-file={folder}/{stem}.{kind}",
+                ),
+                *("--keep", f"--keep-dir={folder}"),  # for the PTX and the preprocessed source
+                *(f"--compiler-options={flag}" for flag in neighbours.search_flags(unit, paths)),
+                f"-Xcicc=--orig_src_path_name=/{stem}.cu",  # whose hash is in static names
+                *("--expt-relaxed-constexpr", "--extended-lambda"),  # as under NVRTC
+                *map(as_nvcc_argument, own_flags),
+                *flags,
+            ],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=paths.descriptors,
+        )
+        ptx = produced("ptx").decode(errors="surrogateescape")
+        lowered = dict(_LOWERED.findall(ptx))
+        log = _with_system_names(result.stdout.decode(errors="replace"))
+        log = log.replace(f"{folder}/{stem}.cu", unit.source)
+        # A preprocessor that fails leaves only its complaints to go by.
+        headers = [*_headers(produced("cpp1.ii"))] or [d.file for d in read_diagnostics(log)]
+        return Output(
+            succeeded=not result.returncode,
+            log=log,
+            ptx=ptx,
+            cubin=produced("cubin"),
+            lowered_names=tuple(lowered[str(index)] for index in range(len(lowered))),
+            ir=produced("ltoir"),
+            headers="\n".join([*headers, NAME_MAP]),
+        )
+
+
+def _text(unit: Unit, defines: str, names: Sequence[str], kind: str) -> str:
+    """Taking a kernel's address instantiates it. Line N of `NAME_MAP` takes that of name N.
+
+    Only a device variable shows which symbol that is, so those stay out of the code that ships.
+    """
+    source = unit.source.replace('"', '\\"')
+    lines = [f'#line 1 "{DEFINES}"', defines, f'#line 1 "{source}"', unit.text, ""]
+    if kind == "ptx":
+        definition = "template <class __aotc_T> __global__ void __aotc_probe() {}"
+        lines = [probe.header_text(), definition, *lines]
+    space, wanted = ("__device__ ", names) if kind == "ptx" else ("", unit.entries if names else ())
+    lines.append(f'#line 1 "{NAME_MAP}"')
+    lines += [f"{space}void* __aotc_name_{at} = (void*)({name});" for at, name in enumerate(wanted)]
+    return "\n".join(lines) + "\n"
+
+
+def _headers(preprocessed: bytes) -> Iterator[str]:
+    depth = 0
+    for escaped, move in _ENTER_OR_LEAVE.findall(preprocessed):
+        name = os.fsdecode(codecs.escape_decode(escaped)[0])
+        if move == b"1" and not name.startswith("<"):  # as in <built-in>
+            yield " " * depth + _with_system_names(name)
+        depth += 1 if move == b"1" else -1
+
+
+def _with_system_names(text: str) -> str:
+    return re.sub(r"(?m)(^|(?<= of ))(?=/(?!proc/self/))", SYSTEM, text)

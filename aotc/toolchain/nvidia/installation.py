@@ -1,0 +1,84 @@
+"""The CUDA toolkit that pip installed. NVRTC never gets a header from a system CUDA."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import os
+import re
+from dataclasses import dataclass
+
+from aotc.errors import InputError
+
+REINSTALL = "Reinstall aotc with pip, in an environment of its own if another package interferes."
+
+# For each component, its wheel and the header folder inside that.
+_CUDA_12_HEADERS = {
+    "nvidia-cuda-runtime-cu12": "nvidia/cuda_runtime/include",
+    "nvidia-cuda-cccl-cu12": "nvidia/cuda_cccl/include",
+    "nvidia-cuda-nvcc-cu12": "nvidia/cuda_nvcc/include",
+}
+_LATER_HEADERS = {
+    "nvidia-cuda-runtime": "nvidia/cu{major}/include",
+    "nvidia-cuda-cccl": "nvidia/cu{major}/include/cccl",
+    "nvidia-cuda-crt": "nvidia/cu{major}/include",
+}
+_LIBRARY_WHEELS = {
+    "nvrtc": "nvidia-cuda-nvrtc",
+    "nvfatbin": "nvidia-nvfatbin",
+    "nvJitLink": "nvidia-nvjitlink",
+    "cudadevrt": "nvidia-cuda-runtime",
+}
+
+_HEADERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "headers")
+# Ours, which lead `Toolkit.include_dirs`. See the README there.
+OWN_HEADERS = tuple(os.path.join(_HEADERS, name) for name in ("fixes", "device", "host"))
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: tuple[int, int]
+    compiler: str  # "NVRTC 13.5.79"
+    include_dirs: tuple[str, ...]
+    identity: str  # tells any two builds of the libraries apart, wherever they are installed
+
+
+@functools.cache
+def find_toolkit() -> Toolkit:
+    """Loads no library."""
+    version = library_wheel("nvrtc").version
+    major, minor = map(int, version.split(".")[:2])
+    folders = [
+        str(_wheel(name).locate_file(folder.format(major=major)))
+        for name, folder in (_CUDA_12_HEADERS if major == 12 else _LATER_HEADERS).items()
+    ]
+    if major == 12:  # later ones put cuRAND's headers with the rest. It need not be installed
+        folders.append(str(library_wheel("cudadevrt").locate_file("nvidia/curand/include")))
+    # A wheel's RECORD has the hash of each of its libraries.
+    records = "".join(library_wheel(name).read_text("RECORD") or "" for name in _LIBRARY_WHEELS)
+    identity = " ".join([version, *sorted(re.findall(r"\.(?:so[.\d]*|dll|a|lib),(\S+)", records))])
+    include_dirs = (*OWN_HEADERS, *dict.fromkeys(folders))
+    return Toolkit((major, minor), f"NVRTC {version}", include_dirs, identity)
+
+
+@functools.cache
+def library_wheel(library: str) -> importlib.metadata.Distribution:
+    return _wheel(_LIBRARY_WHEELS[library] + _wheel_suffix())
+
+
+@functools.cache
+def _wheel_suffix() -> str:
+    """Wheels for CUDA 12 and 13 can lie side by side. The bindings serve only one of the two."""
+    return "-cu12" if _wheel("cuda-bindings").version.startswith("12.") else ""
+
+
+@functools.cache
+def _wheel(name: str) -> importlib.metadata.Distribution:
+    try:
+        return importlib.metadata.distribution(name)
+    except importlib.metadata.PackageNotFoundError:
+        cause, remedy = "this wheel is not installed", REINSTALL
+        if name.endswith("-cu12"):
+            cause += ", and cuda-bindings is for CUDA 12, as a PyTorch for CUDA 12 may require"
+            remedy = 'Install "aotc[cu12]". If that conflicts, give aotc an environment of its own.'
+        raise InputError(name, cause, remedy) from None

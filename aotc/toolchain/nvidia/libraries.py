@@ -1,0 +1,58 @@
+"""Loading the wheels' libraries."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import re
+from pathlib import Path
+
+from aotc.binary.objects import Part
+from aotc.errors import InputError
+from aotc.toolchain.nvidia.installation import REINSTALL, library_wheel
+
+
+@functools.cache
+def load_library(name: str) -> None:
+    """Load the wheel's library before cuda.bindings looks, since it would settle for any."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    if name == "nvrtc":  # it opens this by name, and some releases do not look beside themselves
+        _open(_library_file(name, r"libnvrtc-builtins\.so\.[\d.]+|nvrtc-builtins64_\d+\.dll"))
+    own = open_library(name)._name
+    try:
+        used = load_nvidia_dynamic_lib(name).abs_path or own
+    except (OSError, RuntimeError) as error:
+        raise InputError(own, f"cannot be loaded: {error}", REINSTALL) from None
+    if not os.path.samefile(used, own):
+        raise InputError(
+            used,
+            f"is already loaded, and may not match the headers that come with {own}",
+            "Build in a process that has not loaded another CUDA.",
+        )
+
+
+@functools.cache
+def open_library(name: str) -> ctypes.CDLL:
+    return _open(_library_file(name, rf"lib{name}\.so\.\d+|{name}(64)?_\d+_0\.dll"))
+
+
+def _open(path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise InputError(path, f"cannot be loaded: {error}", REINSTALL) from None
+
+
+def device_runtime() -> Part:
+    """What a kernel needs in order to launch kernels."""
+    path = Path(_library_file("cudadevrt", r"libcudadevrt\.a|cudadevrt\.lib"))
+    return Part(path.name, "library", path.read_bytes())
+
+
+def _library_file(name: str, pattern: str) -> str:
+    for file in library_wheel(name).files or ():
+        if re.fullmatch(pattern, file.name):
+            return os.path.abspath(file.locate())
+    raise InputError(name, "the library is missing from its wheel", REINSTALL)

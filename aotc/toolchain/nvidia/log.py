@@ -1,0 +1,105 @@
+"""A compiler's log, as diagnostics and as ptxas's count of spills."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from aotc.binary.calls import CallGraph
+from aotc.toolchain.job import Diagnostic, Severity, Spills
+
+PTX_FILE = "<ptx>"
+NAME_MAP = "__nv_name_map"  # NVRTC's name for the file of name expressions
+
+_LEVEL = (
+    r"(?P<level>(?:catastrophic |internal |fatal )?error|fatal|warning|remark|note)"
+    r"(?: (?P<number>#\d+)(?:-D)?)?"
+)
+_HEADINGS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"ptxas .*, line (?P<ptx_line>\d+); {_LEVEL}\s*: (?P<message>.*)",
+        rf"(?P<file>\S.*?)\((?P<line>\d+)\): {_LEVEL}: (?P<message>.*)",
+        rf"(?P<file>\S.*?):(?P<line>\d+)(?::\d+)?: {_LEVEL}: (?P<message>.*)",  # from gcc
+        rf"(?: ?ptxas|nvrtc:|nvcc|gcc:|cc1plus:|command-line|(?P<at_end>at end of source):)? ?"
+        rf"{_LEVEL}\s*: (?P<message>.*)",
+    )
+]
+_NOISE = re.compile(
+    r"\d+ (catastrophic )?errors? (and .* )?detected in|[Cc]ompilation terminated|Error limit"
+    r"|Remark: The warnings can be suppressed|ptxas (info|\s+\.)|\s*\d+ bytes stack frame"
+    r"|ptxas fatal\s*: Ptx assembly aborted|(In file included|\s+) from \S.*[:,]$|\s*$"
+)
+_SPILLS = re.compile(
+    r"Compiling entry function '(?P<entry>[^']+)'"
+    r"|Function properties for (?P<function>\S+)\s.*?"
+    r"(?P<stores>\d+) bytes spill stores, (?P<loads>\d+) bytes spill loads"
+)
+
+
+def read_diagnostics(log: str) -> list[Diagnostic]:
+    diagnostics: list[Diagnostic] = []
+    for line in log.split("\n"):
+        if _NOISE.match(line):
+            continue
+        heading = next(filter(None, (pattern.match(line) for pattern in _HEADINGS)), None)
+        if heading and heading["level"].lower() != "note":
+            diagnostics.append(_diagnostic(heading.groupdict()))
+        elif diagnostics:
+            diagnostics[-1] = replace(
+                diagnostics[-1], detail=(*diagnostics[-1].detail, line.rstrip())
+            )
+        else:
+            diagnostics.append(Diagnostic("remark", line.strip()))
+    return diagnostics
+
+
+def _diagnostic(parts: dict[str, str]) -> Diagnostic:
+    level, message = parts["level"].lower(), parts["message"].strip()
+    severity: Severity = (
+        "warning" if level == "warning" else "remark" if level == "remark" else "error"
+    )
+    if parts["number"] and severity != "error":
+        message += f" [{parts['number']}]"
+    if parts.get("at_end"):
+        message += " before the end of the source"
+    if parts.get("ptx_line"):
+        return Diagnostic(severity, message, PTX_FILE, int(parts["ptx_line"]))
+    line = parts.get("line")
+    return Diagnostic(severity, message, parts.get("file") or "", int(line) if line else None)
+
+
+def verbose_remark(title: str, log: str) -> Diagnostic:
+    lines = [line for line in log.split("\n") if line.strip() and "Compile time" not in line]
+    return Diagnostic("remark", title, detail=tuple(lines))
+
+
+def read_spills(log: str) -> dict[str, Spills]:
+    """By kernel, for a whole program: ptxas compiles its functions anew for each kernel."""
+    by_kernel: dict[str, Spills] = {}
+    kernel = ""
+    for match in _SPILLS.finditer(log):
+        if match["entry"]:
+            kernel = match["entry"]
+        else:
+            by_kernel[kernel] = by_kernel.get(kernel, Spills()) + _spills(match)
+    return by_kernel
+
+
+def read_function_spills(log: str) -> dict[str, Spills]:
+    """By function, for debug and relocatable code, where ptxas compiles each once."""
+    return {m["function"]: _spills(m) for m in _SPILLS.finditer(log) if m["function"]}
+
+
+def with_callees(by_function: Mapping[str, Spills], ptx: str) -> dict[str, Spills]:
+    """By kernel."""
+    calls = CallGraph(ptx)
+    return {
+        kernel: sum((by_function.get(f, Spills()) for f in calls.reached_from(kernel)), Spills())
+        for kernel in calls.kernels
+    }
+
+
+def _spills(match: re.Match[str]) -> Spills:
+    return Spills(int(match["stores"]), int(match["loads"]))

@@ -1,0 +1,1 @@
+"""Learning what kernels a source has, and what they take."""

@@ -1,0 +1,141 @@
+"""Finding the settings under which a source builds as it would under nvcc.
+
+What a source needs shows only in how it fails, so a failure may be followed by further attempts.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from aotc.binary.calls import CallGraph
+from aotc.toolchain.deps.inputs import is_toolkits
+from aotc.toolchain.diagnostics.host_code import is_host_code
+from aotc.toolchain.headers import power
+from aotc.toolchain.headers.preludes import MATH_OVERLOADS
+from aotc.toolchain.job import Diagnostic, Output, Unit
+from aotc.toolchain.nvidia.log import NAME_MAP, read_diagnostics
+
+Attempt = tuple[Unit, Output]
+
+_LAUNCHES = re.compile(r"device-side kernel launch|kernel launch from .* requires separate")
+_LACKS_SOMETHING = re.compile(r"is undefined|has no member|cannot open source|is not a template")
+_MAY_BE_STANDARD = re.compile(r"\bstd\b|numeric_limits|enable_if|\b(is_\w+|pair|swap)\b")
+_REDECLARES_A_NARROW_FLOAT = re.compile(r'invalid redeclaration of type name "__(half|nv_\w+)"')
+_CLASHES_WITH_OUR_LIMITS = re.compile(r"numeric_limits<__|\b__(half|nv_bfloat16|nv_fp\d_\w+)\b")
+
+
+def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
+    """The first that builds, or else the one with the fewest errors."""
+    if not unit.options.std_headers:
+        unit = replace(unit, standard="none")
+    best = _best_standard(unit, compile)
+    if best[1].succeeded or not best[1].uses_host_macros:
+        return best
+    # A branch for GCC or Linux may need what NVRTC lacks, where the portable branch does not.
+    portable = _best_standard(replace(unit, has_host_macros=False), compile)
+    if portable[1].succeeded:
+        return portable
+    return min(best, portable, key=lambda attempt: _badness(attempt[1]))
+
+
+def warnings_about(unit: Unit) -> list[Diagnostic]:
+    """`unit` is the attempt that built."""
+    if unit.has_host_macros:
+        return []
+    message = (
+        "NVRTC cannot compile a branch for __GNUC__, __linux__, __x86_64__ or the like, so these "
+        "macros were left undefined, unlike under nvcc"
+    )
+    remedy = 'Add `&& !defined(__CUDACC_RTC__)` to that test, or set compiler = "nvcc".'
+    return [Diagnostic("warning", message, unit.source, remedy=remedy)]
+
+
+def _best_standard(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
+    attempts = []
+    for attempt in _attempts(unit, compile):
+        attempt = _with_dynamic_parallelism(*attempt, compile)
+        attempt = _without_narrow_floats(*attempt, compile)
+        attempt = _with_nvccs_pow(*attempt, compile)
+        if attempt[1].succeeded or attempt[1].ptx:
+            return attempt
+        attempts.append(attempt)
+    return min(attempts, key=lambda attempt: _badness(attempt[1]))
+
+
+def _attempts(unit: Unit, compile: Callable[[Unit], Output]) -> Iterator[Attempt]:
+    output = compile(unit)
+    yield unit, output
+    errors = _errors(output)
+    if unit.standard == "none" or not errors:
+        return
+    if unit.options.compiler == "nvcc":
+        if any(_CLASHES_WITH_OUR_LIMITS.search(error.message) for error in errors):
+            plain = replace(unit, standard="none")
+            yield plain, compile(plain)
+        return
+    if any(_MAY_BE_STANDARD.search(error.message) for error in errors):
+        more = replace(unit, standard="c++")
+        yield more, compile(more)
+    if _may_be_a_clash(errors[0]):
+        for less in (replace(unit, standard="included"), replace(unit, standard="none")):
+            output = compile(less)
+            yield less, output
+            if any(MATH_OVERLOADS in str(error) for error in _errors(output)):
+                less = replace(less, has_math_overloads=False)
+                yield less, compile(less)
+
+
+def _may_be_a_clash(error: Diagnostic) -> bool:
+    """A source that was written for NVRTC may define the standard names for itself."""
+    if is_host_code(error) or error.file in ("", NAME_MAP):
+        return False
+    return is_toolkits(error.file) or not _LACKS_SOMETHING.search(error.message)
+
+
+def _without_narrow_floats(
+    unit: Unit, output: Output, compile: Callable[[Unit], Output]
+) -> Attempt:
+    """A source written for NVRTC may make `__half` a typedef, where our <limits> has a struct."""
+    if unit.options.compiler == "nvcc" or not _REDECLARES_A_NARROW_FLOAT.search(output.log):
+        return unit, output
+    defines = (*unit.options.defines, ("__AOTC_NO_NARROW_FLOATS", "1"))
+    without = replace(unit, options=replace(unit.options, defines=defines))
+    return without, compile(without)
+
+
+def _with_nvccs_pow(unit: Unit, output: Output, compile: Callable[[Unit], Output]) -> Attempt:
+    if unit.options.compiler == "nvcc" or not power.needs_renaming(output):
+        return unit, output
+    renamed = power.with_renaming(unit)
+    return renamed, compile(renamed)
+
+
+def _with_dynamic_parallelism(
+    unit: Unit, output: Output, compile: Callable[[Unit], Output]
+) -> Attempt:
+    """Code that launches kernels must be relocatable."""
+    errors = _errors(output)
+    if unit.options.is_linked or not any(_LAUNCHES.search(error.message) for error in errors):
+        return unit, output
+    linked = replace(unit, options=replace(unit.options, relocatable=True))
+    again = compile(linked)
+    if not again.ptx:  # its errors are the real ones, unless they come of host code
+        return (unit, output) if any(map(is_host_code, _errors(again))) else (linked, again)
+    # NVRTC takes a host function for a device function that no kernel happens to call.
+    calls = CallGraph(again.ptx)
+    reached = {function for kernel in calls.kernels for function in calls.reached_from(kernel)}
+    launchers = calls.functions_that_mention("LaunchDevice")
+    is_device_only = bool(launchers) and launchers <= reached
+    return (linked, again) if is_device_only or unit.options.compiler == "nvcc" else (unit, output)
+
+
+def _errors(output: Output) -> list[Diagnostic]:
+    return [found for found in read_diagnostics(output.log) if found.severity == "error"]
+
+
+def _badness(output: Output) -> tuple[bool, int]:
+    """A missing header ends a compile, which makes its errors look few."""
+    errors = _errors(output)
+    return any("cannot open source" in error.message for error in errors), len(errors)

@@ -1,0 +1,115 @@
+"""Compilers that hang, crash or run away, and builds that are stopped."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from aotc.pipeline.execute import machine
+from tests.project import HEADER, KERNEL, wait_until
+
+RUNAWAY = "__device__ char huge[1LL << 31] = {1};\n__global__ void k(char* x) { *x = huge[*x]; }"
+GIB = 1 << 30
+
+
+@pytest.fixture
+def hanging(project):
+    """Two kernels: `fine`, and then `k`, whose compile waits on a pipe."""
+    os.mkfifo(project.root / "pipe")
+    project.write("k.cu", f'#include "pipe"\n{KERNEL}')
+    project.write("fine.cu", KERNEL)
+    fine = '[kernels.fine]\nsource = "fine.cu"\nentry = "k"\n'
+    project.write("kernels.toml", f'{HEADER}{fine}[kernels.k]\nsource = "k.cu"')
+    return project
+
+
+def start_and_get_stuck(project, **options):
+    build = project.start("-j2", **options)
+    assert build.stderr.readline().startswith("[1/2] fine")
+    return build, build.children()
+
+
+def have_ended(processes):
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(has_ended, processes))
+
+
+def test_a_hang_fails_its_own_job_only(hanging):
+    message = hanging.failure("--timeout", "3", "--keep-going", "-j1")
+    assert "k.cu: error: the compiler was stopped at its time limit of 3 s\n  in k\n" in message
+    assert [job["unit"] for job in hanging.build("--plan")["compiles"]] == ["k"]
+    assert psutil.Process().children() == []
+
+
+def test_a_runaway_allocation(project):
+    message = project.kernel(RUNAWAY).failure("--memory-limit", "200M")
+    assert "the compiler was stopped at its memory limit of 200.0 MiB" in message
+
+
+@pytest.mark.parametrize(
+    ("fate", "text"), [(signal.SIGSEGV, "crashed (Segmentation"), (signal.SIGKILL, "was killed")]
+)
+def test_a_compiler_that_dies(hanging, fate, text):
+    build, workers = start_and_get_stuck(hanging)
+    for worker in workers:  # the idle one too, which must not count
+        worker.send_signal(fate)
+    message = build.communicate()[1]
+    assert (build.returncode, message.count("error:")) == (1, 1)
+    assert f"k.cu: error: the compiler {text}" in message
+
+
+def test_ctrl_c_stops_the_build_and_its_workers(hanging):
+    build, workers = start_and_get_stuck(
+        hanging,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    os.killpg(build.pid, signal.SIGINT)
+    assert (build.communicate()[1], build.returncode) == ("Interrupted.\n", 130)
+    assert len(workers) == 2
+    assert have_ended(workers)
+    assert hanging.build("--plan")["cached"] == 1
+
+
+def test_a_killed_build_leaves_no_worker_and_keeps_its_finished_jobs(hanging):
+    build, workers = start_and_get_stuck(hanging)
+    build.kill()
+    build.communicate()
+    wait_until(lambda: have_ended(workers))
+    assert hanging.build("--plan")["cached"] == 1
+
+
+def test_keep_going_reports_every_failure(project):
+    project.kernel("#error number {{ N }}\n", "params.N = [1, 2, 3]", file="k.cu.j2")
+    assert project.failure("-j1").count("error: #error") == 1
+    assert project.failure("-j1", "--keep-going").count("error: #error") == 3
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 64),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/ci/job", {"ci/job/memory.max": "max", "ci/memory.max": 5 * GIB}, 5),
+        ("0::/", {"memory.max": GIB // 2}, 1),
+        ("4:memory:/a\n2:pids:/", {"memory/a/memory.limit_in_bytes": 2 * GIB}, 2),
+        ("3:cpu,cpuacct:/a", {"cpu/cpu.cfs_quota_us": 400, "cpu/cpu.cfs_period_us": 100}, 4),
+        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100}, 64),
+    ],
+)
+def test_the_default_jobs_keep_to_a_containers_limits(
+    project, monkeypatch, membership, files, expected
+):
+    plenty = psutil.virtual_memory()._replace(total=1000 * GIB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: plenty)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
+    project.write("proc/self/cgroup", membership)
+    for name, value in files.items():
+        project.write(f"sys/fs/cgroup/{name}", f"{value}\n")
+    assert machine.default_worker_count(project.root) == expected

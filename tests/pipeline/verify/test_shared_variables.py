@@ -1,0 +1,196 @@
+"""Kernels of one source see each other's writes to its variables, or the build fails."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aotc.binary.accesses import Access, Accesses
+from tests.project import HEADER
+
+SOURCE = """
+    __device__ int value;
+    extern "C" __global__ void set(int x) { value = x; }
+    extern "C" __global__ void get(int* x) { *x = value; }
+    template <int N> __global__ void other() {}
+"""
+LAUNCH = "grid = 1\nblock = 1\n"
+
+
+def table(name, settings="", source="k.cu", kind="kernels"):
+    return f'[{kind}.{name}]\nsource = "{source}"\n{LAUNCH}{settings}\n'
+
+
+def others(count):
+    return table("other", f'entry = "other<{{{{ N }}}}>"\nparams = {{ N = {[*range(count)]} }}')
+
+
+def write(project, *tables, source=SOURCE, targets='["sm_90"]'):
+    project.write("k.cu", source)
+    project.write("kernels.toml", HEADER.replace('["sm_90"]', targets) + "".join(tables))
+    return project
+
+
+def fatbins(project):
+    return len(list(project.package.rglob("*.fatbin")))
+
+
+def test_a_source_is_not_split_between_a_writer_and_a_reader(project, fresh_import):
+    write(project, table("set"), others(63), table("get"), targets='["sm_90", "cpu"]').build()
+    pkg, found = fresh_import("build", "pkg"), np.zeros(1, "i4")
+    pkg.set(7, device="cpu"), pkg.get(found)
+    assert found == 7
+    assert fatbins(project) == 1
+    assert project.compiles() == []
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [
+        (SOURCE.replace("__device__", "__constant__").replace("value = x", ""), 1),
+        (SOURCE.replace("__device__ int value", "const int value = 1").replace("value = x", ""), 2),
+    ],
+)
+def test_it_is_split_if_the_host_cannot_write_a_variable_either(
+    project, monkeypatch, source, count
+):
+    monkeypatch.setattr("aotc.pipeline.plan.units.MAX_ENTRIES_PER_UNIT", 2)
+    write(project, table("set"), others(1), table("get"), source=source).build()
+    assert fatbins(project) == count
+
+
+@pytest.mark.parametrize(
+    ("setting", "key"),
+    [("max_registers = 32", "max_registers"), ('targets = ["sm_80"]', "targets")],
+)
+def test_an_option_that_parts_them_fails_the_build(project, setting, key):
+    failure = write(project, table("set"), table("get", setting)).failure()
+    assert failure.startswith("kernels.toml:13") and "declare it const" in failure
+    assert f"set may write `value` of k.cu, which get uses too. They differ in `{key}`" in failure
+    write(project, table("set"), table("get", f"{setting}\ndefines = {{ APART = 1 }}")).build()
+    assert fatbins(project) == 2
+
+
+def test_a_macro_in_flags_is_the_same_as_one_in_defines(project):
+    write(project, table("set", "defines = { A = 1 }"), table("get", 'flags = "-DA"'))
+    assert "set may write `value`" in project.failure()
+
+
+# For the body of `set`, whether it parts from a `get` that reads the same memory.
+WRITES = {
+    "table[x] = 1;": True,
+    "atomicAdd(table + x, 1);": True,
+    "bump(&table[x]);": True,
+    "*(x ? table : elsewhere) = 1;": True,
+    "*alias = x;": True,
+    "counter() = x;": True,
+    "*fixed_alias = x;": True,
+    "steps[x](x);": True,
+    "Base a; Writer b; Base* volatile which = x ? &a : &b; which->run();": True,
+    "keep({x, table});": True,
+    "elsewhere[x] = sum(table);": False,
+    "elsewhere[x] = table[x] + counter();": False,
+    'elsewhere[x] = sum(fixed) + sinf(x); printf("%d", x);': False,
+}
+PRELUDE = """
+    __device__ int table[8], elsewhere[8], *alias = &table[1];
+    __device__ const int fixed[2] = {1, 2};
+    __device__ __noinline__ void bump(int* p) { ++*p; }
+    __device__ __noinline__ int sum(const int* p) { return p[0] + p[threadIdx.x]; }
+    __device__ int& counter() { static int count; return count; }
+    __constant__ int* fixed_alias = &table[2];
+    __device__ void store(int x) { table[0] = x; }
+    __device__ void skip(int) {}
+    __constant__ void (*steps[])(int) = {store, skip};
+    struct Base { __device__ virtual void run() {} };
+    struct Writer : Base { __device__ void run() override { table[0] = 1; } };
+    struct Span { int at, *data[4]; };
+    __device__ __noinline__ void keep(Span span) { *span.data[span.at] = 1; }
+    extern "C" __global__ void get(int* x) {
+      *x = table[*x] + counter() + sum(fixed) + sinf(*x); printf("%d", *x);
+    }
+"""
+
+
+@pytest.mark.parametrize(("body", "writes"), WRITES.items())
+def test_only_a_variable_that_device_code_may_write_counts(project, body, writes):
+    source = f'{PRELUDE} extern "C" __global__ void set(int x) {{ {body} }}'
+    write(project, table("set"), table("get", "max_registers = 32"), source=source)
+    assert ("may write" in project.run("build", status=int(writes)).stderr) == writes
+
+
+def test_a_kernel_that_only_reads_can_be_debugged_by_itself(project):
+    source = SOURCE.replace("value = x;", 'printf("%d", __ldg(&value) + max(x, value));')
+    write(project, table("set", "debug = true"), table("get"), source=source).build()
+
+
+def test_a_child_kernels_write_is_its_parents(project):
+    source = SOURCE + 'extern "C" __global__ void parent() { set<<<1, 1>>>(1); }'
+    write(project, table("parent"), table("get", "max_registers = 32"), source=source)
+    assert "parent may write `value`" in project.failure()
+
+
+def test_dynamic_shared_memory_is_seen_behind_a_function_pointer():
+    ptx = """
+.extern .shared .align 4 .b8 tile[];
+.global .align 8 .u64 steps[1] = {step};
+.func step()\n{ st.shared.u32 [tile], 1;\n}
+.entry child()\n{ st.shared.u32 [tile], 1;\n}
+.entry indirect()\n{ ld.global.u64 %rd1, [steps];\n}
+.entry parent()\n{ mov.u64 %rd1, child;\n}
+"""
+    assert Accesses(ptx).uses_dynamic_shared("indirect")
+    assert not Accesses(ptx).uses_dynamic_shared("parent")
+
+
+def test_a_table_shares_the_variables_of_its_files_module(project, fresh_import):
+    write(project, table("m", kind="modules"), table("get")).build()
+    pkg = fresh_import("build", "pkg")
+    assert pkg.get.variant().metadata["file"] == pkg.m.set.variant().metadata["file"]
+    assert fatbins(project) == 1
+    write(project, table("m", kind="modules"), table("get", "fast_math = true"))
+    assert "m.set may write `value` of k.cu" in project.failure()
+
+
+def test_it_also_shares_those_that_only_the_host_writes(project, fresh_import):
+    source = SOURCE.replace("__device__", "__constant__").replace("value = x", "")
+    tables = table("m", kind="modules"), table("get")
+    write(project, *tables, source=source, targets='["sm_90", "cpu"]').build()
+    pkg, found = fresh_import("build", "pkg"), np.zeros(1, "i4")
+    pkg.m.globals.on("cpu")["value"] = 7
+    pkg.get(found)
+    assert found == 7
+
+
+def test_a_linked_source_has_one_copy_of_its_variables_too(project):
+    project.write("state.cu", "__device__ int value; __device__ void put(int x) { value = x; }")
+    project.write(
+        "get.cu", "extern __device__ int value; __global__ void get(int* x) { *x = value; }"
+    )
+    link = 'link = ["state.cu"]'
+    source = "__device__ void put(int); __global__ void set(int x) { put(x); }"
+    failure = write(
+        project, table("set", link), table("get", link, "get.cu"), source=source
+    ).failure()
+    assert "`value` of state.cu" in failure and "Put them in one file" in failure
+
+
+STEPS = ["mov.u64 {0}, {1}", "add.s64 {0}, {1}, 4", "@!%p1 selp.b64 {0}, 0, {1}, %p2"]
+ENDS = {
+    "ld.global.u32 %r1, [{0}+4]; st.global.u32 [%rd0], %r1": Access.READ,
+    "cp.async.ca.shared.global [%r1], [{0}], 4": Access.READ,
+    "st.param.b64 [param0], {0}": Access.ESCAPES,
+    "st.global.v2.u32 [{0}], {{%r1, %r2}}": Access.WRITE,
+    "$L__BB0_1:\n atom.global.add.u32 %r1, [{0}+8], 1": Access.WRITE,
+}
+
+
+@given(st.lists(st.sampled_from(STEPS), max_size=4), st.sampled_from([*ENDS]), st.randoms())
+def test_an_address_is_followed_through_registers_in_any_order(steps, end, random):
+    names = ["v", *(f"%rd{at + 1}" for at in range(len(steps)))]
+    lines = [step.format(names[at + 1], names[at]) for at, step in enumerate(steps)]
+    lines.append(end.format(names[-1]))
+    random.shuffle(lines)
+    body = "".join(f"\t.loc 1 2 3\n\t{line}; // st [v];\n" for line in lines)
+    ptx = f".global .align 4 .b8 v[32];\n.global .u32 unused;\n.visible .entry k()\n{{\n{body}}}\n"
+    assert Accesses(ptx).of("k") == {"v": ENDS[end]}
