@@ -62,6 +62,7 @@ def build(
     from aotc.cache.store import Store
     from aotc.pipeline.events import Progress
     from aotc.pipeline.package.stamp import check_stamp
+    from aotc.toolchain.deps.inputs import Files
 
     if not cache and (remote_cache or shard):
         option = "--shard" if shard else "--remote-cache"
@@ -86,11 +87,12 @@ def build(
         drop_losers=drop_losers,
     )
     store = open_store(cache_dir, cache_size) if cache else Store(None)
-    if not request.shard and (result := check_stamp(store, request)):
+    files = Files(request.root)
+    if not request.shard and (result := check_stamp(store, request, files)):
         return result
     from aotc.pipeline.build import run_build
 
-    return run_build(request, store, progress or Progress())
+    return run_build(request, store, files, progress or Progress())
 
 
 @scratch_space()

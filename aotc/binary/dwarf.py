@@ -11,10 +11,10 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 from aotc.binary import ptx
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.dwarf_types import Die, TypeReader, is_const, name_of, spell, target_of
-from aotc.binary.mangling import qualified_name, without_private_prefix
+from aotc.binary.mangling import LIBRARY_NAMESPACES, qualified_name, without_private_prefix
 
-# The toolkit's own variables are no part of a kernel's interface.
-_LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
+# pyelftools takes each of them as an argument. Its releases add more, so pyproject.toml pins it.
+_OTHER_SECTIONS = (None,) * 16
 
 
 class DebugInfo:
@@ -47,7 +47,7 @@ class DebugInfo:
             die, parts = self._definitions.get(own), qualified_name(own)
             if die is None or parts is None or is_const(target_of(die)):
                 continue
-            in_library = len(parts) > 1 and parts[0] in _LIBRARY_NAMESPACES
+            in_library = len(parts) > 1 and parts[0] in LIBRARY_NAMESPACES
             if not in_library and not parts[0].startswith("__"):
                 yield Variable("::".join(parts), symbol, self._types.read(target_of(die)))
 
@@ -57,13 +57,7 @@ def _top_level_entries(text: str) -> Iterator[Die]:
         data = ptx.section(text, name)
         return DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
 
-    # pyelftools wants each of its many sections named, and adds to them from time to time.
-    code = DWARFInfo.__init__.__code__
-    sections: dict[str, Any] = {
-        name: None for name in code.co_varnames[: code.co_argcount] if name.endswith("_sec")
-    }
-    sections["debug_info_sec"] = descriptor(".debug_info")
-    sections["debug_abbrev_sec"] = descriptor(".debug_abbrev")
     config = DwarfConfig(little_endian=True, machine_arch="CUDA", default_address_size=8)
-    for unit in DWARFInfo(config, **sections).iter_CUs():
+    info, abbreviations = descriptor(".debug_info"), descriptor(".debug_abbrev")
+    for unit in DWARFInfo(config, info, None, abbreviations, *_OTHER_SECTIONS).iter_CUs():
         yield from unit.get_top_DIE().iter_children()

@@ -12,7 +12,6 @@ from aotc.binary.calls import CallGraph
 # Labels and temporaries are numbered through the whole file, and line information moves.
 _NUMBERED = re.compile(r"(\$L__BB|__local_depot|\$L__tmp|\$L__func_\w+?|callseq |\$str\$?)\d*")
 _NOT_CODE = re.compile(r"^\s*\.loc\s.*\n|//.*", re.MULTILINE)
-_call_graph = functools.lru_cache(maxsize=16)(CallGraph)  # a file has many kernels
 _DECLARATION = re.compile(
     r"^(?:\.\w+ )*?\.(?:global|const) (?:\.\w+(?:\(.*?\))? |\d+ )*([\w$]+)[^;]*;"
     r"|^\.extern \.func\s+(?:\([^)]*\)\s*)?([\w$]+)",
@@ -20,39 +19,45 @@ _DECLARATION = re.compile(
 )
 
 
-def of_machine_code(cubin: bytes, symbol: str, is_linked: bool) -> str:
-    """In a whole program, the functions that a kernel calls are in its own section."""
-    file = elf.read_elf(memoryview(cubin))
-    kernels = {
-        n.removeprefix(".nv.constant0.") for n in file.names if n.startswith(".nv.constant0.")
-    }
-    digest = hashlib.sha256()
-    for name, (_, _, _, start, size, _) in sorted(zip(file.names, file.sections, strict=True)):
-        is_callee = is_linked and name.startswith(".text.") and name[6:] not in kernels
-        if is_callee or name in (f".text.{symbol}", f".nv.constant2.{symbol}"):
-            digest.update(cubin[start : start + size])
-    return digest.hexdigest()
+class Fingerprints:
+    """For the kernels of one file. `cubin` may be empty if only the PTX is asked about."""
 
+    def __init__(self, ptx: str, cubin: bytes) -> None:
+        self._cubin = cubin
+        self._calls = CallGraph(ptx)
+        self._declarations = [(m[1] or m[2], m[0]) for m in _DECLARATION.finditer(ptx)]
 
-def of_ptx(ptx: str, symbol: str) -> str:
-    """With the functions that it calls, and the variables that they name."""
-    text = _code(ptx, symbol)
-    parts = [text, *sorted(_NUMBERED.sub(r"\1", each) for each in _declarations(ptx, text))]
-    text = _NUMBERED.sub(r"\1", "".join(parts)).replace(symbol, "")
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+    def of_machine_code(self, symbol: str, is_linked: bool) -> str:
+        """In a whole program, the functions that a kernel calls are in its own section."""
+        digest = hashlib.sha256()
+        for name, code in self._sections.items():
+            is_function = name.startswith(".text.")
+            is_callee = is_function and f".nv.constant0.{name[6:]}" not in self._sections
+            if (is_linked and is_callee) or name in (f".text.{symbol}", f".nv.constant2.{symbol}"):
+                digest.update(code)
+        return digest.hexdigest()
 
+    def of_ptx(self, symbol: str) -> str:
+        """Covers the functions that the kernel calls, and the variables that they name."""
+        text = self._code(symbol)
+        parts = [text, *sorted(_NUMBERED.sub(r"\1", each) for each in self._declared_for(text))]
+        text = _NUMBERED.sub(r"\1", "".join(parts)).replace(symbol, "")
+        return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 
-def holds_offsets(ptx: str, symbol: str) -> bool:
-    """Whether its machine code has places in tables that all the kernels of its file share."""
-    return bool(_declarations(ptx, _code(ptx, symbol)))
+    def holds_offsets(self, symbol: str) -> bool:
+        """Whether its machine code has places in tables that all the kernels of its file share."""
+        return bool(self._declared_for(self._code(symbol)))
 
+    @functools.cached_property
+    def _sections(self) -> dict[str, memoryview]:
+        file = elf.read_elf(memoryview(self._cubin))
+        named = sorted(zip(file.names, file.sections, strict=True))
+        return {name: file.data[start : start + size] for name, (*_, start, size, _) in named}
 
-def _code(ptx: str, symbol: str) -> str:
-    calls = _call_graph(ptx)
-    texts = (calls.texts.get(name, "") for name in sorted(calls.reached_from(symbol)))
-    return _NOT_CODE.sub("", "".join(texts))
+    def _code(self, symbol: str) -> str:
+        reached = sorted(self._calls.reached_from(symbol))
+        return _NOT_CODE.sub("", "".join(self._calls.texts.get(name, "") for name in reached))
 
-
-def _declarations(ptx: str, code: str) -> list[str]:
-    names = set(re.findall(r"[\w$]+", code))
-    return [match[0] for match in _DECLARATION.finditer(ptx) if (match[1] or match[2]) in names]
+    def _declared_for(self, code: str) -> list[str]:
+        names = set(re.findall(r"[\w$]+", code)) if self._declarations else set()
+        return [declaration for name, declaration in self._declarations if name in names]

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pycxxfilt
 
+# Their variables are no part of a kernel's interface.
+LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
+
+# What is static, or in an unnamed namespace, gets a namespace that the user never wrote.
+_PRIVATE_NAMESPACES = ("_GLOBAL__N_", "_INTERNAL_")
+# Including or calling these instantiates kernels of their own.
+_IN_A_LIBRARY = re.compile(r"cub::|thrust::|cuda::(\w+::)*__")
 _LENGTH = re.compile(r"L?(\d+)")
 _ANONYMOUS = "(anonymous namespace)::"
 
@@ -53,8 +61,20 @@ def qualified_name(symbol: str) -> list[str] | None:
             return None
         parts.append(rest[match.end() : end])
         rest = rest[end:]
-    # What is static, or in an unnamed namespace, gets a namespace that the user never wrote.
-    return [part for part in parts if not part.startswith(("_GLOBAL__N_", "_INTERNAL_"))] or None
+    return [part for part in parts if not part.startswith(_PRIVATE_NAMESPACES)] or None
+
+
+def outermost_name(symbol: str) -> str:
+    """The namespace or class around the rest of a name, even of a template. Empty if none is."""
+    if symbol.startswith("_ZNSt"):
+        return "std"
+    rest = symbol[3:] if symbol.startswith("_ZN") else ""
+    while match := _LENGTH.match(rest):
+        end = match.end() + int(match[1])
+        if not rest.startswith(_PRIVATE_NAMESPACES, match.end()):
+            return rest[match.end() : end]
+        rest = rest[end:]
+    return ""
 
 
 def last_name(symbol: str) -> str:
@@ -108,3 +128,9 @@ def _split_last_group(text: str, opening: str, closing: str) -> tuple[str, str |
         if depth == 0:
             return text[:at], text[at + 1 : -1].strip()
     return text, None
+
+
+def exported_kernels(symbols: Iterable[str]) -> list[str]:
+    """The symbols of the kernels that a module exports, in the order of their names."""
+    own = (symbol for symbol in symbols if not _IN_A_LIBRARY.match(kernel_name(symbol).name))
+    return sorted(own, key=source_name)

@@ -9,6 +9,11 @@ import os
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
+def toolchain_identity() -> str:
+    """Of all the code that decides what a job yields."""
+    return code_identity("binary", "ptx", "toolchain", "cache")
+
+
 @functools.cache
 def code_identity(*folders: str) -> str:
     """A hash of the source in and below these folders of aotc."""
@@ -21,6 +26,6 @@ def code_identity(*folders: str) -> str:
                 # A header is an input of the jobs that read it, but a new one may hide another.
                 is_code = name.endswith((".py", ".pyi", ".j2", ".so", "probe.h"))
                 if is_code or folder.endswith(os.path.join("ptx", "c")):
-                    with open(os.path.join(folder, name), "rb") as file:
+                    with open(os.path.join(folder, name), "rb", buffering=0) as file:
                         identity.update(file.read())
     return identity.hexdigest()

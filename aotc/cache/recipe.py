@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aotc.cache.identity import code_identity
+from aotc.cache.identity import toolchain_identity
 from aotc.cache.store import key_of
 from aotc.manifest.files import TEMPLATE_SUFFIXES, encode
 from aotc.toolchain.deps.inputs import digest
@@ -39,7 +39,7 @@ class Recipe:
             settings[f"as sm_{job.host.capability}"] = True
             settings |= {f"linking {linked.source}": True for linked in job.host.linked}
         return cls(
-            aotc=code_identity("binary", "ptx", "toolchain", "cache"),
+            aotc=toolchain_identity(),
             compiler=find_toolkit().identity + (job.host.compiler if job.host else ""),
             source=unit.source,
             text=digest(encode("\0".join(unit.text for unit in job.units))),

@@ -22,6 +22,7 @@ DEFAULT_MAX_SIZE = 5 << 30
 _HEX = "[0-9a-f]"
 _STATES_PER_KEY = 8
 _ABANDONED_SECONDS = 3600
+_NO_FILES = Files(Path())
 
 # Tells backup tools to skip the folder.
 _TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
@@ -49,19 +50,27 @@ class Store:
 
     def entries(self, key: str) -> Iterator[Entry]:
         """The sound ones, the last used first."""
-        for path in self._states(key):
-            with contextlib.suppress(OSError, ValueError):
-                yield Entry.decode(key, path.read_bytes())
+        return (entry for _, entry in self._read(key))
 
-    def find(self, key: str, files: Files) -> Entry | None:
-        for entry in self.entries(key):
+    def _read(self, key: str) -> Iterator[tuple[str, Entry]]:
+        for path in self._states(key):
+            try:
+                with open(path, "rb", buffering=0) as file:
+                    entry = Entry.decode(key, file.read())
+            except (OSError, ValueError):
+                continue
+            yield path, entry
+
+    def find(self, key: str, files: Files = _NO_FILES) -> Entry | None:
+        """The entry whose inputs are current. `files` is needed only if entries list any."""
+        for path, entry in self._read(key):
             if files.are_current(entry.inputs):
                 with contextlib.suppress(OSError):  # a read-only cache still serves
-                    os.utime(f"{self.folder}/{entry.name}")
+                    os.utime(path)
                 return entry
         return None
 
-    def find_shared(self, keys: Iterable[str], files: Files) -> dict[str, Entry | None]:
+    def find_shared(self, keys: Iterable[str], files: Files = _NO_FILES) -> dict[str, Entry | None]:
         """Here, or else in the remote cache."""
         found = {key: self.find(key, files) for key in keys}
         missing = [key for key, entry in found.items() if entry is None]
@@ -94,7 +103,7 @@ class Store:
             self.fault = error
             _remove(unfinished)
         for old in self._states(entry.key)[_STATES_PER_KEY:]:
-            _remove(old)
+            _remove(Path(old))
 
     def create(self) -> None:
         if self.folder is not None and not (own := self.folder / TOP).exists():
@@ -125,13 +134,14 @@ class Store:
                 with contextlib.suppress(OSError):
                     yield path, path.stat()
 
-    def _states(self, key: str) -> list[Path]:
+    def _states(self, key: str) -> list[str]:
+        """The paths of a key's entries, the last used first."""
         times = {}
         with contextlib.suppress(OSError):
-            for path in (self.folder / folder_of(key)).iterdir() if self.folder else ():
-                if not path.name.endswith(UNFINISHED):
+            for file in os.scandir(f"{self.folder}/{folder_of(key)}") if self.folder else ():
+                if not file.name.endswith(UNFINISHED):
                     with contextlib.suppress(OSError):
-                        times[path] = path.stat().st_mtime_ns
+                        times[file.path] = file.stat().st_mtime_ns
         return sorted(times, key=lambda path: -times[path])
 
 

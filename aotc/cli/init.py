@@ -7,6 +7,10 @@ from pathlib import Path
 
 import click
 
+from aotc.cache.settings import open_store
+from aotc.cache.store import Store
+from aotc.cli.messages import print_message
+from aotc.cli.options import cache_dir_option
 from aotc.cli.output import say
 from aotc.errors import InputError, scratch_space
 from aotc.manifest.files import DEFAULT_MANIFEST, encode
@@ -18,11 +22,13 @@ _EXAMPLE_SOURCE = "templates/axpy.cu.j2"
 @click.argument("files", metavar="[FILE.cu]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--name", default="mykernels", show_default=True, help="The package's import name.")
 @click.option("--modules", is_flag=True, help="Make a module of every file.")
+@cache_dir_option
 @scratch_space()
-def init(files: tuple[Path, ...], name: str, modules: bool) -> None:
+def init(files: tuple[Path, ...], name: str, modules: bool, cache_dir: Path | None) -> None:
     """Write a kernels.toml here: for the kernels in these files, or for an example.
 
-    The files are compiled, to find their kernels and the settings that they need.
+    The files are compiled, to find their kernels and the settings that they need. The first
+    build takes those compiles from the cache.
     """
     from aotc.manifest.keys import Key
     from aotc.manifest.names import check_package_name
@@ -34,7 +40,7 @@ def init(files: tuple[Path, ...], name: str, modules: bool) -> None:
         if os.path.lexists(file):
             raise InputError(file, "already exists", "Move it away, or run this in another folder.")
     if files:
-        tables, can_build = _tables_for(files, only_modules=modules)
+        tables, can_build = _tables_for(files, open_store(cache_dir), only_modules=modules)
         contents = {DEFAULT_MANIFEST: manifest + tables}
     else:
         can_build = True
@@ -65,16 +71,17 @@ def _create(contents: dict[str, str]) -> None:
         undo.pop_all()
 
 
-def _tables_for(files: tuple[Path, ...], *, only_modules: bool) -> tuple[str, bool]:
-    """And whether any of them is ready to build."""
+def _tables_for(files: tuple[Path, ...], store: Store, *, only_modules: bool) -> tuple[str, bool]:
+    """The text of the tables, and whether any of them is ready to build."""
     from aotc.scaffold.probing import probe
     from aotc.scaffold.tables import Tables
 
     tables = Tables(only_modules=only_modules)
     sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
-    for index, file in enumerate(probe(sources), 1):
+    for index, file in enumerate(probe(sources, store, only_modules=only_modules), 1):
         say(f"[{index}/{len(sources)}] {file.source}")
-        tables.add(file)
+        for message in tables.add(file):
+            print_message(*message.located(Path.cwd()))
     if not tables.texts:
         raise InputError(sources[0], "has no __global__ function", "Name a file that has one.")
     advice = '# Give each kernel a `block` and a `grid`, such as 256 and "cdiv(n, 256)",\n'

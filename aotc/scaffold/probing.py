@@ -8,17 +8,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from aotc.binary.mangling import KernelName, kernel_name
+from aotc.binary.cubin import read_cubin
+from aotc.binary.mangling import KernelName, exported_kernels, kernel_name
 from aotc.binary.objects import Symbols, read_symbols
+from aotc.cache.store import Store
 from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.model import Options
 from aotc.manifest.targets import default_targets
 from aotc.pipeline.execute.workers import Workers
 from aotc.pipeline.request import Limits
 from aotc.runtime.targets import architecture, capability_of
+from aotc.scaffold.compiler import CachedCompiler
 from aotc.toolchain.deps.inputs import files_below, is_toolkits
 from aotc.toolchain.diagnostics import host_code
-from aotc.toolchain.job import Compiled, Diagnostic, Failed, Job, Unit
+from aotc.toolchain.job import Compiled, Diagnostic, Failed, Unit
 from aotc.toolchain.nvidia import nvcc_installation, nvrtc
 from aotc.toolchain.reflect.declarations import DeclaredKernel, declared_kernels
 
@@ -36,18 +39,21 @@ class Probed:
     fault: Diagnostic | None = None  # if it builds for none
 
 
-def probe(sources: Sequence[str]) -> Iterator[Probed]:
+def probe(sources: Sequence[str], store: Store, *, only_modules: bool) -> Iterator[Probed]:
     """`sources` are paths from the working directory."""
     texts = {source: decode(read_bytes(Path(source), source), source) for source in sources}
     with Workers(Path.cwd(), Limits()) as workers:
-        prober = _Prober(texts, workers)
+        prober = _Prober(texts, CachedCompiler(workers, store), only_modules)
         yield from map(prober.probe, sources)
+    if store.has_grown:
+        store.prune(store.max_size)
 
 
 class _Prober:
-    def __init__(self, texts: dict[str, str], workers: Workers) -> None:
+    def __init__(self, texts: dict[str, str], compiler: CachedCompiler, only_modules: bool) -> None:
         self._texts = texts
-        self._workers = workers
+        self._compiler = compiler
+        self._only_modules = only_modules
         self._defaults = default_targets(nvrtc.supported_capabilities())
         self._symbols: dict[tuple[str, Options], Symbols] = {}
         self._headers: set[str] = set()  # what the last compiles read
@@ -58,7 +64,7 @@ class _Prober:
             plain = [kernel for kernel in found.declared if kernel.template is None]
             return replace(found, kernels=[KernelName(k.name, None, None) for k in plain])
         while True:
-            targets, outcomes = self._on_enough_targets(source, found.options)
+            targets, outcomes = self._on_enough_targets(self._likely_unit(found))
             built = {name: o for name, o in outcomes.items() if isinstance(o, Compiled)}
             if built:
                 break
@@ -67,7 +73,7 @@ class _Prober:
             if options == found.options:
                 return replace(found, fault=fault)
             found = replace(found, options=options)
-        sets = [[kernel_name(e.function.symbol) for e in c.entries] for c in built.values()]
+        sets = [_kernels_in(compiled) for compiled in built.values()]
         fitting = [t for t in targets if architecture(t) in built]
         return replace(
             found,
@@ -76,15 +82,21 @@ class _Prober:
             targets=fitting if len(built) < len(outcomes) else (),
         )
 
-    def _on_enough_targets(
-        self, source: str, options: Options
-    ) -> tuple[Sequence[str], dict[str, Compiled | Failed]]:
+    def _likely_unit(self, file: Probed) -> Unit:
+        """The unit that the manifest will likely make of the file. A wrong guess costs time."""
+        text = self._texts[file.source]
+        plain = tuple(k.qualified_name for k in file.declared if k.template is None)
+        templates = (k.name for k in file.declared if k.template is not None)
+        is_instantiated = any(re.search(rf"\b{name}\s*<", text) for name in templates)
+        entries = () if self._only_modules or is_instantiated else plain
+        return Unit(file.source, text, file.options, entries, is_module=not entries)
+
+    def _on_enough_targets(self, unit: Unit) -> tuple[Sequence[str], dict[str, Compiled | Failed]]:
         """What builds for the oldest and the newest, and never asks which it is, builds for all."""
         targets = self._defaults
-        if options.compiler == "nvcc" and (nvcc := nvcc_installation.find_nvcc()):
+        if unit.options.compiler == "nvcc" and (nvcc := nvcc_installation.find_nvcc()):
             targets = default_targets(nvcc_installation.supported_capabilities(nvcc))
-        unit = Unit(source, self._texts[source], options, (), is_module=True)
-        outcomes = self._compile(unit, [targets[-1], targets[0]])
+        outcomes = self._compile(unit, [targets[-1], targets[0]], targets)
         failures = [o for o in outcomes.values() if isinstance(o, Failed)]
         if len(failures) == len(outcomes):
             if not any("`targets`" in _first_error(failure).remedy for failure in failures):
@@ -94,20 +106,23 @@ class _Prober:
         elif not failures and not self._asks_for_the_architecture(unit):
             return targets, outcomes
         others = [target for target in targets if architecture(target) not in outcomes]
-        return targets, outcomes | self._compile(unit, others)
+        return targets, outcomes | self._compile(unit, others, targets)
 
     def _asks_for_the_architecture(self, unit: Unit) -> bool:
         headers = (Path(name) for name in self._headers if not is_toolkits(name))
         texts = [header.read_text(errors="replace") for header in headers if header.is_file()]
         return any("__CUDA_ARCH" in text for text in (unit.text, *texts))
 
-    def _compile(self, unit: Unit, targets: Sequence[str]) -> dict[str, Compiled | Failed]:
-        names = list(dict.fromkeys(map(architecture, targets)))
-        jobs = [Job(unit, name, wants_interface=False) for name in names]
-        finished = self._workers.run(lambda: jobs.pop() if jobs else None)
-        done = {job.architecture: result for job, result in finished}
-        self._headers = {header for result in done.values() for header in result.inputs}
-        return {name: done[name].outcome for name in names}
+    def _compile(
+        self, unit: Unit, wanted: Sequence[str], targets: Sequence[str]
+    ) -> dict[str, Compiled | Failed]:
+        done = self._compiler.compile(unit, wanted, targets)
+        failed = [t for t in wanted if isinstance(done[architecture(t)].outcome, Failed)]
+        if unit.entries and failed:  # perhaps only because an entry is overloaded, or under an #if
+            module = replace(unit, entries=(), is_module=True)
+            done |= self._compiler.compile(module, failed, targets)
+        self._headers = {header for finished in done.values() for header in finished.inputs}
+        return {name: finished.outcome for name, finished in done.items()}
 
     def _remedied(self, source: str, options: Options, fault: Diagnostic) -> Options:
         """As they were, if there is nothing more to try."""
@@ -135,11 +150,16 @@ class _Prober:
     def _symbols_of(self, source: str, options: Options) -> Symbols:
         if (source, options) not in self._symbols:
             unit = Unit(source, self._texts[source], replace(options, relocatable=True), ())
-            (outcome,) = self._compile(unit, self._defaults[-1:]).values()
+            (outcome,) = self._compile(unit, self._defaults[-1:], self._defaults).values()
             self._symbols[source, options] = (
                 read_symbols(outcome.cubin) if isinstance(outcome, Compiled) else Symbols()
             )
         return self._symbols[source, options]
+
+
+def _kernels_in(compiled: Compiled) -> list[KernelName]:
+    """All that the file has, which may be more than the entries that were asked for."""
+    return list(map(kernel_name, exported_kernels(read_cubin(compiled.cubin).functions)))
 
 
 def _first_error(outcome: Compiled | Failed) -> Diagnostic:

@@ -8,10 +8,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from aotc.cli.messages import print_message
 from aotc.codegen.names import identifier, unused
+from aotc.pipeline.events import Message
 from aotc.scaffold.probing import Probed
-from aotc.toolchain.deps.inputs import with_real_paths
 from aotc.toolchain.job import Diagnostic
 
 
@@ -24,10 +23,10 @@ class Tables:
         self._only_modules = only_modules
         self._taken = {"runtime", "TYPE_CHECKING"}
 
-    def add(self, file: Probed) -> None:
+    def add(self, file: Probed) -> list[Message]:
+        """Returns what the user should be told of the file."""
         if file.fault:
-            self._add_broken(file, file.fault)
-            return
+            return [self._add_broken(file, file.fault)]
         plain = [kernel for kernel in file.declared if kernel.template is None]
         built = [kernel.name.rpartition("::")[2] for kernel in file.kernels]
         is_simple = sorted(built) == sorted(kernel.name for kernel in plain) and not file.varies
@@ -37,18 +36,17 @@ class Tables:
             for kernel in plain:
                 self._add("kernels", kernel.name, file, entry=kernel.qualified_name)
         templates = [k for k in file.declared if k.template is not None and k.name not in built]
+        remarks = [] if built or templates else ["holds no kernel, so it gets no table."]
         for kernel in templates:
             self._add("kernels", kernel.name, file, *kernel.instantiation(), is_on=False)
-            text = f"{kernel.name} is a template, which needs an `entry`; fill in its table."
-            print_message("remark", file.source, text)
-        if not built and not templates:
-            print_message("remark", file.source, "holds no kernel, so it gets no table.")
+            remarks += [f"{kernel.name} is a template, which needs an `entry`; fill in its table."]
+        return [Message("remark", file.source, None, text) for text in remarks]
 
-    def _add_broken(self, file: Probed, fault: Diagnostic) -> None:
+    def _add_broken(self, file: Probed, fault: Diagnostic) -> Message:
         self._add("modules", _stem(file), file, is_on=False)
-        place = (fault.file or file.source) + (f":{fault.line}" if fault.line else "")
         lines = [fault.message, fault.remedy, f"The table of {file.source} is commented out."]
-        print_message("warning", with_real_paths(place), "\n  ".join(filter(None, lines)))
+        text = "\n  ".join(filter(None, lines))
+        return Message("warning", fault.file or file.source, fault.line, text)
 
     def _add(
         self,

@@ -44,7 +44,7 @@ from aotc.toolchain.reflect.signatures import Signatures
 from aotc.toolchain.retry import best_attempt, warnings_about
 
 
-def run_job(job: Job) -> Finished:
+def run_job(job: Job) -> Finished[Compiled]:
     """The working directory must be the manifest's folder."""
     folders = [os.path.dirname(unit.source) for unit in job.units]
     folders += include_dirs_of(job.unit.options)

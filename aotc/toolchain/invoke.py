@@ -16,6 +16,7 @@ from aotc.toolchain.headers import nvcc_macros, preludes
 from aotc.toolchain.headers.mirror import with_changed_headers
 from aotc.toolchain.invoke_nvcc import run_nvcc
 from aotc.toolchain.job import Output, Unit
+from aotc.toolchain.nvidia import dead_variables
 from aotc.toolchain.nvidia.installation import OWN_HEADERS, find_toolkit
 from aotc.toolchain.nvidia.nvrtc import compile_program
 from aotc.toolchain.nvidia.stderr import with_stderr
@@ -48,12 +49,14 @@ def invoke(
     def run(paths: PathMap) -> Output:
         if unit.options.compiler == "nvcc":
             return run_nvcc(unit, target, [*flags, *extra], wanted, paths)
-        return _run_nvrtc(unit, [*flags, *extra], wanted, paths)
+        return _run_nvrtc(unit, target, [*flags, *extra], wanted, paths)
 
     return with_changed_headers(unit, run, known)
 
 
-def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], paths: PathMap) -> Output:
+def _run_nvrtc(
+    unit: Unit, target: str, flags: list[str], names: Sequence[str], paths: PathMap
+) -> Output:
     (options, defines), source = split_defines(unit.options), unit.source
     text = nvcc_macros.renamed(unit.text)
     count = len(find_toolkit().include_dirs)
@@ -91,5 +94,7 @@ def _run_nvrtc(unit: Unit, flags: list[str], names: Sequence[str], paths: PathMa
         *searched,
         *flags,
     ]
-    output, listing = with_stderr(lambda: compile_program(source, text, flags, names, headers))
+    drops = target.startswith("sm_") and dead_variables.is_worth_dropping(unit)
+    compile = dead_variables.compile_without_them if drops else compile_program
+    output, listing = with_stderr(lambda: compile(source, text, flags, names, headers))
     return replace(output, headers=listing, uses_host_macros=nvcc_macros.uses_host_macros(text))

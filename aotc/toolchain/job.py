@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Generic, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
-from aotc.binary.ctype import Interface
+from aotc.binary.ctype import Argument, Interface
 from aotc.binary.cubin import Function
 from aotc.binary.objects import Part
 from aotc.manifest.model import Options
@@ -79,6 +79,41 @@ class Link:
     sources: tuple[tuple[str, Compiled], ...]  # by name; the first has the kernels
     files: tuple[Part, ...]
     wants_ptx: bool
+
+
+class Pack(NamedTuple):
+    """The task of compressing a unit's images into a fatbin."""
+
+    targets: tuple[str, ...]
+    images: tuple[bytes, ...]  # a cubin or PTX for each target
+    compress: str
+    identifier: str
+
+
+class Analysis(NamedTuple):
+    """The task of reading one architecture's code, to learn the `KernelFacts` of its kernels."""
+
+    program: str  # the PTX of the unit and of the sources that it links
+    ptx: str  # as it is shipped
+    cubin: bytes
+    is_linked: bool
+    symbols: tuple[str, ...]
+    tuned: Mapping[str, tuple[Argument, ...]]  # by symbol
+    wants_shared: bool
+    wants_accesses: bool
+
+
+class KernelFacts(TypedDict, total=False):
+    uses_dynamic_shared: bool
+    accesses: Mapping[str, int]  # by a variable's symbol, the `Access` to it
+    # Of a tuned kernel:
+    writes: Sequence[tuple[int, int]] | None  # the pointers' slots; None if a store may go anywhere
+    ptx_hash: str
+    machine_code_hash: str  # left out if other kernels of the file can change the bytes
+
+
+Task = Pack | Analysis
+Work = Job | Link | Task
 
 
 @dataclass(frozen=True)
@@ -154,9 +189,12 @@ class Failed:
     diagnostics: tuple[Diagnostic, ...]
 
 
+Product = TypeVar("Product")  # `Compiled` for a job or a link, and bytes for a task
+
+
 @dataclass(frozen=True)
-class Finished:
-    outcome: Compiled | Failed
+class Finished(Generic[Product]):
+    outcome: Product | Failed
     seconds: float
     inputs: Mapping[str, str | None] = field(default_factory=dict)  # see deps/inputs.py
     stale: str = ""  # an input that changed while the compiler ran; then `inputs` is empty

@@ -20,7 +20,7 @@ from aotc.toolchain.nvidia.log import read_diagnostics, read_spills, verbose_rem
 _IN_DEVICE_RUNTIME = re.compile(r"_*cuda(CDP|[A-Z])")
 
 
-def run_link(job: Link) -> Finished:
+def run_link(job: Link) -> Finished[Compiled]:
     start = time.monotonic()
     try:
         return Finished(_link(job), time.monotonic() - start)

@@ -9,11 +9,10 @@ import queue
 import signal
 import sys
 import threading
+import time
 from typing import Any
 
-from aotc.toolchain.compile import run_job
-from aotc.toolchain.job import Link
-from aotc.toolchain.link import run_link
+from aotc.toolchain.job import Finished, Job, Link, Pack, Work
 
 
 def main() -> None:
@@ -30,12 +29,32 @@ def main() -> None:
                 # On the main thread, since NVRTC overflows the stack of any other.
                 root, job = jobs.get()
                 os.chdir(root)
-                result = run_link(job) if isinstance(job, Link) else run_job(job)
+                result = _run(job)
             except Exception as error:
                 import traceback
 
                 error.add_note(traceback.format_exc())
                 result = error
+
+
+def _run(work: Work) -> Finished[Any]:
+    """Each kind imports only what it needs, since a short build waits for its workers to start."""
+    if isinstance(work, Job):
+        from aotc.toolchain.compile import run_job
+
+        return run_job(work)
+    if isinstance(work, Link):
+        from aotc.toolchain.link import run_link
+
+        return run_link(work)
+    start = time.monotonic()
+    if isinstance(work, Pack):
+        from aotc.toolchain.nvidia.nvfatbin import pack
+
+        return Finished(pack(work), time.monotonic() - start)
+    from aotc.toolchain.reflect.analysis import analyse
+
+    return Finished(analyse(work), time.monotonic() - start)
 
 
 def _receive(jobs: queue.SimpleQueue[Any]) -> None:

@@ -1,7 +1,11 @@
 """`aotc init` on a folder of existing files."""
 
+import pytest
 import tomllib
 
+from aotc.manifest.targets import default_targets
+from aotc.toolchain.deps.staleness import wait_until_settled
+from aotc.toolchain.nvidia.nvrtc import supported_capabilities
 from tests.project import KERNEL
 
 FILES = {
@@ -58,3 +62,29 @@ def test_every_file_can_be_a_module(project):
     project.run("init", "--modules", "runtime.cu")
     project.build("--target", "90")
     assert project.inspect()["functions"][0]["kernel"] == "runtime_.k"
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        (["plain.cu"], []),
+        (["plain.cu"], ["--modules"]),
+        (["2 overloads é.cu"], []),
+        (["instances.cu"], []),
+        (["caller.cu", "callee.cu"], []),
+    ],
+)
+def test_the_first_build_reuses_the_compiles_for_the_oldest_and_newest_targets(
+    project, files, options
+):
+    instances = f"{FILES['templates.cu']}\ntemplate __global__ void fill<int, 1>(int*);\n{KERNEL}"
+    for name, text in (FILES | {"instances.cu": instances}).items():
+        path = project.write(name, text)
+    wait_until_settled(path)
+    project.run("init", *files, *options)
+    targets = default_targets(supported_capabilities())
+    left = [
+        job["targets"] for job in project.build("--plan")["compiles"] if job["source"] == files[0]
+    ]
+    assert left
+    assert not {targets[0], targets[-1]} & {target for own in left for target in own}

@@ -75,8 +75,9 @@ class History:
             self._store.put(key, {}, payload)
 
 
-def look_up(plan: Plan, store: Store, history: History, shard: Shard | None) -> list[Step]:
-    files = Files(plan.manifest.root)
+def look_up(
+    plan: Plan, store: Store, files: Files, history: History, shard: Shard | None
+) -> list[Step]:
     jobs = [(planned, job) for planned in plan.units for job in planned.jobs]
     jobs = _share(jobs, shard) if shard else jobs
     recipes = [Recipe.of(job) for _, job in jobs]
@@ -106,6 +107,13 @@ def _share(jobs: list[tuple[PlannedUnit, Job]], shard: Shard) -> list[tuple[Plan
         if number == shard.number:
             own.append((planned, job))
     return own
+
+
+def by_unit(steps: Sequence[Step]) -> dict[PlannedUnit, list[Step]]:
+    grouped: dict[PlannedUnit, list[Step]] = {}
+    for step in steps:
+        grouped.setdefault(step.planned, []).append(step)
+    return grouped
 
 
 def longest_first(steps: Sequence[Step]) -> list[Step]:

@@ -16,17 +16,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
 from aotc.pipeline.execute import machine
 from aotc.pipeline.request import Limits
-from aotc.toolchain.job import Diagnostic, Failed, Finished, Job, Link
+from aotc.toolchain.job import Diagnostic, Failed, Finished, Work
 from aotc.wording import byte_size
 
 _WATCH_SECONDS = 0.1
 _START = "import sys; sys.path[:] = sys.argv[1:]; from aotc.toolchain.worker import main; main()"
+
+# NVRTC frees all its memory after each compile. Keeping it, in huge pages, spares the page faults.
+_MALLOC_TUNABLES = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=1000"
+    ":glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.trim_threshold=0x10000000"
+)
 
 
 class Workers:
@@ -36,7 +42,7 @@ class Workers:
         self._seconds = limits.seconds
         self._memory = limits.memory or machine.default_memory_limit()
         self._idle: list[_Worker] = []
-        self._busy: dict[_Worker, Job | Link] = {}
+        self._busy: dict[_Worker, Work] = {}
         self._replies: queue.SimpleQueue[_Reply] = queue.SimpleQueue()
         self._watched = time.monotonic()
 
@@ -54,9 +60,7 @@ class Workers:
     def is_busy(self) -> bool:
         return bool(self._busy)
 
-    def run(
-        self, next_job: Callable[[], Job | Link | None]
-    ) -> Iterator[tuple[Job | Link, Finished]]:
+    def run(self, next_job: Callable[[], Work | None]) -> Iterator[tuple[Work, Finished[Any]]]:
         """Asks for a job whenever a worker is free, and ends when none is left or running."""
         while True:
             self.fill(next_job)
@@ -64,14 +68,14 @@ class Workers:
                 return
             yield from self.collect(_WATCH_SECONDS)
 
-    def fill(self, next_job: Callable[[], Job | Link | None]) -> None:
+    def fill(self, next_job: Callable[[], Work | None]) -> None:
         while len(self._busy) < self._count and (job := next_job()):
             with _interrupts_held():
                 worker = self._idle.pop() if self._idle else _Worker(self._replies)
                 self._busy[worker] = job
             worker.submit(self.root, job)
 
-    def collect(self, timeout: float) -> Iterator[tuple[Job | Link, Finished]]:
+    def collect(self, timeout: float) -> Iterator[tuple[Work, Finished[Any]]]:
         """A job that ends within that time, if any does, and those that are over a limit."""
         with contextlib.suppress(queue.Empty):
             yield from self._take(*self._replies.get(timeout=timeout))
@@ -82,8 +86,8 @@ class Workers:
                     yield self._fail(worker, fault)
 
     def _take(
-        self, worker: _Worker, reply: Finished | Exception | None
-    ) -> Iterator[tuple[Job | Link, Finished]]:
+        self, worker: _Worker, reply: Finished[Any] | Exception | None
+    ) -> Iterator[tuple[Work, Finished[Any]]]:
         if isinstance(reply, Exception):
             raise reply
         if worker not in self._busy:  # it died while it was idle, or we stopped it
@@ -95,7 +99,7 @@ class Workers:
             self._idle.append(worker)
             yield self._busy.pop(worker), reply
 
-    def _fail(self, worker: _Worker, fault: Diagnostic) -> tuple[Job | Link, Finished]:
+    def _fail(self, worker: _Worker, fault: Diagnostic) -> tuple[Work, Finished[Any]]:
         worker.stop()
         return self._busy.pop(worker), Finished(Failed((fault,)), worker.seconds())
 
@@ -115,13 +119,15 @@ class _Worker:
 
     def __init__(self, replies: queue.SimpleQueue[_Reply]) -> None:
         command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
-        self._process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._jobs: queue.SimpleQueue[tuple[Path, Job | Link] | None] = queue.SimpleQueue()
+        environment = {"GLIBC_TUNABLES": _MALLOC_TUNABLES, **os.environ}
+        pipe = subprocess.PIPE
+        self._process = psutil.Popen(command, stdin=pipe, stdout=pipe, env=environment)
+        self._jobs: queue.SimpleQueue[tuple[Path, Work] | None] = queue.SimpleQueue()
         self._since: float | None = None  # starting up does not count towards a job's time
         self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)
         self._thread.start()
 
-    def submit(self, root: Path, job: Job | Link) -> None:
+    def submit(self, root: Path, job: Work) -> None:
         self._since = None
         self._jobs.put((root, job))
 
@@ -162,7 +168,7 @@ class _Worker:
         replies.put((self, None))
 
 
-_Reply = tuple[_Worker, Finished | Exception | None]  # None once the worker is dead
+_Reply = tuple[_Worker, Finished[Any] | Exception | None]  # None once the worker is dead
 
 
 def _death(status: int) -> Diagnostic:

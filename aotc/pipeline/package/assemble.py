@@ -1,86 +1,127 @@
-"""From a unit's compiled jobs to its fatbin and its variants."""
+"""From a linked unit to its fatbin and its variants."""
 
 from __future__ import annotations
 
 import itertools
+import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 
-from aotc.binary import fingerprints
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.mangling import demangle, source_name
-from aotc.cache.store import Store, key_of
 from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.manifest.files import encode
 from aotc.manifest.targets import for_gpus
-from aotc.pipeline.execute.links import Results
+from aotc.manifest.variants import Variant
+from aotc.pipeline.execute.compiles import Results
+from aotc.pipeline.execute.context import Context
+from aotc.pipeline.execute.links import LinkedUnit
+from aotc.pipeline.execute.tasks import run_tasks
 from aotc.pipeline.package.elements import with_elements
-from aotc.pipeline.package.memory_use import MemoryUse
+from aotc.pipeline.package.facts import analyses, with_facts
 from aotc.pipeline.plan.link_files import for_architecture
 from aotc.pipeline.plan.units import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
-from aotc.toolchain.job import Entry
-from aotc.toolchain.nvidia.libraries import device_runtime
-from aotc.toolchain.nvidia.nvfatbin import pack
+from aotc.toolchain.job import Entry, Pack, Task
+
+# The names of a unit's tasks. An analysis is named by its architecture, and a piece by its unit.
+_TaskName = str | PlannedUnit
+_FATBIN = "fatbin"
 
 
-def assemble(
-    planned: PlannedUnit,
-    compiled: Mapping[PlannedUnit, Results],
-    linked: Results,
-    compress: str,
-    store: Store,
-) -> Iterator[BuiltVariant]:
-    """`compiled` has the unit and the sources that it links, as they were before any link."""
-    _check_constants(planned, compiled[planned])
-    host = linked.get(CPU)
-    undefined = dict.fromkeys(symbol for result in linked.values() for symbol in result.undefined)
-    results = compiled[planned] if undefined else linked
-    targets = [
-        t for t in for_gpus(planned.targets) if not is_ptx(t) or results[architecture(t)].ptx
-    ]
-    is_relocatable = planned.unit.options.relocatable and targets
+class Assembler:
+    """Assembles each unit as soon as it is linked, so that only fatbins stay in memory."""
+
+    def __init__(self, context: Context, compress: str) -> None:
+        self._context = context
+        self._compress = compress
+        self.built: defaultdict[Variant, list[BuiltVariant]] = defaultdict(list)
+
+    def add(self, unit: LinkedUnit) -> None:
+        _check_constants(unit.planned, unit.compiled[unit.planned])
+        fatbin = _unpacked_fatbin(unit)
+        variants = list(_variants(unit, fatbin))
+        tasks: dict[_TaskName, Task] = {}
+        tasks.update(analyses(unit, variants).items())
+        tasks.update(self._packs(unit, fatbin.targets))
+        run_tasks(self._context, unit.planned, tasks, partial(self._finish, unit, fatbin, variants))
+
+    def _packs(self, unit: LinkedUnit, targets: Sequence[str]) -> Iterator[tuple[_TaskName, Pack]]:
+        planned = unit.planned
+        if targets:
+            yield _FATBIN, self._pack(planned, targets, unit.shipped)
+        for part in unit.compiled if targets and planned.unit.options.relocatable else ():
+            yield part, self._pack(part, for_gpus(planned.targets), unit.compiled[part])
+
+    def _pack(self, planned: PlannedUnit, targets: Sequence[str], results: Results) -> Pack:
+        by_target = ((target, results[architecture(target)]) for target in targets)
+        images = tuple(encode(r.ptx) if is_ptx(target) else r.cubin for target, r in by_target)
+        return Pack(tuple(targets), images, self._compress, PurePosixPath(planned.unit.source).name)
+
+    def _finish(
+        self,
+        unit: LinkedUnit,
+        fatbin: Fatbin,
+        variants: Sequence[BuiltVariant],
+        outputs: Mapping[_TaskName, bytes],
+    ) -> None:
+        pieces = tuple(_pieces(unit, fatbin.stem, outputs)) if unit.planned in outputs else ()
+        fatbin = replace(fatbin, data=outputs.get(_FATBIN, b""), pieces=pieces)
+        facts = {name: json.loads(outputs[name]) for name in unit.shipped if name in outputs}
+        for built in variants:
+            self.built[built.variant].append(with_facts(replace(built, fatbin=fatbin), unit, facts))
+
+
+def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
+    """All but its data and its pieces."""
+    planned, host = unit.planned, unit.linked.get(CPU)
     stem = planned.variants[0][0].kernel.name
-    fatbin = Fatbin(
+    targets = for_gpus(planned.targets)
+    return Fatbin(
         stem=stem,
         kind="fatbin",
-        data=_pack(planned, targets, results, compress) if targets else b"",
-        targets=tuple(targets),
-        variables=_variables([planned, *planned.sources], compiled, linked),
-        pieces=tuple(_pieces(planned, compiled, linked, compress)) if is_relocatable else (),
-        undefined=tuple(map(demangle, undefined)),
+        data=b"",
+        targets=tuple(t for t in targets if not is_ptx(t) or unit.shipped[architecture(t)].ptx),
+        variables=_variables(unit),
+        pieces=(),
+        undefined=tuple(map(demangle, unit.undefined)),
         library=Binary(stem, "host", host.cubin, (CPU,)) if host else None,
     )
+
+
+def _variants(unit: LinkedUnit, fatbin: Fatbin) -> Iterator[BuiltVariant]:
+    planned, compiled = unit.planned, unit.compiled[unit.planned]
     # A module's kernels may differ by target, so each is known by its name.
-    entries: dict[str, dict[str, Entry]] = {}
     signatures: dict[str, tuple[Argument, ...]] = {}
-    for result in compiled[planned].values():
+    for result in compiled.values():
         if result.interface:
-            for name, arguments in zip(
-                _names(planned, result.entries), result.interface.signatures, strict=True
-            ):
-                signatures.setdefault(name, arguments)
-    for target in [*targets, CPU] if host else targets:
-        own = results[architecture(target)].entries
+            names = _names(planned, result.entries)
+            signatures = dict(zip(names, result.interface.signatures, strict=True)) | signatures
+    entries: dict[str, dict[str, Entry]] = {}
+    for target in [*fatbin.targets, CPU] if fatbin.library else fatbin.targets:
+        own = unit.shipped[architecture(target)].entries
         for name, entry in zip(_names(planned, own), own, strict=True):
             entries.setdefault(name, {})[target] = entry
-    memory = MemoryUse(planned, compiled, store)
+    options = planned.unit.options
     for index, (name, by_target) in enumerate(entries.items()):
-        on_cpu = by_target.pop(CPU, None)
+        targets, on_cpu = list(by_target), by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
             arguments = with_elements(variant.kernel, signatures[name], planned.elements[variant])
-            built = BuiltVariant(
-                variant, name, planned.unit.options, fatbin, arguments, by_target, on_cpu
-            )
             texts = planned.constants[variant].items()
             constants = {
-                target: {n: compiled[planned][architecture(target)].constants[t] for n, t in texts}
-                for target in (built.entries if texts else ())
+                target: {n: compiled[architecture(target)].constants[text] for n, text in texts}
+                for target in (targets if texts else ())
             }
-            built = replace(built, constants=constants)
-            built = replace(built, code=_code(built, results)) if variant.kernel.tune else built
-            yield memory.annotate(built)
+            yield BuiltVariant(
+                variant, name, options, fatbin, arguments, by_target, on_cpu, constants=constants
+            )
+
+
+def _names(planned: PlannedUnit, entries: Sequence[Entry]) -> Sequence[str]:
+    return planned.unit.entries or [source_name(entry.function.symbol) for entry in entries]
 
 
 def _check_constants(planned: PlannedUnit, results: Results) -> None:
@@ -94,52 +135,14 @@ def _check_constants(planned: PlannedUnit, results: Results) -> None:
                 )
 
 
-def _code(built: BuiltVariant, results: Results) -> dict[str, str]:
-    """For each target, a hash of all that a tuning result depends on."""
-    kernel, hashes = built.variant.kernel, {}
-    launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.shape.items()}
-    for target, entry in built.entries.items():
-        result, symbol = results[architecture(target)], entry.function.symbol
-        function, is_linked = entry.function, built.options.is_linked or built.options.debug
-        code: list[object] = []
-        if target == CPU or is_ptx(target):
-            code += [fingerprints.of_ptx(result.ptx, symbol)]
-        elif not is_linked and fingerprints.holds_offsets(result.ptx, symbol):
-            # Its bytes would change with other kernels, so what they are made from stands for them.
-            code += [
-                fingerprints.of_ptx(result.ptx, symbol),
-                function.registers,
-                function.code_size,
-            ]
-        else:
-            code += [fingerprints.of_machine_code(result.cubin, symbol, is_linked)]
-        if kernel.contract.computed or built.constants:
-            code += [
-                {n: e.text for n, e in kernel.contract.computed.items()},
-                built.constants.get(target),
-            ]
-        hashes[target] = key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
-    return hashes
-
-
-def _names(planned: PlannedUnit, entries: Sequence[Entry]) -> Sequence[str]:
-    return planned.unit.entries or [source_name(entry.function.symbol) for entry in entries]
-
-
-def _pack(planned: PlannedUnit, targets: Sequence[str], results: Results, compress: str) -> bytes:
-    by_target = {target: results[architecture(target)] for target in targets}
-    images = {t: encode(r.ptx) if is_ptx(t) else r.cubin for t, r in by_target.items()}
-    return pack(images, compress, PurePosixPath(planned.unit.source).name)
-
-
-def _variables(
-    units: Sequence[PlannedUnit], compiled: Mapping[PlannedUnit, Results], linked: Results
-) -> tuple[Variable, ...]:
-    results = [result for name, result in linked.items() if name != CPU] or linked.values()
-    kept = {symbol for result in results for symbol in result.variable_sizes}
+def _variables(unit: LinkedUnit) -> tuple[Variable, ...]:
+    results = [result for name, result in unit.linked.items() if name != CPU]
+    kept = {
+        symbol for result in results or unit.linked.values() for symbol in result.variable_sizes
+    }
     by_name: dict[str, dict[str, Variable]] = {}  # and then by symbol
-    for planned in units:
-        interfaces = [result.interface for result in compiled[planned].values()]
+    for planned, compiled in unit.compiled.items():
+        interfaces = [result.interface for result in compiled.values()]
         for interface in interfaces if planned.unit.is_module else interfaces[:1]:
             for variable in interface.variables if interface else ():
                 if variable.symbol in kept:
@@ -148,17 +151,16 @@ def _variables(
     return tuple(v for alike in by_name.values() for v in alike.values() if len(alike) == 1)
 
 
-def _pieces(
-    planned: PlannedUnit, compiled: Mapping[PlannedUnit, Results], linked: Results, compress: str
-) -> Iterator[Binary]:
+def _pieces(unit: LinkedUnit, stem: str, packed: Mapping[_TaskName, bytes]) -> Iterator[Binary]:
     """What the driver is to link on the user's machine."""
-    stem, gpus = planned.variants[0][0].kernel.name, for_gpus(planned.targets)
-    for unit in (planned, *planned.sources):
-        data = _pack(unit, gpus, compiled[unit], compress)
-        yield Binary(stem if unit is planned else "linked", "fatbin", data, gpus)
+    planned, gpus = unit.planned, for_gpus(unit.planned.targets)
+    for part in unit.compiled:
+        yield Binary(stem if part is planned else "linked", "fatbin", packed[part], gpus)
     chosen = {t: for_architecture(planned.files, architecture(t)) for t in gpus}
-    for part in planned.files:
-        targets = tuple(target for target, parts in chosen.items() if part in parts)
-        yield Binary("linked", part.kind, part.data, targets)
-    if any(result.needs_device_runtime for result in linked.values()):
+    for file in planned.files:
+        targets = tuple(target for target, files in chosen.items() if file in files)
+        yield Binary("linked", file.kind, file.data, targets)
+    if any(result.needs_device_runtime for result in unit.linked.values()):
+        from aotc.toolchain.nvidia.libraries import device_runtime
+
         yield Binary("cudadevrt", "library", device_runtime().data, gpus)

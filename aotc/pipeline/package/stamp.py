@@ -26,17 +26,17 @@ class Stamp:
     outputs: Mapping[str, str]  # each file's hash
     variants: int
     jobs: int
-    warnings: Sequence[Message]
     pruned: int
+    warnings: Sequence[Message]
 
 
 def write_stamp(store: Store, request: Request, inputs: Inputs, stamp: Stamp) -> None:
     store.put(_key(request), inputs, json.dumps(stamp, default=vars).encode())
 
 
-def check_stamp(store: Store, request: Request) -> BuildResult | None:
+def check_stamp(store: Store, request: Request, files: Files) -> BuildResult | None:
     """The result of the build, if the package is already what it would write."""
-    entry = store.find(_key(request), Files(request.root))
+    entry = store.find(_key(request), files)
     if entry is None:
         return None
     fields = json.loads(entry.payload)

@@ -206,10 +206,8 @@ def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
 def _units(
     group: _Group, sources: dict[Unit, PlannedUnit], files: dict[str, Part], is_whole: bool
 ) -> Iterator[PlannedUnit]:
-    entries = list(group.by_entry)
-    most = len(entries) if is_whole else MAX_ENTRIES_PER_UNIT
-    for start in range(0, len(entries), most):
-        some = tuple(entries[start : start + most])
+    entries = tuple(group.by_entry)
+    for some in [entries] if is_whole else _split(entries):
         constants = {v: group.constants[v] for entry in some for v in group.by_entry[entry]}
         texts = dict.fromkeys(text for own in constants.values() for text in own.values())
         yield PlannedUnit(
@@ -223,6 +221,18 @@ def _units(
             constants=constants,
             elements=group.elements,
         )
+
+
+def _split(entries: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Only instantiations can be parted: each part compiles all of the file's other kernels.
+
+    So a part gets at least as many as there are of those, and at most half of its work is repeated.
+    """
+    instantiations = [entry for entry in entries if "<" in entry]
+    most = max(MAX_ENTRIES_PER_UNIT, len(entries) - len(instantiations))
+    later = [tuple(instantiations[at : at + most]) for at in range(most, len(instantiations), most)]
+    moved = set(instantiations[most:])
+    return [tuple(entry for entry in entries if entry not in moved), *later]
 
 
 def select_kernels(manifest: Manifest, names: Sequence[str]) -> list[Kernel]:

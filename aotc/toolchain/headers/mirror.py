@@ -3,6 +3,9 @@
 They were saved in a form that misleads it, or they test a macro that only nvcc defines. The compile
 is repeated in a mirror of the folders: links to all that they hold, but for a changed copy of each
 such header. Every path reads as before, so the code is what the changed files would give.
+
+NVRTC's in-memory headers cannot do this. One is matched by an include's spelling, and so would
+stand for every file of that name; and nvcc has none.
 """
 
 from __future__ import annotations
@@ -15,7 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aotc.errors import InputError
-from aotc.manifest.files import decode, encode, misleads_a_compiler
+from aotc.manifest.files import as_text, decode, encode
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.deps.path_map import PathMap
 from aotc.toolchain.headers import nvcc_macros
@@ -72,11 +75,14 @@ def _copies(unit: Unit, names: Iterable[str]) -> Iterator[tuple[str, _Copy]]:
 
 def _copy(unit: Unit, name: str, data: bytes) -> _Copy | None:
     fault = None
-    if misleads_a_compiler(data):
-        try:
+    try:
+        as_saved = encode(as_text(data, name)) == data.replace(b"\r\n", b"\n")
+        # UTF-16 with no mark starts with a NUL, which `decode` refuses by name.
+        if not as_saved or b"\0" in data[:2]:
             data = encode(decode(data, name))
-        except InputError as error:
-            raise CompileFailure(Diagnostic("error", error.cause, name, remedy=_REMEDY)) from None
+    except InputError as error:
+        raise CompileFailure(Diagnostic("error", error.cause, name, remedy=_REMEDY)) from None
+    if not as_saved:
         cause = (
             "has a byte order mark, is UTF-16 or ends lines with CR, which the compiler misreads"
         )

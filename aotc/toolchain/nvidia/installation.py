@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import importlib.metadata
 import os
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from aotc.errors import InputError
+from aotc.toolchain.nvidia.wheels import Wheel, find_wheel
 
 REINSTALL = "Reinstall aotc with pip, in an environment of its own if another package interferes."
 
@@ -35,12 +35,16 @@ _HEADERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "headers")
 OWN_HEADERS = tuple(os.path.join(_HEADERS, name) for name in ("fixes", "device", "host"))
 
 
-@dataclass(frozen=True)
-class Toolkit:
+class Toolkit(NamedTuple):
     version: tuple[int, int]
     compiler: str  # "NVRTC 13.5.79"
     include_dirs: tuple[str, ...]
     identity: str  # tells any two builds of the libraries apart, wherever they are installed
+
+    @property
+    def default_compression(self) -> str:
+        """The best that its oldest driver reads: zstd needs R550, and CUDA 12 runs on R525."""
+        return "speed" if self.version < (13, 0) else "size"
 
 
 @functools.cache
@@ -49,20 +53,20 @@ def find_toolkit() -> Toolkit:
     version = library_wheel("nvrtc").version
     major, minor = map(int, version.split(".")[:2])
     folders = [
-        str(_wheel(name).locate_file(folder.format(major=major)))
+        _wheel(name).locate(folder.format(major=major))
         for name, folder in (_CUDA_12_HEADERS if major == 12 else _LATER_HEADERS).items()
     ]
     if major == 12:  # later ones put cuRAND's headers with the rest. It need not be installed
-        folders.append(str(library_wheel("cudadevrt").locate_file("nvidia/curand/include")))
+        folders.append(library_wheel("cudadevrt").locate("nvidia/curand/include"))
     # A wheel's RECORD has the hash of each of its libraries.
-    records = "".join(library_wheel(name).read_text("RECORD") or "" for name in _LIBRARY_WHEELS)
+    records = "".join(library_wheel(name).record() for name in _LIBRARY_WHEELS)
     identity = " ".join([version, *sorted(re.findall(r"\.(?:so[.\d]*|dll|a|lib),(\S+)", records))])
     include_dirs = (*OWN_HEADERS, *dict.fromkeys(folders))
     return Toolkit((major, minor), f"NVRTC {version}", include_dirs, identity)
 
 
 @functools.cache
-def library_wheel(library: str) -> importlib.metadata.Distribution:
+def library_wheel(library: str) -> Wheel:
     return _wheel(_LIBRARY_WHEELS[library] + _wheel_suffix())
 
 
@@ -73,12 +77,12 @@ def _wheel_suffix() -> str:
 
 
 @functools.cache
-def _wheel(name: str) -> importlib.metadata.Distribution:
-    try:
-        return importlib.metadata.distribution(name)
-    except importlib.metadata.PackageNotFoundError:
+def _wheel(name: str) -> Wheel:
+    wheel = find_wheel(name)
+    if wheel is None:
         cause, remedy = "this wheel is not installed", REINSTALL
         if name.endswith("-cu12"):
             cause += ", and cuda-bindings is for CUDA 12, as a PyTorch for CUDA 12 may require"
             remedy = 'Install "aotc[cu12]". If that conflicts, give aotc an environment of its own.'
-        raise InputError(name, cause, remedy) from None
+        raise InputError(name, cause, remedy)
+    return wheel

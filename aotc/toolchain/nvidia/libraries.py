@@ -52,7 +52,7 @@ def device_runtime() -> Part:
 
 
 def _library_file(name: str, pattern: str) -> str:
-    for file in library_wheel(name).files or ():
-        if re.fullmatch(pattern, file.name):
-            return os.path.abspath(file.locate())
+    for file in library_wheel(name).files():
+        if re.fullmatch(pattern, os.path.basename(file)):
+            return file
     raise InputError(name, "the library is missing from its wheel", REINSTALL)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import importlib.metadata
 import os
 import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+
+from aotc.toolchain.nvidia.wheels import find_wheel
 
 MISSING = 'Install the extra with `pip install "aotc[nvcc]"`, or put nvcc on PATH or in CUDACXX.'
 
@@ -48,8 +49,8 @@ def identity(host_compiler: str) -> str | None:
 
 def _places() -> Iterator[str]:
     """The extra's comes first, since it matches the other libraries."""
-    for wheel in importlib.metadata.distributions(name="nvidia-cuda-nvcc"):
-        yield from (str(f.locate()) for f in wheel.files or () if f.name in ("nvcc", "nvcc.exe"))
+    if wheel := find_wheel("nvidia-cuda-nvcc"):
+        yield from (f for f in wheel.files() if os.path.basename(f) in ("nvcc", "nvcc.exe"))
     yield "nvcc"
     for home in (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"):
         if home:

@@ -5,23 +5,17 @@ This uses ctypes, since another package may pin a cuda-bindings that predates it
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from ctypes import byref, c_char_p, c_size_t, c_void_p, create_string_buffer
 
 from aotc.errors import BuildError
 from aotc.manifest.files import encode
 from aotc.runtime.targets import architecture, is_ptx
-from aotc.toolchain.nvidia.installation import Toolkit
+from aotc.toolchain.job import Pack
 from aotc.toolchain.nvidia.libraries import open_library
 
 
-def default_compression(toolkit: Toolkit) -> str:
-    """The best that the toolkit's oldest driver reads: zstd needs R550; CUDA 12 runs on R525."""
-    return "speed" if toolkit.version < (13, 0) else "size"
-
-
-def pack(images: Mapping[str, bytes], compress: str, identifier: str) -> bytes:
-    """`images` holds a cubin or PTX for each target."""
+def pack(task: Pack) -> bytes:
+    targets, images, compress, identifier = task
     # Without -compress-all, cubins under 10 MB are left as they are.
     options = [b"-compress-all", f"-compress-mode={compress}".encode()]
     if compress == "none":
@@ -29,7 +23,7 @@ def pack(images: Mapping[str, bytes], compress: str, identifier: str) -> bytes:
     handle, size = c_void_p(), c_size_t()
     _call("Create", byref(handle), (c_char_p * len(options))(*options), c_size_t(len(options)))
     try:
-        for target, image in images.items():
+        for target, image in zip(targets, images, strict=True):
             names = architecture(target).encode(), encode(identifier)
             if is_ptx(target):
                 _call("AddPTX", handle, image + b"\0", c_size_t(len(image) + 1), *names, b"")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,15 +11,13 @@ from aotc.binary.ctype import Argument, Interface, Scalar
 from aotc.binary.cubin import Function
 from aotc.binary.dwarf import DebugInfo
 from aotc.binary.dwarf_types import MOST_NESTING, TooDeep
-from aotc.binary.mangling import kernel_name, source_name
+from aotc.binary.mangling import exported_kernels, kernel_name, source_name
 from aotc.toolchain.job import CompileFailure, Diagnostic, Invoke, Job, Output
 from aotc.toolchain.nvidia.log import read_diagnostics
 from aotc.toolchain.reflect import probe
 
 _OPTIMISE_DEBUG = "--dopt"  # under which -G gives only line numbers
 
-# Including or calling these instantiates kernels of their own.
-_IN_A_LIBRARY = re.compile(r"cub::|thrust::|cuda::(\w+::)*__")
 
 # Under -G, NVRTC 13.5 cannot compile these for GPUs before sm_100. No signature depends on them.
 _WITHOUT_DOT_PRODUCTS = (
@@ -39,8 +36,7 @@ class Signatures:
         self._functions = functions
         self._compile = compile
         if job.unit.is_module:
-            own = (s for s in functions if not _IN_A_LIBRARY.match(kernel_name(s).name))
-            self.symbols = sorted(own, key=source_name)
+            self.symbols = exported_kernels(functions)
             self._names = [kernel_name(symbol).expression for symbol in self.symbols]
             lowered = self._debug.lowered_names if self.symbols else ()
             lowered = lowered[: len(lowered) - len(job.unit.constants)]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import threading
 from pathlib import Path
+from typing import Any
 
 from aotc.cache.identity import code_identity
 from aotc.pipeline.execute.cluster.header_bundle import Unpacked
 from aotc.pipeline.execute.workers import Workers
 from aotc.pipeline.request import Limits
-from aotc.toolchain.job import Finished, Job, Link
+from aotc.toolchain.job import Finished, Work
 from aotc.toolchain.nvidia.installation import find_toolkit
 
 Toolchain = dict[str, str]
@@ -41,7 +42,7 @@ def toolchain() -> Toolchain:
     }
 
 
-def run(job: Job | Link, bundle: bytes | None, limits: Limits, wanted: Toolchain) -> Finished:
+def run(job: Work, bundle: bytes | None, limits: Limits, wanted: Toolchain) -> Finished[Any]:
     if toolchain() != wanted:  # another worker has taken the address of one that was checked
         raise RuntimeError("the worker's toolchain has changed")
     workers, jobs = _compilers.within(limits), [job]

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Self
+from typing import Any
 
 from aotc.pipeline.events import ClusterReport, Message
 from aotc.pipeline.execute.cluster import agent
@@ -22,15 +22,13 @@ from aotc.pipeline.execute.workers import Workers
 from aotc.pipeline.request import Request
 from aotc.runtime.targets import CPU
 from aotc.toolchain.deps.inputs import LISTING, Files, file_of
-from aotc.toolchain.job import Failed, Finished, Job, Link
+from aotc.toolchain.job import Failed, Finished, Job, Link, Task, Work
 from aotc.toolchain.nvidia.installation import find_toolkit
 from aotc.wording import abridged, counted
 
 # One to run and one to follow it, so that no thread waits for this machine.
 _JOBS_PER_THREAD = 2
 _POLL_SECONDS = 0.02
-
-Work = Job | Link
 
 
 class Cluster:
@@ -45,8 +43,8 @@ class Cluster:
         self._bundles = HeaderBundles(request.root)
         self._files = Files(request.root)
         self._unsent: deque[Work] = deque()
-        self._sent: dict[Future[Finished], tuple[Work, list[str]]] = {}  # and who may run it
-        self._replies: queue.SimpleQueue[Future[Finished]] = queue.SimpleQueue()
+        self._sent: dict[Future[Finished[Any]], tuple[Work, list[str]]] = {}  # and who may run it
+        self._replies: queue.SimpleQueue[Future[Finished[Any]]] = queue.SimpleQueue()
         self._for_here: deque[Work] = deque()
         self._objections: dict[int, str] = {}  # to the cluster's result, by the job's identity
         self._repeated: list[str] = []  # the objections to jobs that then passed here
@@ -54,10 +52,7 @@ class Cluster:
         self._was_deserted = False
         self._has_stopped = False
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def stop(self) -> None:
         self._local.stop()
         self._dask.close()
         for text, remedy in self._warnings():
@@ -65,16 +60,19 @@ class Cluster:
                 Message("warning", self._request.manifest.name, None, text, remedy)
             )
 
-    def run(self, next_job: Callable[[], Work | None]) -> Iterator[tuple[Work, Finished]]:
+    def run(self, next_job: Callable[[], Work | None]) -> Iterator[tuple[Work, Finished[Any]]]:
         while True:
-            self._dask.refresh()
-            self._recall_stranded()
-            if not self._has_stopped:
-                self._hand_out(lambda: self._unsent.popleft() if self._unsent else next_job())
+            self.fill(next_job)
             if not self._sent and not self._local.is_busy:
                 return
             yield from self._collect_from_cluster(_POLL_SECONDS if self._sent else 0)
             yield from self._collect_from_here(0 if self._sent else _POLL_SECONDS)
+
+    def fill(self, next_job: Callable[[], Work | None]) -> None:
+        self._dask.refresh()
+        self._recall_stranded()
+        if not self._has_stopped:
+            self._hand_out(lambda: self._unsent.popleft() if self._unsent else next_job())
 
     def _hand_out(self, next_job: Callable[[], Work | None]) -> None:
         room = _JOBS_PER_THREAD * sum(self._dask.threads.values())
@@ -90,7 +88,7 @@ class Cluster:
             if self._for_here:
                 return self._for_here.popleft()
             job = None if room else next_job()
-            self._was_deserted |= job is not None
+            self._was_deserted |= isinstance(job, Job | Link)
             return job
 
         self._local.fill(next_for_here)
@@ -119,8 +117,8 @@ class Cluster:
                 del self._sent[future]
                 self._unsent.append(job)
 
-    def _collect_from_cluster(self, timeout: float) -> Iterator[tuple[Work, Finished]]:
-        replies: list[Future[Finished]] = []
+    def _collect_from_cluster(self, timeout: float) -> Iterator[tuple[Work, Finished[Any]]]:
+        replies: list[Future[Finished[Any]]] = []
         with contextlib.suppress(queue.Empty):
             while True:
                 replies.append(self._replies.get(timeout=0 if replies else timeout))
@@ -137,7 +135,7 @@ class Cluster:
                 self._report.compiled += isinstance(job, Job)
                 yield job, future.result()
 
-    def _objection(self, future: Future[Finished]) -> str:
+    def _objection(self, future: Future[Finished[Any]]) -> str:
         if error := future.exception():
             return f"{type(error).__name__}: {error}"
         finished = future.result()
@@ -147,7 +145,7 @@ class Cluster:
         differing = finished.stale or next(self._files.changed(finished.inputs), "")
         return differing and f"it did not see the same {file_of(differing) or 'folder'}"
 
-    def _collect_from_here(self, timeout: float) -> Iterator[tuple[Work, Finished]]:
+    def _collect_from_here(self, timeout: float) -> Iterator[tuple[Work, Finished[Any]]]:
         for job, finished in self._local.collect(timeout):
             objection = self._objections.pop(id(job), "")
             if isinstance(finished.outcome, Failed):
@@ -188,7 +186,8 @@ class Cluster:
 
 
 def _depends_on_this_machine(job: Work) -> bool:
-    if job.architecture == CPU:
+    # A task is quicker than sending its code would be.
+    if isinstance(job, Task) or job.architecture == CPU:
         return True
     if isinstance(job, Link):
         return False

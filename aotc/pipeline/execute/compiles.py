@@ -1,0 +1,106 @@
+"""Getting each unit compiled for all its architectures, from the cache or from the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from aotc.cache import codec
+from aotc.pipeline.events import Progress
+from aotc.pipeline.execute.context import Context
+from aotc.pipeline.execute.log import InputLog
+from aotc.pipeline.execute.lookup import History, Step, longest_first
+from aotc.pipeline.plan.units import PlannedUnit
+from aotc.pipeline.verify.signatures import disagreements
+from aotc.toolchain.job import Compiled, Failed, Finished
+
+Results = Mapping[str, Compiled]  # by architecture
+
+
+class Compiles:
+    """Calls `on_compiled` for each unit whose jobs are all in, and agree on its signatures.
+
+    A shard has only some of a unit's jobs, so it passes None, and only fills the cache.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        history: History,
+        inputs: InputLog,
+        progress: Progress,
+        on_compiled: Callable[[PlannedUnit, Results], None] | None,
+    ) -> None:
+        self._steps, self._scheduler, self._store, self._log = context
+        self._history = history
+        self._inputs = inputs
+        self._progress = progress
+        self._on_compiled = on_compiled
+        self._results: dict[Step, Compiled] = {}
+
+    def run(self) -> None:
+        """Returns once no work is left, including what the later stages submit."""
+        steps = [step for own in self._steps.values() for step in own]
+        for step in longest_first(steps):
+            if step.entry:
+                self._inputs.add(step.entry.inputs)
+            else:
+                self._scheduler.submit(step.job, partial(self._take_first, step))
+        self._store.create()  # now, since a new folder could look like an edit to a compile
+        self._scheduler.start()  # the compilers run while the cached units are assembled
+        for planned in self._steps:
+            self._try_to_complete(planned)
+        self._scheduler.run()
+
+    def _take_first(self, step: Step, finished: Finished[Compiled]) -> None:
+        has_failed = isinstance(finished.outcome, Failed)
+        self._progress.finished(step.compile, finished.seconds, has_failed)
+        self._take(step, finished)
+
+    def _take(self, step: Step, finished: Finished[Compiled]) -> None:
+        outcome = finished.outcome
+        self._log.seconds[step.planned] += finished.seconds
+        self._log.diagnostics[step] = list(outcome.diagnostics)
+        self._inputs.add(finished.inputs)
+        if isinstance(outcome, Failed):
+            self._log.fail()
+            return
+        if finished.stale:
+            self._inputs.stale.add(finished.stale)
+        else:
+            self._store.put(step.recipe.key, finished.inputs, codec.encode(outcome), shared=True)
+            self._history.note(step, finished.seconds)
+        if self._on_compiled:
+            self._results[step] = outcome
+            self._try_to_complete(step.planned)
+
+    def _try_to_complete(self, planned: PlannedUnit) -> None:
+        steps = self._steps[planned]
+        if not self._on_compiled or not all(step.entry or step in self._results for step in steps):
+            return
+        for step in steps:
+            if step.entry and step not in self._results:
+                self._results[step] = codec.decode(step.entry.payload)
+                self._log.diagnostics[step] = list(self._results[step].diagnostics)
+        if self._targets_agree(planned):
+            self._on_compiled(planned, {s.job.architecture: self._results.pop(s) for s in steps})
+
+    def _targets_agree(self, planned: PlannedUnit) -> bool:
+        steps = self._steps[planned]
+        for index, step in enumerate(steps):
+            result = self._results[step]
+            # A module's first target may lack a kernel that two others have.
+            for earlier in steps[: index if planned.unit.is_module else min(index, 1)]:
+                target = planned.targets_of(earlier.job)[0]
+                faults = list(disagreements(step.job, self._results[earlier], result, target))
+                if not faults:
+                    continue
+                if result.interface is None:  # the error needs it, to name the argument
+                    again = replace(step.job, wants_interface=True)
+                    self._scheduler.submit(again, partial(self._take, step), is_urgent=True)
+                else:
+                    self._log.diagnostics[step] = faults
+                    self._log.fail()
+                return False
+        return True

@@ -1,0 +1,96 @@
+"""Asking for the analyses that a unit's variants need, and adding their findings to each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from aotc.binary.accesses import Access
+from aotc.binary.mangling import without_private_prefix
+from aotc.cache.store import key_of
+from aotc.codegen.model import BuiltVariant
+from aotc.pipeline.execute.links import LinkedUnit
+from aotc.runtime.targets import CPU, architecture, is_ptx
+from aotc.toolchain.job import Analysis, KernelFacts, Source
+
+Facts = Mapping[str, Mapping[str, KernelFacts]]  # by architecture, and then by symbol
+
+
+def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, Analysis]:
+    """By architecture. Reading PTX is slow, so there is one only where a variant needs it."""
+    planned, options, wanted = unit.planned, unit.planned.unit.options, {}
+    for name, result in unit.shipped.items():
+        own = [built for built in variants if name in map(architecture, built.entries)]
+        parts = [planned, *(planned.sources if name != CPU else ())]
+        program = "\n".join(unit.compiled[part][name].ptx for part in parts)
+        lacks_size = any("shared" not in built.variant.kernel.shape for built in own)
+        analysis = Analysis(
+            program=program,
+            ptx=result.ptx,
+            cubin=b"" if name == CPU else result.cubin,
+            is_linked=options.is_linked or options.debug,
+            symbols=tuple(dict.fromkeys(built.symbol for built in own)),
+            tuned={built.symbol: built.arguments for built in own if built.variant.kernel.tune},
+            wants_shared=lacks_size and ".extern .shared" in program,
+            wants_accesses=planned.shares_a_source,
+        )
+        if analysis.tuned or analysis.wants_shared or analysis.wants_accesses:
+            wanted[name] = analysis
+    return wanted
+
+
+def with_facts(built: BuiltVariant, unit: LinkedUnit, facts: Facts) -> BuiltVariant:
+    kernel = built.variant.kernel
+    names = [name for name in map(architecture, built.entries) if name in facts]
+    own = {name: facts[name][built.symbol] for name in names}
+    uses_shared = any(each.get("uses_dynamic_shared") for each in own.values())
+    needs_shared = uses_shared and "shared" not in kernel.shape
+    built = replace(built, needs_shared=needs_shared, accesses=_accesses(built, unit, own))
+    if not kernel.tune:
+        return built
+    writes = [each["writes"] for each in own.values()]
+    return replace(
+        built,
+        code={t: _code_hash(built, t, own[architecture(t)]) for t in built.entries},
+        writes=tuple(sorted({(at, offset) for slots in writes for at, offset in slots or ()})),
+        writes_anywhere=None in writes,
+    )
+
+
+def _code_hash(built: BuiltVariant, target: str, facts: KernelFacts) -> str:
+    """Covers all that a tuning result depends on."""
+    kernel, function = built.variant.kernel, built.entries[target].function
+    code: list[object]
+    if target == CPU or is_ptx(target):
+        code = [facts["ptx_hash"]]
+    elif "machine_code_hash" in facts:
+        code = [facts["machine_code_hash"]]
+    else:  # its bytes would change with other kernels, so its PTX and its resources stand for them
+        code = [facts["ptx_hash"], function.registers, function.code_size]
+    if kernel.contract.computed or built.constants:
+        computed = {name: e.text for name, e in kernel.contract.computed.items()}
+        code += [computed, built.constants.get(target)]
+    launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.shape.items()}
+    return key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
+
+
+def _accesses(
+    built: BuiltVariant, unit: LinkedUnit, facts: Mapping[str, KernelFacts]
+) -> dict[tuple[Source, str], bool]:
+    """For each variable that the kernel uses, whether it may write it."""
+    # An address that escapes proves no write to what is const, such as a string or a vtable.
+    mutable = {variable.symbol for variable in built.fatbin.variables}
+    accesses: dict[tuple[Source, str], bool] = {}
+    for name, own in facts.items():
+        for symbol, access in own.get("accesses", {}).items():
+            key = _source_of(symbol, name, unit), without_private_prefix(symbol)
+            may_write = access > (Access.READ if symbol in mutable else Access.ESCAPES)
+            accesses[key] = accesses.get(key, False) or may_write
+    return accesses
+
+
+def _source_of(symbol: str, architecture: str, unit: LinkedUnit) -> Source:
+    for source in unit.planned.sources if architecture != CPU else ():
+        if symbol in unit.compiled[source][architecture].variable_sizes:
+            return source.unit.as_source
+    return unit.planned.unit.as_source

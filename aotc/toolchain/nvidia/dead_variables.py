@@ -1,0 +1,71 @@
+"""Dropping the constants of libraries that no code uses, between NVRTC's front end and ptxas.
+
+NVRTC makes a device variable of every constexpr that it meets. For CUB that is over a thousand,
+which take four fifths of the fatbin. nvcc makes none of them, and NVRTC has no flag to drop them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from aotc.binary.mangling import LIBRARY_NAMESPACES, outermost_name
+from aotc.toolchain.flags import pre_included
+from aotc.toolchain.job import Output, Unit
+from aotc.toolchain.nvidia.nvrtc import compile_program
+
+_NAMESPACES = (*LIBRARY_NAMESPACES, "cute", "cutlass", "std")
+_VARIABLE = re.compile(r"^\.global [^=;\n]* (_Z\w+)[^;\n]*;\n", re.MULTILINE)
+_END_OF_HEADER = ".address_size 64\n"
+# Any include but those of the C library and of CUDA's number types.
+_MAY_INCLUDE_A_LIBRARY = re.compile(
+    r"#\s*include\s*+(?!<(?:cuda_(?:fp16|bf16|runtime)|c?(?:assert|float|math|std\w+))(?:\.h)?>)"
+)
+
+# NVRTC takes no PTX as input, but copies inline assembly into the PTX that it hands to ptxas. This
+# assembly closes its own function, and opens another for NVRTC to close. ptxas drops them both.
+_WRAPPER = (
+    "__attribute__((used)) static __device__ void __aotc_before() {{\n"
+    'asm volatile(R"__aotc(ret;\n}}\n{}\n.func __aotc_after()\n{{)__aotc");\n}}\n'
+)
+_OF_THE_FRONT_END = ("--pre-include", "--define-macro", "-Xcudafe")
+
+
+def is_worth_dropping(unit: Unit) -> bool:
+    """It takes a second run of NVRTC. The wrapper would show in line info and in a link."""
+    options = unit.options
+    if options.debug or options.lineinfo or options.is_linked:
+        return False
+    return bool(pre_included(options) or _MAY_INCLUDE_A_LIBRARY.search(unit.text))
+
+
+def compile_without_them(
+    name: str, text: str, flags: Sequence[str], names: Sequence[str], headers: Mapping[str, str]
+) -> Output:
+    """As `compile_program`, for a real architecture. Each kernel's instructions are the same."""
+    to_ptx = [flag.replace("-architecture=sm_", "-architecture=compute_") for flag in flags]
+    front = compile_program(name, text, to_ptx, names, headers)
+    if not front.succeeded:
+        return front
+    ptx = without_dead_variables(front.ptx)
+    body = ptx.partition(_END_OF_HEADER)[2]
+    to_cubin = [flag for flag in flags if not flag.startswith(_OF_THE_FRONT_END)]
+    back = compile_program(name, _WRAPPER.format(body), [*to_cubin, "--minimal"], (), {})
+    if body not in back.ptx:  # the user's own assembly holds bytes that a C++ string cannot
+        return compile_program(name, text, flags, names, headers)
+    log = f"{front.log}\n{back.log}"
+    return replace(front, succeeded=back.succeeded, log=log, ptx=ptx, cubin=back.cubin)
+
+
+def without_dead_variables(ptx: str) -> str:
+    """A user's variable stays even if it is unused, since the host may read and write it."""
+    uses = Counter(re.findall(r"_Z\w+", ptx))
+
+    def kept(declaration: re.Match[str]) -> str:
+        owner = outermost_name(declaration[1])
+        is_a_librarys = owner in _NAMESPACES or owner.startswith("__aotc")
+        return "" if is_a_librarys and uses[declaration[1]] == 1 else declaration[0]
+
+    return _VARIABLE.sub(kept, ptx)
