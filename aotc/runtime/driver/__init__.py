@@ -29,7 +29,7 @@ COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
 
 _RELAXED_CAPTURE = 2  # a CUstreamCaptureMode
-_FORKED_WITHOUT_EXEC = 0x40  # among the flags of a Linux process
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags field of /proc/PID/stat
 
 # Invalid value, out of resources, too large for a cooperative launch, invalid cluster size.
 REFUSED_LAUNCH = (1, 701, 720, 912)
@@ -40,7 +40,7 @@ _FATAL = (700, 710, 714, 715, 716, 717, 718, 719)
 _out = _handle = c_void_p
 _address = c_uint64
 
-# The names are fixed: where cuda.h has a newer `_v2`, it takes other arguments.
+# Do not upgrade these names: where cuda.h has a newer `_v2`, it takes different arguments.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuCtxGetCurrent": (_out,),
     "cuCtxGetDevice": (_out,),
@@ -94,7 +94,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 
 class Scope:
-    """A `with` block that has nothing to undo. `contextlib` is slow to import."""
+    """A no-op context manager. `contextlib.nullcontext` would be slow to import."""
 
     def __enter__(self) -> None:
         pass
@@ -107,7 +107,10 @@ UNCHANGED = Scope()
 
 
 class RelaxedCapture(Scope):
-    """Inside `with`, a call that no graph depends on cannot end another stream's capture."""
+    """Inside `with`, calls such as cuMemFree do not invalidate a stream capture in progress.
+
+    Use it only for calls that no graph depends on.
+    """
 
     def __enter__(self) -> None:
         self._mode = c_int(_RELAXED_CAPTURE)
@@ -121,9 +124,9 @@ def _not_ready(*arguments: object) -> int:
     return NOT_INITIALIZED
 
 
-# The two calls of every launch. They have no prototype, which would double their cost, so they
-# take only ready-made ctypes arguments. Before cuInit and after a fork they report failure
-# without entering the driver, which sends a launch down the path that calls `initialise`.
+# The two driver calls that every launch makes. `argtypes` would double their cost, so they have
+# none, and take only ready-made ctypes arguments. Before cuInit and after a fork they fail without
+# entering the driver, so the launch falls back to the path that calls `initialise`.
 quick_context_id: Callable[..., int] = _not_ready
 quick_launch: Callable[..., int] = _not_ready
 
@@ -149,7 +152,7 @@ def initialise() -> ctypes.CDLL:
     global _library, quick_context_id, quick_launch
     if _library is not None:
         return _library
-    # In the child of a process whose cuInit failed, cuInit crashes; so never get that far.
+    # cuInit crashes in the child of a process whose own cuInit failed, so check for a fork first.
     if hooks.shared.cuda_pid not in (None, os.getpid()):
         raise _fork_error()
     try:
@@ -169,7 +172,7 @@ def initialise() -> ctypes.CDLL:
     status = _bind(library, "cuInit")(0)
     if status:
         raise _initialisation_error(library, status)
-    # PyDLL keeps the GIL, which is right for a call that never waits. A launch may wait.
+    # PyDLL holds the GIL, which suits a call that never blocks. A launch can block.
     quick_context_id = _symbol(ctypes.PyDLL(LIBRARY), "cuCtxGetId")
     quick_launch = _symbol(library, "cuLaunchKernelEx")
     _library = library
@@ -177,7 +180,7 @@ def initialise() -> ctypes.CDLL:
 
 
 def _is_forked() -> bool:
-    """The system knows, even if the fork came before this module was imported."""
+    """Whether this process was forked without exec, even before this module was imported."""
     try:
         with open("/proc/self/stat", "rb") as file:
             return bool(int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
@@ -187,7 +190,7 @@ def _is_forked() -> bool:
 
 def _has_failed_to_start(library: ctypes.CDLL) -> bool:
     """Whether cuInit has been called, and has left the driver unusable."""
-    # Seen with R575 and R595: this one call works after any cuInit, and not before.
+    # Seen with R575 and R595: this call fails before cuInit, and works after even a failed one.
     exchange, mode = _bind(library, "cuThreadExchangeStreamCaptureMode"), c_int()
     was_called = not exchange(byref(mode)) and not exchange(byref(mode))
     return was_called and _bind(library, "cuCtxGetCurrent")(byref(c_void_p())) == NOT_INITIALIZED
@@ -198,7 +201,7 @@ def is_ready() -> bool:
 
 
 def is_in_use() -> bool:
-    """Whether any library has initialised CUDA. Until one has, no memory is CUDA's."""
+    """Whether any library has initialised CUDA. Until then, no pointer can be CUDA memory."""
     global _current_context
     if is_ready():
         return True
@@ -239,7 +242,7 @@ def get_handle(name: str, *arguments: object) -> int:
 
 
 def address_of(name: str) -> int:
-    """Where a driver function is, for the fast path to call."""
+    """The address of a driver function, for the fast path's C extension to call."""
     return ctypes.cast(_symbol(initialise(), name), c_void_p).value or 0
 
 

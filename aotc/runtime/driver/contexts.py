@@ -1,4 +1,4 @@
-"""CUDA contexts, and entering one without disturbing the one that the caller has."""
+"""CUDA contexts, and making one current temporarily."""
 
 from __future__ import annotations
 
@@ -34,17 +34,17 @@ class Context:
         self.device: Device = next(gpu for gpu in devices() if gpu.handle == device)
 
     def entered(self) -> Scope:
-        """Inside `with`, this context is current. Afterwards the caller's is again."""
+        """Inside `with`, this context is current. The caller's context is restored afterwards."""
         return UNCHANGED if _current_id() == self.id else _Pushed(self.handle)
 
     def is_alive(self) -> bool:
-        """False once it is destroyed or reset, and in a forked child."""
+        """False once the context is destroyed or reset, and in a forked child."""
         return driver.is_ready() and _id_of(self.handle) == self.id
 
 
 _known: dict[int | None, Context] = {}
 
-# Retained for the life of the process, since the last release would destroy our modules.
+# Primary contexts, by ordinal. Never released, since the last release would destroy our modules.
 _primaries: dict[int, int] = {}
 
 
@@ -66,28 +66,31 @@ def primary(ordinal: int) -> Context:
 
 
 def on_gpu(ordinal: int | None) -> Context:
-    """The current context if it is on that GPU, or else the primary. None is any GPU."""
+    """The current context if it is on GPU `ordinal`, or else that GPU's primary context.
+
+    An `ordinal` of None accepts any GPU, and falls back to GPU 0.
+    """
     context = current()
     is_fit = context is not None and ordinal in (None, context.device.ordinal)
     return context if context and is_fit else primary(ordinal or 0)
 
 
 def of_stream(stream: int) -> Context | None:
-    """The context that a stream was made in. None if the driver will not say."""
+    """The context that owns a stream, or None if cuStreamGetCtx fails."""
     handle = c_void_p()
     failed = driver.attempt("cuStreamGetCtx", stream, byref(handle))
     return None if failed else by_handle(handle.value)
 
 
 def is_foreign(stream: int) -> bool:
-    """Whether a stream that was created belongs to another context than the current one."""
+    """Whether a non-default stream belongs to a context other than the current one."""
     handle = c_void_p()
     failed = driver.attempt("cuStreamGetCtx", stream, byref(handle))
     return not failed and handle.value != driver.get_handle("cuCtxGetCurrent")
 
 
 class _Query(_thread._local):
-    """Each thread's ready-made arguments for cuCtxGetId, since making them takes as long as it."""
+    """Per-thread arguments for cuCtxGetId. Building them costs as much as the call itself."""
 
     def __init__(self) -> None:
         identity = c_uint64()
@@ -103,7 +106,7 @@ def _current_id() -> int | None:
 
 
 def by_handle(handle: int | None) -> Context | None:
-    """None if it has been destroyed."""
+    """The context with this handle, or None if the handle is null or the context is destroyed."""
     identity = _id_of(handle) if handle else None
     if not handle or identity is None:
         return None

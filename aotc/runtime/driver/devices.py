@@ -30,7 +30,7 @@ class Device:
 
     @property
     def model(self) -> str:
-        """What tuning results are kept under."""
+        """The name under which this device's tuning results are stored."""
         return self.name
 
     @property
@@ -55,7 +55,7 @@ class Device:
     def __repr__(self) -> str:
         return f"<{self}>"
 
-    # Each package has a class of its own.
+    # Compare classes by name, since each package's runtime has its own Device class.
     def __eq__(self, other: object) -> bool:
         return type(other).__name__ == type(self).__name__ and vars(other) == vars(self)
 
@@ -67,7 +67,10 @@ _devices: tuple[Device, ...] = ()
 
 
 def devices() -> tuple[Device, ...]:
-    """The GPUs that the driver sees, in its order."""
+    """Return the GPUs that the driver sees, in ordinal order.
+
+    Raises NoDriverError if there is no usable driver, and NoDeviceError if there is no GPU.
+    """
     global _devices
     if not _devices:
         _devices = tuple(map(Device, range(driver.get_int("cuDeviceGetCount"))))
@@ -77,7 +80,7 @@ def devices() -> tuple[Device, ...]:
 
 
 def usable_gpus() -> tuple[Device, ...]:
-    """As `devices`, but a machine that has none is no error."""
+    """Like `devices`, but empty if there is no driver or GPU, or CUDA is unusable after a fork."""
     try:
         driver.initialise()
         return devices()
@@ -86,7 +89,7 @@ def usable_gpus() -> tuple[Device, ...]:
 
 
 def ordinal_of(device: object) -> int | None:
-    """The GPU that a `device=` names, as 1, "cuda:1" or an object. None means the current one."""
+    """The ordinal for a `device=` of 1, "cuda:1" or a device object. None is the current GPU."""
     if device is None or str(device) == "cuda":
         return None
     if str(device) == "cpu":

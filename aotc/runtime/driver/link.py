@@ -26,11 +26,12 @@ _LOG_SIZE = 1 << 16
 
 
 class LinkState:
-    """Its context must be current in every call."""
+    """A CUlinkState. The context that it was created in must be current for every call."""
 
     def __init__(self, options: Mapping[int, int]) -> None:
         self._info, self._errors = create_string_buffer(_LOG_SIZE), create_string_buffer(_LOG_SIZE)
-        # cuda.h bars the fallback from a link as a whole, and lists it for inputs that bundle code.
+        # cuda.h forbids the fallback option on cuLinkCreate, so pass it with each input that can
+        # hold several targets: a fatbin, an object or a library.
         self._for_bundles = {FALLBACK: options[FALLBACK]} if FALLBACK in options else {}
         settings = {option: value for option, value in options.items() if option != FALLBACK}
         settings |= {_INFO_LOG: addressof(self._info), _INFO_LOG_SIZE: _LOG_SIZE}
@@ -44,7 +45,7 @@ class LinkState:
         return self._info.value.decode(errors="replace").strip()
 
     def add(self, kind: str, name: str, data: bytes | None) -> None:
-        """With no data, `name` is the path of a file."""
+        """Add an input to the link. If `data` is None, `name` is the path of a file."""
         action, start = f"adding {name}", (self._handle, KINDS.index(kind))
         options = _arrays({} if kind in ("cubin", "ptx") else self._for_bundles)
         if data is None:
@@ -55,7 +56,7 @@ class LinkState:
             self._call(action, "cuLinkAddData_v2", *start, *arguments, *options)
 
     def complete(self, owner: str) -> bytes:
-        """A copy of the cubin, which would otherwise go with the state."""
+        """Link, and return a copy of the cubin: the driver frees its own with the link state."""
         cubin, size = c_void_p(), c_size_t()
         self._call(f"linking {owner}", "cuLinkComplete", self._handle, byref(cubin), byref(size))
         return ctypes.string_at(cubin, size.value)

@@ -35,23 +35,23 @@ def place_of(address: int) -> int:
 
 
 def is_portable(address: int) -> bool:
-    """Pinned and managed memory suit any GPU, whichever they were allocated for."""
+    """Whether the memory is pinned or managed, and so usable from any GPU."""
     is_pinned = pointer_attribute(MEMORY_TYPE, address) == _HOST_MEMORY
     return is_pinned or bool(pointer_attribute(IS_MANAGED, address))
 
 
 def allocation_id(address: int) -> int | None:
-    """Unique for the life of the process. None if the memory is gone."""
+    """The allocation's buffer id, which a process never reuses. None if the memory was freed."""
     return pointer_attribute(_BUFFER_ID, address, c_uint64)
 
 
 def pointer_attribute(
     attribute: int, address: int, kind: type[c_int | c_uint64] = c_int
 ) -> int | None:
-    """None if CUDA does not know the address."""
+    """The result of cuPointerGetAttribute, or None if CUDA does not know the address."""
     value = kind()
     status = driver.attempt("cuPointerGetAttribute", byref(value), attribute, address)
-    if status > 1:  # 1, an invalid value, is the answer for ordinary host memory
+    if status > 1:  # ordinary host memory gives 1, CUDA_ERROR_INVALID_VALUE
         raise driver.failure("cuPointerGetAttribute", status)
     return None if status else value.value
 
@@ -72,7 +72,10 @@ def download(address: int, size: int) -> bytearray:
 def copy_rows(
     destination: tuple[int, int], source: tuple[int, int], width: int, height: int
 ) -> None:
-    """Each side is an address and a pitch. The copies that take a stream may refuse a pitch."""
+    """A synchronous 2D copy. `destination` and `source` are each (address, pitch).
+
+    It takes no stream, because the asynchronous 2D copies may reject some pitches.
+    """
     sides = _UNIFIED_MEMORY, *source, _UNIFIED_MEMORY, *destination
     driver.call("cuCtxSynchronize")
     driver.call("cuMemcpy2DUnaligned_v2", _COPY_2D.pack(*sides, width, height))
@@ -80,5 +83,5 @@ def copy_rows(
 
 
 def free(address: int) -> None:
-    with driver.RelaxedCapture():  # since collection can happen while a stream captures
+    with driver.RelaxedCapture():  # garbage collection can run during a stream capture
         driver.call("cuMemFree_v2", address)

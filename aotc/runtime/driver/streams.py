@@ -17,12 +17,12 @@ PER_THREAD = 2
 
 # CUevent_flags
 TIMED = 0
-BLOCKING = 1  # whoever waits for it sleeps, rather than spins
+BLOCKING = 1  # a waiting thread sleeps instead of spinning
 UNTIMED = 2
 
 
 class Event:
-    """A point in a stream's work. Making one needs its context to be current."""
+    """A CUevent, created in the current context."""
 
     __slots__ = ("handle",)
 
@@ -46,11 +46,12 @@ class Event:
         return milliseconds.value / 1000
 
     def destroy(self) -> None:
-        driver.attempt("cuEventDestroy_v2", self.handle)  # which fails only after another call has
+        # The status is ignored: this fails only after an earlier call has failed.
+        driver.attempt("cuEventDestroy_v2", self.handle)
 
 
 def recorded(stream: int, flags: int) -> Event:
-    """A new event, for the work that is now on a stream."""
+    """Create an event and record it on `stream`."""
     event = Event(flags)
     try:
         event.record(stream)
@@ -86,7 +87,7 @@ def are_same(first: int, second: int) -> bool:
 
 
 def is_capturing(stream: int) -> bool:
-    """Whether the stream's work goes into a CUDA graph. The legacy stream's never does."""
+    """Whether the stream is being captured into a CUDA graph. The legacy stream never is."""
     if stream <= LEGACY:
         return False
     status = c_int()
@@ -97,7 +98,8 @@ def is_capturing(stream: int) -> bool:
 def order(*, first: int, then: int) -> None:
     """Make later work on `then` wait for the work that is now on `first`."""
     owner = contexts.of_stream(first) if first > PER_THREAD else None
-    with owner.entered() if owner else driver.UNCHANGED:  # an event is of its stream's context
+    # An event must be created in the context of the stream that records it.
+    with owner.entered() if owner else driver.UNCHANGED:
         event = recorded(first, UNTIMED)
     try:
         driver.call("cuStreamWaitEvent", then, event.handle, 0)
