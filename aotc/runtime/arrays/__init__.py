@@ -23,9 +23,9 @@ class ArrayView:
     itemsize: int
     contiguous: bool
     writable: bool
-    is_host: bool  # says its library; the memory may yet be pinned or managed
+    is_host: bool  # according to its library; the memory may still be pinned or managed
     has_version = False  # whether `mark_written` does anything
-    uses: dict[Any, object] | None = None  # of a Buffer; see backends/cuda/buffers.py
+    uses: dict[Any, object] | None = None  # set only for a Buffer; see backends/cuda/buffers.py
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,7 +41,7 @@ class ArrayView:
 
     @property
     def record(self) -> Any:
-        """What `element_of` can tell the layout of its records from, or None."""
+        """The structured dtype or `descr` of the elements, for `element_of`. None if unknown."""
         return None
 
     def place(self) -> int:
@@ -57,11 +57,11 @@ class ArrayView:
         return ANY_GPU if is_known_to_cuda else HOST
 
     def is_on_host(self) -> bool:
-        """Whether it has elements, in memory that no GPU can reach."""
+        """Whether the array is non-empty and in host memory that no GPU can reach."""
         return self.is_host and self.place() == HOST
 
     def is_portable(self) -> bool:
-        """Whether it suits every GPU, whatever its place."""
+        """Whether every GPU can use the memory, because it is pinned or managed."""
         return memory.is_portable(self.address)
 
     def stream(self, ordinal: int) -> int | None:
@@ -69,9 +69,10 @@ class ArrayView:
         return None
 
     def make_ready(self, stream: int) -> int | None:
-        """Have the array's library order its pending work before `stream`, if it offers to.
+        """Ask the array's library to order its pending work before `stream`, if it can.
 
-        If its protocol leaves that to us, return its own stream, to be ordered with both ways.
+        If the protocol leaves that to the consumer, return the array's own stream. The launch must
+        wait for that stream, and that stream must then wait for the launch.
         """
         return None
 
@@ -83,7 +84,7 @@ class ArrayView:
         """Tell the array's library that a kernel writes it, if the library keeps track."""
 
     def refresh(self) -> None:
-        """Before a bound launch: forget what may have changed, and refuse if the memory moved."""
+        """Re-read what may have changed since `bind`. Raises ValueError if the memory moved."""
 
     def __str__(self) -> str:
         return f"an array of shape {self.shape}"

@@ -17,10 +17,11 @@ class BufferView(ArrayView):
 
     def __init__(self, buffer: Any, stream: int | None) -> None:
         self.owner = buffer
-        self._memory = buffer._memory  # on the host, so that `close` cannot free it mid-launch
+        # Hold host memory, so that `close` cannot free it mid-launch.
+        self._memory = buffer._memory
         self.address = buffer.address
         self.shape = buffer.shape
-        self.uses = getattr(buffer, "_uses", None)  # which an older package's lacks
+        self.uses = getattr(buffer, "_uses", None)  # an older package's Buffer has no `_uses`
         self.dtype = buffer.dtype
         self.itemsize = buffer.itemsize
         self.is_host = buffer.device.ordinal == HOST

@@ -27,18 +27,18 @@ _SPELLINGS = {
 
 
 def is_dtype(value: object) -> bool:
-    """As PyTorch's, NumPy's and JAX's are, and the scalar classes of the last two."""
+    """Whether `value` is a PyTorch, NumPy or JAX dtype, or a class such as `numpy.float32`."""
     return isinstance(value, type) or any(b.__name__ == "dtype" for b in type(value).__mro__)
 
 
 def dtype_named(spelling: str) -> str | None:
-    """By its name in C++, or by its own."""
+    """The dtype name for a C++ type name or a dtype name. None if it is neither."""
     last = spelling.rpartition("::")[2]
     return next((n for n, own in _SPELLINGS.items() if last in (n, *own.split(", "))), None)
 
 
 def value_for(dtype: object, values: list[object]) -> object:
-    """The one of a param's `values` that names the dtype in C++; or else the dtype's own name."""
+    """The entry of a param's `values` that is the dtype's C++ name, or else the dtype's name."""
     if isinstance(dtype, type) and dtype.__module__ == "builtins":
         return dtype  # Python's `float` is not C's
     name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

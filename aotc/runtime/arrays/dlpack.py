@@ -68,7 +68,7 @@ class ExchangeApi(ctypes.Structure):
     )
 
 
-# Prototypes of our own, since those on `ctypes.pythonapi` are shared with other libraries.
+# Private prototypes, since other libraries share and may change those on `ctypes.pythonapi`.
 _capsule_is = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
 )
@@ -78,7 +78,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p
 
 
 def exchange_api(array_class: type) -> ExchangeApi | None:
-    """The table of C functions that a library offers for its arrays, if it has version 1."""
+    """The DLPack C exchange API of an array class, or None unless it offers major version 1."""
     capsule = getattr(array_class, "__dlpack_c_exchange_api__", None)
     if not _capsule_is(capsule, b"dlpack_exchange_api"):
         return None
@@ -96,7 +96,7 @@ def work_stream(array_class: type, ordinal: int) -> int | None:
 
 
 class DLPackView(ArrayView):
-    """Holds the capsule without consuming it, so the capsule releases the export when it dies."""
+    """A DLPack array. The capsule is held unconsumed, so its destructor releases the export."""
 
     __slots__ = ("_capsule", "_device", "_is_jax", "_ready_for", "_shape", "_strides")
 
@@ -112,7 +112,7 @@ class DLPackView(ArrayView):
             stream = self.stream(ordinal)
         tensor, flags = self._export(stream or streams.LEGACY)
         self.address = (tensor.data or 0) + tensor.byte_offset
-        # JAX flags nothing as read-only, yet writing to its arrays is undefined.
+        # JAX never sets the read-only flag, but writing to its arrays is undefined.
         self.writable = not is_jax and not flags & _READ_ONLY
         self.dtype = _NAMED_TYPES.get(tensor.code) or (
             _SIZED_TYPES.get(tensor.code, f"DLPack type {tensor.code}, bits ") + str(tensor.bits)
@@ -158,7 +158,8 @@ class DLPackView(ArrayView):
         named: dict[str, int | None] = {}
         if self._device[0] in (_CUDA, _MANAGED):
             named["stream"] = stream
-            # A graph cannot wait for work outside it. Given None, JAX waits on the host.
+            # A captured stream cannot wait for work outside the graph, so ask for no ordering. JAX
+            # gets None, which makes it wait on the host.
             if stream > streams.PER_THREAD and streams.is_capturing(stream):
                 named["stream"] = None if self._is_jax else _NO_ORDERING
         try:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
-# Types that the array interface cannot name. It passes them as records.
+# Types that have no typestr in the array interface. It passes them as records, such as `V2`.
 NARROW_FLOATS = {
     "bfloat16": 2,
     **{f"float8_{name}": 1 for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")},
@@ -29,7 +29,7 @@ _BY_TYPESTR = {typestr: (name, int(typestr[2:])) for name, typestr in TYPESTRS.i
 
 
 def from_typestr(typestr: str) -> tuple[str, int]:
-    """The name and item size for the array interface's `<f4`."""
+    """The dtype name and item size for an array interface typestr, such as `<f4`."""
     known = _BY_TYPESTR.get(typestr)
     if known:
         return known
@@ -55,7 +55,7 @@ def element_type(dtype: Any) -> tuple[str, str]:
 
 
 def refine(name: str, dtype: object) -> str:
-    """The name of a type that its typestr hides, if the array's own `dtype` tells."""
+    """Replace a vague name such as `V2` with that of the array's own `dtype`, such as bfloat16."""
     own = getattr(dtype, "name", "")
     is_hidden = name.startswith("V") or name == "float8"
     is_number = isinstance(own, str) and own.startswith(("bfloat", "float", "int", "uint"))
@@ -68,15 +68,15 @@ def record_type(dtype: Any) -> Any:
 
 
 def size_of(name: str) -> int:
-    """In bytes."""
+    """The item size of a dtype, in bytes."""
     if name in NARROW_FLOATS:
         return NARROW_FLOATS[name]
-    digits = int("".join(filter(str.isdecimal, name)) or 8)  # bool has none
+    digits = int("".join(filter(str.isdecimal, name)) or 8)  # "bool" has no digits
     return digits if name.startswith("V") else digits // 8
 
 
 def alignment(name: str) -> int:
-    """In bytes. A record's is not known, and a complex number's is that of its parts."""
+    """A dtype's alignment in bytes: 1 for a record (unknown), and one part's size for a complex."""
     size = int(TYPESTRS[name][2:]) if name in TYPESTRS else NARROW_FLOATS.get(name, 1)
     return size // 2 if name.startswith("complex") else size
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 
-# Fields of these names have an order, whatever the C type calls them.
+# Fields with these names must be in this order to match a vector, whatever the C type calls them.
 _ORDERS = (("x", "y", "z", "w"), ("real", "imag"), ("re", "im"))
 
 
@@ -29,7 +29,7 @@ class Element:
 
     @property
     def is_raw(self) -> bool:
-        """Whether it is bytes that claim no meaning."""
+        """Whether the type is untyped bytes: a void or string type with no fields."""
         return not self.fields and self.name.startswith(("V", "|S"))
 
     @property
@@ -39,7 +39,7 @@ class Element:
 
     @property
     def scalar(self) -> str | None:
-        """The scalar type that it is an array of, in effect; or None."""
+        """The scalar type of which this layout is effectively a packed array, or None."""
         if not self.fields:
             return _PARTS.get(self.name, self.name)
         names = sorted(self.fields, key=lambda name: self.fields[name][1])
@@ -56,7 +56,7 @@ class Element:
 
 
 def element_of(dtype: Any) -> Element:
-    """From a NumPy type, or from a `descr`, which is a list."""
+    """The layout of a NumPy dtype, or of an array interface's `descr` list."""
     if isinstance(dtype, list):
         return _from_descr(dtype)
     base = dtype.base
@@ -68,14 +68,14 @@ def element_of(dtype: Any) -> Element:
 def _from_descr(descr: list[Any]) -> Element:
     fields, offset = {}, 0
     for name, kind, *shape in descr:
-        # A name may come after its title, and a type before its metadata.
+        # A name may be a (title, name) pair, and a type a (typestr, metadata) pair.
         name = name if isinstance(name, str) else name[1]
         kind = kind[0] if isinstance(kind, tuple) else kind
         item = (
             Element(*dtypes.from_typestr(kind), {}) if isinstance(kind, str) else element_of(kind)
         )
         part = Element(item.name, item.itemsize, item.fields, product(*shape or [()]))
-        if name:  # else it is padding
+        if name:  # an unnamed field is padding
             fields[name] = part, offset
         offset += part.size
     return Element(f"V{offset}", offset, fields)

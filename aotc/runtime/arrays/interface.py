@@ -1,4 +1,4 @@
-"""Arrays that describe themselves in a dict: CuPy's, Numba's, NumPy's and many more."""
+"""Arrays that expose an array interface dict: CuPy's, Numba's, NumPy's and many more."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class InterfaceView(ArrayView):
 
     def stream(self, ordinal: int) -> int | None:
         named = self.make_ready(0)
-        # A launch cannot go to another GPU's stream, though it is still ordered with it.
+        # A launch cannot use another context's stream, but is still ordered against it.
         return None if named and named > PER_THREAD and contexts.is_foreign(named) else named
 
     def make_ready(self, stream: int) -> int | None:
@@ -87,7 +87,7 @@ class CuPyView(InterfaceView):
 
 
 def in_elements(strides: tuple[int, ...], shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """The interface's strides, which are in bytes."""
+    """Convert the interface's strides from bytes to elements."""
     if any(stride % itemsize and n > 1 for stride, n in zip(strides, shape, strict=True)):
         raise ValueError(f"the array's strides, {strides} bytes, are not whole elements")
     return tuple([stride // itemsize for stride in strides])

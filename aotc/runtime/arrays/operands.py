@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class Operands:
     """Collects a launch's arrays and addresses as they are converted, and keeps them alive.
 
-    `stream` is the call's `stream=`. Host arrays are refused unless the kernel `takes_host`.
+    `stream` is the call's `stream=`. Host arrays are refused unless `takes_host` is set, as it is
+    for a kernel with the cpu target.
     """
 
     __slots__ = (
@@ -33,20 +34,20 @@ class Operands:
 
     def __init__(self, stream: object = None, takes_host: bool = False) -> None:
         self.is_dry = launches_are_skipped() if dry_runs else False
-        self.takes_host = takes_host or self.is_dry  # to run on the CPU, or as placeholders
+        self.takes_host = takes_host or self.is_dry  # in a dry run, host arrays are placeholders
         self.stream_owner = stream
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
-        self.arrays: list[tuple[str, ArrayView]] = []  # each after its argument's name
-        self.written: list[ArrayView] = []  # the arrays of pointers that are not const
-        # The outputs that the call allocated: the "empty" ones, and those that it must zero first.
+        self.arrays: list[tuple[str, ArrayView]] = []  # (argument name, view)
+        self.written: list[ArrayView] = []  # the arrays passed to non-const pointers
+        # The outputs that the call allocated: the "empty" ones, and those to zero before launch.
         self.uninitialised: list[ArrayView] = []
         self.zeroed: list[ArrayView] = []
-        self.addresses: list[int] = []  # the pointers that were given as integers, except null
-        self.name = ""  # of the argument that is being converted
+        self.addresses: list[int] = []  # the non-null pointers that were given as integers
+        self.name = ""  # the name of the argument that is being converted
         self.placeholder = ""  # the name of an argument that only a dry run can take
 
     def read(self, value: Any) -> ArrayView | int:
-        """A pointer's argument as a view or as an address, neither of them checked yet."""
+        """Read a pointer argument as an array view or an address. `Pointer` checks it later."""
         if self.is_dry and not isinstance(value, ArrayView) and is_placeholder(value):
             return PlaceholderView(value)
         try:
@@ -55,7 +56,7 @@ class Operands:
             reader = _readers[type(value)] = _reader_for(type(value))
         view = reader(value, self.chosen_stream)
         if type(view) is InterfaceView and not self.takes_host and view.is_on_host():
-            raise host_array_error(view)  # the first thing to say, whatever else is wrong
+            raise host_array_error(view)  # reported ahead of any other error in the argument
         return view
 
     def is_array(self, value: Any) -> bool:
@@ -66,7 +67,7 @@ class Operands:
         )
 
     def set_aside_placeholders(self, *, can_run_on_host: bool) -> None:
-        """In a dry run, drop the arrays that only stand for device arrays."""
+        """In a dry run, drop the placeholders and host arrays that stand in for device arrays."""
         shapes = [pair for pair in self.arrays if type(pair[1]) is PlaceholderView]
         on_host = [pair for pair in self.arrays if pair[1].is_on_host()]
         real = [pair for pair in self.arrays if pair not in shapes and pair not in on_host]
@@ -75,7 +76,10 @@ class Operands:
             self.placeholder = next((name for name, _ in shapes + on_host), "")
 
     def are_on_host(self) -> bool | None:
-        """Whether the memory is the host's, or a GPU's. None if there is none to tell by."""
+        """True if the operands are in host memory, False if on a GPU, None if nothing tells.
+
+        Raises TypeError for a mix of the two.
+        """
         for _, view in self.arrays:
             if view.is_host:
                 break
@@ -139,7 +143,7 @@ class Operands:
         return 0 if stream is None else stream
 
     def streams_to_order(self, stream: int) -> list[int]:
-        """The other streams that a launch on `stream` must wait for, and then hold up."""
+        """The other streams that a launch on `stream` waits for, and that then wait for it."""
         others: list[int] = []
         for _, view in self.arrays:
             own = view.make_ready(stream)
@@ -169,14 +173,14 @@ def _is_array_class(kind: type) -> bool:
 
 
 def is_integer_class(kind: type) -> bool:
-    """Also cuda.bindings' `CUdeviceptr` and its like, and `c_void_p`, which have no `__index__`."""
+    """Whether a class is an integer, a `c_void_p`, or a cuda.bindings handle like `CUdeviceptr`."""
     is_handle = kind.__module__.startswith("cuda.bindings") and hasattr(kind, "__int__")
     is_index = hasattr(kind, "__index__") and not _is_array_class(kind)
     return is_index or is_handle or kind is c_void_p
 
 
 def integer(value: Any) -> int:
-    """The value of an object of such a class."""
+    """The int value of an object whose class passes `is_integer_class`."""
     if type(value) is c_void_p:
         return value.value or 0
     return int(value.__index__() if hasattr(value, "__index__") else value)
@@ -186,7 +190,7 @@ _readers: dict[type, Reader] = {}
 
 
 def _reader_for(kind: type) -> Reader:
-    """Each library's reader is imported when the first of its arrays is seen."""
+    """The function that reads this class of pointer argument. Readers are imported on demand."""
     if kind is type(None):
         return lambda none, stream: 0
     if issubclass(kind, ArrayView):
@@ -213,7 +217,8 @@ def _by_protocol(
 ) -> ArrayView:
     try:
         interface = getattr(value, "__cuda_array_interface__", None)
-    except (KeyError, RuntimeError, TypeError) as error:  # as for a type that it cannot name
+    except (KeyError, RuntimeError, TypeError) as error:
+        # For example, the interface has no typestr for the dtype.
         if not hasattr(value, "__dlpack__"):
             raise TypeError(f"the array's __cuda_array_interface__ failed: {error}") from None
         interface = None

@@ -24,7 +24,8 @@ class PlaceholderView(ArrayView):
         self.itemsize = int(typestr[2:])
         self.record = dtypes.record_type(dtype)
         self.address, self._strides = 0, dense_strides(self._shape)
-        if getattr(owner, "is_meta", False) is True:  # a view of it has a real one's layout
+        # A meta tensor has the offset and strides that a real one would.
+        if getattr(owner, "is_meta", False) is True:
             self.address, self._strides = owner.storage_offset() * self.itemsize, owner.stride()
         self.contiguous = is_dense(self._shape, self._strides)
         self.is_host, self.writable = False, True

@@ -1,4 +1,4 @@
-"""PyTorch's tensors. Their two array protocols refuse `requires_grad` and hide the stream."""
+"""PyTorch's tensors, read directly: both protocols refuse `requires_grad` and hide the stream."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _dtypes: dict[object, tuple[str, int]] = {}
 
 
 class TorchView(ArrayView):
-    """A tensor, by its own methods."""
+    """A view of a tensor, read through its Python methods."""
 
     __slots__ = ("_ordinal",)
 
@@ -32,7 +32,7 @@ class TorchView(ArrayView):
         try:
             self.address = tensor.data_ptr()
             self.contiguous = tensor.is_contiguous()
-            # A view of a storage that has no memory lies at its offset from null.
+            # If the storage has no memory, data_ptr() is null plus the storage offset.
             has_memory = self.address and self.address != tensor.storage_offset() * self.itemsize
         except RuntimeError as error:
             raise TypeError(f"expected a dense tensor that has memory ({error})") from None
@@ -81,10 +81,10 @@ def current_stream(ordinal: int) -> int | None:
 
 
 def bump_version(tensor: Any) -> None:
-    """Make autograd refuse any value of the tensor that it has saved."""
+    """Bump the version counter, so that autograd rejects any saved value of the tensor."""
     try:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
-    except RuntimeError:  # it was made in inference mode, and has no version
+    except RuntimeError:  # an inference-mode tensor has no version counter
         pass
-    except AttributeError:  # PyTorch before 2.1 cannot be told
+    except AttributeError:  # PyTorch before 2.1 has no increment_version
         pass
