@@ -20,17 +20,17 @@ LEFT_OUT: Any = ...
 class CType:
     """A C type of `size` bytes.
 
-    `convert` gives what the struct module packs under `format`. A value whose class is exactly
-    `plain` needs no converting, because packing it checks all there is to check.
+    `convert` checks a value, and returns what the struct module packs under `format`. A value whose
+    class is exactly `plain` skips `convert`, because packing it already makes every check.
     """
 
-    name = ""  # NumPy's
+    name = ""  # the NumPy dtype name, if there is one
     size: int
     format: str
     plain: type | None = None
-    is_empty = False  # as a struct with no fields is
-    holds_arrays = False  # as a pointer does, and a struct with such a field
-    scalars: frozenset[str] = frozenset()  # the types that it is an array of, in effect
+    is_empty = False  # true of a struct with no fields
+    holds_arrays = False  # true of a pointer, and of a struct with a pointer field
+    scalars: frozenset[str] = frozenset()  # the dtypes that it is, in effect, an array of
 
     def convert(self, value: Any, operands: Operands) -> Any:
         raise NotImplementedError
@@ -42,15 +42,15 @@ class CType:
         return struct.unpack("<" + self.format, data)[0]
 
     def zero(self) -> Any:
-        """The value that `{}` gives it in C++."""
+        """The value of a zero-initialised object, like `T{}` in C++."""
         return 0
 
     def holds(self, element: Element) -> bool:
-        """Whether a part of a record, of the same size, has the same meaning."""
+        """Whether a record field of the same size is compatible with this type."""
         return element.is_raw or element.scalar in self.scalars
 
     def mismatch(self, element: Element) -> str | None:
-        """Why it does not hold them, if so."""
+        """Why `element` is not compatible with this type, or None if it is."""
         if self.holds(element):
             return None
         expected = f"{min(self.scalars)}s in their order" if self.scalars else "another layout"
@@ -62,6 +62,6 @@ def of_either_sign(size: int) -> frozenset[str]:
 
 
 def wrong_type(expected: str, value: object) -> TypeError:
-    # Reading a one-element device array would wait for the GPU and copy, unasked.
+    # Reading a one-element device array here would hide a synchronisation and a copy.
     advice = ". Pass its .item()" if is_array(value) else ""
     return TypeError(f"expected {expected}, not {type(value).__name__}{advice}")

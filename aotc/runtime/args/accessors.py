@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 
 class Accessor(Pointer):
-    """After the address come `rank` sizes and as many strides, of the type `index`.
+    """An address, followed by `rank` sizes and `rank` strides of the type `index`.
 
-    One that `stores_rank` ends in an `int` for that, and takes fewer dimensions too.
+    With `stores_rank`, a final `int` holds the array's actual rank, which may be less than `rank`.
     """
 
     def __init__(

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 class Pointer(CType):
-    """A pointer to items of `item_size` bytes, held by an array of one of the `elements` types.
+    """A pointer to items of `item_size` bytes. It takes arrays whose dtype is in `elements`.
 
-    With no `elements`, as for `void*`, any array will do. `alignment` is given where the items
-    need more than their scalars do, as `float4` does. An array of records is held to the layout
-    of `item`.
+    With no `elements`, as for `void*`, any array will do. `alignment` is given where the items need
+    more than their scalars do, as `float4` does. An array of records must match the layout of
+    `item`.
     """
 
     size, format = 8, "Q"
@@ -42,7 +42,7 @@ class Pointer(CType):
         self.alignment = alignment
         self.strided = strided
         self._alignments = {name: max(alignment, dtypes.alignment(name)) for name in elements}
-        self._last_record: object = None  # that was found to fit
+        self._last_record: object = None  # the last record type that passed the layout check
 
     def takes(self, dtype: str) -> bool:
         return dtype in self.elements or not self.elements
@@ -62,7 +62,7 @@ class Pointer(CType):
         try:
             self.check_array(target)
         except ARGUMENT_ERRORS:
-            # The first thing to say, whatever else is wrong.
+            # Report a host array ahead of any other error in the argument.
             if not operands.takes_host and target.place() == HOST:
                 raise host_array_error(target) from None
             raise

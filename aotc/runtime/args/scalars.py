@@ -49,7 +49,8 @@ class Enumeration(Integer):
         self.members = members
         self.scalars = of_either_sign(size)
         self.plain = None
-        if signed is None:  # the compiler does not say, for a field; either reading may be meant
+        # The compiler gives no sign for an enum field, so accept both ranges.
+        if signed is None:
             self.least = -(1 << 8 * size - 1)
 
     def convert(self, value: Any, operands: Operands) -> Any:
@@ -62,7 +63,7 @@ class Enumeration(Integer):
         return number if self.format.islower() else number % (self.most + 1)
 
     def _is_like(self, kind: Any) -> bool:
-        """Each kernel has its own class for an enum that several share."""
+        """Whether `kind` is another kernel's class for the same C++ enum. Each has its own."""
         if kind.__name__ != self.members.__name__ or not issubclass(kind, int):
             return False
         ours, theirs = (
@@ -130,7 +131,8 @@ class NarrowFloat(CType):
     def __init__(self, name: str, exponent: int, fraction: int, *, has_infinity: bool) -> None:
         self.name = name
         self.size = (1 + exponent + fraction) // 8
-        self.scalars = frozenset([name, f"uint{8 * self.size}"])  # NumPy itself has no such type
+        # Unsigned integers match too, since NumPy has no such float type.
+        self.scalars = frozenset([name, f"uint{8 * self.size}"])
         self.format = "H" if self.size == 2 else "B"
         self.exponent_bits, self.fraction_bits = exponent, fraction
         self._least_exponent = 2 - (1 << exponent - 1)
@@ -153,7 +155,7 @@ class NarrowFloat(CType):
         if math.isfinite(number):
             exponent = max(math.frexp(number)[1] - 1, self._least_exponent)
             steps = round(math.ldexp(abs(number), self.fraction_bits - exponent))
-            # `steps` holds the leading 1, which carries into the exponent's field.
+            # `steps` includes the implicit leading 1, which carries into the exponent field.
             bits = ((exponent - self._least_exponent) << self.fraction_bits) + steps
             if bits <= self.largest:
                 return sign | bits

@@ -39,8 +39,9 @@ class Argument:
 class Signature:
     """A sequence of `Argument`s.
 
-    The manifest supplies the `optional` arguments and fields. `fields` has the pointers inside its
-    structs, by names such as "p.x", and is given only for a pruned variant, which has no layouts.
+    `optional` names the arguments and fields that the manifest can supply. `fields` maps names such
+    as "p.x" to the pointers inside structs. It is passed in only for a pruned variant, which has no
+    struct layouts to derive it from.
     """
 
     def __init__(
@@ -59,8 +60,8 @@ class Signature:
             at: a.name for at, a in enumerate(arguments) if isinstance(a.type, Pointer)
         }
         self._steps = tuple((at, a.name, a.type.plain, a.type) for at, a in enumerate(arguments))
-        # The driver takes each value through its own pointer and knows the offsets that the GPU
-        # wants, which vary by architecture. So here, values need only be aligned for the host.
+        # The driver takes each value through its own pointer and applies the GPU's offsets, which
+        # vary by architecture. So this layout only has to align the values for the host.
         layout, self.offsets, self.size = "<", [], 0
         for argument in arguments:
             padding = -argument.type.size % 8
@@ -80,7 +81,7 @@ class Signature:
         return at, path
 
     def read_arrays(self, arguments: Sequence[Any], operands: Operands) -> list[Any]:
-        """The arguments, with each pointer's as an array view or an address."""
+        """A copy of the arguments, with each pointer read as an array view or an address."""
         values = list(arguments)
         for at, name in self.pointers.items():
             if type(values[at]) is not int and values[at] is not LEFT_OUT:
@@ -91,7 +92,10 @@ class Signature:
         return values
 
     def pack(self, values: list[Any], operands: Operands) -> bytes:
-        """Check and pack what `read_arrays` gave. All but its pointers are converted in place."""
+        """Check and pack the result of `read_arrays`.
+
+        Non-pointers are converted in `values` too.
+        """
         packable = values.copy()
         try:
             for at, name, plain, kind in self._steps:
@@ -105,7 +109,7 @@ class Signature:
         try:
             return self.layout.pack(*packable)
         except (struct.error, OverflowError):
-            for at, _, plain, _ in self._steps:  # to name the one that is out of range
+            for at, _, plain, _ in self._steps:  # find the argument that is out of range
                 if type(values[at]) is plain:
                     self.convert(at, values[at], operands)
             raise
@@ -119,7 +123,7 @@ class Signature:
             raise self.blamed(at, error) from None
 
     def blamed(self, at: int, error: Exception) -> Exception:
-        """The error, with the argument at that position as its subject."""
+        """The error, prefixed with the name and C type of argument `at`."""
         return with_context(error, f"{self.names[at]} ({self.arguments[at].c_type})")
 
     def __len__(self) -> int:

@@ -22,13 +22,13 @@ class Struct:
 
     __slots__: tuple[str, ...] = ()
 
-    # No field can have such a name, since its leading underscores shrink to one.
+    # These cannot clash with a field: a field name's leading underscores are reduced to one.
     __layout__: Layout
-    __supplied__: tuple[str, ...] = ()  # the fields that the manifest gives a value
+    __supplied__: tuple[str, ...] = ()  # the fields whose values the manifest supplies
 
     @classmethod
     def zeroed(cls: type[S], /, **fields: Any) -> S:  # noqa: PYI019, RUF100 (no Self in 3.10)
-        """A struct with these fields. The others are zero, unless the manifest supplies them."""
+        """Return a struct with these fields. The rest are zero, or supplied by the manifest."""
         struct: S = cls.__layout__.zero(fields)
         return struct
 
@@ -119,7 +119,7 @@ class Array(Opaque):
 
 
 class Field:
-    """A struct's field, by its Python `name`. `c_names` differ for a keyword, and in a union."""
+    """A struct's field. `name` is its Python name; `c_names` differ for a keyword or a union."""
 
     __slots__ = ("c_names", "name", "offset", "type")
 
@@ -131,7 +131,7 @@ class Field:
 
 
 class Record(Opaque):
-    """Where the compiler put each field of a struct."""
+    """A struct's layout: the offset and type of each field, as the compiler placed them."""
 
     def __init__(self, size: int, *fields: Field) -> None:
         super().__init__(size)
@@ -151,7 +151,8 @@ class Record(Opaque):
         if self.wraps_an_array() and self.fields[0].type.holds(element):
             return None
         theirs = element.fields
-        if list(theirs) == [f"f{at}" for at in range(len(self._stored))]:  # NumPy made up the names
+        # If the fields have NumPy's default names, match them by position.
+        if list(theirs) == [f"f{at}" for at in range(len(self._stored))]:
             theirs = dict(zip((f.c_names[0] for f in self._stored), theirs.values(), strict=True))
         for field in self._stored:
             found = [theirs[name] for name in field.c_names if name in theirs]
@@ -170,7 +171,7 @@ class Record(Opaque):
         return None
 
     def _is_spelled_out(self, field: Field, theirs: dict[str, tuple[Element, int]]) -> bool:
-        """Whether a record gives a field's scalars as fields of their own, as for a `float2`."""
+        """Whether the record splits `field` into scalar fields, as x and y for a `float2`."""
         from ..arrays.elements import Element
 
         ours = {name for each in self.fields for name in each.c_names}
@@ -182,7 +183,7 @@ class Record(Opaque):
         return len(parts) > 1 and Element("", field.type.size, parts).scalar in field.type.scalars
 
     def wraps_an_array(self) -> bool:
-        """As `std::array` does."""
+        """Whether the struct's only field is an array, as in `std::array`."""
         return len(self.fields) == 1 and isinstance(self.fields[0].type, Array)
 
 
@@ -194,9 +195,10 @@ class Layout(Record):
         self.cls = cls
         cls.__layout__ = self
         self.holds_arrays = any(field.type.holds_arrays for field in fields)
-        # A field may lie in another's padding, or under an empty one, so those are written first.
+        # A field may lie in another's tail padding, or share an empty field's address. So write the
+        # empty fields first, and the rest by offset.
         self.in_writing_order = sorted(fields, key=lambda f: (not f.type.is_empty, f.offset))
-        # By each of its names, a field's Python name.
+        # Maps each field's C and Python names to its Python name.
         self.names = {key: field.name for field in fields for key in (*field.c_names, field.name)}
 
     def convert(self, value: Any, operands: Operands) -> Any:
@@ -207,7 +209,8 @@ class Layout(Record):
         self._check_names(values)
         packed, owner = bytearray(self.size), operands.name
         for field in self.in_writing_order:
-            operands.name = f"{owner}.{field.name}"  # by which errors will know its arrays
+            # The name that errors use for the field's arrays.
+            operands.name = f"{owner}.{field.name}"
             try:
                 part = field.type.encode(values[field.name], operands)
             except ARGUMENT_ERRORS as error:
@@ -226,12 +229,12 @@ class Layout(Record):
         return self.cls(**zeros | (self.fields_of(given) or {}))
 
     def check_class(self, value: Any) -> None:
-        # By name, because each kernel has its own class for a struct that several share.
+        # Compare by name: each kernel generates its own class for a struct that several share.
         if isinstance(value, Struct) and type(value).__name__ != self.cls.__name__:
             raise wrong_type(f"a {self.cls.__name__}", value)
 
     def fields_of(self, value: Any) -> dict[str, Any] | None:
-        """A new dict of a value's fields, by their Python names. None if it has only bytes."""
+        """A new dict of a value's fields by Python name, or None if the value is raw bytes."""
         if isinstance(value, Struct):
             value = value._fields()
         elif isinstance(value, (tuple, list)):
@@ -244,7 +247,7 @@ class Layout(Record):
         return values
 
     def by_position(self, items: Any) -> dict[str, Any]:
-        """The fields that a tuple or a list stands for. A named tuple's go by their names."""
+        """Match a tuple or list to the fields: by position, or by name for a named tuple."""
         if self.wraps_an_array():
             return {self.fields[0].name: items}
         names = getattr(items, "_fields", None) or [field.name for field in self.fields]
@@ -273,7 +276,7 @@ class Layout(Record):
     def _checked_bytes(self, value: Any) -> bytes:
         expected = f"a {self.cls.__name__}, a dict or a tuple of its fields, or {self.size} bytes"
         data = self._exact_bytes(value, expected)
-        if hasattr(value, "dtype"):  # a NumPy value can have the right size, and yet another layout
+        if hasattr(value, "dtype"):  # a NumPy value may have the right size but the wrong layout
             from ..arrays.elements import element_of
 
             if mismatch := self.mismatch(element_of(value.dtype)):
@@ -282,7 +285,7 @@ class Layout(Record):
 
 
 class ComplexLayout(Layout):
-    """A class such as `thrust::complex`, which takes a number besides all that a struct does."""
+    """A class such as `thrust::complex`. It takes a number, or anything that a struct takes."""
 
     def __init__(self, part: CType, cls: type[Struct], size: int, *fields: Field) -> None:
         super().__init__(cls, size, *fields)
@@ -299,7 +302,7 @@ class ComplexLayout(Layout):
 
 
 class TensorMapLayout(Layout):
-    """`CUtensorMap`, which takes the tensor maps of aotc and cuda-python besides."""
+    """`CUtensorMap`. It also takes the tensor map objects of aotc and cuda-python."""
 
     def __init__(self, cls: type[Struct], size: int, *fields: Field) -> None:
         super().__init__(cls, size, *fields)

@@ -17,7 +17,7 @@ SIZE = 128
 
 
 def is_tensor_map(value: object) -> bool:
-    """Whether it is the `runtime.TensorMap` of any package in the process."""
+    """Whether `value` is a `runtime.TensorMap`, from any package in the process."""
     return hasattr(type(value), "_is_aotc_tensor_map")
 
 
@@ -29,7 +29,7 @@ def descriptor_of(value: Any, operands: Operands) -> bytes | None:
     if module.startswith("cuda.bindings") and name in ("CUtensorMap", "CUtensorMap_st"):
         return ctypes.string_at(value.getPtr(), SIZE)
     if module.startswith("cuda.core") and name == "TensorMapDescriptor":
-        # Python can reach its bytes only through the class that packs cuda.core's own launches.
+        # cuda.core exposes the descriptor's bytes only through its kernel argument packer.
         packing = sys.modules[f"{module.rpartition('.')[0]}._kernel_arg_handler"]
         packed = packing.ParamHolder([value])
         return ctypes.string_at(ctypes.c_uint64.from_address(packed.ptr).value, SIZE)
