@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         def destroy(self) -> None: ...
 
     class Timer(Protocol):
-        """Its events lie around what is launched before `stop`. Destroy both when done."""
+        """`start` and `end` bracket the work launched before `stop`. The caller destroys both."""
 
         @property
         def start(self) -> Event: ...
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
         def stop(self) -> None: ...
 
     class Allocation(Protocol):
-        """Memory at `address`. `host_memory` is set if that is the host's, and keeps it alive."""
+        """Memory at `address`. For host memory, `host_memory` is a view that keeps it alive."""
 
         address: int
         host_memory: memoryview | None
@@ -76,10 +76,10 @@ class Code:
 class Function:
     """A kernel that is loaded on a backend."""
 
-    # False once it is unloaded, and while its module has variables that are yet to be written.
+    # False once the function is unloaded, and while its module has pending writes to variables.
     is_ready = False
     handle = 0  # the CUfunction, if there is one
-    blocks_are_clusters = False  # as `__block_size__` makes them, which no driver call tells
+    blocks_are_clusters = False  # set by `__block_size__`, which the driver cannot be asked about
 
     def check_launch(self, config: LaunchConfig) -> None:
         """Raise ValueError for a launch that the device would refuse."""
@@ -88,7 +88,7 @@ class Function:
     def launch(
         self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
     ) -> None:
-        """Run it on arguments that its signature has packed. `config` must have been checked."""
+        """Launch with the arguments in `packed`. `config` must have passed `check_launch`."""
         raise NotImplementedError
 
 
@@ -99,34 +99,35 @@ class Module:
         raise NotImplementedError
 
     def variable(self, symbol: str) -> tuple[int, int]:
-        """Its address and size. Raises KeyError if an #if left it out of this target."""
+        """A variable's address and size. Raises KeyError if an #if left it out of this target."""
         raise NotImplementedError
 
     def unload(self) -> None:
-        """Wait for its kernels and forget its variables. Needs no `entered`."""
+        """Wait for the module's kernels, and discard its variables. Needs no `entered`."""
 
 
 class Backend:
-    """Its methods, and those of what it loads, must be called inside `with backend.entered()`.
+    """Loads and runs kernels on one device.
 
-    The defaults here suit a backend that has no streams and does its work within the call.
+    Call its methods, and those of its modules and functions, inside `with backend.entered()`. The
+    defaults here suit a synchronous backend with no streams.
     """
 
     name: str  # as `backend=` spells it
     device: Device | None
-    ordinal: int | None  # the place of its memory
+    ordinal: int | None  # a GPU's ordinal or HOST; None in a dry run with no GPU
     has_fast_path = False
 
     def entered(self) -> Scope:
-        """Inside `with`, it is this thread's current backend."""
+        """Inside `with`, this backend's context is current on this thread."""
         return UNCHANGED
 
     def is_alive(self) -> bool:
-        """False once what it loaded and allocated is gone. Needs no `entered`."""
+        """False once the backend's modules and memory are gone. Needs no `entered`."""
         return True
 
     def load(self, code: Code, owner: str) -> Module:
-        """Raises NoImageError, with the reason, if it cannot run the code."""
+        """Load the code. Raises NoImageError, with the reason, if this backend cannot run it."""
         raise NotImplementedError
 
     def allocate(self, size: int) -> Allocation:
@@ -141,7 +142,7 @@ class Backend:
         raise NotImplementedError
 
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
-        """Copy within its own memory, in the stream's order."""
+        """A device-to-device copy, ordered on `stream`."""
         raise NotImplementedError
 
     def zero(self, arrays: Sequence[ArrayView], stream: int) -> None:
@@ -152,7 +153,7 @@ class Backend:
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int
     ) -> None:
-        """Each side is an address and a pitch. It is ordered as `upload` is."""
+        """A 2D copy between two (address, pitch) pairs, ordered like `upload`."""
         raise NotImplementedError
 
     def record(self, stream: int, *, timed: bool) -> Event:
@@ -162,19 +163,23 @@ class Backend:
         raise NotImplementedError
 
     def synchronize(self) -> None:
-        """Wait for all its work."""
+        """Wait for all work on this backend."""
 
     def stream_for(self, operands: Operands) -> int:
         return operands.chosen_stream or 0
 
     def streams_to_order(self, operands: Operands, stream: int) -> Sequence[int]:
-        """Ready the arrays for `stream`, and return the streams that it must be ordered with."""
+        """Make the arrays ready on `stream`. Returns the other streams to order it against."""
         return ()
 
     def order_launch(
         self, operands: Operands, stream: int, in_variables: Buffers
     ) -> Callable[[], None] | None:
-        """Order a launch after the work on its memory. Returns what orders later work after it."""
+        """Make `stream` wait for pending work on the launch's memory.
+
+        `in_variables` are the Buffers that the module's variables point to. Returns a callback to
+        run after the launch, which makes later work wait for it, or None if none is needed.
+        """
         return None
 
     def is_capturing(self, stream: int) -> bool:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 _lock = _thread.RLock()
 _images: dict[object, Image] = {}
-# What each variable points to. A graph may run an image's code after its Python objects are gone.
+# Keeps alive the arrays that each variable points to. It is global because a CUDA graph may run an
+# image's code after the image's Python objects are gone.
 _pointed_to: dict[tuple[Image, int | None], dict[str, Operands]] = {}
 
 if hasattr(os, "register_at_fork"):
@@ -33,7 +34,7 @@ def image_for(package: PackageFiles, spec: ImageSpec) -> Image:
 
 
 class _Loaded:
-    """A module, the functions that were fetched from it, and the writes that it has yet to get."""
+    """A loaded module, the functions fetched from it, and its pending writes to variables."""
 
     __slots__ = ("functions", "module", "unwritten")
 
@@ -44,18 +45,22 @@ class _Loaded:
 
 
 class Image:
-    """A method that takes a backend needs it to be entered. `owner` is the name for errors."""
+    """A unit's code, and its module on each backend.
+
+    A backend must be entered before it is passed to a method. `owner` is the name used in errors.
+    """
 
     def __init__(self, code: Code) -> None:
         self.code = code
         self._loaded: dict[Backend, _Loaded] = {}
-        self._written: dict[int | None, dict[str, bytes]] = {}  # by the device's ordinal
-        # The tensors that its kernels can write through its variables.
+        # The variables' bytes, by device ordinal.
+        self._written: dict[int | None, dict[str, bytes]] = {}
+        # By device ordinal: the PyTorch tensors that kernels can write through the variables.
         self.versioned: dict[int | None, list[ArrayView]] = {}
-        self.buffers: dict[int | None, Buffers] = {}  # those that its variables point to
+        self.buffers: dict[int | None, Buffers] = {}  # the Buffers that the variables point to
 
     def function(self, backend: Backend, symbol: str, signature: Signature, owner: str) -> Function:
-        """A kernel that is ready to launch."""
+        """Load a kernel if need be, and apply any pending writes to its module's variables."""
         with _lock:
             loaded = self._load(backend, owner)
             if symbol not in loaded.functions:
@@ -64,7 +69,10 @@ class Image:
             return loaded.functions[symbol]
 
     def unload(self, symbol: str) -> None:
-        """Forget a kernel. The code and its variables stay until all that were used are gone."""
+        """Drop a kernel.
+
+        Its module is unloaded once all the kernels fetched from it are dropped.
+        """
         with _lock:
             for backend, loaded in list(self._loaded.items()):
                 if function := loaded.functions.pop(symbol, None):
@@ -75,11 +83,11 @@ class Image:
                     loaded.module.unload()
 
     def is_in_use(self, backend: Backend) -> bool:
-        """Whether any of its kernels is loaded there, and so may have changed its variables."""
+        """Whether a kernel is loaded on `backend`, and so may have changed the variables."""
         return backend in self._loaded and bool(self._loaded[backend].functions)
 
     def variable(self, backend: Backend, symbol: str, owner: str) -> tuple[int, int]:
-        """Its address and size."""
+        """A variable's address and size on `backend`."""
         with _lock:
             return self._load(backend, owner).module.variable(symbol)
 
@@ -90,7 +98,7 @@ class Image:
             for other, loaded in self._loaded.items():
                 if other.ordinal == backend.ordinal:
                     loaded.unwritten[symbol] = data
-                # Another context may have been destroyed, so its module waits until it is used.
+                # Another context may have been destroyed, so defer its write until it is used.
                 if loaded.unwritten and other is not backend:
                     for function in loaded.functions.values():
                         if function.is_ready:
@@ -109,7 +117,7 @@ class Image:
             self.versioned[ordinal] = views
             had_buffers = self.buffers.get(ordinal)
             self.buffers[ordinal] = [pair for each in held.values() for pair in each.buffers()]
-            # A cached launch has taken these for granted.
+            # Cached launches assumed the old tensors and Buffers.
             if had_any != bool(views) or had_buffers or self.buffers[ordinal]:
                 hooks.end_epoch()
 
@@ -125,7 +133,8 @@ class Image:
         for symbol, data in list(loaded.unwritten.items()):
             try:
                 backend.upload(loaded.module.variable(symbol)[0], data)
-            except KeyError:  # this target lacks it, so no kernel here can miss the write
+            except KeyError:
+                # This target lacks the variable, so no kernel here can read it.
                 pass
             del loaded.unwritten[symbol]
         return loaded

@@ -1,4 +1,4 @@
-"""The cpu backend, which runs the `cpu` target within the call and has no streams."""
+"""The cpu backend, which runs the `cpu` target synchronously and has no streams."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from .. import Code, Module
 
-_ALIGNMENT = 256  # as the driver's
+_ALIGNMENT = 256  # the same as cuMemAlloc's
 
 
 class CpuBackend(Backend):
@@ -26,7 +26,7 @@ class CpuBackend(Backend):
     ordinal = HOST
 
     def __init__(self) -> None:
-        self._libraries: dict[Code, Module] = {}  # each stays in the process once it is loaded
+        self._libraries: dict[Code, Module] = {}  # a library is never removed from the process
 
     def load(self, code: Code, owner: str) -> Module:
         if code.spec.cpu_library is None:
@@ -56,7 +56,8 @@ class CpuBackend(Backend):
         if width >= height:
             for row in range(height):
                 ctypes.memmove(to + row * to_pitch, start + row * pitch, width)
-        else:  # a column of bytes at a time takes fewer steps
+        else:
+            # Tall and narrow: copying one column of bytes at a time takes fewer steps.
             for at in range(width):
                 _column(to + at, to_pitch, height)[:] = _column(start + at, pitch, height)
 
@@ -95,7 +96,7 @@ class _Allocation:
 
 
 class _Instant:
-    """An event. All earlier work has ended by the time that it is recorded."""
+    """The CPU's event: a timestamp. Launches are synchronous, so it is always complete."""
 
     def __init__(self) -> None:
         self._time = time.perf_counter()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctypes import POINTER, Structure, c_char, c_char_p, c_uint, c_uint64, c_void_p
 
 GLOBAL, CONST = 1, 4  # state spaces
-OF_THE_LAUNCH = 2  # the `has_fault` of a fault that is no thread's
+OF_THE_LAUNCH = 2  # the `has_fault` value for a fault of the whole launch, not of one thread
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:

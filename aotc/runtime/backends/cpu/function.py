@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_BLOCKS_AT_ONCE = 64
 
-# As on an H100, and in native/cpu/launch.c.
+# An H100's limits. native/cpu/launch.c uses the same ones.
 _MOST_RESIDENT_WARPS, _MOST_RESIDENT_BLOCKS = 132 * 64, 132 * 32
 
 # An array of one of these types, or of records, may be a table of addresses.
@@ -44,16 +44,16 @@ class CpuFunction(Function):
         signature: Signature,
         owner: str,
     ) -> None:
-        # The calling thread keeps its state, so that the runtime can let it handle signals.
+        # PYFUNCTYPE keeps the caller's Python thread state, so the C runtime can check for signals.
         self._run = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(("aotc_run", runtime))
         self._help = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(("aotc_run", runtime))
         self._program, self._kernel, self._owner = program, kernel, owner
         self._positions = {name: at for at, name in enumerate(signature.names)}
         self._names = (c_char_p * len(signature))(*(name.encode() for name in signature.names))
-        _pool()  # so that after `preload` a launch has nothing to import
+        _pool()  # import the thread pool now, so that a launch after `preload` imports nothing
 
     def check_launch(self, config: LaunchConfig) -> None:
-        """Refuse what a GPU would."""
+        """Raise ValueError for a launch that a GPU would refuse."""
         static_shared = self._kernel.static_shared
         check_launch_bounds(config.block, self._kernel.max_threads)
         if config.shared + static_shared > CPU.max_shared:
@@ -73,7 +73,7 @@ class CpuFunction(Function):
     def launch(
         self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
     ) -> None:
-        """Returns when the last block has ended. The GIL is released meanwhile."""
+        """Run the grid with the GIL released, and return when the last block has ended."""
         assert operands is not None
         is_sanitized = checks_next_launch()
         blocks, cores = _count(config.grid), 1 if is_sanitized else CPU.multiprocessors
@@ -98,7 +98,7 @@ class CpuFunction(Function):
             raise _fault(launch, self._owner)
 
     def _region(self, name: str, view: ArrayView, operands: Operands) -> abi.Region:
-        """A strided array's reaches from its lowest element to its highest."""
+        """An array's memory. For a strided array, that spans its lowest to highest element."""
         begin, size, itemsize = view.address, view.size * view.itemsize, view.itemsize
         if size and not view.contiguous:
             reaches = [
@@ -120,7 +120,8 @@ class CpuFunction(Function):
                 pass
             self._run(byref(launch), byref(_PYTHON))
             _join(helpers)
-        except BaseException:  # the arrays must not be written after we have returned
+        except BaseException:
+            # Stop the helpers, so that none writes to the arrays after we return.
             launch.is_stopped = 1
             _join(helpers)
             raise
@@ -146,7 +147,7 @@ def _fault(launch: abi.Launch, owner: str) -> KernelError:
     return error
 
 
-_pools: dict[int, ThreadPoolExecutor] = {}  # by process, since a forked child has no threads
+_pools: dict[int, ThreadPoolExecutor] = {}  # by pid, since threads do not survive a fork
 
 
 def _pool() -> ThreadPoolExecutor:

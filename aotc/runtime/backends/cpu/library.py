@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ...spec import FileSpec
     from .. import Function
 
-_runtimes: dict[str, ctypes.CDLL] = {}  # the one of this package, once it is loaded
+_runtimes: dict[str, ctypes.CDLL] = {}  # this package's cpu runtime, once it is loaded
 
 
 class Library(Module):
@@ -60,15 +60,15 @@ class Library(Module):
         return self._variables[symbol]
 
     def unload(self) -> None:
-        """The library stays in the process, with its variables as a fresh load would have them."""
+        """Reset the variables to their initial values. The library itself stays loaded."""
         for address, data in self._initial:
             ctypes.memmove(address, data, len(data))
 
 
 def _opened(data: bytes, owner: str) -> ctypes.CDLL:
-    """From a copy, which has the very bytes that were checked, even those from a zip file."""
-    # The descriptor stays open, since the system knows a loaded library by its path. That holds
-    # the process's number, since to a debugger `self` is the debugger.
+    """Load a library from memory, so it is exactly the verified bytes, even from a zip file."""
+    # The descriptor stays open because the dynamic loader identifies a library by its path. The
+    # path has the pid, because in a debugger /proc/self would be the debugger.
     descriptor = os.memfd_create(owner[:200])
     try:
         with open(descriptor, "wb", closefd=False) as file:

@@ -133,6 +133,7 @@ class _Allocation:
         # The driver must not be called in a forked child, or while the process ends.
         if not self.address or not driver.is_ready() or sys.is_finalizing():
             return
-        if memory.allocation_id(self.address) == self._id:  # else it went with its context
+        # Skip memory that was already freed with its context.
+        if memory.allocation_id(self.address) == self._id:
             with self._context.entered():
                 memory.free(self.address)

@@ -1,11 +1,11 @@
 """Ordering the launches that use one `Buffer` on different streams.
 
 A Buffer's `uses` has a key for each stream that may have work pending on it: first the last
-writer's, and then those that have read it since. A reader waits for the writer, and a writer for
-all. A value is the call's `stream=`, which keeps that stream alive; or None, if nothing does.
+writer's stream, and then those of later readers. A reader waits for the writer, and a writer waits
+for all of them. Each value is the call's `stream=` object, held to keep the stream alive, or None.
 
-The caller may destroy a stream at any time. So each such launch is followed by its stream's event,
-and later launches wait for that. The legacy stream needs none, since it is always there.
+The caller may destroy a stream at any time. So each launch that uses a Buffer records its stream's
+event, and later launches wait for the event. The legacy stream always exists, so it needs none.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ...driver.contexts import Context
     from .. import Buffers
 
-    Key = tuple[int, int, int, int]  # a context's handle and id, a stream, and a thread or 0
+    Key = tuple[int, int, int, int]  # context handle, context id, stream, and thread id or 0
     Uses = dict[Key, object]
 
 # The handle of each stream's event. Packages share these, since they share Buffers.
@@ -34,12 +34,12 @@ def key_of(context: Context, stream: int) -> Key:
 
 
 def is_settled(uses: Uses, is_written: bool, key: Key) -> bool:
-    """Whether a launch on that stream has nothing to wait for, and changes nothing here."""
+    """Whether a launch on stream `key` needs no wait and no update to `uses`."""
     return key in uses and not (is_written and len(uses) > 1)
 
 
 def unused(key: Key) -> Uses:
-    """The `uses` of a new Buffer that is made for a launch on that stream, which need not wait."""
+    """The `uses` of a new Buffer, set so that its launch on stream `key` need not wait."""
     if key not in events:
         _record(key)
     return {key: None}
@@ -68,14 +68,14 @@ def after_launch(key: Key, buffers: Buffers, stream_owner: object) -> None:
 
 
 def stream_to_name(context: Context, uses: Uses) -> int:
-    """The stream for the Buffer's interface, after which no work on the Buffer is pending."""
+    """The stream for `__cuda_array_interface__`: syncing with it covers all work on the Buffer."""
     key, owner = list(uses.items())[-1]
     stream = key[2]
     if len(uses) == 1 and key == key_of(context, LEGACY):
         return LEGACY
     with context.entered(), driver.RelaxedCapture():
         is_held = owner is not None and key == key_of(context, stream) and stream != LEGACY
-        if not is_held or _is_done(key):  # then its stream may be gone
+        if not is_held or _is_done(key):  # the stream may have been destroyed
             key, stream = key_of(context, LEGACY), LEGACY
         if not is_settled(uses, True, key) and not streams.is_capturing(stream):
             before_launch(key, [(uses, True)])
@@ -90,7 +90,7 @@ def _keep_only(uses: Uses, key: Key) -> None:
 
 
 def _release_finished(uses: Uses, key: Key) -> None:
-    """Or a Buffer that is only read would keep alive every stream that has ever read it."""
+    """Release the streams that are done, or a read-only Buffer would keep every reader's alive."""
     for other, owner in list(uses.items()):
         if owner is not None and other[:2] == key[:2] and other[2] != LEGACY:
             with driver.RelaxedCapture():
@@ -109,10 +109,10 @@ def _is_done(key: Key) -> bool:
 
 
 def _wait(key: Key, other: Key) -> None:
-    """Make later work on one stream, of the current context, wait for another's."""
+    """Make later work on stream `key`, of the current context, wait for stream `other`."""
     if other[:2] != key[:2]:
         context = contexts.by_handle(other[0])
-        if context and context.id == other[1]:  # else its work has gone with it
+        if context and context.id == other[1]:  # a destroyed context has no pending work
             with context.entered():
                 driver.call("cuCtxSynchronize")
     elif other[2] == LEGACY != key[2]:

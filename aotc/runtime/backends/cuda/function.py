@@ -35,7 +35,7 @@ class CudaFunction(Function):
         self.device = device
         self._signature = signature
         self._owner = owner
-        self._buffers: list[ParamBuffer] = []  # those not in use; pop and append are atomic
+        self._buffers: list[ParamBuffer] = []  # the free list; pop and append are atomic
         self.max_threads = self._get(_MAX_THREADS)
         self.static_shared = self._get(_STATIC_SHARED)
         self.granted_shared = max(0, _DEFAULT_SHARED - self.static_shared)
@@ -49,7 +49,7 @@ class CudaFunction(Function):
         self._lock = _thread.allocate_lock()
 
     def check_launch(self, config: LaunchConfig) -> None:
-        """Refuse what the driver would, and opt in to what the launch needs."""
+        """Reject what the driver would, and opt in to large shared memory and clusters."""
         x, y, z = config.block
         if x * y * z > self.max_threads:
             raise ValueError(
@@ -80,7 +80,7 @@ class CudaFunction(Function):
             self.raise_failure(status)
 
     def driver_grid(self, config: LaunchConfig) -> Dim3:
-        """The grid as the driver counts it, which for some kernels is in clusters."""
+        """The grid to pass to the driver. For a `__block_size__` kernel it counts clusters."""
         if not (self.blocks_are_clusters and self.cluster):
             return config.grid
         x, y, z = (blocks // step for blocks, step in zip(config.grid, self.cluster, strict=True))
@@ -130,7 +130,10 @@ class CudaFunction(Function):
             )
 
     def _largest_cluster(self, config: LaunchConfig, cluster: Dim3) -> int:
-        """0 if the driver will not say. The grid has no bearing, so one cluster stands for it."""
+        """The largest cluster size, or 0 if the query fails.
+
+        Any grid will do, so use one cluster.
+        """
         packed, limit = CONFIG.pack(*cluster, *config.block, config.shared, 0, 0, 0), c_int()
         driver.attempt("cuOccupancyMaxPotentialClusterSize", byref(limit), self.handle, packed)
         return limit.value

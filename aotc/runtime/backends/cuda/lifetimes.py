@@ -1,4 +1,4 @@
-"""Keeping arrays alive until a kernel has ended, where their library cannot know of the kernel."""
+"""Keeping arrays alive until a kernel ends, when their library does not know of the launch."""
 
 from __future__ import annotations
 

@@ -47,13 +47,14 @@ class CudaModule(Module):
         return address.value, size.value
 
     def unload(self) -> None:
-        if self._context.is_alive():  # else it went with its process or context
+        # After a fork, or once the context is destroyed, the module is already gone.
+        if self._context.is_alive():
             with self._context.entered():
                 driver.call("cuCtxSynchronize")
                 driver.call("cuModuleUnload", self._handle)
 
     def _load(self, owner: str, call: str, *arguments: object) -> int:
-        # The driver has the last word on what runs; our own rules only explain a refusal.
+        # The driver decides what can run. Our own target rules only explain its refusal.
         device = self._context.device
         try:
             return driver.get_handle(call, *arguments)
@@ -67,7 +68,7 @@ class CudaModule(Module):
             raise NoImageError(f"{owner} cannot run on {device}: {reason}") from None
 
     def _fewer_targets(self, owner: str) -> list[str]:
-        """The targets of a module's kernel, if an #if keeps it from some of the fatbin's."""
+        """The targets of a module's kernel if an #if leaves it out of some. Otherwise empty."""
         own: list[str] = self._code.package.metadata(owner)["targets"]
         return own if set(self._code.gpu_targets) - set(own) else []
 

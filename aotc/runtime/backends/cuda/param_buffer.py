@@ -32,7 +32,7 @@ def attributes_of(config: LaunchConfig) -> list[bytes]:
 
 
 class ParamBuffer:
-    """One launch at a time, as ready-made ctypes `arguments`, since making them is slow."""
+    """Reusable ctypes `arguments` for one launch at a time, since building them is slow."""
 
     __slots__ = ("_attributes", "_attributes_address", "_config", "arguments", "values")
 
@@ -57,6 +57,6 @@ class ParamBuffer:
 
 
 def _memory(size: int) -> tuple[Array[c_uint64], memoryview]:
-    """Aligned for any field, with a view of its bytes."""
+    """Allocate 8-byte-aligned memory. Returns the array, and a view of its first `size` bytes."""
     array = (c_uint64 * (size // 8 + 1))()
     return array, memoryview(array).cast("B")[:size]

@@ -1,7 +1,7 @@
-"""Timing a launch by two events, with none of the host's time between them.
+"""Timing a launch with two events, excluding the host's launch overhead.
 
-An idle GPU would take the first event at once, and then wait for the host to queue the kernel and
-the second event. So a gate holds the stream until all three are queued.
+An idle GPU would record the start event at once, and then wait for the host to queue the kernel and
+the end event. So a gate kernel blocks the stream until all three are queued.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from ...driver.devices import Device
 from ...errors import DriverError
 from .function import CudaFunction
 
-# It spins until the host's flag reaches its ticket. It gives up after 20 ms, since the host may be
-# waiting for it: in a launch that has to synchronise, or on a thread that holds the GIL.
+# The gate spins until the host's flag reaches its ticket. It gives up after 20 ms, because the host
+# may be waiting for it: in a launch that has to synchronise, or on a thread that holds the GIL.
 _GATE = b""".version 6.3
 .target sm_50
 .address_size 64
@@ -52,19 +52,20 @@ _ONE_THREAD.cooperative = _ONE_THREAD.dependent = False
 
 
 class Gate:
-    """Holds streams of the current context. One that cannot be made holds nothing."""
+    """Blocks a stream of the current context from `close` to `open`. A no-op if it cannot load."""
 
     def __init__(self, device: Device) -> None:
         self._function: CudaFunction | None = None
         self._flag, self._ticket, self._lock = ctypes.c_uint32(), 0, threading.Lock()
-        if os.environ.get("CUDA_LAUNCH_BLOCKING", "0") != "0":  # then the host could never open it
+        # With blocking launches, the host could never open the gate.
+        if os.environ.get("CUDA_LAUNCH_BLOCKING", "0") != "0":
             return
         try:
             with driver.RelaxedCapture():
                 module = driver.get_handle("cuModuleLoadData", _GATE)
                 function = driver.get_handle("cuModuleGetFunction", module, b"aotc_gate")
                 flag = driver.get_handle("cuMemHostAlloc", 4, _DEVICE_MAPPED)
-        except DriverError:  # as where the driver has no JIT compiler
+        except DriverError:  # for example, the driver has no JIT compiler
             return
         self._flag = ctypes.c_uint32.from_address(flag)
         self._function = CudaFunction(function, device, _SIGNATURE, "the timer's gate")
