@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from .launchable import Launchable
     from .plan import Plan as Plan
 
-    # Called just before the launch. It returns what to call just after, even if it fails.
+    # The tuner's hook, called just before the launch. It returns callbacks to run just after, even
+    # if the launch fails.
     Trial = Callable[[], list[Callable[[], None]]]
 else:
 
     def __getattr__(name: str) -> object:
-        """Planning needs the backends, which a program need not import before its first launch."""
+        """Import `Plan` lazily: it imports the backends, which only a launch needs."""
         if name != "Plan":
             raise AttributeError(name)
         try:
@@ -35,10 +36,10 @@ else:
 
 
 class Launched:
-    """A call that was submitted: the plan that it ended up with, and that plan's backend.
+    """A submitted call: the plan that was finally used, and its backend.
 
-    `untuned` is the call's default variant, if its bucket decided which one it got. It is a
-    fallback if the bucket's winner could not launch it.
+    `untuned` is the call's default variant, set only if the call's bucket decided the variant.
+    `is_fallback` means that the bucket's winner could not launch the call, so the default did.
     """
 
     __slots__ = ("backend", "is_bound", "is_fallback", "plan", "untuned")
@@ -64,8 +65,9 @@ def submit(
 ) -> None:
     """Check a plan against its backend and launch it, unless a dry run skips it.
 
-    `backend` is what `plan.backend()` gave. Nothing else tells the hooks of a kernel's launch. A
-    `trial` is the tuner's: no hook sees it, and its writes will be undone.
+    `backend` is the result of `plan.backend()`. This is the only place that reports a kernel's
+    launch to the hooks. With `trial`, the launch is the tuner's: no hook sees it, and the tuner
+    undoes its writes.
     """
     operands, config = plan.operands, plan.config
     if operands.placeholder and not hooks.launches_are_skipped():
@@ -85,7 +87,7 @@ def submit(
             return
         image = plan.variant._image
         finish = backend.order_launch(operands, stream, image.buffers.get(backend.ordinal, ()))
-        if operands.zeroed:  # at each launch, so that a bound one and a graph start from zero too
+        if operands.zeroed:  # on every launch, so bound launches and graph replays start from zero
             backend.zero(operands.zeroed, stream)
         on_failure: list[Callable[[], None]] = []
         afterwards: Sequence[Callable[[], None]] = ()

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from ..backends import Backend
     from .scope import PendingOutput
 
-_HOST_ALIGNMENT = 256  # as a GPU's memory has; NumPy's own suits no vector of over 16 bytes
+_HOST_ALIGNMENT = 256  # as on a GPU; NumPy's own alignment is too small for vectors over 16 bytes
 
-# Nothing tells when a graph is gone, so the Buffers that it was captured with are kept.
+# Buffers allocated during graph capture live forever: we cannot tell when a graph is gone.
 _captured: list[object] = []
 
 
 class Allocator(NamedTuple):
-    """`function(like, shape, **settings)` makes an array. `like` is one of the call's, or None."""
+    """`function(like, shape, **settings)` allocates an array. `like` is an input array, or None."""
 
     function: Callable[..., Any]
     like: ArrayView | None
@@ -49,13 +49,13 @@ def allocator_for(
     is_stream_given: bool,
     is_dry: bool,
 ) -> Allocator:
-    """For the library of the first of `arrays` that can make the output, and else for a Buffer."""
+    """Allocate with the library of the first of `arrays` that can, or else as a Buffer."""
     dtype = output.dtype if output.record is None else output.record
     # Without stream=, the launch goes to the stream that the library allocates on anyway.
     named = {"stream": stream} if is_stream_given and backend.ordinal not in (None, HOST) else {}
     for like in arrays:
         if not is_dry and like.is_host != (backend.ordinal == HOST):
-            continue  # it is pinned, or empty
+            continue  # a pinned or empty array, which is not where the launch runs
         library, is_alike = _library_of(like.owner), like.dtype == output.dtype
         if library == "torch":
             torch = sys.modules["torch"]
@@ -83,7 +83,7 @@ def _library_of(array: object) -> str:
 
 
 def _tensor_on_stream(like: Any, shape: tuple[int, ...], stream: int, **typed: Any) -> Any:
-    """PyTorch ties a block to the current stream, and by that stream to a graph's private pool."""
+    """Allocate on `stream`: PyTorch ties memory to the current stream and its graph's pool."""
     cuda, device = sys.modules["torch"].cuda, like.device
     if streams.are_same(current_stream(device.index) or 0, stream):
         return like.new_empty(shape, **typed)
@@ -104,12 +104,12 @@ class _Stream(NamedTuple):
 def _cupy_array(
     like: Any, shape: tuple[int, ...], dtype: Any, ordinal: int, stream: int | None = None
 ) -> Any:
-    """CuPy's pool has an arena for each stream, and takes from the current one's."""
+    """Allocate on `stream`: CuPy's pool takes memory from the current stream's arena."""
     cupy = sys.modules["cupy"]
     with cupy.cuda.Device(ordinal):
         if stream is None:
             return cupy.empty(shape, dtype)
-        wrap = getattr(cupy.cuda.Stream, "from_external", None)  # CuPy 14 deprecates the class
+        wrap = getattr(cupy.cuda.Stream, "from_external", None)  # CuPy 14 deprecates ExternalStream
         with wrap(_Stream(stream)) if wrap else cupy.cuda.ExternalStream(stream):
             return cupy.empty(shape, dtype)
 

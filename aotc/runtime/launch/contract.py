@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 
 class Slot(NamedTuple):
-    """A value that the manifest can name. A symbol or a constant has no `type`, and no place."""
+    """A value that the manifest can name. A symbol or constant has only a `name`."""
 
     name: str
     type: Any = None
     argument: int = 0  # the position of the argument that holds it
-    path: Sequence[Field] = ()  # the fields that lead to it from there
-    offset: int = 0  # among the packed arguments
+    path: Sequence[Field] = ()  # the struct fields that lead from that argument to it
+    offset: int = 0  # its byte offset in the packed arguments
 
 
 class Shape(NamedTuple):
@@ -38,7 +38,7 @@ class Shape(NamedTuple):
 
 
 class Contract:
-    """All its tables go by the position of a slot."""
+    """A kernel's contract, resolved for one signature. Its tables are keyed by slot position."""
 
     def __init__(self, spec: ContractSpec, signature: Signature) -> None:
         self.signature = signature
@@ -56,7 +56,7 @@ class Contract:
             if slot.name in signature.optional and at not in self.outputs
             if not hasattr(slot.type, "fields")
         ]
-        # For each bare name in `shapes`, the arrays and dimensions that have it.
+        # For each bare name in `shapes`: every (array slot, dimension index) where it appears.
         self.sources: dict[int, list[tuple[int, int]]] = {}
         for array, shape in self.shapes.items():
             for index, dimension in enumerate(shape.dimensions):
@@ -64,9 +64,9 @@ class Contract:
                     self.sources.setdefault(dimension, []).append((array, index))
 
     def gather(self, arguments: Sequence[Any], operands: Operands) -> tuple[list[Any], list[Any]]:
-        """The arguments with zeros in place of what they leave out, and the value of each slot.
+        """Return the arguments, with zeros for omitted values, and the value of each slot.
 
-        A slot that the call gives nothing has LEFT_OUT, and a pointer's has a view or an address.
+        A slot that the call omits is LEFT_OUT. A pointer's slot is an array view or an address.
         """
         values, given = list(arguments), []
         for slot in self.slots:
@@ -83,7 +83,7 @@ class Contract:
     def _extract(
         self, slot: Slot, kind: Any, value: Any, path: Sequence[Field], operands: Operands
     ) -> tuple[Any, Any]:
-        """What to pack in place of `value`, and the slot's value at the end of `path` in it."""
+        """Follow `path` into `value`. Returns what to pack for `value`, and the slot's value."""
         if not path:
             return self._leaf(slot, value, operands)
         kind.check_class(value)
@@ -104,7 +104,8 @@ class Contract:
             return slot.type.zero() if is_blank else value, value
         if isinstance(slot.type, Pointer):
             value = operands.read(value)
-        elif isinstance(slot.type, TensorMapLayout):  # another library's tells of no array
+        elif isinstance(slot.type, TensorMapLayout):
+            # Only aotc's own tensor maps know their array. Others read as a null pointer.
             return value, operands.read(value.array) if is_tensor_map(value) else 0
         return value, value
 

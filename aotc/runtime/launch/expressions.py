@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 class Unknown(TypeError):
-    """A value that the call does not tell, such as the shape of a pointer given as an address."""
+    """A value cannot be derived from the call, such as the shape of a raw address."""
 
 
 def explained(failure: Exception, option: str, expression: Expression, values: Any) -> Exception:
-    """`option` is the keyword by which a call could give the value itself."""
-    # If the fault is in a value that it reads, reading that again raises the better error.
+    """The error for an expression that raised. `option` is the keyword that would replace it."""
+    # If one of the expression's inputs is at fault, reading it again raises the better error.
     subject, inputs = f"{option}: `{expression.text}`", _inputs(expression, values)
     if isinstance(failure, AttributeError):
         name = next(name for name, value in inputs.items() if value is failure.obj)
@@ -33,7 +33,7 @@ def explained(failure: Exception, option: str, expression: Expression, values: A
 
 
 def quote_inputs(expression: Expression, params: Mapping[str, Any], values: Any) -> str:
-    """`x.size = 2, n = 8`"""
+    """The expression's inputs for an error message, such as `x.size = 2, n = 8`."""
     text, quoted = expression.text, []
     for name, value in _inputs(expression, values).items():
         if isinstance(value, ArrayView):
@@ -52,6 +52,6 @@ def _inputs(expression: Expression, values: Any) -> dict[str, Any]:
     for name, at in expression.reads.items():
         try:
             inputs[name] = values[at]
-        except Unknown:  # it is on a branch that was not taken
+        except Unknown:  # the input is on a branch that the expression did not take
             pass
     return inputs

@@ -49,19 +49,19 @@ class Launchable:
         self._functions: dict[Backend, Function] = {}
         sizes = self._launch.sizes
         self._varying = {option: size for option, size in sizes.items() if size.reads}
-        # What does not depend on the arguments was checked by the build.
+        # Sizes that do not depend on the arguments were already checked by the build.
         self._fixed: dict[str, Any] = {"cluster": None} | (
             {} if spec.needs_shared else {"shared": 0}
         )
         self._fixed |= {o: size.evaluate(params, ()) for o, size in sizes.items() if not size.reads}
-        # The usual case, in which only the grid varies, is worth a shortcut.
+        # A shortcut for the usual case, in which only the grid depends on the arguments.
         rest: list[Any] = [self._fixed.get(option) for option in ("block", "shared", "cluster")]
         is_usual = None not in rest[:2] and set(self._varying) <= {"grid"}
         self._fixed_rest = rest if is_usual else None
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """How it was built: the source, compiler, flags, and resources for each target."""
+        """The variant's build record: its source, compiler, flags, and resources per target."""
         return self._image.code.package.metadata(self.name)
 
     def _function(self, backend: Backend) -> Function:
@@ -74,7 +74,7 @@ class Launchable:
         return function
 
     def _contract(self) -> Contract:
-        """For a kernel that has one. Its code is imported only by the first call."""
+        """The kernel's contract, which must exist. It is imported and built on first use."""
         if self._own_contract is None:
             from .contract import Contract
 
@@ -88,10 +88,11 @@ class Launchable:
         return Scope(self._contract(), given, self._params, constants)
 
     def _configure(self, values: Any, options: Mapping[str, Any]) -> LaunchConfig:
-        """The configuration that the manifest and a call's options come to."""
+        """The launch configuration, from the call's options or else the manifest's expressions."""
         config = LaunchConfig()
         config.grid = self._size("grid", values, options)
-        if 0 in config.grid:  # then `min(n, 256)` gives no block either, and none is needed
+        # An empty grid launches nothing, and a block such as `min(n, 256)` would be an invalid 0.
+        if 0 in config.grid:
             idle = {"block": self._required_block or 1, "cluster": 1, "shared": 0}
             given = {name: value for name, value in options.items() if value is not None}
             options = {name: idle[name] for name in self._varying if name in idle} | given

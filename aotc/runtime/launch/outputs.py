@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Allocation(NamedTuple):
-    """`pointer` is the packed argument, which is null if the output only stands for an array."""
+    """An allocated output. `pointer` is its packed argument, which is null for a placeholder."""
 
     allocator: Allocator
     view: ArrayView
@@ -54,7 +54,7 @@ def allocate(
 
 
 def returned(scope: Scope, allocations: dict[int, Allocation]) -> Any:
-    """One output bare, and several as a tuple. A null pointer is None."""
+    """The call's result: a single output, or a tuple of several. A null pointer gives None."""
     views = [
         allocations[at].view if at in allocations else scope.given[at]
         for at in scope.contract.outputs
@@ -64,7 +64,7 @@ def returned(scope: Scope, allocations: dict[int, Allocation]) -> Any:
 
 
 def check_without_a_launch(operands: Operands, owner: str) -> None:
-    """An empty grid writes nothing, and never reaches the sanitizer that would say so."""
+    """When sanitizing, report unwritten outputs here: an empty grid skips the C sanitizer."""
     for name, view in operands.arrays if is_sanitizing() else ():
         if view.is_host and view.size and view in operands.uninitialised:
             raise KernelError(

@@ -53,15 +53,15 @@ def default_place(built_for: Sequence[str], device: object) -> int | None:
 
 
 def target_for(variant: Launchable, device: Device) -> str | None:
-    """The target of a variant that the device would run, if any."""
+    """The target of the variant that `device` would run, or None."""
     code = variant._image.code
     target = cpu.target_for(code) if device.ordinal == HOST else gpu_target_for(code, device)
-    # An #if can keep a module's kernel from some of its image's targets.
+    # An #if can leave a module's kernel out of some of its image's targets.
     return target if not variant._is_in_module or target in variant.metadata["targets"] else None
 
 
 def constants_on(variant: Launchable, device: Device | None) -> Mapping[str, Any]:
-    """Those of the target that the device runs. Where it runs none, the first target's serve."""
+    """The constants of the target that `device` runs, or of the first target if it runs none."""
     by_target = {t: values for some, values in variant._constants.items() for t in some.split()}
     target: str | None = targets.CPU
     if device is not CPU:
@@ -71,7 +71,7 @@ def constants_on(variant: Launchable, device: Device | None) -> Mapping[str, Any
 
 
 def constants_for(variant: Launchable, operands: Operands, place: int | None) -> Mapping[str, Any]:
-    """The constants of a call. It has to be placed only if they differ by target."""
+    """The constants for a call. Its device is looked up only if they differ by target."""
     if len(variant._constants) < 2:
         return next(iter(variant._constants.values()), {})
     backend = backend_for(operands, place)
@@ -79,10 +79,10 @@ def constants_for(variant: Launchable, operands: Operands, place: int | None) ->
 
 
 def ranked_devices(variants: Sequence[Launchable]) -> list[Device]:
-    """The devices that can run any of some variants, the best first.
+    """The devices that can run any of `variants`, best first.
 
-    That is the current GPU, where frameworks make their arrays; then those that need no JIT
-    compile; then the larger. The CPU is last.
+    The current GPU leads, since frameworks allocate there. Next come GPUs that need no JIT compile,
+    and ties go to the one with more SMs. The CPU is last.
     """
     is_for_gpus = any(variant._image.code.gpu_targets for variant in variants)
     usable = devices.usable_gpus() if is_for_gpus else ()
@@ -98,7 +98,10 @@ def ranked_devices(variants: Sequence[Launchable]) -> list[Device]:
 
 
 def nowhere_error(name: str, built_for: Iterable[str]) -> Exception:
-    """For a kernel that no device fits. With no GPU at all, this raises the driver's own error."""
+    """The error for a kernel that fits no device.
+
+    With no GPU, raises the driver's error instead.
+    """
     found = ", ".join(map(str, devices.devices()))
     return NoImageError(
         f"{name} cannot run here: it was built for {', '.join(built_for)}, and this machine has "
@@ -157,7 +160,7 @@ def backend_for(operands: Operands, place: int | None, is_empty: bool = False) -
 
         return NO_GPU_BACKEND
     if not driver.is_ready():
-        operands.ordinal(place, None)  # so that a host array is named before a missing driver is
+        operands.ordinal(place, None)  # report a host array ahead of a missing driver
         if is_empty:
             return None
     context = contexts.current()
@@ -167,7 +170,7 @@ def backend_for(operands: Operands, place: int | None, is_empty: bool = False) -
     stream = operands.chosen_stream or 0
     if stream > streams.PER_THREAD and (owner := contexts.of_stream(stream)):
         if ordinal not in (None, owner.device.ordinal):
-            # Managed, pinned and empty arrays go where the stream is.
+            # Managed, pinned and empty arrays suit any GPU, so try the stream's.
             ordinal = operands.ordinal(place, owner.device.ordinal)
         if ordinal not in (None, owner.device.ordinal):
             raise ValueError(f"stream: it is on {owner.device}, not on GPU {ordinal}")
@@ -180,6 +183,6 @@ def backend_for(operands: Operands, place: int | None, is_empty: bool = False) -
 
 
 def _ordinal_of_addresses(operands: Operands) -> int:
-    """An address may be a peer's, so it only decides where the thread has no context."""
+    """The GPU of the raw addresses. Used only with no current context: they may be a peer's."""
     places = map(memory.place_of, operands.addresses if len(devices.devices()) > 1 else ())
     return next((place for place in places if place >= 0), 0)

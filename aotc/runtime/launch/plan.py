@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 
 class Plan:
-    """Making one raises for all that is wrong with a call, except what only its device can tell.
+    """A checked and packed call. The constructor makes every check that needs no device.
 
-    `values` are the arguments as `Signature.read_arrays` gives them. `given` has the call's value
-    for each param, or None where it leaves one out. Expressions read `scope`, which is a `Scope` if
-    the kernel has a contract, and otherwise just the values.
+    `values` are the arguments as `Signature.read_arrays` returns them. `given` has the call's value
+    for each param, or None for an omitted one. Expressions read `scope`, which is a `Scope` if the
+    kernel has a contract, and otherwise just `values`.
     """
 
     __slots__ = (
@@ -38,7 +38,7 @@ class Plan:
         options: Mapping[str, Any],
         given: tuple[Any, ...] = (),
     ) -> None:
-        signature = variant.signature  # which a pruned variant refuses to give
+        signature = variant.signature  # raises PrunedError for a pruned variant
         self._slots: list[Any] = []
         if variant._launch.contract:
             values, self._slots = variant._contract().gather(values, operands)
@@ -48,7 +48,7 @@ class Plan:
         self.options = options
         self.given = given
         self.packed = signature.pack(values, operands)
-        self._arrays = operands.arrays  # with any placeholders, which `operands` will set aside
+        self._arrays = operands.arrays  # including placeholders, which `operands` drops later
         self.allocations: dict[int, Allocation] = {}
         self.result: Any = None  # what the call returns
         self.place: int | None = None  # HOST, or the GPU that was asked for
@@ -59,7 +59,7 @@ class Plan:
         self._configure()
 
     def backend(self) -> Backend | None:
-        """Where it would run now, on this thread. None if its grid is empty."""
+        """The backend that would run the plan now, on this thread. None if the grid is empty."""
         return placement.backend_for(self.operands, self.place, self.is_empty)
 
     def move_to(self, place: int | None) -> None:
@@ -89,7 +89,7 @@ class Plan:
         self.result = outputs.returned(self.scope, self.allocations)
 
     def zero_if_empty(self, backend: Backend | None) -> None:
-        """An empty grid runs nothing, yet the sum of no values must be zero."""
+        """Zero the "zeros" outputs when an empty grid skips the launch: an empty sum is still 0."""
         operands = self.operands
         if not (self.is_empty and operands.zeroed) or hooks.launches_are_skipped():
             return
@@ -110,7 +110,7 @@ class Plan:
         self.packed = self.packed[:offset] + data + self.packed[offset + len(data) :]
 
     def with_variant(self, variant: Launchable) -> Plan:
-        """The same call of another variant, which must have the same signature."""
+        """A copy of the plan for another variant, which must have the same signature."""
         other = object.__new__(Plan)
         for name in Plan.__slots__:
             setattr(other, name, getattr(self, name))

@@ -1,6 +1,6 @@
-"""`Scope`: the values that a call gives, those that follow from them, and the checks on both.
+"""`Scope`: a call's given values, the values derived from them, and the checks on both.
 
-The fast path runs this same code on symbolic integers, so it never converts a size to an int.
+The fast path runs this same code on symbolic integers, so it must never convert a size to an int.
 """
 
 from __future__ import annotations
@@ -36,9 +36,9 @@ class PendingOutput(ArrayView):
 
 
 class Scope:
-    """What expressions see, by each slot's position. A value is worked out when it is first read.
+    """The values that expressions read, by slot position. Each is computed on first use.
 
-    `given` is as `Contract.gather` gives it.
+    `given` is the list of slot values from `Contract.gather`.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Scope:
                 yield functools.partial(self._check_shape, at)
 
     def checks(self) -> Iterator[Callable[[], object]]:
-        """Each raises one thing that may be wrong with the call."""
+        """Yield the call's checks separately, so that `validate` can report every failure."""
         yield from self.shape_checks()
         for condition in self.contract.requires:
             yield functools.partial(self._check_condition, condition)
@@ -76,7 +76,7 @@ class Scope:
             check()
 
     def derived(self) -> dict[int, Any]:
-        """The scalar arguments and fields that the call left out."""
+        """The computed values of the scalar arguments and fields that the call left out."""
         return {at: self[at] for at in self.contract.derivable if self.given[at] is LEFT_OUT}
 
     def pending(self) -> dict[int, PendingOutput]:
@@ -84,10 +84,10 @@ class Scope:
         return {at: self[at] for at in self.contract.outputs if self.given[at] is LEFT_OUT}
 
     def selected(self, param: str) -> Any:
-        """What the rule for a param gives, or LEFT_OUT if the call tells too little."""
+        """The value of a param's `select` rule, or LEFT_OUT if the call does not determine it."""
         try:
             return self._evaluate(param, self.contract.select[param])
-        except (Unknown, KeyError):  # KeyError: it reads a param that is still open
+        except (Unknown, KeyError):  # KeyError: the rule reads a param that is not chosen yet
             return LEFT_OUT
 
     def _read(self, at: int) -> Any:
@@ -96,14 +96,14 @@ class Scope:
         return self.given[at] if slot.type.holds_arrays else self._converted(at, self.given[at])
 
     def _converted(self, at: int, value: Any) -> Any:
-        """A scalar, once it is known to fit its C type."""
+        """Check that a scalar fits its C type, and return it as expressions see it."""
         slot = self.contract.slots[at]
         try:
             converted = slot.type.convert(value, Operands())
         except ARGUMENT_ERRORS as error:
             origin = self._origin(at) if self.given[at] is LEFT_OUT else ""
             raise with_context(error, slot.name + origin) from None
-        # The converters of the other types give their bits.
+        # For other types, such as bfloat16, `convert` returns raw bits, so keep the original.
         return converted if slot.type.name in dtypes.TYPESTRS else value
 
     def _derive(self, at: int) -> Any:
@@ -128,15 +128,15 @@ class Scope:
             raise explained(error, subject, expression, self) from None
 
     def _source(self, at: int) -> tuple[int, int] | None:
-        """The first array of the call that has a name as a dimension, and that dimension."""
+        """The first given array with slot `at` as a dimension: (array slot, dimension index)."""
         sources = self.contract.sources.get(at, ())
         return next((own for own in sources if isinstance(self.given[own[0]], ArrayView)), None)
 
     def _extent(self, array: int, index: int) -> Any:
-        """The size that an array has for one of the dimensions in `shapes`."""
+        """An array's actual size along dimension `index` of its entry in `shapes`."""
         view, shape = self.given[array], self.contract.shapes[array]
         count = len(shape.dimensions)
-        if shape.has_batch and count == 1:  # which needs no guard on the rank
+        if shape.has_batch and count == 1:  # avoids reading the rank, which would add a guard
             return view.size
         extents = self._ranked(array)
         if shape.has_batch and not index:
@@ -144,7 +144,7 @@ class Scope:
         return extents[index - count]
 
     def _ranked(self, array: int) -> tuple[int, ...]:
-        """An array's shape, if it has as many dimensions as it should."""
+        """An array's shape. Raises ValueError if its rank does not match `shapes`."""
         extents, shape = self.given[array].shape, self.contract.shapes[array]
         least = len(shape.dimensions) - shape.has_batch
         if len(extents) < least or (len(extents) > least and not shape.has_batch):
@@ -207,7 +207,7 @@ class Scope:
         return isinstance(extent, (int, Symbolic)) and bool(number >= 0)
 
     def _batch(self, name: Any, size: int) -> tuple[int, ...]:
-        """The dimensions that "*name" stands for in the first array that has it, or else one."""
+        """The dimensions that "*name" matches in the first array that has it, or else `(size,)`."""
         for array, index in self.contract.sources[name]:
             shape = self.contract.shapes[array]
             if shape.has_batch and not index and isinstance(self.given[array], ArrayView):
@@ -216,7 +216,10 @@ class Scope:
         return (size,)
 
     def _element_type(self, at: int) -> tuple[str, Any]:
-        """That of an input of the same pointer type, such as the sign of a `char*`."""
+        """An output's dtype and record: those of an input with the same pointer type, if any.
+
+        That settles what the C type leaves open, such as the sign of a `char*`.
+        """
         elements = self.contract.slots[at].type.elements
         for slot, view in zip(self.contract.slots, self.given, strict=True):
             if isinstance(view, ArrayView) and getattr(slot.type, "elements", ()) == elements:
@@ -225,7 +228,7 @@ class Scope:
                 return view.dtype, view.record if view.dtype[0] == "V" else None
         return elements[0], None
 
-    # The rest words the errors.
+    # The methods below build error messages.
 
     def origin_of_param(self, name: str) -> str:
         rule = self.contract.select[name]
