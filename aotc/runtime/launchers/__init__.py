@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """These serve only calls, so fetching a kernel does not import them."""
+        """Import these modules lazily: a call needs them, but fetching a kernel does not."""
         if name not in ("patterns", "rules"):
             raise AttributeError(name)
         try:
@@ -25,9 +25,9 @@ else:
 
 
 class Handle:
-    """What a kernel, a variant and a registered operation have in common.
+    """The base of kernels, variants and registered operations.
 
-    Each also has an `id` and `metadata`. As a context manager, it is closed at the end.
+    Each also has an `id` and `metadata`. Used as a context manager, it is closed on exit.
     """
 
     name: str
@@ -37,14 +37,15 @@ class Handle:
         def __call__(self, /, *arguments: Any, **named: Any) -> Any: ...
 
     def execute(self, /, *arguments: Any, **named: Any) -> Any:
-        """The same as calling it."""
+        """The same as calling the object."""
         return self(*arguments, **named)
 
     def close(self) -> None:
-        """Give back what it holds."""
+        """Unload a kernel or variant until its next use, or unregister an operation."""
         self._close()
 
-    # A struct of the kernel's may hide any public name, so the runtime calls only private ones.
+    # A kernel's struct classes become attributes and may shadow any public name, so the runtime
+    # calls only private methods.
     def _close(self) -> None:
         raise NotImplementedError
 

@@ -15,18 +15,20 @@ if TYPE_CHECKING:
 
 
 class BoundLaunch(CallSite):
-    """Call it to launch the kernel with the arguments that were bound, on their current stream.
+    """Call it to launch the kernel with the bound arguments.
 
-    It returns the kernel's outputs, which are the same arrays each time.
+    Unless `stream=` was bound, each launch uses the arrays' current stream. It returns the kernel's
+    outputs, which are the same arrays each time.
     """
 
     __name__ = "bound_launch"
-    _first_traced_miss = 2  # many are called only once
+    # Many bound launches are called only once, so do not trace the first call.
+    _first_traced_miss = 2
 
     def __init__(self, plan: Plan, backend: Backend | None) -> None:
         self._plan = plan
         self._result = plan.result
-        # Addresses belong to the GPU that they were bound on, whichever is current later.
+        # The addresses are on the GPU chosen at bind time, whichever GPU is current later.
         if backend is not None and backend.ordinal is not None:
             plan.place = backend.ordinal
 

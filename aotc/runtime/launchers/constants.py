@@ -12,14 +12,18 @@ if TYPE_CHECKING:
 
 
 class Constants(Mapping[str, Any]):
-    """By name. One that differs by target has its value for the default device."""
+    """Constants by name. One that differs by target gives its value for the default device."""
 
     def __init__(self, variant: Launchable) -> None:
         self._variant = variant
         self._first = next(iter(variant._constants.values()), {})
 
     def on(self, where: object) -> dict[str, Any]:
-        """The values for a target, such as "sm_90", or for a device."""
+        """Return a dict of the values for a target, such as "sm_90", or for a device.
+
+        Raises ValueError for a target that was not built, and NoImageError for a device that cannot
+        run the variant.
+        """
         variant = self._variant
         for targets, values in variant._constants.items():
             if where in targets.split():

@@ -42,7 +42,7 @@ class Kernel(Launcher):
         variants: Sequence[VariantSpec] | None = None,
         linked: Mapping[Image, Image] | None = None,
     ) -> None:
-        """A copy from the linker has only some `variants`, and runs them from `linked` images."""
+        """`Linker` passes `variants` and `linked`, to copy a subset that runs linked images."""
         self.name = spec.name
         self._package = package
         self._spec = spec
@@ -67,7 +67,7 @@ class Kernel(Launcher):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """Its package, its params, and the targets and names of its variants."""
+        """The kernel's name, package, params, targets and variant names."""
         rows = [variant.metadata for variant in self.variants]
         return {
             "name": self.name,
@@ -88,7 +88,7 @@ class Kernel(Launcher):
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        """All that were built."""
+        """All the variants that were built."""
         return tuple(map(self._variant_of, self._table.built))
 
     @property
@@ -100,7 +100,11 @@ class Kernel(Launcher):
         return Variables(self.name, lambda: self.variants, is_pruned=is_pruned)
 
     def preload(self, *, device: object = None) -> None:
-        """Load every variant that the device can run now, so that no launch has to."""
+        """Load now every variant that `device` can run, so that no launch has to.
+
+        `device` defaults to the current GPU, and may be "all". Raises NoImageError if no variant
+        can run there.
+        """
         preload_those_that_fit(self.variants, device)
 
     def torch_op(
@@ -113,23 +117,31 @@ class Kernel(Launcher):
         setup_context: Callable[..., Any] | None = None,
         **fixed: Any,
     ) -> Any:
-        """A `torch.library` op, which takes the arguments that the manifest does not supply.
+        """Register the kernel as a `torch.library` op called `name`, and return the op.
 
-        `backward` and `setup_context` are as for `torch.library.register_autograd`. `fixed` gives
-        params, launch options and arguments a value for every call. With `inputs` it takes just
-        those, and the other fields of a struct are zero.
+        The op takes the arguments that the manifest does not supply. `inputs` lists them
+        explicitly, and any other struct fields are then zero. `fixed` sets params, launch options
+        and arguments for every call. `backward` and `setup_context` are as for
+        `torch.library.register_autograd`.
+
+        Raises TypeError if the kernel cannot be such an op, and ValueError if `name` is invalid or
+        taken.
         """
         from .ops.torch import torch_op
 
         return torch_op(self, name, inputs, backward, setup_context, fixed)
 
     def jax_op(self, /, *, inputs: Sequence[str] | None = None, **fixed: Any) -> Callable[..., Any]:
-        """A function of JAX arrays, as `torch_op`. It also returns the arrays that it writes."""
+        """Return a function of JAX arrays that launches the kernel.
+
+        `inputs` and `fixed` are as for `torch_op`. The function returns the outputs, and also the
+        arrays that the kernel writes. Raises TypeError if the kernel cannot be such an op.
+        """
         from .ops.jax import jax_op
 
         return jax_op(self, inputs, fixed)
 
-    # A generated subclass gives these two their names and types.
+    # The generated subclass overrides these two with the kernel's own parameter names and types.
     def variant(self, /, *arguments: Any, **params: Any) -> Variant:
         raise NotImplementedError
 
@@ -204,7 +216,7 @@ class Kernel(Launcher):
     def _submit(
         self, plan: Plan, backend: Backend | None, check_only: bool = False, may_tune: bool = True
     ) -> Launched:
-        """Submit the plan, or in its place that of the candidate which won its bucket."""
+        """Submit the plan, switching to the winner of its bucket if the kernel is tuned."""
         if not (self._is_tuned or (tuners and self._spec.tune)):
             submit(plan, backend, check_only=check_only)
             return Launched(plan, backend)
@@ -214,7 +226,8 @@ class Kernel(Launcher):
                 tuned = plan.with_variant(choice.variant)
                 submit(tuned, backend, check_only=check_only)
                 return Launched(tuned, backend, untuned=plan.variant)
-            except (ValueError, OverflowError):  # the winner cannot launch so large a problem
+            except (ValueError, OverflowError):
+                # The winner cannot launch a problem this large.
                 submit(plan, backend, check_only=check_only)
                 return Launched(plan, backend, is_fallback=True)
         submit(plan, backend, check_only=check_only)
@@ -229,7 +242,7 @@ class Kernel(Launcher):
         return self._chooser.choose(plan, backend, may_tune=may_tune)
 
     def _candidates(self, default: Launchable, given: tuple[Any, ...] | None) -> list[Launchable]:
-        """The variants that differ from a call's default only in tuned params it leaves out."""
+        """The variants that differ from `default` only in tuned params that the call omits."""
         table = self._table
         fixed = tuple(
             None if name in table.tune and value is None else default._params[name]

@@ -19,16 +19,17 @@ if TYPE_CHECKING:
 
 
 class Launcher(CallSite, Handle):
-    """A generated subclass declares the call's names and types, as `_declared_call`.
+    """The base of kernels and variants.
 
-    It must not define `__call__`, which would put a Python frame in front of the fast path.
+    A generated subclass declares the call's parameter names and types as `_declared_call`. It must
+    not define `__call__`, which would put a Python frame in front of the fast path.
     """
 
     _declared_call: Callable[..., Any]
 
     @property
     def __signature__(self) -> Any:
-        """For `inspect.signature`, with the launch options in place of the `**` that takes them."""
+        """For `inspect.signature`: the declared call, with `**` expanded to the launch options."""
         from inspect import Parameter, signature
 
         declared = signature(self._declared_call)
@@ -37,7 +38,10 @@ class Launcher(CallSite, Handle):
         return declared.replace(parameters=named + options)
 
     def bind(self, /, *arguments: Any, **named: Any) -> Callable[[], Any]:
-        """Check and pack a launch once, to be called many times."""
+        """Check and pack a call once, and return a function of no arguments that launches it.
+
+        Takes the same arguments as a call, and raises the same errors for them.
+        """
         return self._bind(arguments, named)
 
     def _plan(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Plan:

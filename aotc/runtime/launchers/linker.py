@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 _FALLBACKS = ("ptx", "binary")  # CUjit_fallback
 _SUFFIXES = {"": 0, "a": 0x10000, "f": 0x20000}  # what each adds to a CUjit_target
-_HOPPER = 90  # the first GPU with features of its own
+_HOPPER = 90  # the first architecture with an `a` target
 _MAGIC = {b"!<arch>\n": "library", b"\x50\xed\x55\xba": "fatbin", b"\x64\x86": "object"}
-_RELOCATABLE, _CUDA = b"\x01\x00", b"\xbe\x00"  # an ELF file's type and machine
-_ENOUGH_TO_TELL = 1 << 20  # PTX may open with a long comment
+_RELOCATABLE, _CUDA = b"\x01\x00", b"\xbe\x00"  # ET_REL and EM_CUDA, in an ELF header
+_ENOUGH_TO_TELL = 1 << 20  # bytes read to detect the kind; PTX may open with a long comment
 
 
 class Linker:
@@ -38,9 +38,10 @@ class Linker:
             linker.add_file("op.ptx")
             apply = linker.complete(mykernels.apply)
 
-    The options are the driver's. Those that steer code generation bear only on PTX. The link is for
-    `device`, by default the current GPU, unless `target` names another, such as "sm_90a".
-    `fallback` says what to take from a bundle with no exact match: "ptx" or "binary".
+    The options are the driver's JIT options. Those for code generation affect only PTX inputs. The
+    link is for `device`, by default the current GPU, unless `target` names an architecture, such as
+    "sm_90a". `fallback` is what to take from a fatbin, object or library with no exact match: "ptx"
+    or "binary". Raises TypeError or ValueError for a bad option.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Linker:
         self._options = {option: value for option, value in options.items() if value is not None}
         self._inputs: list[tuple[str, str, bytes | None]] = []
         self._is_open = True
-        self.log = ""  # what the driver said of the links that were completed
+        self.log = ""  # the driver's info logs of all completed links
         self._context = contexts.on_gpu(devices.ordinal_of(device))
         with self._context.entered():
             self._state: LinkState | None = LinkState(self._options)
@@ -81,7 +82,11 @@ class Linker:
         self._is_target_given = target is not None
 
     def add_file(self, path: str | os.PathLike[str], kind: Kind | None = None) -> None:
-        """Without `kind`, the contents decide."""
+        """Add a cubin, PTX, fatbin, object or library file. `kind` is detected if omitted.
+
+        Raises ValueError if the file is not relocatable device code of that kind, and LinkError if
+        the driver rejects it.
+        """
         with open(path, "rb") as file:
             start = file.read(_ENOUGH_TO_TELL)
         self._add(_checked_kind(os.fspath(path), start, kind), os.path.abspath(path), None)
@@ -92,14 +97,16 @@ class Linker:
         kind: Kind | None = None,
         name: str = "data",
     ) -> None:
-        """A string is PTX. `name` is what the logs call it."""
+        """Like `add_file`, for code in memory. A str is PTX. `name` labels it in the logs."""
         data = data.encode() if isinstance(data, str) else bytes(memoryview(data))
         self._add(_checked_kind(name, data[:_ENOUGH_TO_TELL], kind), name, data)
 
     def complete(self, kernel: Linkable) -> Linkable:
-        """A linked copy of a kernel, a variant or a module, which outlives the linker.
+        """Link the added code into a kernel, variant or module, and return the linked copy.
 
-        Call it for as many as share the code that was added.
+        The copy outlives the linker. Call this once for each kernel that needs the added code.
+        Raises LinkError if the link fails, NoImageError if no target of the kernel fits, and
+        ValueError if it was not built relocatable.
         """
         linked: Any
         images: dict[Image, Image] = {}
@@ -139,7 +146,8 @@ class Linker:
             except LinkError as error:
                 if not self._can_specialise():
                     raise
-                # Only the driver can tell what a bundle holds. It may be code for this GPU alone.
+                # The input may hold only code for a target such as sm_90a. Only the driver can
+                # tell, so retry with that target.
                 plain = self._target, self._options
                 self._specialise("a")
                 try:
@@ -157,7 +165,7 @@ class Linker:
             raise
 
     def _can_specialise(self) -> bool:
-        """Whether it can yet link for `sm_90a` in place of `sm_90`."""
+        """Whether the link can still switch from a target such as `sm_90` to `sm_90a`."""
         is_free = not self._is_target_given and link.THREADS_PER_BLOCK not in self._options
         return is_free and self._target[-1] != "a" and self._context.device.capability >= _HOPPER
 
@@ -167,7 +175,10 @@ class Linker:
         self._options = self._options | {link.TARGET: _target_number(self._target)}
 
     def _pending(self) -> LinkState:
-        """A state serves one link, or ends in a failure. The next one gets the same inputs."""
+        """The current link state.
+
+        A link or a failure uses one up, so the next replays the inputs.
+        """
         if self._state is None:
             self._state = LinkState(self._options)
             for known in self._inputs:
@@ -182,7 +193,7 @@ class Linker:
     def _linked(
         self, kernel: Kernel, variants: Sequence[Variant], images: dict[Image, Image]
     ) -> Kernel:
-        """A copy of the kernel with only these variants. `images` keeps the links so far."""
+        """A linked copy of the kernel with only these variants. `images` caches the links."""
         for variant in variants:
             if variant._image not in images:
                 images[variant._image] = self._link(variant._image.code, variant.name)
@@ -190,7 +201,7 @@ class Linker:
         return type(kernel)(kernel._package, kernel._spec, rows, images)
 
     def _choose_target(self, built: Sequence[str], owner: str) -> str:
-        """The kernel's target that is to be linked. The link takes on its suffix, if it can."""
+        """Pick which of the `built` targets to link, and adopt its `a` or `f` suffix if allowed."""
         capability = targets.capability_of(self._target)
         best = targets.best_target(built, capability)
         if best is None:
@@ -232,7 +243,10 @@ class Linker:
 
 
 def _driver_too_old(code: Code, owner: str) -> str:
-    """Machine code runs on any driver of its major version, but no linker takes newer code."""
+    """A hint for a link error, if the driver is older than the package's toolkit.
+
+    A cubin runs on any driver of its major version, but a driver cannot link newer code.
+    """
     needed, found = code.package.toolkit, driver.version()
     if found >= needed:
         return ""
@@ -265,7 +279,7 @@ def _checked_kind(name: str, start: bytes, kind: str | None) -> str:
     found = next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), None)
     if start.startswith(b"\x7fELF"):
         found = "cubin" if start[18:20] == _CUDA else "object"
-        if start[16:18] != _RELOCATABLE:  # which a linker may pass over in silence
+        if start[16:18] != _RELOCATABLE:  # a linker may silently ignore such an input
             raise ValueError(f"{name} is not relocatable. Compile it with nvcc -dc or -rdc=true.")
     elif found is None and b".version" in start:
         found = "ptx"

@@ -21,7 +21,7 @@ RESERVED = ("globals", "preload", "_files", "_name", "_package", "TYPE_CHECKING"
 
 
 class Module:
-    """Its attributes are its kernels, each imported when it is first asked for."""
+    """The kernels of one source file, as attributes. Each is imported on first use."""
 
     def __init__(self, package: Package, name: str, files: Mapping[str, str]) -> None:
         self._package = package
@@ -36,7 +36,7 @@ class Module:
         return Variables(self._name, lambda: [v for kernel in self for v in kernel.variants])
 
     def preload(self, *, device: object = None) -> None:
-        """Load all its kernels that the device can run, so that no launch has to."""
+        """Load now every kernel that `device` can run. Raises NoImageError if there is none."""
         preload_those_that_fit(list(self), device)
 
     def __enter__(self: T) -> T:  # noqa: PYI019, RUF100 (typing.Self needs Python 3.11)

@@ -27,7 +27,7 @@ class Package(PackageFiles):
         pruned: tuple[str, ...] = (),
     ) -> None:
         super().__init__(name, record, toolkit)
-        self.targets = tuple(targets.split())  # of all its kernels together
+        self.targets = tuple(targets.split())  # the union of all its kernels' targets
         self.kernel_modules = kernels
         self.pruned = pruned
 
@@ -53,7 +53,7 @@ class Package(PackageFiles):
         return sys.modules[module].kernel
 
     def by_name(self, name: str, is_linked: bool) -> tuple[Any, ...]:
-        """How pickle finds a kernel or a module again, as it would a function."""
+        """A `__reduce__` value that pickles a kernel or a module by name, like a function."""
         import pkgutil
 
         if is_linked:
@@ -68,7 +68,7 @@ class Package(PackageFiles):
 
 
 def own_package() -> Package | None:
-    """None for aotc's own copy of the runtime."""
+    """The package that holds this copy of the runtime, or None for aotc's own copy."""
     return getattr(sys.modules[__name__.rsplit(".", 3)[0]], "_package", None)
 
 

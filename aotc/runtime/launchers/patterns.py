@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class CallPattern:
-    """A kernel's calls with these params, this many positional arguments and these keywords."""
+    """The cached matching for calls with the same params, positional count and keyword names."""
 
     def __init__(
         self, table: Table, given: tuple[Any, ...], count: int, named: Collection[str]
@@ -56,9 +56,9 @@ class CallPattern:
     def narrow(
         self, arguments: tuple[Any, ...], operands: Operands
     ) -> tuple[list[Any], Sequence[VariantSpec]]:
-        """The arguments with their arrays read, and the variants that take arrays of those types.
+        """Read the array arguments. Returns the values, and the variants that take their dtypes.
 
-        That is one variant, unless rules are yet to choose.
+        The list has one variant, unless the manifest's rules still have to choose.
         """
         values, elements = list(arguments), []
         for at, name in self._pointers.items():
@@ -88,7 +88,7 @@ class CallPattern:
 
 
 def _is_memory(value: Any, operands: Operands) -> bool:
-    """A NumPy array may also be the values of a vector."""
+    """Whether a value is meant as a pointer. A NumPy array could also be a vector's values."""
     is_usable = operands.takes_host or not hasattr(value, "__array_interface__")
     return is_usable and operands.is_array(value)
 
@@ -103,16 +103,17 @@ def _dtype_of_field(
         for field in path:
             kind, value = field.type, (kind.fields_of(value) or {}).get(field.name)
         return getattr(operands.read(value), "dtype", None)
-    except ARGUMENT_ERRORS:  # packing the struct will report it, with its place
+    except ARGUMENT_ERRORS:  # packing the struct reports this later, with the field's name
         return None
 
 
 def keyword_order(
     signatures: Collection[Signature], count: int, keywords: Collection[str]
 ) -> tuple[str, ...]:
-    """The names that follow `count` positional arguments: `keywords`, and those left out.
+    """The parameter names after `count` positional arguments: `keywords` and omitted ones.
 
-    Raises TypeError unless just one order completes any of the signatures.
+    Among the signatures that the call fits, the shortest wins. Raises TypeError if there is none,
+    or if the shortest disagree.
     """
     orders = {
         each.names[count:]

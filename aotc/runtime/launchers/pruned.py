@@ -1,4 +1,4 @@
-"""What is left of a kernel, a module or a variant that the build left out."""
+"""The stand-in for a kernel, a module or a variant that the build pruned."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _REASONS = {
 
 
 class Pruned(Handle):
-    """A program may still import it, preload it, close it and write to its variables."""
+    """Launching raises PrunedError. Importing, preloading, closing and writing variables do not."""
 
     def __init__(self, name: str, reason: str = UNTRACED) -> None:
         self.name = name
@@ -34,7 +34,7 @@ class Pruned(Handle):
     def preload(self, *, device: object = None) -> None:
         pass
 
-    # These two let a write to `globals` pass, since no launch can miss it.
+    # These two ignore a write to `globals`, since no launch could ever read it.
     def on(self, device: object) -> Pruned:
         return self
 

@@ -25,11 +25,11 @@ def apply_rules(
     operands: Operands,
     variant_of: Callable[[VariantSpec], Launchable],
 ) -> VariantSpec:
-    """The one of `rows` that a call gets. Pruned rows take part, so none is passed over."""
+    """Pick the row for a call. Pruned rows take part, so a call never silently gets another."""
     given = list(given)
     for name in table.ruled:
         at = table.params.index(name)
-        # The build has checked that no rule depends on what it selects, so any variant can ask it.
+        # The build checked that no rule depends on what it selects, so any variant can evaluate it.
         variant = next((variant_of(row) for row in rows if not row.pruned), None)
         if given[at] is not None or variant is None:
             continue
@@ -44,7 +44,8 @@ def apply_rules(
         slots = contract.gather(values, operands)[1]
         scope = Scope(contract, slots, settled, constants_on(variant, None))
         value = scope.selected(name)
-        if value is LEFT_OUT:  # settled now, since the next rule may read what follows from it
+        # Apply the param's default now, since the next rule may depend on it.
+        if value is LEFT_OUT:
             rows = table.with_defaults(rows, given, skipped=[n for n in table.ruled if n != name])
             continue
         chosen = [row for row in rows if row.values[at] == value]

@@ -19,7 +19,7 @@ _MOST_LISTED = 12
 class Table:
     """A kernel's variants, as `rows` in the order that the manifest lists their values.
 
-    A rule of the manifest gives the `ruled` params, in that order.
+    `ruled` names the params that the manifest's rules choose, in the order to apply them.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Table:
     def taking(
         self, rows: Sequence[VariantSpec], elements: Mapping[int, str | None]
     ) -> Sequence[VariantSpec]:
-        """Those of `rows` whose pointers take arrays of these element types, given by position."""
+        """The rows whose pointers take these dtypes, which are keyed by argument position."""
         for at, dtype in elements.items():
             if dtype is None:
                 continue
@@ -103,18 +103,19 @@ class Table:
     def with_defaults(
         self, rows: Sequence[VariantSpec], given: Sequence[Any], skipped: Sequence[str] = ()
     ) -> Sequence[VariantSpec]:
-        """Those of `rows` that have the default of each param that is left out, and not tuned."""
+        """The rows with the default of each omitted param, except tuned and `skipped` ones."""
         for at, name in enumerate(self.params):
             if given[at] is None and name in self.defaults and name not in (*self.tune, *skipped):
                 narrowed = self._with_default(rows, at)
-                # Arrays overrule a default type, but must not change what the kernel computes.
+                # Array dtypes may override a default type, but no other default: that would change
+                # what the kernel computes.
                 if not narrowed and not self._shows_in_signature(at):
                     raise self.not_built(at, self.defaults[name], rows, given)
                 rows = narrowed or rows
         return rows
 
     def choose(self, rows: Sequence[VariantSpec], given: Sequence[Any]) -> VariantSpec:
-        """The one of `rows` that a call gets, by settling the params that it leaves out."""
+        """Pick the row for a call, by resolving the params that it omits."""
         left_out = [(at, name) for at, name in enumerate(self.params) if given[at] is None]
         rows = self.with_defaults(rows, given)
         open_choices = [
@@ -124,7 +125,8 @@ class Table:
         ]
         if open_choices:
             raise TypeError(f"choose a variant by keyword: {'; '.join(open_choices)}")
-        rows = [row for row in rows if not row.pruned] or rows  # they differ only in speed by now
+        # The remaining rows differ only in tuned params, so any that was built will do.
+        rows = [row for row in rows if not row.pruned] or rows
         for at, name in left_out:
             if name in self.defaults:
                 rows = self._with_default(rows, at) or rows
@@ -140,7 +142,7 @@ class Table:
         return [row for row in rows if row.values[at] == default]
 
     def _shows_in_signature(self, at: int) -> bool:
-        """Whether each value of that param has a signature of its own, as a type's does."""
+        """Whether each value of param `at` has its own signature, as with a type param."""
         others = {(row.values[:at], row.values[at + 1 :], row.signature) for row in self.rows}
         return len(others) == len(self.rows) and len(self.signatures) > 1
 

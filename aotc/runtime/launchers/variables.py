@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Variables:
     """A mapping from a variable's C++ name to its value on the current GPU.
 
-    Where only the cpu target can run, it is on the CPU. A write that names no device reaches
+    If only the cpu target can run, the values are the CPU's. A write that names no device goes to
     both the GPU and the CPU.
 
     Each access waits for all work on that GPU, so none may happen during graph capture.
@@ -34,7 +34,7 @@ class Variables:
         *,
         is_pruned: bool = False,
     ) -> None:
-        self._is_pruned = is_pruned  # then a variable may have gone with its variants
+        self._is_pruned = is_pruned  # if so, a variable may have been pruned with its variants
         self._owner = owner
         self._variants = variants
         self._device = device
@@ -42,7 +42,7 @@ class Variables:
             placement.place_of_device(device)
 
     def on(self, device: object) -> Variables:
-        """The same variables on one device."""
+        """Return the same variables on `device` only."""
         return Variables(self._owner, self._variants, device, is_pruned=self._is_pruned)
 
     def keys(self) -> list[str]:
@@ -80,7 +80,7 @@ class Variables:
         operands = Operands(takes_host=has_cpu)
         operands.name = name
         try:
-            # All are encoded first, so that a value which one variant refuses changes none.
+            # Encode for every variant first, so that a value that one rejects changes none.
             kinds = {copy.type for copy in copies.values()}
             encoded = {kind: kind.encode(value, operands) for kind in kinds}
         except ARGUMENT_ERRORS as error:
@@ -90,7 +90,7 @@ class Variables:
         places = {self._place(copies)}
         if has_cpu:
             on_host = operands.are_on_host()
-            if self._device is None:  # pointers mean something on only one side
+            if self._device is None:  # a pointer is valid on the host or on the GPU, not both
                 places = {*places, HOST} if on_host is None else {HOST if on_host else None}
             elif on_host is False and HOST in places:
                 raise TypeError(f"{self._owner}: {name}: the cpu cannot reach device memory")
@@ -108,7 +108,7 @@ class Variables:
         return placement.default_place(next(iter(copies)).code.targets, device)
 
     def _copies(self, name: str) -> dict[Image, VariableSpec]:
-        """Each image has its own copy of a variable."""
+        """The images that define a variable. Each has its own copy of it."""
         copies = {v._image: v._variables[name] for v in self._variants() if name in v._variables}
         if not copies:
             known = ", ".join(self.keys()) or "none"

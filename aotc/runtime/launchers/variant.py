@@ -54,7 +54,10 @@ class Variant(Launcher, Launchable):
         return Constants(self)
 
     def handle(self, *, device: object = None) -> int:
-        """The CUfunction, in the context that a launch on `device` would use."""
+        """Return the CUfunction as an int, loaded in the context that `device` would use.
+
+        Raises NoImageError if that GPU cannot run the variant.
+        """
         from ..driver import devices
         from ..launch import placement
 
@@ -65,7 +68,11 @@ class Variant(Launcher, Launchable):
             return self._function(backend).handle
 
     def preload(self, *, device: object = None) -> None:
-        """Load it now, so that no launch has to. `device="all"` is every one that can run it."""
+        """Load the variant now, so that no launch has to.
+
+        `device` defaults to the current GPU; "all" means every device that can run the variant.
+        Raises NoImageError if it cannot run there.
+        """
         from ..launch import placement
         from . import patterns, rules  # noqa: F401 (so that no launch has to import them)
 

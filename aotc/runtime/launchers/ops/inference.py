@@ -32,7 +32,7 @@ class Abstract(ArrayView):
 
 
 class _SymbolicScope(Scope):
-    """It never asks for a size's value, which would tie the traced program to that value."""
+    """A scope that never reads a size's value, which would specialise the traced program on it."""
 
     def _converted(self, at: int, value: Any) -> Any:
         return value
@@ -44,7 +44,10 @@ class _SymbolicScope(Scope):
 def infer_outputs(
     interface: Interface, values: Mapping[str, Any], device: object = None
 ) -> list[PendingOutput]:
-    """`values` has an `Abstract` for each array. If all sizes are known, they are checked too."""
+    """Infer a call's outputs. `values` has an `Abstract` for each array.
+
+    If all sizes are concrete, the inputs' shapes are checked too.
+    """
     try:
         return _infer(interface, values, device)
     except ARGUMENT_ERRORS as error:
@@ -75,16 +78,17 @@ def _infer(interface: Interface, values: Mapping[str, Any], device: object) -> l
                 check()
         return list(scope.pending().values())
 
-    # A rule such as `n % 4 == 0` seldom decides an output, and asking it would add a guard.
+    # A rule such as `n % 4 == 0` seldom affects an output, and evaluating it would add a guard.
     built = [row for row in rows if not row.pruned]
     if pattern.has_rules and not is_concrete and len({row.signature for row in built}) == 1:
         try:
             return outputs(built)
-        except (KeyError, TypeError):  # it needs a param or a constant that they differ in
+        except (KeyError, TypeError):
+            # An output depends on a param or constant that differs between the variants.
             pass
     if pattern.has_rules:
         rows = [kernel._by_rules(rows, interface.given, arguments, operands)]
-    # Tracing knows no addresses, so the launch may get another variant than this pruned one.
+    # Tracing knows no addresses, so the real launch may get a variant other than this pruned one.
     return outputs(built[:1] if rows[0].pruned and built else rows)
 
 

@@ -1,4 +1,4 @@
-"""What an op takes: those of a kernel's arguments and fields that nothing supplies."""
+"""An op's inputs: the kernel's arguments and struct fields that nothing else supplies."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NUMBERS = {Boolean: "bool", Integer: "int", Float: "float", NarrowFloat: "float
 
 
 class Leaf(NamedTuple):
-    """An argument that is no struct, or a field that is none. It has a type in each signature."""
+    """An argument or field, after structs are flattened. `types` has one for each signature."""
 
     name: str
     path: str  # as the manifest spells it
@@ -36,14 +36,14 @@ class Leaf(NamedTuple):
 
     @property
     def kinds(self) -> set[str]:
-        """Each is "array", "int", "float[]" or the like; or empty, if an op cannot take it."""
+        """The op's types for it, such as "array", "int" or "float[]". "" means unsupported."""
         return set(map(_kind_of, self.types))
 
 
 class Interface:
-    """`fixed` gives params, launch options and leaves a value for every call.
+    """An op's inputs and outputs. `fixed` sets params, launch options and leaves for every call.
 
-    If `inputs` lists the leaves that the op takes, the other fields of structs are zero.
+    If `inputs` lists the leaves that the op takes, all other struct fields are zero.
     """
 
     def __init__(self, kernel: Any, inputs: Sequence[str] | None, fixed: Mapping[str, Any]) -> None:
@@ -54,7 +54,7 @@ class Interface:
         rows = [row for row in table.matching(self.given) if not row.pruned]
         if not rows:
             kernel._variant(self.given).signature  # noqa: B018 (which raises a PrunedError)
-        # A dtype, which has no lasting text, becomes the param's own value.
+        # Replace a dtype, which has no stable text form, with the param's value that it matched.
         self.settings |= {
             n: v
             for n, v in zip(table.params, rows[0].values, strict=True)
@@ -77,7 +77,7 @@ class Interface:
         self._check()
 
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The kernel's own, by name, from the values of some leaves."""
+        """Nest the values of leaves back into the kernel's arguments, by name."""
         found: dict[str, Any] = {}
         for leaf in self.leaves:
             if leaf.name in values:
@@ -89,7 +89,11 @@ class Interface:
         return found
 
     def _supplied(self, contract: ContractSpec) -> set[str]:
-        """Not a size that only an output or a null pointer has, since no call can show it."""
+        """The leaves that the manifest supplies.
+
+        That excludes a size that appears only in the shapes of outputs and null pointers, since no
+        input array can give it.
+        """
         absent = {*contract.outputs, *(x.path for x in self.leaves if x.name in self.fixed)}
         sizes = {
             size.lstrip("*")

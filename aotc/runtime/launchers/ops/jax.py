@@ -26,7 +26,7 @@ jax: Any = importlib.import_module("jax")
 # Keys that no field of a struct can have.
 _BUFFER, _BYTES, _COMPLEX = "@buffer", "@bytes", "@complex"
 
-_handlers: dict[str, dict[str, Any]] = {}  # by target and platform; XLA holds only their addresses
+_handlers: dict[str, dict[str, Any]] = {}  # by target and platform; kept alive here for XLA
 _lock = threading.Lock()
 
 
@@ -74,7 +74,7 @@ def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
     returned = [leaf.name for leaf in interface.leaves if leaf.name in results]
     made = [name for name in returned if results[name] is not None]
 
-    # A result replaces the argument that it is an alias of.
+    # If a name is both an input and its aliased result, the result's buffer wins.
     buffers = [*arrays.items(), *((name, results[name]) for name in made)]
     values |= {name: {_BUFFER: [at, x.dtype.name]} for at, (name, x) in enumerate(buffers)}
     call = interface.arguments(interface.fixed | values) | interface.settings
@@ -86,7 +86,7 @@ def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
     )
     text = json.dumps([interface.name, call], default=_encoded)
     produced = function(*arrays.values(), call=text)
-    # Inside shard_map, JAX would take a result for the same on all devices, and sum its gradients.
+    # Inside shard_map, JAX would treat a result as replicated, and sum its gradients.
     if axes := {axis for x in arrays.values() for axis in _varying_axes(x)}:
         produced = [
             jax.lax.pcast(y, tuple(axes - _varying_axes(y)), to="varying") for y in produced
@@ -96,7 +96,7 @@ def _trace(interface: Interface, target: str, values: dict[str, Any]) -> Any:
 
 
 def _varying_axes(array: Any) -> set[str]:
-    kind = jax.typeof(array)  # JAX has moved the attribute
+    kind = jax.typeof(array)  # the attribute's name depends on the JAX version
     return set(kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma)
 
 
@@ -127,9 +127,9 @@ def _target(package: Any) -> str:
 
 
 class _Buffer:
-    """One of XLA's, by the array interface of its memory."""
+    """An XLA buffer, exposed through the host or the CUDA array interface."""
 
-    __len__ = None  # which a host array must have, to be told from a NumPy scalar
+    __len__ = None  # a host array needs this attribute, or it is taken for a NumPy scalar
 
     def __init__(self, address: int, shape: tuple[int, ...], dtype: str, is_host: bool) -> None:
         self.dtype = jax.numpy.dtype(dtype)

@@ -19,8 +19,9 @@ forward_ad: Any = importlib.import_module("torch.autograd.forward_ad")
 
 _SCHEMA_TYPES = {"int": "SymInt", "int[]": "SymInt[]", "complex": "Scalar"}
 
-# Both kernels are written out for each op, since a loop over the arguments would double their cost.
-# Autograd's launches at once if nothing needs a gradient, and no mode or subclass lies below it.
+# The op's two dispatcher kernels. They are generated for each op, since a loop over the arguments
+# would double their cost. `autograd` launches directly if nothing needs a gradient, and no mode or
+# tensor subclass is below it in the dispatch order.
 _KERNELS = """
 def launch({inputs}):
     try:
@@ -44,7 +45,7 @@ def autograd(keyset, {inputs}):
     return launch({inputs})
 """
 
-_ALIGNMENT = 64  # of a new tensor, on any device
+_ALIGNMENT = 64  # the minimum for a newly allocated tensor, on any device
 
 _ops: dict[str, _Op] = {}
 _lock = threading.Lock()
@@ -103,12 +104,13 @@ class _Op:
         self.interface, self.settings = interface, settings
         self.gradient: tuple[Any, Any] | None = None
         self._function: Any = None
-        self._plain: set[int] = set()  # the dispatch keys of calls that can skip to the launch
+        self._plain: set[int] = set()  # the dispatch key sets that can launch directly
         launch, autograd = self._kernels()
         namespace = interface.kernel._package.name.replace(".", "_")
         if hasattr(getattr(torch.ops, namespace), name):
             raise _taken(interface.kernel, f"{namespace}.{name}")
-        library = self._library = torch.library.Library(namespace, "FRAGMENT")  # which owns the op
+        # The op stays registered only while this object lives.
+        library = self._library = torch.library.Library(namespace, "FRAGMENT")
         library.define(name + self._schema(), tags=[torch.Tag.pt2_compliant_tag])
         library.impl(name, launch, "CompositeExplicitAutograd")
         library.impl(name, autograd, "Autograd", with_keyset=True)
@@ -160,9 +162,10 @@ class _Op:
         return scope["launch"], scope["autograd"]
 
     def _copied(self, *inputs: Any) -> list[Any] | None:
-        """Copy the views that it reads, such as a sum's gradient, to suit the kernel.
+        """Copy the read-only inputs that are strided or misaligned, such as a sum's gradient.
 
-        An integer that the caller gives may be a stride, so then a copy must keep the strides.
+        Returns the new inputs, or None if nothing was copied. If the op takes integers, one may be
+        a stride, so a strided input is left alone.
         """
         copies, may_restride = list(inputs), not self.interface.takes_integers
         for at, (leaf, x) in enumerate(zip(self.interface.inputs, inputs, strict=True)):
@@ -174,7 +177,7 @@ class _Op:
         return None if all(map(operator.is_, copies, inputs)) else copies
 
     def _differentiate(self, keyset: Any, *inputs: Any) -> Any:
-        """Where PyTorch's default would go on without this op's share of a gradient, it raises."""
+        """The slow autograd path. It raises where PyTorch's default would drop a gradient."""
         below, keys = keyset & torch._C._after_autograd_keyset, torch._C.DispatchKey
         if below.highestPriorityTypeId() in (keys.CPU, keys.CUDA):
             self._plain.add(keyset.raw_repr())
@@ -209,13 +212,14 @@ class _Op:
     def _fake(self, *inputs: Any) -> Any:
         values = {leaf.name: x for leaf, x in zip(self.interface.inputs, inputs, strict=True)}
         tensors = {name: x for name, x in values.items() if isinstance(x, torch.Tensor)}
-        # One meta tensor among real ones sends the call here, where nothing would be computed.
+        # One meta tensor among real ones dispatches the call here, and nothing would be computed.
         if len({x.is_meta for x in tensors.values()}) > 1:
             name = next(name for name, x in tensors.items() if x.is_meta)
             raise ValueError(f"{self.interface.name}: {name} is a meta tensor, but others are not")
         if not self.interface.outputs:
             return None
-        like = min(tensors.values(), key=lambda x: x.is_cpu)  # a pinned one suits any GPU
+        # Prefer a GPU tensor: a CPU one may be pinned.
+        like = min(tensors.values(), key=lambda x: x.is_cpu)
         for name, x in tensors.items():
             values[name] = Abstract(x.shape, str(x.dtype).removeprefix("torch."), x.stride())
         device = None if like.is_meta else str(like.device)
@@ -227,7 +231,7 @@ class _Op:
 
 
 class _NoBackward(torch.autograd.Function):  # type: ignore[misc]
-    """Marks a tensor as made from others, in a way that has no gradient."""
+    """Links a tensor to its sources in the autograd graph, with a backward that raises."""
 
     @staticmethod
     def forward(ctx: Any, tensor: Any, kernel: str, *sources: Any) -> Any:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# XLA refuses a handler that is newer than itself, and this one needs nothing that came later.
+# XLA rejects a handler with a newer API version than its own, and this one needs nothing newer.
 _API_VERSION = 0, 1
 _METADATA, _INVALID_ARGUMENT, _INTERNAL = 1, 3, 13
 
 
 def _struct(**fields: Any) -> Any:
-    """Nearly all begin with their own size, and a list of extensions."""
+    """An FFI struct. Nearly all of them begin with their size and a list of extensions."""
     start = [("struct_size", c_size_t), ("extension", c_void_p)]
     return type("Struct", (ctypes.Structure,), {"_fields_": [*start, *fields.items()]})
 
@@ -24,7 +24,7 @@ class _Text(ctypes.Structure):
     _fields_ = (("start", c_void_p), ("size", c_size_t))
 
 
-_Function = ctypes.CFUNCTYPE(c_void_p, c_void_p)  # of one struct; it returns an error, or null
+_Function = ctypes.CFUNCTYPE(c_void_p, c_void_p)  # takes a struct; returns an error, or null
 _Version = _struct(major=c_int, minor=c_int)
 _Api = _struct(
     version=_Version,
@@ -66,11 +66,14 @@ class Call(NamedTuple):
 
     attribute: bytes
     buffers: list[tuple[int, tuple[int, ...]]]
-    stream: int | None  # on a GPU
+    stream: int | None  # None on the CPU
 
 
 def handler(run: Callable[[Call], None], *, is_for_gpus: bool) -> Any:
-    """For calls that have one attribute, a string. Keep it for as long as XLA may call it."""
+    """Wrap `run` as an FFI handler, for calls with one string attribute.
+
+    The caller must keep the result alive for as long as XLA may call it.
+    """
 
     def handle(address: int) -> int | None:
         frame = _Frame.from_address(address)
@@ -79,7 +82,8 @@ def handler(run: Callable[[Call], None], *, is_for_gpus: bool) -> Any:
             if frame.extension and _Extension.from_address(frame.extension).type == _METADATA:
                 metadata = _Extension.from_address(frame.extension).metadata[0]
                 metadata.version = _Version(ctypes.sizeof(_Version), None, *_API_VERSION)
-                metadata.traits = 0  # not fit for command buffers, since a launch may load code
+                # No command buffers, since a launch may load code.
+                metadata.traits = 0
                 return None
             asked = _StreamArguments(ctypes.sizeof(_StreamArguments), None, frame.context)
             if is_for_gpus and (failure := api.get_stream(ctypes.byref(asked))):
