@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from .results import Result
     from .search import Problem
 
-# One tuning at a time in the process, or each would disturb the other's clock.
+# Tune one kernel at a time in the process, or each would disturb the other's timings.
 _lock = hooks.slot("tuning_lock", threading.RLock())
 
 
 class Autotune:
-    """Inside `with`, every thread's calls are tuned. `results` gains each measurement."""
+    """Inside `with`, every thread's calls are tuned. `results` collects the measurements."""
 
     def __init__(self, file: str | os.PathLike[str] | None, settings: dict[str, Any]) -> None:
         self.results: list[Result] = []
@@ -64,9 +64,14 @@ def autotune(
     atol: float | None = None,
     again: bool = False,
 ) -> Autotune:
-    """Measure the candidates at the first call in each bucket, and use the winners from then on.
+    """Return a context manager that tunes each bucket at its first call, and then uses the winner.
 
-    `file` is read first, and gains the new results. With `again`, old results are measured anew.
+    `file` holds tuning results: it is read on entry, and new results are added to it. `rtol` and
+    `atol` bound how far the candidates' outputs may differ; their defaults depend on the dtype.
+    With `again`, candidates that already have results are measured again.
+
+    Raises ValueError for a bad tolerance, or on entry if `file` is invalid or its folder cannot be
+    written.
     """
     for name, value in {"rtol": rtol, "atol": atol}.items():
         if value is not None and not (isinstance(value, (int, float)) and value >= 0):

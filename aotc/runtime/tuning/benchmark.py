@@ -1,4 +1,4 @@
-"""Running candidates on a call's own arrays, which are left as they were found."""
+"""Running candidates on a call's own arrays, which are restored afterwards."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _untimed() -> list[Callable[[], None]]:
 
 
 class Benchmark:
-    """Use it in a `with` block, inside the backend's."""
+    """Runs and times candidates. Use it in a `with` block, inside `backend.entered()`."""
 
     def __init__(self, plan: Plan, backend: Backend, stream: int) -> None:
         self._plan, self._backend, self._stream = plan, backend, stream
@@ -46,7 +46,10 @@ class Benchmark:
         self._arrays = list(map(self._saved, written))
 
     def outputs(self, variant: Launchable) -> dict[str, Output]:
-        """Make a candidate's first run, which is also its warm-up. Raises what a launch would."""
+        """Run a candidate once, as its warm-up, and return what it wrote.
+
+        Raises as a launch does.
+        """
         plan = self._plans[variant] = self._plan.with_variant(variant)
         if plan.is_empty:
             raise ValueError("its grid is empty")
@@ -62,7 +65,7 @@ class Benchmark:
         }
 
     def seconds(self, variant: Launchable) -> float:
-        """Take one sample of a candidate that has had its first run."""
+        """Time one launch of a candidate. `outputs` must have run it first."""
         self._restore()
         timers: list[Timer] = []
 

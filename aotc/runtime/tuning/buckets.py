@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 
 def bucket_of(variant: Launchable, values: Any) -> Bucket:
-    """The bucket of a call with these arguments. Raises what its `tune_key` does."""
+    """The bucket of a call with these arguments. Errors from `tune_key` propagate."""
     key = variant._launch.tune_key
     return tuple(map(rounded_up, key.evaluate(variant._params, values))) if key else ()
 
 
 def rounded_up(value: Any) -> Any:
-    """A number's bucket is the next power of two. Anything else is a bucket of its own."""
+    """Round a number's magnitude up to a power of two. A bool or a string is its own bucket."""
     if type(value) is int or isinstance(value, Symbolic):
         number: Any = value
         return 1 << (number - 1).bit_length() if number > 0 else number and -rounded_up(-number)
@@ -46,7 +46,7 @@ class Timings:
 
     def __init__(self, timings: Sequence[TimingSpec]) -> None:
         self._by_model: dict[str, dict[Bucket, dict[object, TimingSpec]]] = {}
-        self.choices: dict[object, Any] = {}  # those made from these results, until they change
+        self.choices: dict[object, Any] = {}  # cached choices, cleared when a result is added
         for timing in timings:
             self.add(timing)
 
@@ -61,7 +61,7 @@ class Timings:
     def measured(
         self, candidates: Sequence[Launchable], device: Device, bucket: Bucket
     ) -> dict[Launchable, TimingSpec]:
-        """The results of those candidates that have one."""
+        """The result of each candidate that was measured in this bucket."""
         own = self._by_model.get(device.model, {}).get(bucket, {})
         keys = {c: (tuple(c._params.values()), target_for(c, device)) for c in candidates}
         return {candidate: own[key] for candidate, key in keys.items() if key in own}
@@ -84,7 +84,7 @@ class Timings:
 
 
 def _distance(first: Bucket, second: Bucket) -> float:
-    """In doublings. Buckets that differ in a boolean or a string are not comparable."""
+    """The distance between buckets in doublings. Infinite if a bool, string or sign differs."""
     total = 0.0
     for a, b in zip(first, second, strict=True):
         if a != b:

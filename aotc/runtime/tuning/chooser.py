@@ -19,16 +19,16 @@ if TYPE_CHECKING:
     from ..spec import KernelSpec
     from .buckets import Bucket
 
-    # The variants that a call could get, with its default first. With no params given, they are
-    # those of a call that names no tuned param.
+    # Returns the variants that a call could get, its default first. Passing None for the params
+    # gives the variants of a call that names no tuned param.
     Candidates = Callable[[Launchable, "tuple[Any, ...] | None"], list[Launchable]]
 
 
 class Choice:
-    """A variant, and its `source`: "given", "tuned", "nearest" or "default".
+    """The `variant` that a call gets, and its `source`: "given", "tuned", "nearest" or "default".
 
-    `bucket` is the call's, and `measured` the one whose winner this is. It `varies` if a call in
-    another bucket might get another.
+    `bucket` is the call's bucket, and `measured` is the bucket that the variant won. `varies` is
+    true if a call in another bucket might get a different variant.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Choice:
 
 
 class Chooser:
-    """Chooses for one kernel, and has it tuned first where `autotune` is open."""
+    """Chooses a variant for one kernel's calls. Inside `autotune`, it tunes first."""
 
     def __init__(self, spec: KernelSpec, candidates: Candidates, *, is_linked: bool) -> None:
         self.timings = Timings(() if is_linked else spec.timings)
@@ -68,13 +68,13 @@ class Chooser:
         self._has_tuned_size = any(name in words for name in tuned)
 
     def choose(self, plan: Plan, backend: Backend | None, *, may_tune: bool) -> Choice:
-        """`plan` is for the variant that the call would get with no tuning."""
+        """Choose for a call. `plan` is that of the variant that it would get with no tuning."""
         default, device = plan.variant, backend.device if backend else None
-        # A caller's grid is for the default's block, and would be wrong beside another's.
+        # A caller's grid assumes the default variant's block, and would be wrong for another.
         options = plan.options if self._has_tuned_size else None
         if options and any(options.get(option) is not None for option in SIZE_OPTIONS):
             return Choice(default, "given")
-        # So is its value for an argument that would be computed from a tuned param.
+        # The same goes for an argument that would otherwise be computed from a tuned param.
         scope = plan.scope if default._launch.contract else None
         if scope and any(scope.given[at] is not LEFT_OUT for at in scope.contract.tuned):
             return Choice(default, "given")
@@ -113,7 +113,7 @@ class Chooser:
         candidates: list[Launchable],
         bucket: Bucket | None,
     ) -> bool:
-        """False if a later call in the bucket should try again."""
+        """Tune the call's bucket. Returns False if a later call in it should try again."""
         from .autotune import tune, warn_untuned
         from .search import Problem
 

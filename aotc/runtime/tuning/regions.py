@@ -1,4 +1,4 @@
-"""The bytes of an array and no others, and `Snapshot`, which puts them back."""
+"""`Region`, the exact bytes of a strided array, and `Snapshot`, which saves and restores them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Step(NamedTuple):
-    """One dimension of the runs of bytes that make up a strided array."""
+    """One outer dimension of a strided array: `runs` pieces, `pitch` bytes apart."""
 
     pitch: int
     runs: int
@@ -25,14 +25,14 @@ class Step(NamedTuple):
 class Region(NamedTuple):
     name: str
     address: int
-    size: int  # without the gaps
+    size: int  # in bytes, excluding the gaps
     dtype: str
-    is_scratch: bool = False  # then it is put back, and not compared
-    steps: tuple[Step, ...] = ()  # none if it has no gaps
+    is_scratch: bool = False  # scratch memory is restored, but not compared
+    steps: tuple[Step, ...] = ()  # empty if the region has no gaps
 
     @property
     def memory(self) -> object:
-        """Equal for two regions of the same bytes."""
+        """A key that is equal for two regions that cover the same bytes."""
         return self.address, self.size, self.steps
 
 
@@ -44,7 +44,7 @@ def region_of(name: str, view: ArrayView) -> Region:
     for stride, extent in sorted(dimensions, key=lambda pair: abs(pair[0])):
         address += min(stride, 0) * (extent - 1) * view.itemsize
         pitch = abs(stride) * view.itemsize
-        if pitch <= width or extent == 1:  # its runs touch or overlap, and so make one
+        if pitch <= width or extent == 1:  # the runs touch or overlap, so merge them into one
             width += pitch * (extent - 1)
         elif steps and pitch == steps[-1].pitch * steps[-1].runs:
             steps[-1] = Step(steps[-1].pitch, steps[-1].runs * extent)
@@ -55,7 +55,7 @@ def region_of(name: str, view: ArrayView) -> Region:
 
 
 class Snapshot:
-    """A region's contents as they were when this was made, kept in the memory at `copy`."""
+    """Saves a region's current contents in the memory at `copy`, to restore them later."""
 
     def __init__(self, region: Region, backend: Backend, stream: int, copy: int) -> None:
         self.region, self._backend, self._stream, self._copy = region, backend, stream, copy

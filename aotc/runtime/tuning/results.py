@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 
-# A result also has `microseconds` and `samples`, or else a `fault`; and `reference`, the code of
-# the candidate that its outputs were compared with.
+# The required fields. A result also has `microseconds` and `samples`, or else a `fault`. Its
+# `reference` is the `code` hash of the candidate that its outputs were compared with.
 _FIELDS = {
     "kernel": str,
     "device": str,
@@ -30,7 +30,7 @@ _FIELDS = {
     "code": str,
 }
 
-# Ours, the common ancestor's under diff3, and theirs.
+# A merge conflict: our side, the common ancestor's (with diff3), and their side.
 _CONFLICT = r"(?ms)^<{7}[^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\n(.*?)^>{7}[^\n]*$"
 _BETWEEN_RESULTS = (
     rf'(?m)(?:[\s,\]}}]|^[<=>]{{7}}.*|\{{\s*"schema"\s*:\s*{SCHEMA}\s*,\s*"results"\s*:\s*\[)*'
@@ -38,7 +38,7 @@ _BETWEEN_RESULTS = (
 
 
 def parse(text: str | bytes) -> list[Result]:
-    """Raises a ValueError that says what is wrong."""
+    """Parse a file of results. Raises a ValueError that says what is wrong with it."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -55,13 +55,13 @@ def parse(text: str | bytes) -> list[Result]:
 
 
 def parse_merged(text: str) -> list[Result]:
-    """Both sides of a file that version control has merged. Raises a ValueError, as `parse`."""
+    """Parse a file that may have merge conflicts, keeping both sides. Raises as `parse` does."""
     sides = dict.fromkeys(re.sub(_CONFLICT, side, text) for side in (r"\1", r"\2"))
     return [result for side in sides for result in parse(_repaired(side))]
 
 
 def _repaired(text: str) -> str:
-    """A merge of lines may lose a comma, or repeat the brackets around the results."""
+    """Repair the JSON after a line-based merge, which may drop a comma or repeat the brackets."""
     decoder, between = json.JSONDecoder(), re.compile(_BETWEEN_RESULTS)
     found, end = [], 0
     try:
@@ -93,16 +93,19 @@ def _is_number(value: Any) -> bool:
 
 
 def read(path: str | os.PathLike[str]) -> list[Result]:
-    """None, if there is no such file."""
+    """The results in a file, or an empty list if the file does not exist."""
     try:
-        with open(path, "rb") as file:  # json tells UTF-8 from UTF-16
+        with open(path, "rb") as file:  # binary, so that json detects UTF-8 or UTF-16
             return parse(file.read())
     except FileNotFoundError:
         return []
 
 
 def merged(results: Iterable[Result]) -> list[Result]:
-    """In any order they come to the same. Of two for the same code, a fault or the faster stays."""
+    """Deduplicate, regardless of input order.
+
+    For the same code, a fault or the faster time wins.
+    """
     ranked = sorted(results, key=lambda r: ("fault" not in r, r.get("microseconds", 0), _text(r)))
     kept: dict[tuple[object, ...], Result] = {}
     for result in ranked:
@@ -111,14 +114,17 @@ def merged(results: Iterable[Result]) -> list[Result]:
 
 
 def updated(old: Iterable[Result], new: list[Result]) -> list[Result]:
-    """A new measurement replaces those of the same code. Other code may be another build's."""
+    """Replace old results for the same code.
+
+    Keep those for other code: another build may use it.
+    """
     replaced = {(subject(result), result["code"]) for result in new}
     return merged([*(r for r in old if (subject(r), r["code"]) not in replaced), *new])
 
 
 @contextlib.contextmanager
 def locked(path: str | os.PathLike[str]) -> Iterator[None]:
-    """From reading the file to writing it, where the system can lock its folder."""
+    """Lock the file's folder for a read-modify-write. Does nothing where flock is unavailable."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(ImportError, OSError):
             import fcntl
@@ -130,13 +136,13 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def write(path: str | os.PathLike[str], results: Iterable[Result]) -> None:
-    """A result to a line, so that version control shows and merges them well."""
+    """Write one result per line, so that version control diffs and merges them well."""
     lines = ",\n".join(f"  {json.dumps(result)}" for result in results)
     save(path, f'{{"schema": {SCHEMA}, "results": [\n{lines}\n]}}\n'.encode())
 
 
 def subject(result: Result) -> tuple[object, ...]:
-    """What was measured, whatever its code was."""
+    """What a result measured: its kernel, device, bucket, variant and target, but not its code."""
     problem = _ordered(result["bucket"]), _ordered(result["variant"])
     return result["kernel"], result["device"], *problem, result["target"]
 

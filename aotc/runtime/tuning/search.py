@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 21
 _SECONDS_FOR_EACH = 0.25
-# A candidate is a clear loser if its best sample is so many times the leader's median.
+# A candidate is dropped once its best sample exceeds the leader's median by this factor.
 _CLEAR_LOSS = 1.3
 
 
 class Problem(NamedTuple):
-    """What to tune. `every` has the `candidates`, and those that the call's params rule out."""
+    """What to tune. `every` is the `candidates`, plus those that the call's params rule out."""
 
     kernel: str
     device: Device
@@ -57,7 +57,8 @@ class Search:
         ]
 
     def run(self, benchmark: Benchmark) -> None:
-        # What a call computes with no tuning is held to be right, as is what has agreed with that.
+        # The reference output comes from a variant that has passed before, or else from the first
+        # that runs, starting with the untuned default.
         trusted = [each for each, timing in self._earlier.items() if not timing.fault]
         untried = [each for each in self.runnable if each not in self._earlier]
         settings, expected = self._tuners[-1], None
@@ -77,7 +78,10 @@ class Search:
         self._sample(benchmark)
 
     def publish(self, package: str) -> bool:
-        """Report the results. False if nothing could run, which is the call's fault, not theirs."""
+        """Report the results.
+
+        Returns False if no candidate ran, since the call is then at fault.
+        """
         if self._reference is None:
             return False
         measured = []
@@ -109,7 +113,7 @@ class Search:
         hooks.end_epoch()
 
     def _earlier_results(self) -> dict[Launchable, TimingSpec]:
-        """The results that need no new measurement. Those in the tuners' files count too."""
+        """The results that need no new measurement, including those in the tuners' files."""
         name, device, filed = self._problem.kernel, self._problem.device, set()
         known = [r for each in self._tuners for r in each["known"] if r["kernel"] == name]
         subjects = {variant: self._subject(variant) for variant in (self.runnable if known else ())}
@@ -136,7 +140,7 @@ class Search:
         return earlier
 
     def _sample(self, benchmark: Benchmark) -> None:
-        """Time the candidates in turns, so that a change of clock or of load falls on all alike."""
+        """Time the candidates round-robin, so that a change of clock or load affects all alike."""
         earlier = (self._earlier.get(each) for each in self._problem.candidates)
         to_beat = [timing.microseconds * 1e-6 for timing in earlier if timing and not timing.fault]
         left = list(self._samples)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..launch.plan import Plan
 
 _CHUNK = 1 << 16
-# For each type of real: its struct code, and how far two right results may differ by default.
+# For each float type: its struct code, and the default relative tolerance.
 _REALS = {
     "float16": ("e", 5e-3),
     "bfloat16": ("f", 3e-2),
@@ -34,7 +34,7 @@ _REALS = {
 
 class Output(NamedTuple):
     region: Region
-    before: bytes  # of a variable, of which each fatbin has its own
+    before: bytes  # only for a variable, since each fatbin's copy may start out different
     after: bytes
 
 
@@ -43,7 +43,10 @@ class UnknownWrites(Exception):
 
 
 def written_by(plan: Plan, variants: Sequence[Launchable]) -> list[Region]:
-    """By the call, with any of the `variants`. An array that is not const always counts."""
+    """The regions that the call may write, with any of `variants`.
+
+    Non-const arrays always count.
+    """
     signature, operands = plan.variant.signature, plan.operands
     options = plan.options.get("options") or {}
     named = options.get("writes")
@@ -59,7 +62,7 @@ def written_by(plan: Plan, variants: Sequence[Launchable]) -> list[Region]:
         }
         if address and not given:
             unknown.append(f"it writes through an address in {name}, to memory of unknown size")
-        # The cpu refuses a write to a read-only array, so there is nothing to put back.
+        # The CPU refuses a write to a read-only array, so there is nothing to restore.
         arrays |= {path: v for path, v in given.items() if v.writable or plan.place != HOST}
     if any(variant._writes_anywhere for variant in variants):
         unknown.append("it writes through an address that cannot be traced to an argument")
@@ -117,7 +120,7 @@ def difference(
 def compare(
     region: Region, expected: bytes, found: bytes, rtol: float | None, atol: float | None
 ) -> str:
-    """The first that is beyond the tolerance, or nothing. All but reals must be equal."""
+    """Describe the first mismatch, or return "". Only floats have a tolerance."""
     if expected == found:
         return ""
     for start in range(0, region.size, _CHUNK):
@@ -129,7 +132,8 @@ def compare(
             return f"{region.name} differs at byte {start + at}"
         wanted, given = _reals(old, region.dtype), _reals(new, region.dtype)
         relative = _REALS[region.dtype][1] if rtol is None else rtol
-        # A sum that cancels is only as exact as its terms, for which its neighbours must stand.
+        # A sum that cancels is only as accurate as its terms. Those are unknown, so the median
+        # magnitude of the nearby values stands in for them.
         sizes = sorted(abs(value) for value in wanted if math.isfinite(value)) or [0.0]
         absolute = relative * sizes[len(sizes) // 2] if atol is None else atol
         for at, (a, b) in enumerate(zip(wanted, given, strict=True)):
