@@ -1,8 +1,8 @@
 """The fast path: a compiled inline cache in front of the Python path.
 
-A call that misses runs in Python. `tracer` then repeats that call's checks on symbolic values,
-which leaves a trace: guards, and the launch that they justify. The C extension runs the traces.
-So it has no policy of its own, and whatever it cannot vouch for goes to Python.
+A call that misses runs in Python. `tracer` then repeats that call's checks on symbolic values, to
+record a trace: a list of guards, followed by the launch. The C extension only runs traces. It has
+no rules of its own, and any call that fails the guards falls back to Python.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from .program import Program
     from .repeat import Repeat
 
-# Tracing costs as much as dozens of launches. After this many misses, only a few are traced: one in
-# a prime number, so that no call of a loop is always passed over.
+# Tracing costs as much as dozens of launches, so after 64 misses only one in 251 is traced. The
+# period is prime so that a loop does not always skip the same call.
 _ALWAYS_TRACED, _THEN_ONE_IN = 64, 251
 
 
@@ -48,7 +48,7 @@ class _NoCache:
 
     _hits = 0
     _repeat: Repeat | None = None
-    _result: Any = None  # of a bound launch; no other call that has one is repeated
+    _result: Any = None  # a bound launch's result; no other call with a result is repeated
 
     def __call__(self: Any, /, *arguments: Any, **named: Any) -> Any:
         repeat = self._repeat
@@ -71,20 +71,20 @@ class CallSite(InlineCache):
 
     _first_traced_miss = 1
     _misses = 0
-    _why_uncached = ""  # of the last call that it tried to learn
+    _why_uncached = ""  # why the last call that was traced could not be cached
     _program: Program | None = None
     _epoch: object = None
     _recent_misses = _earlier_hits = 0
 
     def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched:
-        """The Python path."""
+        """Plan and launch a call in Python."""
         raise NotImplementedError
 
     def _miss(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         epoch, is_hooked = epochs[-1], bool(dry_runs or recorders or tuners)
         self._misses += 1
         launched = self._run(arguments, named)
-        if is_hooked or len(epoch) > 0:  # it has ended meanwhile
+        if is_hooked or len(epoch) > 0:  # or the epoch ended during the call
             return launched.plan.result
         if launched.plan.is_empty or not (launched.backend and launched.backend.has_fast_path):
             self._why_uncached = "it launched nothing on a GPU"
@@ -95,15 +95,15 @@ class CallSite(InlineCache):
                 # Inside torch.compile, Dynamo would spend seconds on compiling the tracer.
                 disable = getattr(sys.modules.get("torch._dynamo"), "disable", lambda same: same)
                 disable(self._learn)(launched, arguments, named, epoch)
-            except ImportError:  # the launch was made, and Python can go on making them
+            except ImportError:  # the launch succeeded, and later ones can still run in Python
                 self._why_uncached = "the package's files have been removed"
             finally:
                 _tracing.release()
         return launched.plan.result
 
     def _is_due(self, epoch: object) -> bool:
-        """Count a miss, and say whether to learn from it."""
-        # Epochs that end before any hit are no reason to trace as eagerly again.
+        """Count a miss, and return whether to trace it."""
+        # A new epoch restarts eager tracing only if there were hits since the last restart.
         if epoch is not self._epoch and (extension is None or self._hits > self._earlier_hits):
             self._recent_misses, self._earlier_hits = 0, self._hits
         self._epoch = epoch
@@ -134,7 +134,7 @@ class CallSite(InlineCache):
         if is_new:
             self._install(program.finished())
 
-    # Like a function, it is not copied with whatever holds it.
+    # Like a function, a call site is shared rather than copied.
     def __copy__(self) -> Any:
         return self
 
@@ -143,16 +143,17 @@ class CallSite(InlineCache):
 
 
 def import_all() -> None:
-    """Import now what first launches would: the backends, the array readers and the tracer."""
+    """Import now what the first launch would: the backends, the array readers and the tracer."""
     from ..launch import contract, outputs, plan  # noqa: F401
     from . import program, repeat, tracer  # noqa: F401
 
 
 def fast_path_info(launcher: object) -> dict[str, Any]:
-    """How the calls of a kernel, a variant or a bound launch have fared.
+    """Return the fast path's statistics for a kernel, a variant or a bound launch.
 
-    `hits` were launched by the fast path, and `misses` were planned in Python. `reason` says why
-    the fast path is off, or why it could not learn the last call that it tried to, if either.
+    In the dict, `hits` counts the calls that the fast path launched, and `misses` those planned in
+    Python. `reason` says why the fast path is off, or why it could not cache the last call that it
+    traced; otherwise it is empty. Raises TypeError for any other object.
     """
     site: Any = launcher
     if not hasattr(site, "_why_uncached"):

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from .trace import Ref, Trace
     from .views import TracedView
 
-_HALF = Memory(struct.pack("3i", 5, 10, 0x7BFF))  # as `NarrowFloat` in native/arithmetic.h
+# The float16 format, as a `NarrowFloat` of native/arithmetic.h.
+_HALF = Memory(struct.pack("3i", 5, 10, 0x7BFF))
 
 
 class Store(NamedTuple):
@@ -41,17 +42,18 @@ class Store(NamedTuple):
 
 
 class ArgumentTracer:
-    """Collects the `stores` that pack a call's values, and traced `operands` to place it by.
+    """Collects the `stores` that pack a call's values, and traced `operands` for placement.
 
-    `seen` are the operands of the same call on the Python path, which has accepted every value. So
-    what is left to guard is their classes, and whatever a converter reads of them.
+    `seen` are the same call's operands from the Python path, which has already accepted every
+    value. So the trace only has to guard each value's class, and whatever its converter reads from
+    it.
     """
 
     def __init__(self, trace: Trace, seen: Operands) -> None:
         self.stores: list[Store] = []
         self.operands = Operands()
         self.addresses: list[Symbol] = []
-        # By the name of each argument and field: its object, and what expressions see of it.
+        # By argument or field name: the Python object, and the value that expressions see.
         self.refs: dict[str, Ref] = {}
         self.values: dict[str, Any] = {}
         self._trace = trace
@@ -166,7 +168,7 @@ class ArgumentTracer:
         self._store(self._trace.compute(opcode, 0, ref.register, 0, layout), kind.size, offset)
 
     def _fields(self, kind: Layout, ref: Ref) -> dict[str, Ref] | None:
-        """A struct's fields by their Python names, if it is a dict, a tuple or of its class."""
+        """A struct's fields by Python name. None unless it is a dict, tuple, list or `Struct`."""
         trace, value = self._trace, ref.value
         if type(value) is dict:
             trace.pin_length(ref)
@@ -196,8 +198,8 @@ def _traced(trace: Trace, ref: Ref, view: ArrayView) -> TracedView:
 
 
 def _is_ordinary(kind: CType, value: Any) -> bool:
-    """Whether the extension can round it. It leaves NaN, and a narrow infinity, to Python."""
-    # The C API reads a float's own value, whatever a subclass's `__float__` says. NumPy's agrees.
+    """Whether the extension can round the value. NaN and narrow infinities are left to Python."""
+    # The C API ignores a float subclass's `__float__`. NumPy's override returns the same value.
     is_overridden = isinstance(value, float) and type(value).__float__ is not float.__float__
     if is_overridden and type(value).__module__ != "numpy":
         return False

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 # As `Instruction` in native/inline_cache.c.
 _INSTRUCTION = struct.Struct("<4HI4xqqq")
-_OTHERWISE = 8  # the offset of that field
+_OTHERWISE = 8  # the byte offset of the instruction's `otherwise` field
 
 # Beyond this many instructions, the call site starts a new program.
 _CAPACITY = 8192
 
 
 class _Node:
-    """The instructions that have followed a prefix, and the position of the last to be added."""
+    """A trie node: the instructions that can come next, and the position of the newest of them."""
 
     __slots__ = ("following", "last")
 
@@ -30,14 +30,14 @@ class _Node:
 
 
 class Program:
-    """Traces that start alike share those instructions, so an array is read once for them all."""
+    """A trie of traces. They share a common prefix, so an array is read once for all of them."""
 
     def __init__(self, extension: Any, epoch: object) -> None:
         self.epoch = epoch
         self._extension = extension
         self._opcodes = {name: number for number, name in enumerate(extension.OPCODES.split())}
         self._code = bytearray()
-        self._operands: list[object] = []  # the code holds their addresses
+        self._operands: list[object] = []  # kept alive, since the code holds their addresses
         self._root = _Node()
 
     @property
@@ -45,7 +45,7 @@ class Program:
         return len(self._code) > _CAPACITY * _INSTRUCTION.size
 
     def add(self, trace: Trace) -> bool:
-        """False if the program has that trace already."""
+        """Add a trace. Returns False if the program already has it."""
         self._check_size(trace)
         node, instructions = self._root, trace.instructions
         keys = list(map(_key, instructions))
@@ -65,7 +65,7 @@ class Program:
         return True
 
     def finished(self) -> tuple[bytes, object]:
-        """For `InlineCache._install`."""
+        """The code and its operands, as `InlineCache._install` takes them."""
         return bytes(self._code), self._operands
 
     def _check_size(self, trace: Trace) -> None:

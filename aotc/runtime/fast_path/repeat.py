@@ -20,16 +20,17 @@ if TYPE_CHECKING:
 
     from ..launch import Launched
 
-    # Launches a call and returns True; or returns False, and leaves the call to a new plan.
+    # Launches a call and returns True, or returns False if the call needs a new plan.
     Repeat = Callable[[tuple[Any, ...], dict[str, Any]], bool]
 
 _IMMUTABLE = {bool, float, int, str, type(None)}
 
 
 def repeater(launched: Launched, count: int, named: dict[str, Any], ended: object) -> Repeat | None:
-    """Serves calls like one that had `count` positional arguments, until the epoch has `ended`.
+    """A function that repeats a launch for similar calls, or None if it cannot be repeated.
 
-    They get its variant, context and stream. Their values and sizes are checked anew.
+    The calls reuse its variant, context and stream, but their values and sizes are checked again.
+    `count` is the number of positional arguments. `ended` is the epoch, which is true once it ends.
     """
     plan, variant, operands = launched.plan, launched.plan.variant, launched.plan.operands
     if operands.zeroed or (variant._launch.contract and not launched.is_bound):
@@ -60,11 +61,12 @@ def repeater(launched: Launched, count: int, named: dict[str, Any], ended: objec
     pack, values, launch = variant.signature.layout.pack_into, buffer.values, buffer.arguments
     context, current = backend.context.id, c_uint64()
     query, has_keywords, has_sizes = byref(current), bool(named), bool(keywords.sizes)
-    lock = [None]  # held while it is empty; `pop` is atomic, and quicker than a real lock
+    lock = [None]  # empty while held; `pop` is atomic, and faster than a real lock
 
     def reconfigure(arguments: tuple[Any, ...], named: dict[str, Any]) -> bool:
         nonlocal inputs
-        if launched.untuned and read and read(arguments) != inputs:  # it may have another winner
+        # The call may be in a bucket with a different winner.
+        if launched.untuned and read and read(arguments) != inputs:
             return False
         config = variant._configure(arguments, named if has_sizes else plan.options)
         if 0 in config.grid:
@@ -118,12 +120,12 @@ def repeater(launched: Launched, count: int, named: dict[str, Any], ended: objec
 
 
 def _plain_class(kind: Any) -> type | None:
-    """The class of value for which packing makes every check that there is."""
+    """The Python class whose values `struct.pack` alone fully checks for this type, or None."""
     return int if isinstance(kind, Pointer) and kind.alignment == 1 else kind.plain
 
 
 class _Keywords:
-    """A call's keywords: the arguments in `order`, the `sizes`, and others that must not change."""
+    """A call's keywords: arguments (`order`), launch `sizes`, and others that must not change."""
 
     def __init__(self, order: list[str], named: dict[str, Any]) -> None:
         self.sizes = [name for name in SIZE_OPTIONS if named.get(name) is not None]
@@ -132,7 +134,7 @@ class _Keywords:
         self.are_immutable = {*map(type, self._fixed.values())} <= _IMMUTABLE
 
     def merged(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...] | None:
-        """All the arguments of another call, if its keywords are like these."""
+        """Another call's arguments in order, or None if its keywords do not match these."""
         if named.keys() != self._names:
             return None
         for name, value in self._fixed.items():

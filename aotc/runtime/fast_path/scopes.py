@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class TracedValues:
-    """The arguments of a kernel with no contract."""
+    """What expressions see of a traced call's arguments, for a kernel with no contract."""
 
     def __init__(self, trace: Trace, tracer: ArgumentTracer, plan: Plan) -> None:
         self._trace, self._tracer, self._plan = trace, tracer, plan
@@ -34,7 +34,7 @@ class TracedValues:
 
 
 class TracedScope(Scope):
-    """`variant` is the plan's own, or another candidate for the same call."""
+    """A `Scope` of traced values. `variant` is the plan's, or another candidate for the call."""
 
     def __init__(
         self, trace: Trace, tracer: ArgumentTracer, plan: Plan, variant: Launchable
@@ -64,7 +64,7 @@ class TracedScope(Scope):
 
 
 def _seen(trace: Trace, tracer: ArgumentTracer, name: str, kind: CType, concrete: Any) -> Any:
-    """A value that the call gives. One that is not traced is pinned, now that it is read."""
+    """An argument as expressions see it. Reading one that is not symbolic pins its value."""
     if tracer.values.get(name) is not None:
         return tracer.values[name]
     if name in tracer.refs and isinstance(kind, Float):
@@ -72,14 +72,14 @@ def _seen(trace: Trace, tracer: ArgumentTracer, name: str, kind: CType, concrete
         return Real(trace, ref if type(ref.value) is float else trace.call(float, ref))
     if name in tracer.refs and kind.holds_arrays:  # a tensor map with no array
         return 0
-    while name not in tracer.refs:  # it is a field of a struct that was given as bytes
+    while name not in tracer.refs:  # a field of a struct that was given as bytes: pin the struct
         name = name.rpartition(".")[0]
     trace.pin(tracer.refs[name])
     return concrete
 
 
 def trace_contract(scope: TracedScope, tracer: ArgumentTracer, plan: Plan) -> None:
-    """Guard the rules that chose the variant, and the checks; and store what the call left out."""
+    """Guard the `select` rules and the contract's checks, and store the derived arguments."""
     params = plan.variant._params
     left_out = [name for name, value in zip(params, plan.given, strict=False) if value is None]
     for name in scope.contract.select:
@@ -95,7 +95,7 @@ def trace_contract(scope: TracedScope, tracer: ArgumentTracer, plan: Plan) -> No
 def trace_outputs(
     trace: Trace, scope: TracedScope, tracer: ArgumentTracer, plan: Plan, stream: Any
 ) -> tuple[Ref, Zeroed]:
-    """Allocate as the plan did. Returns the call's result too."""
+    """Trace the plan's output allocations. Returns the call's result, and the ranges to zero."""
     inputs = {id(view.owner): view for _, view in tracer.operands.arrays}
     results, zeroed = [], []
     for at, fill in scope.contract.outputs.items():

@@ -1,4 +1,4 @@
-"""Traced views of PyTorch's tensors: by C functions where that is known safe, or by methods."""
+"""Traced views of PyTorch's tensors: through libtorch where known safe, or Python methods."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from ..arrays import ArrayView
     from .trace import Ref, Trace
 
-# DLPack does not tell lazy views, null storage or versions. Asking through Python for those would
-# double a launch's cost, so these functions of libtorch are called, as `Torch` in native/tensors.h.
-# The C++ ones are not a stable interface, so they are used only in releases that were checked.
+# DLPack does not expose lazy views, null storage or version counters, and reading them through
+# Python would double a launch's cost. So the extension calls these libtorch functions, in the order
+# of `Torch` in native/tensors.h. The C++ ones are not a stable interface, so they are used only
+# with the releases that were checked.
 _CHECKED_RELEASES = ("2.10", "2.11", "2.12", "2.13", "2.14")
 _FUNCTIONS = (
     "aoti_torch_get_dtype",
@@ -30,7 +31,7 @@ _FUNCTIONS = (
     "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
 )
 
-# As `TensorFields`.
+# The layout of `TensorFields` in native/tensors.h.
 _MOST_DIMENSIONS = 8
 _ADDRESS, _STORAGE, _KIND, _IS_DENSE, _SIZE, _RANK, _SHAPE = range(7)
 _STRIDES = _SHAPE + _MOST_DIMENSIONS
@@ -38,7 +39,8 @@ _STRIDES = _SHAPE + _MOST_DIMENSIONS
 
 def traced_tensor(trace: Trace, ref: Ref, view: ArrayView) -> TracedView:
     torch, tensor = sys.modules["torch"], ref.value
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)  # others may override anything
+    # A subclass may override any method.
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     if is_plain and tensor.dim() <= _MOST_DIMENSIONS and _libtorch():
         wrapped = ctypes.c_void_p.from_address(id(tensor) + object.__basicsize__)
         if wrapped.value == tensor._cdata:
@@ -48,7 +50,7 @@ def traced_tensor(trace: Trace, ref: Ref, view: ArrayView) -> TracedView:
 
 @functools.cache
 def _libtorch() -> list[Any]:
-    """The functions that the extension needs, or none."""
+    """The libtorch functions in `_FUNCTIONS`, or an empty list if they cannot be used."""
     torch = sys.modules["torch"]
     release = ".".join(torch.__version__.split(".")[:2])
     if release not in _CHECKED_RELEASES or dlpack.exchange_api(torch.Tensor) is None:
@@ -82,7 +84,8 @@ class _TensorByFunctions(_TracedTensor):
         trace.integer_count += _STRIDES + _MOST_DIMENSIONS - 1
         dtype, wrapped = ctypes.c_int32(), ctypes.c_void_p(id(tensor) + object.__basicsize__)
         _libtorch()[0](wrapped, ctypes.byref(dtype))
-        self._field(_KIND, self.place() << 32 | dtype.value << 1).pin()  # bit 0: it is a lazy view
+        # Bit 0 is set for a lazy view, so this also guards against those.
+        self._field(_KIND, self.place() << 32 | dtype.value << 1).pin()
         self.contiguous = bool(self._field(_IS_DENSE, self._view.contiguous))
         offset = tensor.storage_offset() * self.itemsize
         self._require_memory(self._field(_STORAGE, self._view.address - offset))

@@ -1,8 +1,9 @@
 """`Trace`: recording the loads, arithmetic and comparisons that a call's checks make.
 
-Ordinary Python runs on `Symbol`s in place of integers. Each comparison gets its real answer, and
-leaves a guard that holds later calls to the same answer. So a trace has no branches, and Python's
-own code stays the only statement of the rules. native/inline_cache.c describes the opcodes.
+Ordinary Python code runs on `Symbol`s in place of integers. Each comparison returns its real
+result, and records a guard that requires the same result of later calls. So a trace has no
+branches, and the rules are written only once, in Python. native/inline_cache.c describes the
+opcodes.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ class Constant(NamedTuple):
 
 
 class Instruction:
-    """One step. If it yields an integer, that must lie from `least` to `most`."""
+    """One step of a trace. An integer result outside `least` to `most` fails the guard."""
 
     __slots__ = ("least", "left", "most", "opcode", "operand", "result", "right")
 
@@ -64,7 +65,7 @@ class Trace:
 
     def __init__(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.instructions: list[Instruction] = []
-        self.integer_count = 3  # zero, and the numbers of positional and keyword arguments
+        self.integer_count = 3  # registers 0 to 2: zero, and the positional and keyword counts
         self.object_count = len(arguments) + 2 * len(named)
         self.image_size = 0
         self._loaded: dict[object, Any] = {}
@@ -77,7 +78,7 @@ class Trace:
             self.named[name] = Ref(len(arguments) + 2 * at + 1, value)
 
     def release_values(self) -> None:
-        """End the cycle through its symbols, which would keep the call's arrays alive."""
+        """Break the symbols' reference cycle, which would keep the call's arrays alive."""
         self._loaded, self.arguments, self.named = {}, [], {}
 
     def emit(
@@ -90,7 +91,7 @@ class Trace:
         self.emit("HAS_CLASS", ref.register, operand=Constant.by_identity(type(ref.value)))
 
     def pin(self, ref: Ref) -> Any:
-        """Guard that an object has its present value, and return that."""
+        """Guard that an object keeps its current value, and return the value."""
         kind: Any = type(ref.value)
         if ref.value is not None and (kind.__hash__ is None or kind.__eq__ is object.__eq__):
             raise Uncacheable(f"a {kind.__name__} could change unnoticed")
@@ -118,13 +119,13 @@ class Trace:
         return self.load("CALL", ref, Constant.by_value(function), function(ref.value))
 
     def apply(self, function: Constant, first: Ref, second: Ref, value: Any) -> Ref:
-        """Record a call of two objects. It is never shared, since it may allocate."""
+        """Record a call with two arguments. It is never deduplicated, since it may allocate."""
         self.emit("APPLY", first.register, second.register, function, self.object_count)
         self.object_count += 1
         return Ref(self.object_count - 1, value)
 
     def boxed(self, value: Any) -> Ref:
-        """An object for a value of an expression, whether or not that is traced."""
+        """A Ref to an expression's value as a Python object, whether the value is traced or not."""
         if type(value) is Real:
             return value.ref
         if type(value) is Symbol:
@@ -147,7 +148,7 @@ class Trace:
         self.compute("LENGTH", len(ref.value), ref.register).pin()
 
     def items(self, ref: Ref) -> list[Ref]:
-        """Those of a tuple or a list, whose length is pinned."""
+        """Load the items of a tuple or a list, and pin its length."""
         if not isinstance(ref.value, (tuple, list)):
             raise Uncacheable(f"a {type(ref.value).__name__} stands for a tuple")
         self.pin_length(ref)
@@ -155,17 +156,17 @@ class Trace:
 
     def integer(self, ref: Ref) -> Any:
         """The `__index__` of an object, as a Symbol."""
-        # The extension reads an int's own value, and would not ask a subclass.
+        # The extension reads an int's value directly, and would ignore a subclass's `__index__`.
         if isinstance(ref.value, int) and type(ref.value).__index__ is not int.__index__:
             raise Uncacheable(f"a {type(ref.value).__name__} overrides __index__")
         return self.compute("INTEGER", operator.index(ref.value), ref.register)
 
     def number(self, value: Any) -> Symbol:
-        """A Symbol for an integer, which may be one already."""
+        """A Symbol for an int. A Symbol is returned unchanged."""
         return value if type(value) is Symbol else self.compute("ADD", value, operand=int(value))
 
     def copy(self, register: int, value: int) -> Symbol:
-        """A Symbol for a register that was filled by other means."""
+        """A Symbol for a register that the extension fills without an instruction of its own."""
         return self.compute("ADD", value, register)
 
     def compute(
@@ -184,7 +185,7 @@ class Trace:
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], opcode: str = "") -> tuple[Any, Any]:
-    """An operator's method and its reflection. With no opcode, its result is a float."""
+    """An operator's method and reflected method. With no opcode, the result is a float."""
     return (
         lambda symbol, other: _apply(symbol.trace, function, opcode, symbol, other),
         lambda symbol, other: _apply(symbol.trace, function, opcode, other, symbol),
@@ -208,7 +209,7 @@ class Symbol(Symbolic):
         return self.instruction.result
 
     def limit(self, least: int = LEAST, most: int = MOST) -> None:
-        """Guard that it lies in this range."""
+        """Guard that the value lies from `least` to `most`."""
         instruction = self.instruction
         instruction.least, instruction.most = (
             max(instruction.least, least),
@@ -216,7 +217,7 @@ class Symbol(Symbolic):
         )
 
     def pin(self) -> int:
-        """Guard that it has its present value, and return that."""
+        """Guard that the symbol keeps its current value, and return the value."""
         self.limit(self.value, self.value)
         return self.value
 
@@ -280,7 +281,7 @@ class Real:
     """A float that may differ from call to call.
 
     It stays a Python object, and the extension applies Python's own operators to it. So rounding,
-    powers and errors need no second statement in C.
+    powers and errors do not have to be reimplemented in C.
     """
 
     __slots__ = ("ref", "trace")
@@ -315,9 +316,9 @@ class Real:
 def _apply_to_objects(trace: Trace, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     value = function(_value(a), _value(b))
     ref = trace.apply(Constant.by_value(function), trace.boxed(a), trace.boxed(b), value)
-    if type(value) is not float:  # a comparison's answer
+    if type(value) is not float:  # the result of a comparison
         return trace.pin(ref)
-    if function is operator.pow:  # which may give a complex number
+    if function is operator.pow:  # a power of floats may be complex
         trace.pin_class(ref)
     return Real(trace, ref)
 
@@ -358,7 +359,7 @@ def _apply(trace: Trace, function: Callable[[Any, Any], Any], opcode: str, a: An
 
 
 def _compare(function: Callable[[Any, Any], bool], symbol: Symbol, other: Any) -> bool:
-    """The answer, after limiting the symbol to the widest range in which that is the answer."""
+    """Compare, and guard the symbol to the widest range around it that gives the same result."""
     if other is symbol:
         return function(0, 0)
     if type(other) is Symbol:

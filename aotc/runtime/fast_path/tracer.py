@@ -1,8 +1,8 @@
-"""From a call that Python has launched, to the trace that launches others like it.
+"""Turning a call that Python has launched into a trace that launches similar calls.
 
-The variant that a call gets depends on its keywords, its params and its arrays' types, all of which
-are pinned. Its configuration, device and stream are worked out again, by the Python path's own
-functions, on traced values.
+A call's variant depends on its keywords, its params and its arrays' dtypes, so the trace pins all
+of those. The configuration, device and stream are computed again, by running the Python path's own
+functions on traced values.
 """
 
 from __future__ import annotations
@@ -29,14 +29,14 @@ if TYPE_CHECKING:
     from ..launch import Launched, Plan
     from .trace import Ref
 
-# The others come of a value that is odd in some way, or that another thread has changed. The call
-# itself has succeeded, so none is a reason to fail it.
+# Besides Uncacheable, these come from an unusual value, or one that another thread has changed. The
+# launch has already succeeded, so none of them should fail the call.
 CANNOT_TRACE = (
     Uncacheable, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError,
     struct.error,
 )  # fmt: skip
 
-# `Launch` in native/launch.h, between its driver and its image.
+# The fields of `Launch` in native/launch.h that lie between `driver` and `image`.
 _LAUNCH = struct.Struct("<7Q")
 _STREAM_OFFSET = 32  # in a CUlaunchConfig, after seven sizes of four bytes
 
@@ -44,7 +44,7 @@ _STREAM_OFFSET = 32  # in a CUlaunchConfig, after seven sizes of four bytes
 def trace_call(
     launched: Launched, arguments: tuple[Any, ...], named: dict[str, Any], epoch: object
 ) -> Trace:
-    """Raises one of CANNOT_TRACE if the call needs what only Python can do."""
+    """Trace a launched call. Raises one of CANNOT_TRACE if only Python can handle it."""
     backend = launched.backend
     assert isinstance(backend, CudaBackend)
     if launched.is_fallback:
@@ -73,7 +73,7 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: objec
             function.check_launch(config)
     with backend.entered():
         stream = backend.stream_for(tracer.operands)
-    # An output is allocated only once the context is known to be the same.
+    # Guard the context before any output is allocated.
     is_current = _trace_placement(trace, tracer, plan, backend)
     result: Ref | None
     if scope and scope.contract.outputs:
@@ -113,7 +113,7 @@ def _trace_arguments(
     refs |= {at: keywords.pop(name) for at, name in enumerate(signature.names) if name in keywords}
     options = {name: _trace_keyword(trace, name, ref) for name, ref in keywords.items()}
     tracer.operands.chosen_stream = options.get("stream")
-    # Arrays are the costliest to read, so they go first, where all traces share them.
+    # Arrays cost the most to read, so they go first, in the prefix that traces share.
     for at in sorted(refs, key=lambda at: not isinstance(signature[at].type, Pointer)):
         tracer.convert(signature[at].type, refs[at], signature.offsets[at], signature.names[at])
     scope = TracedScope(trace, tracer, plan, variant) if variant._launch.contract else None
@@ -134,8 +134,8 @@ def _trace_arguments(
 
 
 def _trace_keyword(trace: Trace, name: str, ref: Ref) -> Any:
-    """The value of a param or of a launch option."""
-    if is_dtype(ref.value):  # which cannot change, though it may compare by identity
+    """Trace the value of a param or a launch option."""
+    if is_dtype(ref.value):  # a dtype is immutable, but `pin` rejects one that compares by identity
         trace.emit("EQUALS", ref.register, operand=Constant.by_identity(ref.value))
         return ref.value
     if ref.value is None or name not in LAUNCH_OPTIONS:
@@ -158,7 +158,7 @@ def _trace_keyword(trace: Trace, name: str, ref: Ref) -> Any:
 def _trace_bound_arrays(trace: Trace, tracer: ArgumentTracer, plan: Plan) -> None:
     for _, view in plan.operands.arrays:
         traced = tracer.array(trace.constant(view.owner), view, view in plan.operands.written)
-        traced.address.pin()  # it has not moved
+        traced.address.pin()  # guard that the array has not moved since `bind`
     tracer.operands.chosen_stream = plan.operands.chosen_stream
 
 
@@ -195,11 +195,11 @@ def _trace_buffers(
 def _trace_placement(
     trace: Trace, tracer: ArgumentTracer, plan: Plan, backend: CudaBackend
 ) -> bool:
-    """Guard all that chose the backend. Returns whether its context is the current one."""
+    """Guard every input to the choice of backend. Returns whether its context is current."""
     operands, context, current = tracer.operands, backend.context, contexts.current()
     stream: Any = operands.chosen_stream
     if stream is not None and stream > streams.PER_THREAD:
-        # Any stream of the same context will do, so placement need not see it as a symbol.
+        # Any stream of the same context will do, so guard that and give placement a plain int.
         pin_stream_context(trace, stream, context)
         operands.chosen_stream = trace.number(stream).value
     if placement.backend_for(operands, plan.place) is not backend:
@@ -207,7 +207,7 @@ def _trace_placement(
     if current is None and plan.place is None and len(devices.devices()) > 1:
         for address in tracer.addresses:
             pin_pointer_attribute(trace, memory.DEVICE_ORDINAL, address)
-    if current is not context:  # it is to be pushed, so it must still be alive
+    if current is not context:  # the launch will push the context, so guard that it is still alive
         handle = trace.number(context.handle).register
         trace.compute("CONTEXT", context.id, handle, 0, driver_table()).pin()
     trace.compute("CONTEXT", current.id if current else -1, operand=driver_table()).pin()
@@ -215,7 +215,7 @@ def _trace_placement(
 
 
 class _Image:
-    """The `image` of a `Launch`, and the stores that fill its gaps."""
+    """The `image` bytes of a `Launch`, and the stores that fill in its traced values."""
 
     def __init__(self, plan: Plan, config: LaunchConfig, grid: Dim3, stream: Any) -> None:
         self.stores: list[Store] = []

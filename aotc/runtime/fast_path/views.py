@@ -30,7 +30,7 @@ def driver_table() -> Memory:
 
 
 def pin_pointer_attribute(trace: Trace, attribute: int, address: Any) -> None:
-    """Guard that the driver says the same of an address as it does now."""
+    """Guard that a pointer attribute of `address` keeps its current value."""
     value = memory.pointer_attribute(attribute, address.value)
     value = -1 if value is None else value
     trace.compute("POINTER_ATTRIBUTE", value, address.register, attribute, driver_table()).pin()
@@ -42,7 +42,7 @@ def pin_stream_context(trace: Trace, stream: Any, context: contexts.Context) -> 
 
 
 class TracedView(ArrayView):
-    """`view` is how the Python path saw the array. A subclass guards all that is copied from it."""
+    """A traced copy of the Python path's `view`. Subclasses must guard every field copied."""
 
     address: Any
     uses_ref: Ref | None = None  # a Buffer's `uses`
@@ -78,7 +78,7 @@ class TracedInterface(TracedView):
         interface = trace.load("ATTRIBUTE", self._ref, name, fields)
         trace.pin_class(interface)
         trace.pin(trace.entry(interface, "typestr"))
-        if self.itemsize <= 2:  # which may be a type that the typestr cannot name
+        if self.itemsize <= 2:  # the typestr may hide the real dtype, such as bfloat16
             trace.pin(trace.attribute(self._ref, "dtype"))
         address, read_only = trace.items(trace.entry(interface, "data"))
         self.address, self.writable = trace.integer(address), not trace.pin(read_only)
