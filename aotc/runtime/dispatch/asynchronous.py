@@ -32,10 +32,11 @@ _WAITING = "waiting"
 
 
 def execute_async(name: str | Handle, /, *arguments: Any, **named: Any) -> Coroutine[Any, Any, Any]:
-    """As `execute`, but awaiting it waits until the device has finished.
+    """Like `execute`, but return a coroutine that finishes when the device has.
 
-    The arguments are checked, and the stream is chosen, in this call. The launches for one device
-    are made in the order that they are awaited, and one that is cancelled before its turn is not.
+    Awaiting it gives the result that `execute` would return. This call itself checks the arguments,
+    raising as `execute` does, and chooses the stream. One device's launches are made in the order
+    that they are awaited. A launch that is cancelled before its turn is never made.
     """
     call = route(name, arguments, named)
     if call.is_foreign:
@@ -53,12 +54,15 @@ async def _ready(result: Any) -> Any:
 
 
 async def _submitted(queue: object, start: Start) -> Any:
-    """Only the threads hold `start`'s arrays to the end, since the caller may be cancelled."""
+    """Launch and wait on worker threads.
+
+    They hold the arrays, since the caller may be cancelled.
+    """
     done: Future[Any] = Future()
 
     def settle(step: Future[Any]) -> None:
         error = step.exception()
-        if isinstance(error, StopIteration):  # which asyncio cannot carry
+        if isinstance(error, StopIteration):  # an asyncio future cannot hold StopIteration
             done.set_exception(RuntimeError(f"the operation raised {error!r}"))
         elif error:
             done.set_exception(error)
@@ -68,7 +72,7 @@ async def _submitted(queue: object, start: Start) -> Any:
     def launch() -> Wait | None:
         if not done.set_running_or_notify_cancel():
             return None
-        with hooks.RealRun():  # as the caller found, whatever dry run has opened since
+        with hooks.RealRun():  # the call began outside a dry run, so ignore one opened since
             return start()
 
     def await_device(launched: Future[Wait | None]) -> None:
@@ -81,23 +85,29 @@ async def _submitted(queue: object, start: Start) -> Any:
     try:
         return await asyncio.wrap_future(done)
     finally:
-        done.cancel()  # at once: asyncio would pass it on only in the loop's next turn
+        done.cancel()  # cancel now: asyncio would do it only on the loop's next iteration
 
 
 @functools.cache
 def _threads(purpose: object, process: int) -> ThreadPoolExecutor:
-    """One thread for each device keeps its launches in order. A forked child needs its own."""
+    """A thread pool.
+
+    A device's has one thread, to keep launches in order. Cached by pid for forks.
+    """
     return ThreadPoolExecutor(32 if purpose == _WAITING else 1, f"aotc {purpose}")
 
 
 def _for_kernel(call: Call, arguments: tuple[Any, ...]) -> tuple[object, Start]:
-    """The queue for a call, and the step that launches it. This thread picks context and stream."""
+    """A call's queue, and the step that launches it.
+
+    The caller's thread picks context and stream.
+    """
     plan, backend = prepare(call, arguments, with_outputs=True)
     where, operands = backend or placement.backend_at(HOST), plan.operands
     try:
         with where.entered():
             stream = where.stream_for(operands)
-            # Another thread's own stream is not this one's, but the legacy stream waits for both.
+            # A worker's per-thread stream is not the caller's. The legacy stream waits for both.
             stream = streams.LEGACY if stream == streams.PER_THREAD else stream
             if where.is_capturing(stream):
                 raise ValueError("stream: it is being captured, so its work cannot be awaited")
@@ -115,7 +125,7 @@ def _for_kernel(call: Call, arguments: tuple[Any, ...]) -> tuple[object, Start]:
 
 
 def _wait(event: Event, plan: Plan) -> Any:
-    """Returns the outputs. `plan` also keeps the arrays alive."""
+    """Wait for the launch, and return its outputs. `plan` keeps the arrays alive until then."""
     try:
         event.wait()
     finally:
@@ -128,7 +138,7 @@ def _for_operation(call: Call, arguments: tuple[Any, ...]) -> tuple[object, Star
     backend = placement.backend_at(place)
 
     def start() -> Wait:
-        # Which streams it uses is not known, so it is ordered against them all.
+        # An operation's streams are unknown, so synchronise the context before and after.
         with backend.entered():
             backend.synchronize()
             result = call.server(*arguments, **call.named)

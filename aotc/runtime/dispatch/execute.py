@@ -28,11 +28,11 @@ if TYPE_CHECKING:
 
 
 class Call(NamedTuple):
-    """What is to serve a call, and the keywords that it is to be given."""
+    """A routed call: the kernel or operation that runs it, and the keywords to pass."""
 
     server: Any  # a kernel or an operation
     named: dict[str, Any]
-    place: int | None = None  # of the arrays, if that had to be known
+    place: int | None = None  # where the arrays are, if routing needed to know
 
     @property
     def is_foreign(self) -> bool:
@@ -40,9 +40,13 @@ class Call(NamedTuple):
 
 
 def execute(name: str | Handle, /, *arguments: Any, **named: Any) -> Any:
-    """Run a kernel where its arrays are. `device=` demands a device; `backend=` prefers a backend.
+    """Run a kernel or operation on the device that holds its arrays.
 
-    Returns a kernel's outputs, or what an operation returns.
+    `name` is a registered name, or a kernel, variant or operation. The other arguments are those of
+    a direct call. `device=` requires a device, while `backend=` only prefers a backend.
+
+    Returns the kernel's outputs, or the operation's result. Raises ValueError for an unknown name
+    or backend, and otherwise whatever a direct call raises.
     """
     call = route(name, arguments, named)
     if call.is_foreign:
@@ -55,7 +59,10 @@ def execute(name: str | Handle, /, *arguments: Any, **named: Any) -> Any:
 
 
 def choice(name: str | Handle, /, *arguments: Any, **named: Any) -> Choice:
-    """The variant that such a call of the kernel would get, and why. Nothing is run or tuned."""
+    """Return the `Choice` of variant for a call, and its reason. Nothing is launched or tuned.
+
+    Takes the same arguments as `execute`. Raises ValueError if `name` has no kernel.
+    """
     kernel, params, _ = look_up(name)
     if kernel is None:
         raise ValueError(f"{name} has only operations, and so no variants to choose from")
@@ -82,7 +89,7 @@ def route(name: str | Handle, arguments: tuple[Any, ...], named: dict[str, Any])
             for operation in fitting:
                 if operation.backend == backend:
                     return Call(operation, named, place)
-            # What a dry run lacks, the real one may have.
+            # The real run may have the GPU, or the device arrays, that a dry run lacks.
             is_unknown = (
                 kernel
                 and launches_are_skipped()
@@ -104,7 +111,7 @@ def route(name: str | Handle, arguments: tuple[Any, ...], named: dict[str, Any])
 def prepare(
     call: Call, arguments: tuple[Any, ...], *, with_outputs: bool = False
 ) -> tuple[Plan, Backend | None]:
-    """Plan a kernel's call. Where nothing ties it to one GPU, it goes to the best."""
+    """Plan a kernel's call. If nothing ties it to one GPU, it goes to the best-ranked one."""
     plan: Plan = call.server._plan(arguments, call.named)
     operands = plan.operands
     is_free = plan.place is None and not operands.chosen_stream and not operands.addresses
@@ -128,7 +135,7 @@ def run(kernel: Kernel, plan: Plan, backend: Backend | None, *, check_only: bool
 
 
 def _place_of(kernel: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> int | None:
-    """HOST, a GPU's ordinal or ANY_GPU, by `device=` and the arrays; None if they leave it open."""
+    """The place that `device=` and the arrays imply: HOST, an ordinal, ANY_GPU, or None if open."""
     operands = Operands(named.get("stream"), takes_host=True)
     views: list[Any] = list(map(operands.read, _arrays_in([*arguments, named], operands)))
     signatures = kernel._table.signatures if kernel else ()
@@ -140,7 +147,7 @@ def _place_of(kernel: Any, arguments: tuple[Any, ...], named: dict[str, Any]) ->
     if operands.is_dry and any(type(view) is PlaceholderView for view in views):
         return ANY_GPU
     views = [view for view in views if 0 not in view.shape] or views
-    # Beside device arrays, a host array may be the values of a vector.
+    # Among device arrays, a host array may just be the values of a vector argument.
     on_gpus = [v for v in views if not v.is_host or (v.size and v.place() != HOST)]
     fixed = (view.place() for view in on_gpus if not view.is_portable())
     place = next(fixed, ANY_GPU) if on_gpus or has_addresses else HOST if views else None
@@ -155,7 +162,7 @@ def _place_of(kernel: Any, arguments: tuple[Any, ...], named: dict[str, Any]) ->
 
 
 def _arrays_in(value: Any, operands: Operands) -> list[Any]:
-    """Those inside structs and sequences too."""
+    """The arrays in a value, including those inside structs, sequences and tensor maps."""
     if operands.is_array(value):
         return [value]
     if is_tensor_map(value):

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def supported_devices(name: str | Handle, /) -> list[Device]:
-    """Those that a kernel or one of its operations can run on, the best first."""
+    """Return the devices that can run a kernel or one of its operations, best first.
+
+    `name` is as for `execute`. Raises ValueError for an unknown name.
+    """
     kernel, params, operations = look_up(name)
     devices = devices_of(kernel, params)
     for device in (*usable_gpus(), CPU) if operations else ():
@@ -29,7 +32,11 @@ def supported_devices(name: str | Handle, /) -> list[Device]:
 
 
 def best_device(name: str | Handle, /) -> Device:
-    """The current GPU if it will do; else the largest with machine code; else the CPU."""
+    """Return the first of `supported_devices(name)`.
+
+    That is the current GPU if it fits; else another GPU, preferring a cubin to PTX, and then more
+    SMs; else the CPU. If none fits, raises NoImageError, NoDeviceError or NoDriverError.
+    """
     for device in supported_devices(name):
         return device
     kernel, _, operations = look_up(name)
@@ -39,9 +46,11 @@ def best_device(name: str | Handle, /) -> Device:
 
 
 def preload(name: str | Handle | None = None, /, *, device: object = None) -> None:
-    """Load one kernel or module, or all that fit the device, so that no later launch has to.
+    """Load a kernel or module now, so that no later launch has to.
 
-    Call it before capturing a CUDA graph. `device` defaults to the current GPU, and may be "all".
+    With no `name`, load every kernel that fits the device. Call it before capturing a CUDA graph.
+    `device` defaults to the current GPU, and may be "all". Raises ValueError for an unknown name,
+    and NoImageError if no kernel fits and no operation can stand in.
     """
     if str(device) != "all" and not placement.is_dry_run_without_gpu():
         placement.place_of_device(device)
@@ -50,14 +59,14 @@ def preload(name: str | Handle | None = None, /, *, device: object = None) -> No
         if chosen:
             preload_those_that_fit(chosen, device)
     except CANNOT_RUN_HERE:
-        if not _operations_of(name):  # which would serve the calls
+        if not _operations_of(name):  # a registered operation could still run the calls
             raise
 
 
 def close(name: str | Handle | None = None, /) -> None:
-    """Unload one kernel or module, or all, and close their operations.
+    """Unload a kernel or module, or all of them if `name` is None, and close their operations.
 
-    A kernel is loaded again when it is next used.
+    A kernel is loaded again when it is next used. Raises ValueError for an unknown name.
     """
     for kernel in _named(name):
         kernel._close()
@@ -66,7 +75,7 @@ def close(name: str | Handle | None = None, /) -> None:
 
 
 def _operations_of(name: Any) -> list[Operation]:
-    """Of one name, of a module's kernels, or all."""
+    """The operations under a kernel's or a module's name, or all of them for None."""
     if not isinstance(name, str):
         return kernels.operations() if name is None else [name] * isinstance(name, Operation)
     return [each for each in kernels.operations() if f"{each.name}.".startswith(f"{name}.")]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Operation(Handle):
-    """What `register` returns for a callable. Closing it takes it out of the registry."""
+    """A callable that `register` has added to the registry. Closing it unregisters it."""
 
     def __init__(
         self,
@@ -36,15 +36,15 @@ class Operation(Handle):
         self._function = function
         self._device = device
         self._on_close = on_close
-        # These say how a kernel is launched, and not what it computes.
+        # Keywords that affect only how a kernel is launched, not what it computes.
         self._ignored = {*LAUNCH_OPTIONS, *ignored} - {"stream"}
 
     def takes(self, place: int | None) -> bool:
-        """Whether it serves arrays that lie there."""
+        """Whether the operation accepts arrays at `place`."""
         return None in (place, self._device) or (place == HOST) == (self._device == "cpu")
 
     def keywords(self, named: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of a call's that the callable is given."""
+        """The call's keywords that are passed on to the callable."""
         kept = {name: value for name, value in named.items() if name not in self._ignored}
         return {name: v for name, v in kept.items() if name != "stream" or v is not None}
 

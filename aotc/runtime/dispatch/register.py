@@ -32,9 +32,15 @@ def register(
     close: Callable[[], object] | None = None,
 ) -> Operation: ...
 def register(what: Any, /, *arguments: Any, **named: Any) -> Operation | None:
-    """Add the kernels of another generated package; or a callable, as a backend of one name.
+    """Add a generated package's kernels, or a callable, to the registry.
 
-    `device` limits the callable to "cpu" or "cuda" arrays, and `close` is called when it is closed.
+    `register(package, prefix="")` adds the package's kernels under `prefix`, and returns None.
+
+    `register(name, function, backend=...)` adds `function` as a backend of `name`, and returns its
+    `Operation`. `device` limits it to "cpu" or "cuda" arrays, `metadata` is added to the
+    operation's, and `close` is called when the operation is closed.
+
+    Raises ValueError if a name or backend is taken, and TypeError for the wrong kind of object.
     """
     if isinstance(what, str):
         return _register_callable(what, *arguments, **named)
@@ -73,7 +79,7 @@ def _register_callable(
 
 
 def _needless_params(kernel: Kernel, function: Callable[..., Any]) -> tuple[str, ...]:
-    """The params that a callable is not given: tuned ones, and types that it has no keyword for."""
+    """The params not passed to a callable: tuned ones, and types that it has no keyword for."""
     table = kernel._table
     implied = [name for at, name in enumerate(table.params) if table._shows_in_signature(at)]
     try:

@@ -18,21 +18,21 @@ if TYPE_CHECKING:
 
 
 class Registry(Mapping[str, Any]):
-    """Each kernel by its name, and a module's as `module.kernel`.
+    """Maps each name to its kernel. A module's kernels are named `module.kernel`.
 
-    A name that has only operations gives the first of them.
+    A name with operations but no kernel maps to its first operation.
     """
 
     def __init__(self, own: Package | None) -> None:
-        # A kernel's Python is imported only when it is asked for.
+        # Maps a name to (package, name in it), so that a kernel is imported only on first use.
         self._tables: dict[str, tuple[Package, str]] = {}
         self._operations: dict[str, list[Operation]] = {}
-        self._packages: list[tuple[str, Package]] = []  # each after its prefix
+        self._packages: list[tuple[str, Package]] = []  # (prefix, package)
         if own is not None:
             self._add_package(own, "")
 
     def operations(self, name: str | None = None) -> list[Operation]:
-        """Those under one name or under any, in the order that they were registered."""
+        """The open operations under `name`, or under all names, in order of registration."""
         lists = self._operations.values() if name is None else [self._operations.get(name, [])]
         return [operation for some in list(lists) for operation in some if not operation.is_closed]
 
@@ -67,7 +67,7 @@ class Registry(Mapping[str, Any]):
         return {f"{table}.{each}": getattr(found, each) for each in members}
 
     def _pruned(self, name: str) -> Any:
-        """What is left of it, if it was pruned whole."""
+        """The `Pruned` stand-in for a kernel or module that was pruned entirely, or None."""
         for prefix, package in self._packages:
             own = name.removeprefix(prefix).partition(".")[0]
             if name.startswith(prefix) and own in package.pruned:
@@ -98,12 +98,15 @@ kernels = Registry(own_package())
 
 
 def runtime_of(kernel: Kernel) -> Any:
-    """The runtime of a kernel's own package, which must serve it: releases differ inside."""
+    """The runtime of a kernel's own package.
+
+    Only it can run the kernel: internals vary by release.
+    """
     return sys.modules[f"{kernel._package.name}.runtime"]
 
 
 def look_up(name: Any) -> tuple[Any, dict[str, Any], list[Operation]]:
-    """The kernel, if there is one; the params that a variant fixes; and the operations."""
+    """Resolve a name or handle to (kernel or None, the params that a variant fixes, operations)."""
     if isinstance(name, str):
         kernel, operations = kernels._kernels(name).get(name), kernels.operations(name)
         if kernel is None and not operations:
@@ -118,7 +121,7 @@ def look_up(name: Any) -> tuple[Any, dict[str, Any], list[Operation]]:
     kernel, params = (name.kernel, name._params) if hasattr(name, "_params") else (name, {})
     if not hasattr(kernel, "_table"):
         raise TypeError(f"expected a kernel or its name, not {name!r}")
-    # A package that is asked on another's behalf must not add operations of its own.
+    # Another package's kernel must not pick up this package's operations of the same name.
     operations = kernels.operations(kernel.name) if isinstance(kernel, Kernel) else []
     return kernel, dict(params), operations
 

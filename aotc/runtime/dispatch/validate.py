@@ -1,4 +1,4 @@
-"""Finding all that is wrong with a call. A launch stops at the first thing."""
+"""Listing every problem with a call, where a launch would stop at the first."""
 
 from __future__ import annotations
 
@@ -30,10 +30,13 @@ _FAULTS = (*ARGUMENT_ERRORS, Error)
 
 
 def validate(name: str | Handle, /, *arguments: Any, **named: Any) -> list[str]:
-    """Every reason why `execute` would refuse these arguments. Nothing is launched."""
+    """Return a message for each reason why `execute` would reject this call.
+
+    Takes the same arguments as `execute`, and launches nothing. A valid call gives an empty list.
+    """
     problems = _Problems()
     call = problems.attempt(route, name, arguments, named)
-    if call is None:  # what else is wrong shows once the routing is left out
+    if call is None:  # routing failed: look for other problems without `backend=` and `device=`
         rest = {key: value for key, value in named.items() if key not in ("backend", "device")}
         return (
             [*problems, *validate(name, *arguments, **rest)] if len(rest) < len(named) else problems
@@ -44,7 +47,7 @@ def validate(name: str | Handle, /, *arguments: Any, **named: Any) -> list[str]:
         return _of_operation(call.server, arguments, call.named)
     try:
         run(call.server, *prepare(call, arguments), check_only=True)
-    except PrunedError as error:  # and nothing is known of what it takes
+    except PrunedError as error:  # a pruned variant has no signature to check against
         return [str(error)]
     except _FAULTS as error:
         return _of_kernel(call.server, arguments, call.named) or [str(error)]
@@ -66,13 +69,13 @@ def _of_operation(operation: Operation, arguments: tuple[Any, ...], named: Any) 
         inspect.signature(operation._function).bind(*arguments, **operation.keywords(named))
     except TypeError as error:
         return [f"{operation.name}, by {operation.backend}: {error}"]
-    except ValueError:  # it has no signature to hold them to
+    except ValueError:  # the callable has no signature to check against
         pass
     return []
 
 
 def _of_kernel(kernel: Kernel, arguments: tuple[Any, ...], named: dict[str, Any]) -> list[str]:
-    """The problems with the variant that has the fewest."""
+    """A call's problems, checked against the signature that has the fewest."""
     table, problems = kernel._table, _Problems()
     given: list[Any] = [None] * len(table.params)
     for at, param in enumerate(table.params):
@@ -108,7 +111,8 @@ def _choose(
     settled = table.with_defaults(rows, given, skipped=table.ruled)
     try:
         return kernel._by_rules(settled, given, values, Operands(takes_host=kernel._takes_host))
-    except (TypeError, OverflowError):  # a wrong argument, which any of them will report
+    except (TypeError, OverflowError):
+        # An argument is wrong. Checking any of the variants will report it.
         return settled[0]
 
 
@@ -142,7 +146,7 @@ def _of_variant(
         size, value = variant._varying.get(option), None
         if not size or options.get(option) is not None or {*size.reads.values()} <= {*values}:
             value = problems.attempt(variant._size, option, values, options)
-        # With a harmless value in its place, the device can still judge the others.
+        # Replace an invalid size with a harmless one, so that the device can check the others.
         setattr(config, option, value or {"shared": 0, "cluster": None}.get(option, (1, 1, 1)))
 
     def check_on_device() -> None:
@@ -157,7 +161,7 @@ def _of_variant(
 def _right_values(
     variant: Variant, by_name: dict[str, Any], operands: Operands, problems: _Problems
 ) -> dict[int, Any]:
-    """The arguments that are right, as expressions see them."""
+    """The valid arguments by position, as expressions see them. The rest go to `problems`."""
     signature, values = variant.signature, {}
     for at, name in enumerate(signature.names):
         if name not in by_name:
@@ -176,7 +180,7 @@ def _under_contract(
     options: dict[str, Any],
     problems: _Problems,
 ) -> dict[int, Any]:
-    """As `_right_values`, with the checks of the contract, and the values of all its slots."""
+    """Like `_right_values`, but also runs the contract's checks, and returns all its slots."""
     signature, contract = variant.signature, variant._contract()
     blank = [LEFT_OUT] * len(signature)
     right = blank.copy()
@@ -191,7 +195,7 @@ def _under_contract(
     try:
         place = placement.demanded_place(variant, operands, {"device": options.get("device")})
         constants = placement.constants_for(variant, operands, place)
-    except _FAULTS:  # which the check on the device reports
+    except _FAULTS:  # `check_on_device` reports this
         constants = placement.constants_on(variant, None)
     scope, is_whole = variant._scope(contract.gather(right, operands)[1], constants), not problems
     for check in scope.checks():
