@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Skipped(NamedTuple):
-    """A launch that was not made. An operation has no shape."""
+    """A launch that a dry run skipped. For an operation, `grid`, `block` and `shared` are None."""
 
     variant: Any
     grid: Dim3 | None
@@ -23,7 +23,7 @@ class Skipped(NamedTuple):
 
 
 class Placeholder(NamedTuple):
-    """Stands in for an array in a dry run. So does anything else with these two attributes."""
+    """Stands in for an array in a dry run, as does any object with only a `shape` and `dtype`."""
 
     shape: tuple[int, ...] | int
     dtype: object
@@ -37,7 +37,7 @@ class DryRun:
 
     @property
     def counts(self) -> collections.Counter[str]:
-        """The launches, by the variant's name."""
+        """The number of skipped launches, by variant name."""
         return collections.Counter(launch.variant.name for launch in self.launches)
 
     def __enter__(self) -> DryRun:  # noqa: PYI034 (typing.Self needs Python 3.11)
@@ -58,10 +58,17 @@ class DryRun:
 
 
 def dry_run() -> DryRun:
-    """Skip every launch in the process, once it is checked and its kernel is loaded. It nests."""
+    """Return a context manager in which every launch in the process is skipped.
+
+    Each call is still checked, and its kernel loaded. The manager's `launches` and `counts` list
+    what was skipped. Dry runs can nest.
+    """
     return DryRun()
 
 
 def real_run() -> RealRun:
-    """Make this thread's launches, even in a dry run. It nests."""
+    """Return a context manager in which this thread really launches, even in a dry run.
+
+    It nests.
+    """
     return RealRun()

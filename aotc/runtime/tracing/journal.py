@@ -1,7 +1,7 @@
-"""The journal of a process under `aotc trace` or `aotc tune`, in a folder that they name.
+"""The journal that a process writes under `aotc trace` or `aotc tune`, in the command's folder.
 
-Each process, forked ones too, keeps files of its own there. They are current after every launch,
-since a child may end by os._exit or a signal. aotc's reader follows this format.
+Each process, including a forked one, has its own files. They are updated at every launch, since a
+child may end by os._exit or a signal. aotc's reader depends on this format.
 """
 
 from __future__ import annotations
@@ -21,14 +21,15 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MOST_SHAPES = 32  # for each variant; the rest are counted together
-# aotc makes this file, and a process that fails to write removes it, which a full disk allows.
+# aotc creates this marker file, and a process whose write fails deletes it: that works on a full
+# disk.
 WHOLE = "whole"
 
 _COUNTERS_AT_ONCE = mmap.ALLOCATIONGRANULARITY // 8
 
 
 class _Journal:
-    """Lines of JSON. Line N may have a count, which is the Nth number of a second file."""
+    """A file of JSON lines, and a memory-mapped file of counters. Counter N belongs to line N."""
 
     def __init__(self, folder: str) -> None:
         self._lines, path = tempfile.mkstemp(".lines", dir=folder)
@@ -42,7 +43,8 @@ class _Journal:
     def add(self, **fields: object) -> int:
         if self._length == len(self._pages) * _COUNTERS_AT_ONCE:
             size, start = 8 * _COUNTERS_AT_ONCE, 8 * self._length
-            _write(self._counts, bytes(size))  # on a full disk, a store into a hole is a SIGBUS
+            # Write real zeros: on a full disk, a store to a sparse page raises SIGBUS.
+            _write(self._counts, bytes(size))
             self._pages.append(memoryview(mmap.mmap(self._counts, size, offset=start)).cast("Q"))
         _write(self._lines, json.dumps({"format": FORMAT, **fields}).encode() + b"\n")
         self._length += 1
@@ -72,7 +74,7 @@ class _Recorder:
         )
 
     def record(self, launch: dict[str, Any]) -> None:
-        if launch["grid"] is not None:  # an operation has none
+        if launch["grid"] is not None:  # an operation has no grid
             shape = launch["grid"], launch["block"], launch["shared"]
             self._keep(lambda journal: journal.count(self._line(journal, launch["variant"], shape)))
 
@@ -83,7 +85,10 @@ class _Recorder:
         self._keep(lambda journal: journal.add(package=package, results=measured))
 
     def _keep(self, write: Callable[[_Journal], object]) -> None:
-        """A failure is for aotc to report: the program could catch an exception, and go on."""
+        """Write to the journal.
+
+        A failure is left for aotc to report, as the program might catch it.
+        """
         # A child may outlive the command, whose folder is then gone.
         if os.getpid() not in self._journals and not os.path.isdir(self._folder):
             return
@@ -121,14 +126,15 @@ def _table(kernel: Any) -> list[dict[str, Any]]:
         if number not in groups:
             takes = {a.name: getattr(a.type, "elements", None) for a in table.signatures[number]}
             groups[number] = {"arguments": takes, "variants": []}
-            if fields := getattr(table.signatures[number], "fields", None):  # an older one has none
+            # An older package's signatures have no `fields`.
+            if fields := getattr(table.signatures[number], "fields", None):
                 groups[number]["fields"] = {name: own.elements for name, own in fields.items()}
         groups[number]["variants"].append(dict(zip(table.params, values, strict=True)))
     return list(groups.values())
 
 
 def obey_environment() -> None:
-    """Start what the environment asks for. The first package to be imported does it for all."""
+    """Act on AOTC_TRACE, AOTC_DRY_RUN and AOTC_TUNE. Only the first package imported does so."""
     token = object()
     if hooks.slot("observer", token) is not token:
         return

@@ -19,12 +19,12 @@ from ..saving import may_replace, save
 if TYPE_CHECKING:
     from ..backends import Backend, Event
 
-# Beyond so many, those that have finished are read, to give their events back.
+# Above this many pending launches, the finished ones are read, to free their events.
 _MOST_PENDING = 256
 
 
 class Span(NamedTuple):
-    """One launch. `start` counts from the opening of the profile."""
+    """One timed launch. `start` is in seconds since the profile was created."""
 
     name: str
     device: str  # "cuda:0", "cpu", or an operation's backend
@@ -48,14 +48,14 @@ class Row(NamedTuple):
 
 
 class Profile:
-    """Inside `with`, it records the launches of every thread and every generated package."""
+    """Inside `with`, records the launches of every thread and every generated package."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._calls: collections.Counter[tuple[str, str]] = collections.Counter()
         self._spans: list[Span] = []
         self._pending: collections.deque[tuple[Span, Backend, Event, Event]] = collections.deque()
-        # For each backend, an event and the time that it stands for.
+        # For each backend, a reference event and the host time at which it was recorded.
         self._origins: dict[Backend, tuple[Event, float]] = {}
         self._opened = time.perf_counter()
 
@@ -67,7 +67,7 @@ class Profile:
         recorders.remove(self._record)
         with self._lock:
             try:
-                if kind is None:  # else a fault of the GPU's would hide the first
+                if kind is None:  # after an exception, a GPU fault raised here would hide it
                     self._read(wait=True)
             finally:
                 if not self._pending:
@@ -78,14 +78,14 @@ class Profile:
 
     @property
     def spans(self) -> list[Span]:
-        """Waits for the launches so far."""
+        """Every timed launch, by start time. Waits for those that are still running."""
         with self._lock:
             self._read(wait=True)
             return sorted(self._spans, key=lambda span: span.start)
 
     @property
     def rows(self) -> list[Row]:
-        """The costliest first."""
+        """One row for each variant and device, the largest total time first."""
         times = collections.defaultdict(list)
         with self._lock:
             for span in self.spans:
@@ -112,9 +112,10 @@ class Profile:
     __str__ = table
 
     def chrome_trace(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-        """For Perfetto or chrome://tracing. With a path, it is also written there.
+        """Return the profile as a trace for Perfetto or chrome://tracing.
 
-        Raises a FileExistsError if that file holds anything but such a trace.
+        With `path`, also write it there. Raises FileExistsError if that file holds anything but
+        such a trace.
         """
         devices: dict[str, int] = {}
         lanes: dict[tuple[int, str], int] = {}
@@ -147,7 +148,7 @@ class Profile:
             self._calls[span.name, device] += 1
         if launch["skipped"]:
             return
-        # A launch's context is current here. An operation is timed as the CPU is, by a clock.
+        # The launch's context is current here. Operations use the host's clock, like the CPU.
         backend = placement.backend_at(None if is_cuda else HOST)
         if backend.is_capturing(stream):
             return
@@ -163,7 +164,7 @@ class Profile:
             self._pending.append((span, backend, timer.start, timer.end))
 
         def discard() -> None:
-            with contextlib.suppress(DriverError):  # which would hide the launch's own
+            with contextlib.suppress(DriverError):  # do not hide the launch's own error
                 timer.stop()
             timer.start.destroy()
             timer.end.destroy()
@@ -174,7 +175,7 @@ class Profile:
     def _read(self, *, wait: bool) -> None:
         while self._pending:
             span, backend, start, end = self._pending[0]
-            if backend.is_alive():  # else the events went with its context
+            if backend.is_alive():  # otherwise the events were destroyed with the context
                 if not wait and not end.is_done():
                     return
                 origin, offset = self._origins.get(backend, (start, self._now()))
@@ -189,7 +190,10 @@ class Profile:
 
 
 def profile() -> Profile:
-    """`with profile() as timings:` and then `print(timings)` or `timings.chrome_trace(path)`."""
+    """Return a context manager, a `Profile`, that times every launch in the process.
+
+    After `with profile() as timings:`, use `print(timings)` or `timings.chrome_trace(path)`.
+    """
     return Profile()
 
 
