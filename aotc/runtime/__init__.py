@@ -20,7 +20,7 @@ from .errors import (
     TuningWarning,
 )
 
-# Each is imported when it is first asked for, so that it adds nothing to a program's start.
+# The module of each public name. It is imported on first use, to keep start-up fast.
 _MODULES = {
     "Buffer": "memory",
     "Device": "driver.devices",

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     Dim3 = tuple[int, int, int]
 
-# These names are fixed for good, since a kernel's arguments are renamed around them.
+# These names can never change: a kernel argument with one of them is renamed to avoid the clash.
 LAUNCH_OPTIONS = (
     "grid", "block", "shared", "stream", "cluster", "cooperative", "dependent", "device",
     "backend", "options",
@@ -26,16 +26,16 @@ MAX_SHARED_ON_CPU = 227 * 1024  # as on an H100
 
 
 class Symbolic:
-    """An integer that records how it is compared, which is how the fast path learns its guards.
+    """A traced integer, whose comparisons the fast path records as guards.
 
-    A check should compare it as it is. Converting it to an int limits the fast path to one value.
+    Checks should compare it directly: converting it to an int pins the trace to that one value.
     """
 
     __slots__ = ()
 
 
 class LaunchConfig:
-    """How one launch is laid out, checked as far as can be without knowing the device."""
+    """A launch's grid, block and attributes, checked against the device-independent limits."""
 
     __slots__ = ("block", "cluster", "cooperative", "dependent", "grid", "shared")
 
@@ -64,7 +64,7 @@ def _padded(value: Any) -> Any:
 
 
 def checked_dimensions(option: str, value: Any, least: int, most: Dim3) -> Dim3:
-    """One to three whole numbers as three, each from `least` to its limit in `most`."""
+    """Pad one to three integers to (x, y, z), and check each against `least` and `most`."""
     try:
         x, y, z = value if type(value) is tuple and len(value) == 3 else _padded(value)
         if not type(x) is type(y) is type(z) is int:
@@ -107,7 +107,7 @@ def checked_cluster(value: object) -> Dim3:
     return x, y, z
 
 
-# The options that the manifest can give too, each with its check.
+# The launch options that the manifest can also set, each with its validator.
 SIZE_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "grid": checked_grid,
     "block": checked_block,
@@ -117,7 +117,7 @@ SIZE_OPTIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def check_launch_bounds(block: Dim3, most: int) -> None:
-    """For a backend with no driver to say how many threads a kernel can have."""
+    """Enforce `__launch_bounds__`, for the backends that have no driver to do it."""
     threads = block[0] * block[1] * block[2]
     if threads > most:
         raise ValueError(

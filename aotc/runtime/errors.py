@@ -60,7 +60,7 @@ class DriverError(Error):
 
 @_shared
 class LinkError(DriverError):
-    """The driver's linker refused. The message includes both of its logs."""
+    """The driver's linker failed. The message includes `error_log` and `info_log`."""
 
     error_log = ""
     info_log = ""
@@ -75,11 +75,11 @@ class KernelError(Error):
 
 @_shared
 class TuningWarning(RuntimeWarning):
-    """A candidate gave a wrong result, or a call could not be tuned."""
+    """A tuning candidate gave a wrong result, or a call could not be tuned."""
 
 
 def with_context(error: Exception, subject: str) -> Exception:
-    """An argument error of the same kind, whose message starts with the name of its subject."""
+    """A new argument error of the same built-in type, with `subject` prefixed to the message."""
     kind = next(k for k in (OverflowError, TypeError, ValueError) if isinstance(error, k))
     return kind(f"{subject}: {error}")
 
@@ -87,7 +87,7 @@ def with_context(error: Exception, subject: str) -> Exception:
 # What a wrong argument raises.
 ARGUMENT_ERRORS = (TypeError, ValueError, OverflowError)
 
-# What one of the manifest's expressions raises for the values of a call.
+# What evaluating a manifest expression can raise for a call's arguments.
 EXPRESSION_ERRORS = (ArithmeticError, AttributeError, IndexError, ValueError)
 
 CANNOT_RUN_HERE = (NoImageError, NoDeviceError, NoDriverError)

@@ -45,7 +45,7 @@ class PackageFiles:
             raise PackageError(f"cannot read {self.path(file)}: {reason}. {REBUILT}") from None
 
     def read_verified(self, file: FileSpec | ImageSpec) -> bytes:
-        """The file's bytes. Raises PackageError unless they are the ones that were built."""
+        """Read a file. Raises PackageError if its size or SHA-256 differs from the build's."""
         import hashlib
 
         data, path = self.read(file.path), self.path(file.path)

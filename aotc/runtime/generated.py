@@ -1,4 +1,4 @@
-"""What a generated kernel module is made of, under one name."""
+"""Everything that a generated kernel module imports from the runtime."""
 
 from .args import LEFT_OUT
 from .args.accessors import Accessor

@@ -64,7 +64,7 @@ Bytes: TypeAlias = bytes | bytearray | memoryview
 Fields: TypeAlias = Mapping[str, Any] | tuple[Any, ...] | list[Any]
 Dimensions: TypeAlias = int | tuple[int, ...] | list[int]
 
-# An array whose library makes a call's outputs, and an output that the call gives.
+# `Like` is the input whose library allocates a call's outputs. `Output` is an output passed in.
 Like = TypeVar("Like", bound=Tensor | NdArray | Buffer)
 Output = TypeVar("Output", bound=Pointer)
 Outputs: TypeAlias = Any

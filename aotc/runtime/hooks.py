@@ -24,14 +24,14 @@ shared: Any = sys.modules.setdefault(MODULE_NAME, type(sys)(MODULE_NAME))
 
 
 def slot(name: str, initial: T) -> T:
-    """The shared value of that name. The first copy to ask for it supplies it."""
+    """The shared value called `name`. The first copy of the runtime to ask sets it to `initial`."""
     value: T = vars(shared).setdefault(name, initial)
     return value
 
 
 shared.version = max(slot("version", VERSION), VERSION)
 
-# The process that called cuInit, whatever came of it. It changes, so read it from `shared`.
+# The pid that called cuInit, even if the call failed. It is reassigned, so read it from `shared`.
 slot("cuda_pid", None)
 
 # One item for each open dry run. While there is one, launches are checked and then skipped...
@@ -43,38 +43,40 @@ real_runs: _thread._local = slot("real_runs", _thread._local())
 # Each is called with a description of every launch, to which later releases may add keys.
 recorders: list[Callable[[dict[str, object]], None]] = slot("recorders", [])
 
-# One dict of settings for each open `autotune`. The last holds, for every thread.
+# One dict of settings for each open `autotune`. The last one applies, on every thread.
 tuners: list[dict[str, Any]] = slot("tuners", [])
 
 # Each is called with every variant that a program needs, whether or not it is then launched.
 watchers: list[Callable[[Any], None]] = slot("watchers", [])
 
-# One for each open `sanitize`. A launch on the CPU is then checked, and adds to their `launches`.
+# One item for each open `sanitize`. Each CPU launch is then sanitized, and counted in their
+# `launches`.
 sanitizers: list[Any] = slot("sanitizers", [])
 
-# The rest belongs to this copy alone.
+# The state below is private to this copy of the runtime.
 
-# `execute`, once an operation is registered. It serves a call whose `backend=` is not built in.
+# Set to `execute` once an operation is registered. It handles calls whose `backend=` is not built
+# in.
 execute_by_name: Callable[..., Any] | None = None
 
-# The last item is the current epoch: a list that stays empty until the epoch ends. Whatever the
-# fast path has cached holds only while the epoch in which it was planned is empty.
+# The last item is the current epoch: a list that stays empty until the epoch ends. A launch that
+# the fast path has cached is valid only until the epoch in which it was planned ends.
 epochs: list[list[None]] = [[]]
 
 
 def end_epoch() -> None:
-    """Invalidate every cached launch. Call it after the change that outdates them."""
+    """Invalidate every cached launch. Call this after the change that makes them stale."""
     epochs.append([])  # each step is atomic, so threads need no lock
     epochs.pop(0).append(None)
 
 
 def public(name: str) -> Any:
-    """A class of `runtime` itself, such as `Buffer`, for the layers below it to return."""
+    """Look up a public name of `runtime`, such as `Buffer`, that a lower layer cannot import."""
     return getattr(sys.modules[__name__.rpartition(".")[0]], name)
 
 
 class RealRun:
-    """Inside `with`, this thread's launches are made, even in a dry run."""
+    """Inside `with`, this thread's kernels really launch, even in a dry run."""
 
     def __enter__(self) -> None:
         real_runs.depth = getattr(real_runs, "depth", 0) + 1
@@ -88,7 +90,7 @@ def launches_are_skipped() -> bool:
 
 
 def announce(**launch: object) -> list[Callable[[], None]]:
-    """Tell the recorders of a launch. Returns what they want called once it has been made."""
+    """Report a launch to the recorders. Returns their callbacks, to run after the launch."""
     afterwards: list[Callable[[], None]] = []
     for recorder in tuple(recorders):
         recorder({**launch, "afterwards": afterwards})

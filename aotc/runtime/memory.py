@@ -29,18 +29,21 @@ _KIND_OF_CODE = {
 
 
 class Buffer:
-    """A C-contiguous array on a device, whose contents start out undefined.
+    """A C-contiguous, uninitialised array on a device.
 
-    By default that is the current GPU; or the CPU, if the package can run only there.
-    `dtype` is a name such as "float32" or "bfloat16", or a NumPy type. The memory is freed by
-    `close`, at the end of a `with` block, or when the buffer is collected.
+    `shape` is an int or a sequence of ints. `dtype` is a name such as "float32" or "bfloat16", or a
+    NumPy type. `device` defaults to the current GPU, or to the CPU if the package can run only
+    there. The memory is freed by `close`, at the end of a `with` block, or on garbage collection.
+
+    Raises TypeError, ValueError or OverflowError for a bad argument, and DriverError if the GPU
+    allocation fails.
     """
 
-    _is_aotc_buffer = True  # to the runtimes of other packages
+    _is_aotc_buffer = True  # how the runtimes of other packages recognise a Buffer
     _address: int | None = None
     _allocation: Allocation | None = None
-    _memory: memoryview | None = None  # on the CPU
-    _uses: Uses | None = None  # on a GPU: the streams that have work on it
+    _memory: memoryview | None = None  # set only for a buffer on the CPU
+    _uses: Uses | None = None  # on a GPU: the streams that may have work pending on the buffer
 
     def __init__(
         self, shape: int | Sequence[int], dtype: object = "uint8", *, device: object = None
@@ -94,7 +97,7 @@ class Buffer:
         return interface
 
     def write(self, array: Any) -> None:
-        """Copy in a host array of the same shape and type."""
+        """Copy a host array into the buffer. Raises ValueError if its shape or dtype differs."""
         shape, dtype, data = _read_host_array(array)
         given = dtypes.element_type(dtype)[0]
         if (shape, given) != (self.shape, self.dtype):
@@ -111,7 +114,7 @@ class Buffer:
 
     def to_numpy(self) -> Any:
         """Wait for the GPU, and copy the contents into a new NumPy array."""
-        # The runtime depends on nothing, but whoever asks for an ndarray has NumPy.
+        # NumPy is not a dependency of the runtime, but a caller who wants an ndarray has it.
         numpy = __import__("numpy")
         dtype = self.dtype if self._numpy_dtype is None else self._numpy_dtype
         return numpy.frombuffer(self._download(), dtype).reshape(self.shape)
@@ -126,14 +129,14 @@ class Buffer:
     def _upload(self, data: bytes) -> None:
         if len(data) != self.nbytes:
             raise ValueError(f"array: expected {self.nbytes} bytes, not {len(data)}")
-        _alive = self._memory  # so that another thread's `close` cannot free it meanwhile
+        _alive = self._memory  # so that `close` on another thread cannot free it mid-copy
         backend = placement.backend_at(self.device.ordinal)
         if self.address:
             with backend.entered():
                 backend.upload(self.address, data)
 
     def _download(self) -> bytearray:
-        _alive = self._memory  # as above
+        _alive = self._memory  # as in `_upload`
         backend = placement.backend_at(self.device.ordinal)
         with backend.entered():
             return backend.download(self.address, self.nbytes) if self.address else bytearray()
@@ -147,7 +150,8 @@ class Buffer:
     def __del__(self) -> None:
         try:
             self.close()
-        except Error:  # after a fatal fault every call fails, and the program has been told
+        except Error:
+            # After a fatal fault every driver call fails, and the fault was already reported.
             pass
 
     def __reduce__(self) -> Any:
@@ -158,7 +162,11 @@ class Buffer:
 
 
 def to_device(array: Any, *, device: object = None) -> Buffer:
-    """Copy a NumPy array, or anything else with the buffer protocol, to a device."""
+    """Copy a host array to a device, and return the new `Buffer`.
+
+    `array` is a NumPy array, or anything else with the buffer protocol. `device` is as for
+    `Buffer`. Raises TypeError for any other object, or for an unsupported dtype.
+    """
     shape, dtype, data = _read_host_array(array)
     buffer = Buffer(shape, dtype, device=device)
     buffer._upload(data)
@@ -166,7 +174,7 @@ def to_device(array: Any, *, device: object = None) -> Buffer:
 
 
 def _read_host_array(array: Any) -> tuple[tuple[int, ...], object, bytes]:
-    """The shape, element type and bytes in C order."""
+    """A host array's shape, dtype, and bytes in C order."""
     if hasattr(array, "__array_interface__") and hasattr(array, "tobytes"):
         return tuple(array.shape), array.dtype, array.tobytes()
     try:

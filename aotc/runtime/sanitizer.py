@@ -1,4 +1,4 @@
-"""Turning on the checks that are too slow to be always on. native/cpu/sanitizer.c makes them."""
+"""The switch for the cpu target's slow checks, which native/cpu/sanitizer.c implements."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import os
 
 from .hooks import sanitizers
 
-# The file that tells `aotc sanitize` of a checked launch, in the folder that AOTC_SANITIZE names.
+# A sanitized launch creates this file in the AOTC_SANITIZE folder, for `aotc sanitize` to find.
 SANITIZED = "sanitized"
 
 
 class Sanitizer:
-    """Inside `with`, it checks the CPU launches of every thread and every generated package.
+    """Inside `with`, the CPU launches of every thread and every generated package are sanitized.
 
     `launches` counts them. A launch on a GPU is neither checked nor counted.
     """
@@ -28,7 +28,11 @@ class Sanitizer:
 
 
 def sanitize() -> Sanitizer:
-    """Inside `with`, a kernel on the CPU raises KernelError for a race or an uninitialised read."""
+    """Return a context manager that turns on the sanitizer for kernels on the CPU.
+
+    Inside `with`, a race or an uninitialised read raises KernelError. The manager's `launches`
+    counts the launches that were checked. GPU launches are not checked.
+    """
     return Sanitizer()
 
 

@@ -1,4 +1,4 @@
-"""Replacing a user's file whole or not at all, and only with another of its kind."""
+"""Replacing a user's file atomically, and checking that the old file is safe to replace."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def save(path: str | os.PathLike[str], data: bytes) -> None:
-    """Write beside the file and rename, so that an OSError leaves the old one and nothing else."""
+    """Write a temporary file and rename it, so an OSError leaves the old file and no debris."""
     if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
         with open(path, "wb") as file:
             file.write(data)
@@ -36,7 +36,7 @@ def save(path: str | os.PathLike[str], data: bytes) -> None:
 
 
 def is_vacant(path: str | os.PathLike[str]) -> bool:
-    """Whether writing there can lose nothing: no file, an empty one, a pipe or a device."""
+    """Whether `path` has no data to lose: it is missing, empty, a pipe or a device."""
     return not (os.path.isfile(path) and os.path.getsize(path))
 
 

@@ -22,13 +22,13 @@ WRONG_RESULT, CANNOT_RUN = "wrong result", "cannot run"
 
 
 def variant_name(kernel: str, params: Mapping[str, object]) -> str:
-    """`axpy[T=float, BLOCK=256]`"""
+    """The name that users see, such as `axpy[T=float, BLOCK=256]`."""
     settings = ", ".join(f"{name}={value}" for name, value in params.items())
     return f"{kernel}[{settings}]" if settings else kernel
 
 
 def variant_id(kernel: str, params: Mapping[str, object]) -> str:
-    """A hash of the kernel's name and the params alone, so it outlives edits and rebuilds."""
+    """A hash of only the kernel's name and params, so it is stable across edits and rebuilds."""
     import hashlib
     import json
 
@@ -37,9 +37,9 @@ def variant_id(kernel: str, params: Mapping[str, object]) -> str:
 
 
 class Expression:
-    """An expression of the manifest, as a function of a variant's params and a call's arguments.
+    """A manifest expression, compiled to a function of a variant's params and a call's arguments.
 
-    `reads` gives the position of each argument, or other slot of a contract, that it depends on.
+    `reads` maps the name of each argument or contract slot that it uses to its position.
     """
 
     def __init__(
@@ -54,21 +54,22 @@ class Expression:
 
     @property
     def words(self) -> list[str]:
-        """Those of its text, among which are the params that it uses."""
+        """The identifiers and numbers in the text, which include every param that it uses."""
         return "".join(c if c.isalnum() or c == "_" else " " for c in self.text).split()
 
 
 def aligned(pointer: Any, size: int) -> bool:
-    """The expressions' function of that name. `pointer` is an array's view, or an address."""
+    """`aligned()` in a manifest expression. `pointer` is an array view or an address."""
     return not getattr(pointer, "address", pointer) % size
 
 
 class ContractSpec:
-    """What the manifest says of a call's arguments.
+    """The manifest's rules for a call's arguments.
 
     Expressions read a value by its position in `slots`: first the arguments, and then the fields,
-    symbols and constants that the manifest names. In `shapes`, a bare name stays a string.
-    `select` is in the order to apply it. `tuned` are the slots that follow from a tuned param.
+    symbols and constants that the manifest names. In `shapes`, a bare name stays a string. `select`
+    lists its rules in the order to apply them. `tuned` names the slots whose values depend on a
+    tuned param.
     """
 
     def __init__(
@@ -92,7 +93,7 @@ class ContractSpec:
 
 
 class LaunchSpec:
-    """What the manifest says of a launch. `sizes` has its `grid`, `block`, `shared`, `cluster`."""
+    """The manifest's launch settings. `sizes` holds `grid`, `block`, `shared` and `cluster`."""
 
     def __init__(
         self,
@@ -126,7 +127,7 @@ class VariableSpec:
 
 
 class FileSpec:
-    """A file of code. `kind` and `targets`, space-separated, are set for an input of a link."""
+    """A binary in the package. Only link inputs set `kind` and `targets` (space-separated)."""
 
     def __init__(
         self, *, path: str, size: int, sha256: str, kind: str = "", targets: str = ""
@@ -182,12 +183,13 @@ class ImageTable:
 
 
 class VariantSpec:
-    """One variant, by the `values` of its params. `signature` and `image` index the kernel's.
+    """One variant, identified by the `values` of its params.
 
-    A variant that was left out has the reason in `pruned`, and no code. It is still listed, so that
-    no call gets another in its place. One that `needs_shared` must be given a size by each call.
-    A tuned one `writes` through the pointers at these positions and offsets among its arguments.
-    `constants` has each set of values under the targets that have it, space-separated.
+    `signature` and `image` index the kernel's `signatures` and `images`. A variant that the build
+    left out has the reason in `pruned`, and no code. It stays listed so that a call never silently
+    gets a different one. With `needs_shared`, each call must give the dynamic shared memory size.
+    For a tuned variant, `writes` has the (argument position, byte offset) of each pointer that it
+    writes through. `constants` maps space-separated targets to their constants' values.
     """
 
     __slots__ = (
@@ -223,7 +225,7 @@ class VariantSpec:
         self.pruned = pruned
 
     def __iter__(self) -> Iterator[Any]:
-        """The order in which the journal of any package in the process unpacks a variant."""
+        """This order is fixed, since the journal unpacks the variants of any package."""
         return iter((self.values, self.symbol, self.image, self.signature, self.required_block))
 
 
@@ -249,7 +251,7 @@ class TimingSpec:
 
 
 class KernelSpec:
-    """A kernel. Its `variants` are in the order that the manifest lists their values."""
+    """A kernel. `variants` follows the order of the params' values in the manifest."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ TEGRA = (53, 62, 72, 87, 101, 110)
 
 
 def host_platform() -> str:
-    """As a wheel's tag spells it: `linux_x86_64`."""
+    """The platform as a wheel's tag spells it, such as `linux_x86_64`."""
     return f"{sys.platform}_{os.uname().machine}" if hasattr(os, "uname") else sys.platform
 
 
@@ -49,7 +49,7 @@ def capability_of(target: str) -> int:
 
 
 def selects(wanted: str, target: str) -> bool:
-    """Whoever names `sm_90` means `sm_90a` too."""
+    """Whether the name `wanted` matches `target`. `sm_90` also matches `sm_90a`."""
     return wanted in (target, target.rstrip("af"))
 
 
@@ -79,7 +79,7 @@ def oldest_driver(
 def toolkit_of_ptx(version: tuple[int, int]) -> tuple[int, int]:
     """The first CUDA release that reads this version of the PTX ISA."""
     major, minor = version
-    if major == 8 and minor >= 6:  # CUDA 12.6 brought no new version
+    if major == 8 and minor >= 6:  # CUDA 12.6 had no new PTX ISA version
         return 12, minor + 1
     if major >= 7:
         return major + 4, minor
@@ -87,7 +87,7 @@ def toolkit_of_ptx(version: tuple[int, int]) -> tuple[int, int]:
 
 
 def ptx_version(fatbin: bytes) -> tuple[int, int]:
-    """Of its PTX, which a linker or nvcc may have written in another version than NVRTC does."""
+    """The ISA version of a fatbin's PTX. If a linker or nvcc wrote it, it may not be NVRTC's."""
 
     def number(offset: int, size: int) -> int:
         return int.from_bytes(fatbin[offset : offset + size], "little")
@@ -99,11 +99,11 @@ def ptx_version(fatbin: bytes) -> tuple[int, int]:
 
 
 def starts_with_zstd(fatbin: bytes) -> bool:
-    """By the flags of its first image. aotc compresses all of a fatbin's images alike."""
+    """Whether a fatbin's first image uses zstd. aotc compresses all its images the same way."""
     return bool(int.from_bytes(fatbin[56:64], "little") & 0x8000)
 
 
 def best_target(targets: Iterable[str], capability: int) -> str | None:
-    """The one of a fatbin's targets that a driver loads: machine code first, then the newest."""
+    """The target that the driver would pick from a fatbin: cubins before PTX, then the newest."""
     fitting = [target for target in targets if runs_on(target, capability)]
     return max(fitting, key=lambda t: (not is_ptx(t), capability_of(t), t), default=None)

@@ -30,7 +30,7 @@ _BITS = {
     "float32": 32, "float64": 64, "bfloat16": 16, "float32_ftz": 32, "tfloat32": 32,
     "tfloat32_ftz": 32, "16u4_align8b": 4, "16u4_align16b": 4, "16u6_align16b": 6,
 }  # fmt: skip
-_MOVED_AS = {8: "uint8", 16: "uint16"}  # a type that TMA has no name for, by its bits
+_MOVED_AS = {8: "uint8", 16: "uint16"}  # by bit width, the stand-in for a dtype that TMA lacks
 
 _INTERLEAVES = {None: 0, 16: 1, 32: 2}
 _SWIZZLES = {
@@ -47,12 +47,12 @@ _PADDED = {
 
 
 class _Tiling(NamedTuple):
-    """In the array's order, which is the reverse of the driver's. Strides are in bytes."""
+    """A tensor map's parameters. Dimensions are in array order, the reverse of the driver's."""
 
     data_type: str
     address: int
     shape: tuple[int, ...]
-    strides: tuple[int, ...]  # of all but the last dimension
+    strides: tuple[int, ...]  # in bytes, for all but the last dimension
     box: tuple[int, ...]
     element_strides: tuple[int, ...]
     interleave: int | None
@@ -72,7 +72,7 @@ class TensorMap:
     Raises ValueError, which states the rule, for a map that the driver would refuse.
     """
 
-    _is_aotc_tensor_map = True  # to the runtimes of other packages
+    _is_aotc_tensor_map = True  # how the runtimes of other packages recognise a TensorMap
 
     def __init__(
         self,
@@ -168,7 +168,7 @@ def _data_type_of(view: ArrayView, wanted: str | None) -> str:
 
 
 def _layout_of(view: ArrayView, bits: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The shape, in which a packed type counts its values; and the outer strides in bytes."""
+    """The shape, counting each value of a packed type, and the outer strides in bytes."""
     shape, steps = view.shape, view.strides
     if not 1 <= len(shape) <= 5:
         raise ValueError(f"array: the rank must be from 1 to 5, not {len(shape)}")
@@ -181,7 +181,7 @@ def _layout_of(view: ArrayView, bits: int) -> tuple[tuple[int, ...], tuple[int, 
         raise ValueError(f"array: a row of {row} bytes is no whole number of {bits}-bit values")
     strides: list[int] = []
     for extent, step in zip(shape[-2::-1], steps[-2::-1], strict=True):
-        # Libraries give any stride to a dimension of one, so it gets one that is legal.
+        # Libraries report arbitrary strides for a dimension of size 1, so use a legal one.
         strides.insert(0, step * view.itemsize if extent > 1 else inner + -inner % 32)
         inner = strides[0] * extent
     return (*shape[:-1], 8 * row // bits), tuple(strides)
