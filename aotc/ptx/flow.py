@@ -15,7 +15,7 @@ _ENDS = ("bra", "brx", "ret", "exit", "trap")
 
 @dataclass(eq=False)
 class Block:
-    """Instructions that run in a row. `start` is the position of the first in the function."""
+    """A basic block. `start` is the index of its first instruction in the function."""
 
     start: int
     instructions: list[Instruction]
@@ -25,18 +25,19 @@ class Block:
 
 @dataclass(eq=False)
 class Loop:
-    """Every cycle among its `blocks`, but for those of inner loops, passes through `head`."""
+    """A loop. Every cycle among its `blocks`, except in inner loops, passes through `head`."""
 
     head: Block
     blocks: set[Block]
-    rank: int = 0  # just after that of its last block
+    rank: int = 0  # just after the rank of its last block
 
 
 class Flow:
-    """`blocks` are those that can be reached. Ranks put each after all that lead to it.
+    """A control-flow graph. `blocks` are the reachable ones, ranked in topological order.
 
-    A loop's ranks lie together, before those of what follows it. So lanes that always go on from
-    the lowest rank meet again where their paths do.
+    Back edges are ignored, and a loop's ranks are contiguous and precede those of the code after
+    it. So if the lanes at the lowest rank always run first, divergent lanes reconverge where their
+    paths join.
     """
 
     def __init__(self, function: Function) -> None:
@@ -56,7 +57,7 @@ class Flow:
     def live_across(
         self, block: Block, wanted: set[Instruction]
     ) -> dict[Instruction, list[Register]]:
-        """For each wanted instruction of a block, the registers that hold values for later ones."""
+        """The registers that are live across each `wanted` instruction of a block."""
         live, found = self._live_out(block), {}
         for instruction in reversed(block.instructions):
             live &= ~self._killed(instruction)
@@ -66,7 +67,7 @@ class Flow:
         return found
 
     def _arrange(self, blocks: list[Block], head: Block | None) -> None:
-        """Rank some blocks, as if no edge led back to `head`."""
+        """Rank `blocks`, ignoring the edges back to `head`, and record the loops among them."""
         inside = set(blocks)
         edges = {b: [s for s in b.successors if s in inside and s is not head] for b in blocks}
         for component in _in_order(edges):
@@ -81,7 +82,7 @@ class Flow:
             loop.rank = next(self._ranks)
             self.loops.append(loop)
 
-    # Sets of registers are integers, with a bit for each.
+    # A set of registers is a bit mask in an int.
     @functools.cached_property
     def _bits(self) -> dict[Register, int]:
         return {register: 1 << at for at, register in enumerate(self.registers)}
@@ -153,7 +154,7 @@ def _postorder(
 
 
 def _in_order(edges: dict[Block, list[Block]]) -> Iterator[list[Block]]:
-    """The strongly connected components, each after those that lead to it, or else as written."""
+    """The strongly connected components in topological order, with ties in source order."""
     backwards: dict[Block, list[Block]] = {block: [] for block in edges}
     for block, successors in edges.items():
         for successor in successors:

@@ -28,7 +28,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def number(text: str) -> Immediate | None:
-    """A literal, or the sum or the like of several, as inline PTX may hold. Else None."""
+    """Parse a literal, or a constant expression as inline PTX may have. None for anything else."""
     if match := _BITS.fullmatch(text):
         return Immediate(int(match[0][2:], 16), str(match.lastgroup))
     if len(text) > _LONGEST_EXPRESSION:
@@ -54,7 +54,7 @@ def _value(node: ast.expr) -> Any:
 
 
 def bits_of(immediate: Immediate, kind: str) -> int:
-    """What a number is stored as, in a variable or an operand of that type."""
+    """The bit pattern of an immediate in a variable or an operand of type `kind`."""
     value = immediate.value
     is_real = kind in ("f32", "f64")
     if immediate.type and is_real and immediate.type != kind:
@@ -65,11 +65,15 @@ def bits_of(immediate: Immediate, kind: str) -> int:
 
 
 def initial_value(text: str, kind: str) -> tuple[bytes, list[Relocation]]:
-    """Raises ValueError for what is neither a number nor an address."""
+    """Parse an initialiser into bytes and relocations.
+
+    Raises ValueError for an item that is neither a number nor an address.
+    """
     data, relocations, size = bytearray(), [], TYPES[kind] // 8
     for item in re.sub(r"[{}]", "", text).split(","):
         item = item.strip()
-        if size == 1 and item.isdecimal() and len(item) <= 3:  # nearly all of a large table
+        # A fast path: large tables are nearly all plain bytes.
+        if size == 1 and item.isdecimal() and len(item) <= 3:
             data.append(int(item) & 0xFF)
         elif address := _ADDRESS.fullmatch(item):
             target = Symbol(address["name"], int(address["offset"] or 0))

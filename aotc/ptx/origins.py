@@ -1,8 +1,8 @@
 """Which arrays and variables each address in a kernel may be derived from.
 
-The analysis ignores the order of instructions. Adding an integer to a pointer keeps its origin. Any
-other value, such as one that is read from memory, may be an index or an address. It is taken for an
-index where it is added to a pointer, and otherwise as foreign: an address of unknown memory.
+The analysis is flow-insensitive. Adding an integer to a pointer keeps its origin. Any other value,
+such as one loaded from memory, may be an index or an address. It counts as an index where it is
+added to a pointer, and otherwise as "foreign": an address of unknown memory.
 """
 
 from __future__ import annotations
@@ -29,14 +29,14 @@ from aotc.ptx.syntax import (
 
 
 class Slot(NamedTuple):
-    """A pointer among a kernel's arguments: `offset` bytes into the one of that `position`."""
+    """A pointer among a kernel's arguments: `offset` bytes into the argument at `position`."""
 
     position: int
     offset: int
 
 
 def pointer_slots(arguments: Sequence[Argument]) -> list[Slot]:
-    """Those that a kernel's signature shows."""
+    """The pointers that a kernel's signature declares, including those in structs and arrays."""
     return [
         Slot(at, offset) for at, each in enumerate(arguments) for offset in _pointers(each.type)
     ]
@@ -76,7 +76,7 @@ _COPYING = ("cvt", "cvta", "max", "min", "mov", "selp", "shfl", "slct")
 
 
 class _Rule(NamedTuple):
-    """`result` has the origins of `sources`. If it `offsets`, some of those are only integers."""
+    """`result` inherits the origins of `sources`. With `offsets`, some sources may be indices."""
 
     result: Hashable
     sources: tuple[Hashable, ...]
@@ -84,9 +84,10 @@ class _Rule(NamedTuple):
 
 
 class Analysis:
-    """Of one kernel, and all that it reaches. `pointers` are the slots that its signature shows.
+    """The pointer analysis of one kernel, and of every function that it reaches.
 
-    Its nodes are the registers, and the parameters of calls.
+    `pointers` are the slots that its signature declares. The graph's nodes are the registers, and
+    the parameters of calls.
     """
 
     def __init__(self, program: Program, kernel: Function, pointers: Collection[Slot]) -> None:
@@ -111,7 +112,7 @@ class Analysis:
         return Origins(known, node in self._foreign or not known)
 
     def _node(self, operand: Operand | None) -> Hashable:
-        """None for a constant."""
+        """The graph node for an operand, or None for a constant."""
         if isinstance(operand, Symbol) and isinstance(operand.target, Variable):
             return self._pointer_to(operand.target)
         if isinstance(operand, Special):
@@ -167,7 +168,7 @@ class Analysis:
         return len(self._known[rule.result]) > len(before)
 
     def _settle_differences(self) -> None:
-        """Two pointers into one array differ by an index. Other differences may lead anywhere."""
+        """Treat a difference of pointers into one array as an index, and others as foreign."""
         indices = set()
         for result, left, right in self._subtractions:
             if self._known[right]:
@@ -205,13 +206,13 @@ class Analysis:
 
 
 def _masks(i: Instruction) -> bool:
-    """Whether it keeps only the low bits, which are no address."""
+    """Whether the instruction is an `and` that keeps only low bits, so yields no address."""
     masks = (own.value for own in i.operands if isinstance(own, Immediate) and i.opcode == "and")
     return any(0 <= mask < 1 << 24 for mask in masks)
 
 
 def _slots_read(kernel: Function, load: Instruction) -> Iterator[tuple[Slot, Operand]]:
-    """If it is a load from one of the kernel's arguments, where each of its results comes from."""
+    """For a load from a kernel parameter, yield each result with the slot that it comes from."""
     if load.opcode == "ld" and load.addresses:
         base, offset = load.addresses[0]
         if isinstance(base, Symbol) and base.target in kernel.parameters:
@@ -221,7 +222,7 @@ def _slots_read(kernel: Function, load: Instruction) -> Iterator[tuple[Slot, Ope
 
 
 def _used_as_pointers(kernel: Function) -> Iterator[Slot]:
-    """The slots that the code itself takes for pointers, as in a struct that is only bytes."""
+    """The slots that the code converts to global pointers, as inside an opaque struct."""
     converted = {
         register
         for each in kernel.body

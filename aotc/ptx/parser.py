@@ -1,7 +1,7 @@
-"""PTX text to a `Module`.
+"""Parsing PTX text into a `Module`.
 
-ptxas has already accepted the text, so this checks only what it needs. It keeps an instruction or
-an operand that it does not know, since no kernel may reach it.
+ptxas has already accepted the text, so the parser checks only what it needs. An unknown instruction
+or operand is kept rather than rejected, since it may be unreachable.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ class ParseError(ValueError):
 
 
 def parse(text: str) -> Module:
-    """Raises ParseError."""
+    """Parse a PTX module. Raises ParseError."""
     return _Parser(text).module()
 
 
@@ -74,7 +74,8 @@ class _Scope:
 
     outer: _Scope | None = None
     names: dict[str, Register | Group | Variable | Label] = field(default_factory=dict)
-    numbered: dict[str, str] = field(default_factory=dict)  # the type of `%r<9>`, by `%r`
+    # `.reg .b32 %r<9>` is stored as {"%r": "b32"}.
+    numbered: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str) -> Register | Group | Variable | Label | None:
         scope: _Scope | None = self
@@ -144,7 +145,7 @@ class _Parser:
         if space is None:
             raise ValueError(f"`{head.strip()[:40]}` declares nothing")
         size = TYPES[kind] // 8 * _vector_length(words)
-        # In a kernel's `.ptr .align 1`, the alignment is that of what is pointed to.
+        # In a kernel parameter's `.ptr .align 1`, the alignment is the pointee's.
         alignment = alignment if alignment and "ptr" not in words else size
         linkage = next((word for word in words if word in _LINKAGES), "")
         for name, _, extents in declarators:
@@ -160,7 +161,7 @@ class _Parser:
         scope.names |= {v.name: v for v in (*function.results, *function.parameters)}
         location: Location = ()
         label = Label("")
-        # A label may be used before it is declared, so operands wait for the end of the function.
+        # A label may be used before it is declared, so parse the operands after the whole body.
         instructions: list[tuple[str, _Scope, Location]] = []
         tables: list[tuple[Label, str, _Scope]] = []
         while scope is not None:
@@ -192,7 +193,7 @@ class _Parser:
         function.body = [self._instruction(*parts, carry) for parts in instructions]
 
     def _location(self, text: str) -> Location:
-        """None for line 0, which the compiler gives to code that it has made up."""
+        """Parse a `.loc` and its inlining chain. Line 0 marks generated code, and is dropped."""
         positions = _POSITION.findall(text)
         if not positions:
             return ()
@@ -277,7 +278,7 @@ def _offset(match: re.Match[str]) -> int | None:
 
 
 def _declared(text: str) -> tuple[list[str], int, list[tuple[str, str, str]]]:
-    """A declaration's words, its alignment, and each name with its count and its extents."""
+    """Split a declaration into directives, alignment, and (name, count, extents) declarators."""
     words, alignment, at = [], 0, 0
     while match := _DIRECTIVE.match(text, at):
         alignment, at = int(match[1] or alignment), match.end()

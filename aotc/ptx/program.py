@@ -16,7 +16,7 @@ from aotc.ptx.syntax import (
     leaves_of,
 )
 
-# How firmly a module's symbol claims its name in other modules.
+# Linkage precedence: where several modules define a name, the highest wins.
 _STRENGTH = {"visible": 3, "common": 2, "weak": 1}
 
 
@@ -31,7 +31,7 @@ class Call:
 
     @property
     def callee(self) -> Function | None:
-        """None for a call through a pointer."""
+        """The called function, or None for a call through a pointer."""
         target = self.target.target if isinstance(self.target, Symbol) else None
         return target if isinstance(target, Function) else None
 
@@ -62,14 +62,14 @@ class Program:
         return own if own and not own.linkage else self._exported.get(name, own)
 
     def kernel(self, symbol: str) -> Function:
-        """Of the first module."""
+        """The kernel called `symbol` in the first module."""
         return self.modules[0].functions[symbol]
 
     def reached_from(self, start: Iterable[Variable | Function]) -> list[Variable | Function]:
-        """With `start` itself. To take an address counts as reaching what is there."""
+        """Everything reachable from `start`, including `start`. Taking an address counts too."""
         reached = list(dict.fromkeys(start))
         seen = set(reached)
-        for each in reached:  # which grows meanwhile
+        for each in reached:  # a worklist, which grows during the loop
             new = [other for other in self.mentions(each) if other not in seen]
             seen.update(new)
             reached += new
@@ -77,7 +77,7 @@ class Program:
 
     @functools.cached_property
     def pointed_to(self) -> list[Function]:
-        """The functions whose address is taken, and which so may be called through a pointer."""
+        """The functions whose address is taken: the possible targets of an indirect call."""
         taken: list[Variable | Function | None] = []
         for module in self.modules:
             for variable in module.variables.values():
@@ -89,7 +89,7 @@ class Program:
         return [f for f in dict.fromkeys(taken) if isinstance(f, Function) and not f.is_kernel]
 
     def callees(self, call: Call) -> list[Function]:
-        """Through a pointer, a call may reach any function with as many parameters and results."""
+        """A call's possible targets. An indirect call matches by parameter and result counts."""
         if call.callee:
             return [call.callee]
         counts = len(call.results), len(call.arguments)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 SPACES = ("global", "shared", "local", "const", "param")
 
-# The bits of each type.
+# The width of each type, in bits.
 TYPES = {
     **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
     "pred": 1,
@@ -40,7 +40,7 @@ class Line(NamedTuple):
     number: int
 
 
-# An instruction's line of source, and then that of each call that inlined it.
+# An instruction's source line, followed by each call site that it was inlined through.
 Location = tuple[Line, ...]
 
 
@@ -81,12 +81,12 @@ class Variable:
     size: int
     alignment: int
     linkage: str = ""
-    data: bytes = b""  # what it starts with; the rest is zero
+    data: bytes = b""  # its initial bytes; the rest is zero
     relocations: list[Relocation] = field(default_factory=list)
 
 
 class Relocation(NamedTuple):
-    """`size` bytes of an address, from its byte number `skipped`, belong at `offset`."""
+    """An address in an initialiser: `size` bytes of it, from byte `skipped`, go at `offset`."""
 
     offset: int
     target: Symbol
@@ -107,8 +107,8 @@ class Symbol:
 @dataclass(eq=False)
 class Label:
     name: str
-    position: int = 0  # of the instruction that follows it
-    targets: tuple[Label, ...] = ()  # if it names `.branchtargets`
+    position: int = 0  # the index of the instruction that follows the label
+    targets: tuple[Label, ...] = ()  # set for the label of a `.branchtargets` list
 
 
 class Address(NamedTuple):
@@ -137,27 +137,27 @@ Operand = (
 
 SINK = Other("_")
 
-# The name given here to the shared memory that a GPU keeps for cooperative groups.
+# Our variable name for the shared memory that a GPU reserves for cooperative groups.
 RESERVED = "reserved shared memory"
 
-# Their first operand is an input.
+# The opcodes whose first operand is not a result register, except with `.red`.
 _WITHOUT_RESULT = {"bar", "barrier", "brx", "call", "nanosleep", "pmevent", "setmaxnreg"}
 
 
 @dataclass(eq=False)
 class Instruction:
     opcode: str
-    modifiers: tuple[str, ...]  # with its types
+    modifiers: tuple[str, ...]  # including the types
     operands: tuple[Operand, ...]
     guard: Register | Negation | None = None
     location: Location = ()
-    carry: Register | None = None  # the flag, for an instruction that reads or writes it
+    carry: Register | None = None  # the carry flag, if the instruction reads or writes it
 
     def __str__(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
 
     def has(self, *modifiers: str) -> str:
-        """The first of these modifiers that it has, or nothing."""
+        """The instruction's first modifier that is among `modifiers`, or ""."""
         return next((modifier for modifier in self.modifiers if modifier in modifiers), "")
 
     @property
@@ -170,7 +170,7 @@ class Instruction:
 
     @property
     def spaces(self) -> list[str]:
-        """Without what follows `::`."""
+        """The state spaces among the modifiers, without suffixes such as `::cta`."""
         stems = (modifier.partition("::")[0] for modifier in self.modifiers)
         return [stem for stem in stems if stem in SPACES]
 
@@ -212,7 +212,8 @@ class Function:
 class Module:
     variables: dict[str, Variable] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
-    symbols: list[Symbol] = field(default_factory=list)  # each mention of one of those
+    # The references to variables and functions, which `Program` resolves.
+    symbols: list[Symbol] = field(default_factory=list)
 
 
 def items_of(operand: Operand) -> tuple[Operand, ...]:
@@ -220,7 +221,7 @@ def items_of(operand: Operand) -> tuple[Operand, ...]:
 
 
 def leaves_of(operand: Operand | None) -> Iterator[Operand]:
-    """What is inside its brackets and behind its signs."""
+    """The simple operands inside any groups, addresses, negations and selectors."""
     if isinstance(operand, Group):
         for item in operand.items:
             yield from leaves_of(item)

@@ -21,14 +21,18 @@ _OF_THE_BLOCK = ("ctaid.", "ntid.", "nctaid.")
 
 
 def uniform_instructions(kernel: Function, flow: Flow) -> set[Instruction]:
-    """None can fault, and nothing else sets its result. So each may run once for a whole block."""
+    """The instructions that can run once per block.
+
+    None of them can fault, and no other instruction writes their results.
+    """
     writes = Counter(r for block in flow.blocks for i in block.instructions for r in i.results)
     values: set[Register] = set()
 
     def is_uniform(operand: Operand) -> bool:
         if isinstance(operand, Special):
             return operand.name.startswith(_OF_THE_BLOCK)
-        if isinstance(operand, Address):  # of a kernel's parameter, and not of a call's result
+        # Only a load of a kernel parameter, not of a call's result.
+        if isinstance(operand, Address):
             return isinstance(operand.base, Symbol) and operand.base.target in kernel.parameters
         return isinstance(operand, Immediate) or operand in values
 

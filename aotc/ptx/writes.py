@@ -1,4 +1,4 @@
-"""What a kernel may write, beyond the memory of its own threads and blocks."""
+"""The memory that a kernel may write, other than local and shared memory."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STORES = ("st", "atom", "red", "stmatrix", "multimem", "sust", "sured", "tensor
 class Writes:
     slots: set[Slot] = field(default_factory=set)
     variables: set[Variable] = field(default_factory=set)
-    untraced: list[Instruction] = field(default_factory=list)  # which may write anywhere
+    untraced: list[Instruction] = field(default_factory=list)  # writes to unknown memory
 
 
 def written_by(analysis: Analysis) -> Writes:
@@ -41,5 +41,5 @@ def written_by(analysis: Analysis) -> Writes:
 
 def _stores(i: Instruction) -> bool:
     if i.opcode == "cp":
-        return len(i.spaces) > 1  # the first is the destination's
+        return len(i.spaces) > 1  # a copy names two state spaces, the destination first
     return i.opcode in _STORES or (i.opcode == "wmma" and bool(i.has("store")))

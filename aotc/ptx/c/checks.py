@@ -1,4 +1,4 @@
-"""The checks that come before each access of memory. See `Window` in abi.h."""
+"""The bounds and alignment checks before each memory access. See `Window` in abi.h."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ def address_value(w: Writer, address: Address, offset: int | None = None) -> str
 
 
 def origin_of(w: Writer, address: Address) -> tuple[str, int]:
-    """As `Origin` in abi.h, and the number of the slot or the variable."""
+    """An address's `Origin`, as abi.h names it, and the index of its slot or variable."""
     origins, tables = w.context.origins[address], w.context.tables
     if isinstance(origins.sole, Slot) and w.function.is_kernel:
         return "FROM_SLOT", w.context.slots[w.function].index(origins.sole)
-    # Any kernel may call a device function, so they must all give its slot one number.
+    # Any kernel may call a device function, so FROM_SLOT needs the same slot index in all of them.
     numbers = {own.index(origins.sole) for own in w.context.slots.values() if origins.sole in own}
     if len(numbers) == 1:
         return "FROM_SLOT", numbers.pop()
@@ -48,7 +48,7 @@ def origin_of(w: Writer, address: Address) -> tuple[str, int]:
 def runtime_check(
     w: Writer, i: Instruction, at: int, width: int, element: int, flags: str, space: str = ""
 ) -> str:
-    """The number of a check and its address, as arguments for an access that the runtime makes."""
+    """Add a check for an access that the C runtime makes. Returns C arguments: "check, address"."""
     address, access = i.addresses[at], Access(0, width, element, flags, w.site(i))
     space = (space or space_of(w, i, at) or "generic").upper()
     number, _ = w.context.tables.check(space, *origin_of(w, address), width, [access])
@@ -57,7 +57,7 @@ def runtime_check(
 
 @dataclass(eq=False)
 class _Group:
-    """Accesses of one width from one base, which nothing changes between the first and the last."""
+    """Accesses of one width that share a check. Their base does not change between them."""
 
     number: int
     space: str
@@ -75,11 +75,14 @@ class Checks:
     def __init__(self, w: Writer) -> None:
         self._w = w
         self._groups: dict[Instruction, _Group] = {}
-        self.pointers: list[str] = []  # the names of the C variables that they need
+        self.pointers: list[str] = []  # the C pointer variables to declare, one for each group
         self._intents = Intents(w.context, w.function)
 
     def plan(self, instructions: list[Instruction], stops: set[Instruction]) -> None:
-        """Group the accesses of one block. A group is checked at its first."""
+        """Group the accesses of one basic block.
+
+        Each group is checked once, at its first access.
+        """
         w, open_groups = self._w, dict[tuple[object, ...], _Group]()
         for i in instructions:
             is_plain = i.opcode in PLAIN and bool(i.addresses) and bool(i.type)
@@ -95,7 +98,8 @@ class Checks:
                 self.pointers += [] if group.members else [f"p{group.number}"]
                 group.members.append(i)
                 self._groups[i] = group
-                # The sanitizer sees a group's accesses at once, so a read must not pass a write.
+                # The sanitizer sees a whole group at its first access, so a store closes the groups
+                # that it may alias. Otherwise a later read would be seen before it.
                 if i.opcode == "st":
                     open_groups = {
                         k: g for k, g in open_groups.items() if k[1] != space and space and k[1]
@@ -106,7 +110,10 @@ class Checks:
                 open_groups = {k: g for k, g in open_groups.items() if k[0] is not result}
 
     def pointer(self, i: Instruction) -> str:
-        """Where an access goes, in the host's memory. It writes the check, if that is due."""
+        """The host pointer for an access, as C.
+
+        The first access of a group also emits the check.
+        """
         w, address = self._w, i.addresses[0]
         if self._is_parameter(i):
             base = SPACE_BASES.get(space_of(w, i), "0")
@@ -131,7 +138,7 @@ class Checks:
         )
         shift, span = group.width.bit_length() - 1, max(a.offset + a.width for a in accesses)
         own = w.context.origins[address].sole
-        # In a recursion, the variable may be that of a caller's frame.
+        # With recursion, the address may point to this variable in a caller's frame.
         if own in w.frame.offsets and group.space in ("", "local") and not self._intents.recurses:
             assert isinstance(own, Variable)
             base = (
@@ -149,7 +156,8 @@ class Checks:
         flags = ["WRITES"] if i.opcode == "st" else ["READS"]
         if i.opcode in ("atom", "red"):
             flags.append("WRITES")
-        elif i.opcode == "ld":  # a compiler may read past a struct's end, into values it drops
+        elif i.opcode == "ld":
+            # Check only up to the last used element: a vector load may read past a struct's end.
             used = [
                 at for at, result in enumerate(items_of(i.operands[0])) if result in self._w.used
             ]

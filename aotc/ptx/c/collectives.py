@@ -1,4 +1,4 @@
-"""Barriers, and what a warp's lanes do together. The runtime does each once all have come."""
+"""Barriers and warp collectives. The C runtime performs each once all its threads have arrived."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _VOTES = {
 def meet(
     w: Writer, i: Instruction, operation: str, mask: Operand | None, words: Sequence[str]
 ) -> None:
-    """With no mask, it is the whole warp that meets."""
+    """Emit a warp collective: publish `words`, and wait for the lanes in `mask` (None is all)."""
     _offer(w, words)
     w.line(
         f"t->operation = {operation}, t->mask = {'~0u' if mask is None else w.get(mask, 'u32')};"
@@ -55,7 +55,9 @@ def _barrier(w: Writer, i: Instruction) -> None:
     flags += ["ONLY_ARRIVES"] * bool(i.has("arrive"))
     _offer(w, (number, count, " | ".join(flags) or "0", vote))
     w.stop(i, "WAITING")
-    if i.has("red"):  # the first word now has the number of votes, and the second that of threads
+    # For `.red`, exchange[0] is now the number of true votes, and exchange[1] the number of
+    # threads.
+    if i.has("red"):
         answers = {"popc": _VOTES["ballot"], "and": _VOTES["all"], "or": _VOTES["any"]}
         w.put(i.operands[0], i.type, answers[i.has(*answers)])
 

@@ -39,7 +39,7 @@ def _pack(w: Writer, i: Instruction) -> None:
 )
 def _convert(w: Writer, i: Instruction) -> None:
     to, source = i.types
-    # Of two sources, the first goes to the upper half.
+    # With two sources, the first goes to the upper half of the result.
     values = [
         unpacked(value, source, start, source == "f32" and bool(i.has("ftz")))
         for value in reversed(w.sources(i, source))
@@ -74,7 +74,7 @@ def _to_float(i: Instruction, value: str, to: str, source: str) -> str:
             if to == "f64"
             else f"sticky_sum({parts}, NEAREST)"
         )
-        value = f"({value} + 0.0)"  # which turns -0 into 0
+        value = f"({value} + 0.0)"  # adding 0.0 turns -0 into +0
     elif source[0] in "us" and rounding == "NEAREST" and to not in FORMATS:
         value = f"({to}){value}"
     if clamp := i.has("sat", "relu"):

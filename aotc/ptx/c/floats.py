@@ -31,13 +31,13 @@ def rounding_of(i: Instruction) -> str:
 
 
 def lanes_of(kind: str) -> tuple[str, list[int]]:
-    """The type of each of the numbers in a type, and where each starts."""
+    """A type's element type, and the bit offset of each element: two for `f16x2`, else one."""
     single = kind.removesuffix("x2")
     return single, [0] if single == kind else [0, TYPES[single]]
 
 
 def unpacked(value: str, kind: str, start: int, ftz: bool) -> str:
-    """One of the numbers in a value of some type, as a C number."""
+    """The C float for the element at bit `start` of a value of type `kind`."""
     single = kind.removesuffix("x2")
     if single in ("f16", "bf16"):
         bits = f"(u16)({value} >> {start})"
@@ -53,7 +53,7 @@ def narrowed(value: str, kind: str, rounding: str = "NEAREST", saturates: bool =
 
 
 def _formula(i: Instruction, kind: str, a: str, b: str = "0", c: str = "0") -> str:
-    """For halves it is a double that is yet to be rounded."""
+    """The C expression for an operation. For half types, the caller still has to round it."""
     opcode, rounding = "fma" if i.opcode == "mad" else i.opcode, rounding_of(i)
     if opcode in _LIBRARY:
         return f"rt->{opcode}({a})"
@@ -63,7 +63,7 @@ def _formula(i: Instruction, kind: str, a: str, b: str = "0", c: str = "0") -> s
         opcode, b = "add", f"-{b}"
     elif opcode == "rcp":
         opcode, a, b = "div", "1", a
-    if i.opcode == "div" and i.has("approx"):  # which gives 0 for a huge divisor
+    if i.opcode == "div" and i.has("approx"):  # div.approx gives 0 for a divisor above 2**126
         return f"__builtin_fabsf({b}) > 0x1p126f ? {a} * __builtin_copysignf(0, {b}) : {a} / {b}"
     suffix = "f" if kind == "f32" else ""
     exact, wider, name = {
@@ -100,7 +100,7 @@ def _extreme(i: Instruction, kind: str, *values: str) -> str:
 
 
 def _estimate(w: Writer, i: Instruction) -> None:
-    """`rcp` and `rsqrt` of a double's upper word, from which libdevice goes on."""
+    """`rcp` and `rsqrt` as `.approx.ftz.f64`: an estimate from the upper word, for libdevice."""
     w.line(f"f64 upper = upper_word({w.get(i.operands[1], 'f64')}, 0);")
     value = f"upper_word({_formula(i, 'f64', 'upper')}, 1u << 31)"
     w.put(i.operands[0], "f64", f"upper != upper ? as_f64(0x7FFFFFFFull << 32) : {value}")

@@ -9,15 +9,16 @@ from aotc.ptx.c.tables import aligned
 from aotc.ptx.program import Call, calls_in
 from aotc.ptx.syntax import Function, Symbol, Variable
 
-# Each result and parameter of a call starts at a multiple of this, as native/cpu/library.c knows.
+# The alignment of each result and parameter of a call. native/cpu/library.c assumes it too.
 _IO_ALIGNMENT = 16
 _FRAME_ALIGNMENT = 128
 
 
 class Frame:
-    """`offsets` count from the start of the frame, and `io` from that of the caller's `call_area`.
+    """The layout of a function's local memory.
 
-    For a kernel, `io` is in its block of parameters.
+    `offsets` are from the start of the frame. `io` has the function's own results and parameters,
+    as offsets into the caller's `call_area`, or for a kernel into the parameter block.
     """
 
     def __init__(self, function: Function) -> None:
@@ -31,13 +32,13 @@ class Frame:
             offsets, size = _placed(variables_of(call), _IO_ALIGNMENT)
             self.offsets |= {variable: self.call_area + at for variable, at in offsets.items()}
             largest = max(largest, size)
-        # A frame is never empty, so this stack overflows before the host's own would.
+        # Give a device function a minimum frame, so this checked stack overflows before the host's.
         least = 0 if function.is_kernel else 1 + len(function.body) // 2
         self.size = aligned(max(self.call_area + largest, least), _FRAME_ALIGNMENT)
 
 
 def variables_of(call: Call) -> list[Variable]:
-    """Its results, and then its arguments."""
+    """The `.param` variables of a call: its results, and then its arguments."""
     found = [getattr(each, "target", None) for each in (*call.results, *call.arguments)]
     return [variable for variable in found if isinstance(variable, Variable)]
 

@@ -1,4 +1,4 @@
-"""One function as C. Where it has to wait, it saves its registers and returns."""
+"""One PTX function as C. To wait for other threads, it saves its registers and returns."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from aotc.ptx.program import Call
 from aotc.ptx.syntax import Function, Instruction, Location, Register
 from aotc.ptx.uniform import uniform_instructions
 
-# The functions that a GPU's own runtime defines, by their names in abi.h.
+# The functions that CUDA's device runtime provides, mapped to their names in abi.h.
 BUILT_IN = {"vprintf": "vprintf", "__assertfail": "assertfail", "malloc": "malloc", "free": "free"}
 
 
@@ -31,7 +31,7 @@ class Obstacle(NamedTuple):
 
 
 class FunctionWriter(Writer):
-    """`text` is the function. It takes `saved_size` bytes of the stack of saved registers."""
+    """Translates one function into `text`. Its saved registers take `saved_size` bytes."""
 
     def __init__(
         self,
@@ -54,7 +54,8 @@ class FunctionWriter(Writer):
         self._live = self._live_at_stops()
         self._points = {point: number for number, point in enumerate(self._live, 1)}
         self._resumed: list[Instruction | Loop] = []
-        # A kernel that never waits is a loop over its threads, and these go before the loop.
+        # A kernel that never waits is a loop over its threads. Hoist uniform instructions out of
+        # it.
         is_loop = function.is_kernel and not self.waits and not context.is_debug
         self._uniform = uniform_instructions(function, flow) if is_loop else set()
         self._before_loop: list[str] = []
@@ -68,13 +69,20 @@ class FunctionWriter(Writer):
         self.line(f"resume{self._points[point]}:;")
 
     def _leave(self, point: Instruction | Loop, skip: int) -> str:
-        """The word also says how far on the callee's frame is, so that places can be compared."""
+        """The C that saves the live registers and the resume point, and returns.
+
+        The upper half of `point` is the distance to the callee's frame, so that the scheduler can
+        compare two threads' positions down their call stacks.
+        """
         self._resumed.append(point)
         saves = "".join(f"s->{name} = {name}; " for name in self._moved(point))
         return f"{saves}s->point = {self._points[point] | skip // 8 << 32}ull; return 1;"
 
     def _live_at_stops(self) -> dict[Instruction | Loop, list[Register]]:
-        """In the order of their ranks, which their numbers then follow."""
+        """The live registers at each stop, in rank order.
+
+        Resume points are numbered in this order.
+        """
         flow, ranked = self._flow, list[tuple[int, Instruction | Loop, list[Register]]]()
         for block in flow.blocks:
             if not self._stops.isdisjoint(block.instructions):
@@ -96,7 +104,7 @@ class FunctionWriter(Writer):
             for at, register in enumerate(self._flow.registers)
         }
         self._saved = list(stops)
-        # One that would be saved more often than it is used stays in the frame.
+        # A register that would be saved and restored more often than used lives in the saved frame.
         self._kept = {register for register, count in stops.items() if 2 * count > uses[register]}
         self.names = {r: f"s->{n}" if r in self._kept else n for r, n in self._own_names.items()}
         sizes = (int(self.type_of(register)[1:]) // 8 for register in self._saved)
@@ -200,7 +208,7 @@ class FunctionWriter(Writer):
             yield self._line_mark(function.body[0]).rstrip()
         name = self.context.tables.name_of(function)
         yield f"static int {name}(Block* b, Thread* t, Frame frame) {{"
-        # On one line, so that a debugger gives it all the function's first line of source.
+        # Keep the prologue on one line, so that a debugger maps it all to the first source line.
         yield " ".join(self._prologue())
         yield from self.lines
         if function.is_kernel and not self.waits:

@@ -25,7 +25,7 @@ ROUNDINGS = {
 
 
 class Unsupported(Exception):
-    """What the cpu target cannot run. With no message, that is the instruction itself."""
+    """The cpu target cannot run this. With no message, the error names the instruction."""
 
 
 class _Entry(NamedTuple):
@@ -37,7 +37,11 @@ _TABLE: dict[str, list[_Entry]] = {}
 
 
 def translates(opcodes: str, modifiers: str = "") -> Callable[[H], H]:
-    """Both are lists of words. Those of `modifiers` are patterns, and include the types."""
+    """Register a handler for space-separated `opcodes`.
+
+    `modifiers` is a space-separated list of regular expressions for the modifiers and types that
+    the handler supports.
+    """
 
     def register(handler: H) -> H:
         for opcode in opcodes.split():
@@ -49,7 +53,7 @@ def translates(opcodes: str, modifiers: str = "") -> Callable[[H], H]:
 
 
 def handler_for(instruction: Instruction) -> Handler:
-    """One that names each of its modifiers, so that none is ever passed over in silence."""
+    """The first handler that supports all the modifiers, so that none is silently ignored."""
     for modifiers, handler in _TABLE.get(instruction.opcode, ()):
         if all(map(modifiers.fullmatch, instruction.modifiers)):
             return handler

@@ -41,7 +41,7 @@ def limits(kind: str) -> tuple[int, int]:
 
 
 def clamped(value: str, kind: str) -> str:
-    """`value` must be signed, and wider than the type."""
+    """Clamp `value` to the range of `kind`. `value` must be signed, and wider than `kind`."""
     least, most = limits(kind)
     return f"CLAMP({value}, {least}ll, {most}ll)"
 
@@ -108,7 +108,7 @@ def _with_carry(w: Writer, i: Instruction) -> None:
 @translates("div rem", INTEGERS)
 def _divide(w: Writer, i: Instruction) -> None:
     a, b = w.sources(i)
-    # A GPU goes on, but with a value that PTX does not define.
+    # A GPU would continue with a value that PTX leaves undefined. Report it instead.
     w.line(f'if (UNLIKELY(!{b})) rt->fail(b, t, {w.site(i)}, "an integer is divided by zero");')
     value, by_minus_one = (f"{a} / {b}", f"-{a}") if i.opcode == "div" else (f"{a} % {b}", "0")
     w.put(
@@ -131,7 +131,7 @@ def _funnel_shift(w: Writer, i: Instruction) -> None:
 
 
 def bit_count(i: Instruction, count: str) -> str:
-    """A shift or a width, which `.clamp` or `.wrap` brings into range."""
+    """Limit a shift count or a width as `.clamp` or `.wrap` specifies."""
     return f"MIN({count}, 32)" if i.has("clamp") else f"({count} & 31)"
 
 

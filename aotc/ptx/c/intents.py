@@ -1,4 +1,4 @@
-"""The loads that look like faults to the sanitizer, and that right code makes on purpose."""
+"""Finding the loads that correct code makes on purpose, but that the sanitizer would report."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from aotc.ptx.c.writer import Context
 from aotc.ptx.program import Call
 from aotc.ptx.syntax import Function, Instruction, Register, Variable
 
-# These read past the end of their data in shared memory, as CUB's merge sort does.
+# These libraries read past the end of their data in shared memory, as in CUB's merge sort.
 _READS_AHEAD = re.compile(r"\b(cub|cute|cutlass)/")
 
 
@@ -33,7 +33,7 @@ class Intents:
         self.guesses = self._find_guesses()
 
     def may_discard(self, load: Instruction) -> bool:
-        """Whether it may rightly read what nothing wrote, such as a struct's padding."""
+        """Whether a load may legitimately read uninitialised memory, such as a struct's padding."""
         if any(_READS_AHEAD.search(line.file) for line in load.location[:1]):
             return True
         uses = [i for register in load.results for i in self._readers[register]]
@@ -42,7 +42,7 @@ class Intents:
         return len(self._types_at[load.addresses[0].base]) > 1 or all(map(self._stays_inside, uses))
 
     def _stays_inside(self, store: Instruction) -> bool:
-        """Whether it goes to memory that ends with the block."""
+        """Whether a store goes only to non-global memory, which does not outlive the block."""
         if store.spaces:
             return store.spaces != ["global"]
         known, is_foreign = self._context.origins[store.addresses[0]]
@@ -51,10 +51,10 @@ class Intents:
         )
 
     def _find_guesses(self) -> set[Instruction]:
-        """A plain read often comes before an atomic on the same word, as a guess for it."""
+        """Loads that precede an atomic on the same address, like the first guess of a CAS loop."""
         body = self._function.body
         swaps = (i.opcode == "atom" and i.has("cas") for f in self._reached for i in f.body)
-        # Under debug a swap is not inlined, and so could be of any word.
+        # In a debug build atomicCAS is not inlined, so any load could be its guess.
         if self._context.is_debug and any(swaps):
             return set(self._loads)
         copies = {i.results[0]: i.inputs[0] for i in body if _is_copy(i)}

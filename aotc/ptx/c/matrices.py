@@ -1,4 +1,4 @@
-"""Tensor cores: `mma`, `wmma`, and the moves of their matrices. native/cpu/matrices.c does them."""
+"""Tensor cores: `mma`, `wmma`, and matrix loads and stores. native/cpu/matrices.c runs them."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _take(w: Writer, operand: Operand, kind: str) -> None:
 
 
 def _access(w: Writer, i: Instruction, width: int, element: int, flags: str) -> list[str]:
-    """The words of an address, whose check goes with the thread."""
+    """The address operand as two 32-bit words. Also stores its check's number in `t->check`."""
     check, address = runtime_check(w, i, 0, width, element, flags).split(",", 1)
     w.line(f"t->check = {check};")
     return [address, f"(u64)({address}) >> 32"]
@@ -76,7 +76,7 @@ def _listed(values: Sequence[object]) -> str:
 @translates("mma", f"{_COMMON} satfinite xor and popc r[nzmp]")
 def _multiply(w: Writer, i: Instruction) -> None:
     d, a, b, c = i.types if len(i.types) == 4 else (i.types[0], "f16", "f16", i.types[1])
-    if i.has("m8n8k4") and a == "f16":  # Volta's, which has four products in a warp
+    if i.has("m8n8k4") and a == "f16":  # Volta's form, which computes four products per warp
         raise Unsupported
     kinds = a, b, c, d
     words = [

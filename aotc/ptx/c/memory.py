@@ -43,7 +43,7 @@ def _pointer(w: Writer, i: Instruction) -> str:
 @translates("ld ldu", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} volatile")
 def _load(w: Writer, i: Instruction) -> None:
     pointer, results, size = _pointer(w, i), items_of(i.operands[0]), TYPES[i.type] // 8
-    if is_strong(i):  # in one piece, since a flag and its value may share a vector
+    if is_strong(i):  # load it whole, since a flag and its value may share a vector
         whole = f"u{8 * width_of(i)}"
         w.line(f"{whole} whole = *(volatile {whole}*){pointer};")
         w.line("__atomic_thread_fence(__ATOMIC_ACQUIRE);")
@@ -91,7 +91,7 @@ def _float_update(w: Writer, i: Instruction, place: str) -> str:
     (kind, starts), operation = lanes_of(i.type), i.has(*_UPDATES)
     if kind == "f64":
         return "f64_bits(as_f64(old) + {0})"
-    if kind == "f32":  # which is flushed to zero in global memory, and not in shared memory
+    if kind == "f32":  # f32 atomics flush denormals in global memory, but not in shared memory
         is_shared = {"shared": "1", "": _is_in("shared", f"(u64)({place})")}.get(
             space_of(w, i), "0"
         )
@@ -137,7 +137,7 @@ def _fence(w: Writer, i: Instruction) -> None:
 
 @translates("prefetch prefetchu applypriority discard pmevent nanosleep griddepcontrol", r"\S+")
 def _hint(w: Writer, i: Instruction) -> None:
-    """It changes no result."""
+    """Emit nothing: these instructions do not affect results."""
 
 
 @translates("createpolicy", r"\S+")
@@ -171,7 +171,7 @@ def _copy_in_bulk(w: Writer, i: Instruction) -> None:
 
 @translates("cp", "async bulk commit_group wait_group wait_all read")
 def _await_copies(w: Writer, i: Instruction) -> None:
-    if i.has("bulk"):  # those are made at once
+    if i.has("bulk"):  # bulk copies complete immediately
         return
     if not i.has("wait_group"):
         w.line("rt->commit_copies(b, t);")
@@ -192,7 +192,7 @@ def _arrive_after_copies(w: Writer, i: Instruction) -> None:
     "test_wait try_wait parity pending_count",
 )
 def _barrier(w: Writer, i: Instruction) -> None:
-    if i.has("pending_count"):  # as native/cpu/copies.c lays a barrier out
+    if i.has("pending_count"):  # the count is the low 20 bits; see native/cpu/copies.c
         w.put(i.operands[0], "u32", f"{w.get(i.operands[1], 'u64')} & 0xFFFFF")
         return
     after = i.operands[1 + i.has_result :]

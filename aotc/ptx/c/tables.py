@@ -1,4 +1,4 @@
-"""What the runtime is told of a program: its variables, its lines, and its checks."""
+"""The tables that describe a program to the C runtime: variables, source lines and checks."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from aotc.ptx.syntax import Function, Location, Variable
 
 T = TypeVar("T", bound=Hashable)
 
-# So that an index just past one variable does not land in the next.
+# Padding between variables, so that an index just past one does not land in the next.
 _GAP = 256
 _DYNAMIC_ALIGNMENT = 1024
 
 
 class Access(NamedTuple):
-    """As in abi.h, with `flags` as C spells them."""
+    """`Access` in abi.h. `flags` is a C expression, such as "READS | STRONG"."""
 
     offset: int
     width: int
@@ -43,7 +43,7 @@ def c_string(text: str | bytes) -> str:
 
 
 def c_array(kind: str, name: str, rows: Iterable[object]) -> str:
-    """It ends with an empty row, since C has no empty arrays."""
+    """A C array definition. It ends with a zero row, since C has no empty arrays."""
     return (
         f"static const {kind} {name}[] = {{\n" + "".join(f"  {row},\n" for row in rows) + "  {0}};"
     )
@@ -62,7 +62,10 @@ def is_dynamic(variable: Variable) -> bool:
 
 
 class Tables:
-    """`distance` says how far a file is from being the user's own: 0 if it is."""
+    """A program's tables.
+
+    `distance` ranks a source file: 0 for the user's, more for a library's.
+    """
 
     def __init__(
         self,
@@ -91,7 +94,7 @@ class Tables:
         return f"f{self.functions[function]}_{own}"
 
     def address_of(self, variable: Variable) -> str:
-        """In its own state space."""
+        """A variable's address within its own state space, as C."""
         if variable.space == "global":
             return f"(u64)v{self.variables[variable]}"
         return f"{self.shared_size if is_dynamic(variable) else self._offsets[variable]}ull"
@@ -101,7 +104,7 @@ class Tables:
         return f"({base}{self.address_of(variable)})"
 
     def site(self, location: Location) -> int:
-        """Of the innermost line that is the user's."""
+        """The site number of a location's innermost user line, or else its nearest library line."""
         if not location:
             return 0
         file, number = min(location, key=lambda line: self._distance(line.file))
@@ -115,10 +118,11 @@ class Tables:
     def check(
         self, space: str, origin: str, index: int, alignment: int, accesses: Sequence[Access]
     ) -> tuple[int, int]:
-        """The numbers of a new check and of its window."""
+        """Add a check. Returns its number, and the number of its window."""
         span = max(access.offset + access.width for access in accesses)
         writes = any("WRITES" in access.flags for access in accesses)
-        # A window holds one range of addresses, which checks of one origin can share.
+        # A window caches one valid address range, so only checks with the same single origin share
+        # it.
         own = len(self._checks) if origin in ("FROM_KNOWN", "FROM_ANYWHERE") else None
         window = _number(self._windows, (space, origin, index, alignment, span, writes, own))
         counts = len(self._accesses), len(accesses)
@@ -127,7 +131,7 @@ class Tables:
         return len(self._checks) - 1, window
 
     def storage(self) -> Iterator[str]:
-        """The variables' memory, which must come before the code."""
+        """The C definitions of the variables' storage, which must precede the code."""
         yield f"static u8 constants[{self._sizes['const']}] __attribute__((aligned(1024)));"
         for variable, number in self.variables.items():
             if variable.space == "global":

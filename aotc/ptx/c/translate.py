@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-# Each adds its instructions to the table of handlers.
+# Importing these modules registers their instruction handlers.
 from aotc.ptx.c import collectives, conversions, floats, integers, matrices, memory, video  # noqa: F401
 from aotc.ptx.c.checks import PLAIN, width_of
 from aotc.ptx.c.function import FunctionWriter, Obstacle
@@ -19,7 +19,7 @@ from aotc.ptx.program import Program, calls_in
 from aotc.ptx.syntax import Address, Function, Variable
 from aotc.ptx.writes import written_by
 
-# What each of a thread's two stacks gets beyond its frames, if it may recurse.
+# Extra bytes for each of a thread's two stacks, if the kernel may recurse.
 _FOR_RECURSION = 64 << 10
 
 
@@ -35,14 +35,14 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Settings:
-    capability: int  # of the GPU whose tensor cores it imitates
+    capability: int  # the compute capability whose tensor cores are emulated
     is_debug: bool
-    distance: Callable[[str], int]  # how far a file is from being the user's own: 0 if it is
+    distance: Callable[[str], int]  # ranks a source file: 0 for the user's, more for a library's
     path_of: Callable[[str], str]  # where a debugger finds a file
 
 
 class Translation:
-    """`text` is the C. It is of no use if any kernel has `obstacles`."""
+    """Translates kernels into the C source `text`, which is unusable if there are `obstacles`."""
 
     def __init__(
         self,
@@ -82,7 +82,10 @@ class Translation:
 
     @property
     def obstacles(self) -> Mapping[str, Sequence[Obstacle]]:
-        """By the symbol of each kernel that reaches any."""
+        """The unsupported features that each kernel reaches, by symbol.
+
+        Kernels with none are omitted.
+        """
         found = {
             kernel.name: [o for w in self._reached(kernel) for o in w.obstacles]
             for kernel in self._kernels
@@ -93,7 +96,7 @@ class Translation:
         return [self._writers[f] for f in self._analyses[kernel].functions if f.is_defined]
 
     def _origins(self) -> dict[Address, Origins]:
-        """A function that several kernels call has the origins that it has in any of them."""
+        """The origins of every address, merged over all the kernels that reach its function."""
         origins: dict[Address, Origins] = {}
         for analysis in self._analyses.values():
             for address in (a for f in analysis.functions for i in f.body for a in i.addresses):
@@ -107,7 +110,7 @@ class Translation:
         yield f"#define SHARED_SIZE {tables.shared_size}"
         yield from tables.storage()
         for function in self._functions:
-            # One that only a variable points to, and that no kernel can call, is just an address.
+            # A function that no kernel can call is only an address in a variable, so stub it.
             body = ";" if function in self._writers else " { return 0; }"
             yield f"static int {tables.name_of(function)}(Block* b, Thread* t, Frame frame){body}"
         rows = []
@@ -124,7 +127,8 @@ class Translation:
         yield '__attribute__((visibility("default"))) const Program aotc_program = {'
         yield "  start, kernels, variables, checks, accesses, sites, constants,"
         yield f"  {', '.join(map(str, counts))}, NEEDS_FMA}};"
-        yield from (writer.text for writer in self._writers.values())  # last, for their `#line`s
+        # Functions go last, so that their `#line` directives do not affect the tables.
+        yield from (writer.text for writer in self._writers.values())
 
     def _kernel_row(self, number: int, function: Function) -> tuple[list[str], str]:
         kernel, writer, tables = self._kernels[function], self._writers[function], self._tables
@@ -168,9 +172,10 @@ class Translation:
         return arrays, c_row(*fields)
 
     def _stack_sizes(self, function: Function) -> tuple[int, int]:
-        """The most that it and its callees need of a thread's local and saved stacks."""
+        """The peak bytes of the local and saved-register stacks, including the callees' use."""
         if function not in self._stacks:
-            self._stacks[function] = _FOR_RECURSION, _FOR_RECURSION  # if it is met again below
+            # Provisional sizes, which a recursive call sees while the real ones are computed.
+            self._stacks[function] = _FOR_RECURSION, _FOR_RECURSION
             callees = (f for call in calls_in(function) for f in self._program.callees(call))
             below = [(0, 0), *(self._stack_sizes(f) for f in callees if f.is_defined)]
             writer = self._writers[function]
@@ -180,6 +185,6 @@ class Translation:
 
 
 def _is_static(variable: Variable) -> bool:
-    """Whether it has one place for the whole launch, or for each block."""
+    """Whether a variable has static storage here: global, const or shared, and defined."""
     is_defined = variable.linkage != "extern" or variable.space == "shared"
     return variable.space in ("global", "const", "shared") and is_defined

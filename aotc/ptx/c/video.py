@@ -31,7 +31,7 @@ def _split(operand: Operand) -> tuple[Operand, str]:
 
 
 def _place(selector: str) -> tuple[int, int]:
-    """The width of the one part that it selects, and where that starts."""
+    """The width and the bit offset of the byte, half or word that a selector picks."""
     bits = _BITS[selector[:1]]
     return bits, bits * int(selector[1:] or 0)
 
@@ -87,7 +87,7 @@ def _in_lanes(w: Writer, i: Instruction) -> None:
     count = int(i.opcode[-1])
     wholes, selectors = zip(*map(_split, i.operands), strict=True)
     a, b, total = (w.get(operand, "u32") for operand in wholes[1:])
-    # A selector lists lanes from the highest down. Those of b follow those of a.
+    # A selector lists lanes from the highest down. The lanes of b are numbered after those of a.
     written, of_a, of_b = (
         [int(digit) for digit in selector[:0:-1]] or range(first, first + count)
         for selector, first in zip(selectors[:3], (0, 0, count), strict=True)

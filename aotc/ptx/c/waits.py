@@ -1,4 +1,4 @@
-"""Where a thread has to stop, so that others can run."""
+"""Where a thread has to yield to the scheduler, so that other threads can run."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ _COLLECTIVES = (
 
 
 def is_strong(i: Instruction) -> bool:
-    """Whether it is an access that another thread may rightly make at the same time."""
+    """Whether an access is atomic, volatile or the like, so concurrent use is not a data race."""
     return i.opcode in ("atom", "red") or bool(
         i.has("volatile", "relaxed", "acquire", "release", "cv")
     )
 
 
 def is_in_step(i: Instruction) -> bool:
-    """Whether a warp's lanes must come to it together, as they would on a GPU."""
+    """Whether a warp's lanes must reach the instruction in lockstep, as they would on a GPU."""
     is_volatile = i.opcode in ("ld", "st") and i.has("volatile") and i.spaces != ["local"]
     return i.opcode == "activemask" or bool(is_volatile)
 
@@ -33,7 +33,10 @@ def _is_fence(i: Instruction) -> bool:
 
 
 def _is_for_waiting(i: Instruction) -> bool:
-    """A volatile read is not: code that counts on lockstep makes those in any loop."""
+    """Whether an instruction suggests a spin-wait.
+
+    A volatile access does not: warp-synchronous code makes those in any loop.
+    """
     return i.opcode in ("nanosleep", "mbarrier") or (is_strong(i) and not is_in_step(i))
 
 
@@ -55,7 +58,7 @@ class Waits:
         return i.opcode in _COLLECTIVES or is_in_step(i) or is_exit
 
     def after_each_turn(self, function: Function, loop: Loop) -> str:
-        """The state in which a thread stops at the end of a loop's turn, or nothing."""
+        """The `State` in which a thread yields after each loop iteration, or "" for none."""
         own = [i for block in loop.blocks for i in block.instructions]
         reached = self._called_by(own)
         polls = not self._polls(function).isdisjoint(own) or any(map(self._polls, reached))
@@ -68,7 +71,7 @@ class Waits:
         return "STEPPING" if polls or has(is_in_step) else ""
 
     def _in_function(self, function: Function) -> bool:
-        """Whether it, or anything that it calls, has such a place."""
+        """Whether the function, or anything that it calls, has a point where a thread yields."""
         for f in self._with_callees([function]):
             if any(i.opcode != "call" and self.at(f, i) for i in f.body):
                 return True
@@ -87,7 +90,7 @@ class Waits:
         return any(map(test, function.body))
 
     def _find_polls(self, function: Function) -> set[Instruction]:
-        """The instructions by which it may learn of another thread's progress."""
+        """The instructions through which a function may observe another thread's progress."""
         used = {register for i in function.body for register in i.inputs}
         return {
             i

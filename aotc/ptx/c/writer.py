@@ -51,7 +51,7 @@ _SPECIAL = {
     "gridid": "1",
     "dynamic_smem_size": "b->dynamic_shared",
     "total_smem_size": "(SHARED_SIZE + b->dynamic_shared)",
-    # Where the driver puts the memory of a cooperative launch's barrier.
+    # The driver passes the address of a cooperative launch's grid barrier in these registers.
     "envreg1": "(b->grid_workspace >> 32)",
     "envreg2": "b->grid_workspace",
 }
@@ -61,7 +61,7 @@ SPACE_BASES = {"shared": "(u64)b->shared", "local": "(u64)t->local", "const": "(
 
 
 def c_type(kind: str) -> str:
-    """What holds a value of a PTX type. For most floats that is their bits."""
+    """The C type for a PTX type. Floats other than f32 and f64 are held as integer bits."""
     if kind in ("f32", "f64", "b128") or re.fullmatch(r"[us](8|16|32|64)", kind):
         return kind
     return f"u{max(8, TYPES[kind])}"
@@ -69,7 +69,7 @@ def c_type(kind: str) -> str:
 
 @dataclass(frozen=True)
 class Context:
-    """What is known of the whole program. `capability` is that of the GPU that it passes for."""
+    """Whole-program information. `capability` is that of the GPU being emulated."""
 
     program: Program
     tables: Tables
@@ -94,19 +94,19 @@ class Writer:
         return self.context.tables.site(i.location)
 
     def stop(self, i: Instruction, state: str) -> None:
-        """Return to the scheduler, and go on from here."""
+        """Emit a yield to the scheduler in `state`, and the label at which the thread resumes."""
         raise NotImplementedError
 
     def type_of(self, register: Register) -> str:
         return self._types.get(register) or c_type(register.type.replace("s", "u"))
 
     def moved_as(self, result: Operand, kind: str) -> str:
-        """The type to move bits as, so that a float stays in the processor's float registers."""
+        """The type in which to move bits, chosen to keep a float in the host's float registers."""
         own = self._types.get(result, "") if isinstance(result, Register) else ""
         return own if own and TYPES[own] == TYPES[kind] else kind
 
     def moved(self, source: Operand, result: Operand, kind: str) -> str:
-        """In the type of `moved_as`. Whatever that is, a number has its bits as a `kind`."""
+        """A move's source, in the type from `moved_as`. An immediate is first encoded as `kind`."""
         wanted = self.moved_as(result, kind)
         if isinstance(source, Register):
             return self.get(source, wanted)
@@ -116,7 +116,7 @@ class Writer:
         return [self.get(operand, kind or i.type) for operand in i.operands[1:]]
 
     def get(self, operand: Operand, kind: str) -> str:
-        """An expression of the C type of `kind`, which needs no brackets around it."""
+        """An operand as a C expression of type `kind`, safe to use without parentheses."""
         wanted = c_type(kind)
         match operand:
             case Negation():
@@ -146,7 +146,7 @@ class Writer:
     def put_all(
         self, results: Sequence[Operand], kinds: Sequence[str], values: Sequence[str]
     ) -> None:
-        """All the values are worked out first, since a result may be a source too."""
+        """Assign several results. All values are computed first, since a result may be a source."""
         if len(results) > 1:
             for at, (kind, value) in enumerate(zip(kinds, values, strict=True)):
                 self.line(f"{c_type(kind)} value{at} = {value};")
@@ -155,7 +155,7 @@ class Writer:
             self.put(result, kind, value)
 
     def address_of(self, symbol: Symbol) -> str:
-        """In its own state space. That of a device function's parameter is local."""
+        """A symbol's address in its own state space. A device function's parameters are local."""
         target, tables = symbol.target, self.context.tables
         if isinstance(target, Function) and target.is_defined and not target.is_kernel:
             return f"(u64){tables.name_of(target)}"
@@ -177,7 +177,7 @@ class Writer:
 
 
 def _converted(value: str, own: str, wanted: str) -> str:
-    """Between a float and an integer, it is the bits that are kept."""
+    """Convert between C types. Between a float and an integer, this reinterprets the bits."""
     if own == wanted:
         return f"({value})" if value.startswith("(") else value
     if own[0] == "f":
@@ -186,7 +186,7 @@ def _converted(value: str, own: str, wanted: str) -> str:
 
 
 def _register_types(function: Function) -> dict[Register, str]:
-    """The registers that hold floats. Newer compilers declare them as bits."""
+    """Infer which registers hold floats, since newer compilers declare them as `.b32` or `.b64`."""
     votes: Counter[tuple[Register, str]] = Counter()
     types = {}
     for i in function.body:
