@@ -72,13 +72,16 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         return load_manifest(Path(self.root, path))
 
     def _check_name(self, name: str) -> None:
-        """The project's modules and the package meet only once they are installed."""
+        """Reject a package name that would clash with the project's own modules once installed."""
         top = name.partition(".")[0]
         for out in self._source_folders(top, f"{top}.py"):
             check_no_namesake(package_folder(out, name), name)
 
     def _pruning(self) -> dict[str, Any]:
-        """An editable install is never pruned, since it is what gets traced."""
+        """The pruning options for a wheel.
+
+        Editable installs are never pruned: they are what is traced.
+        """
         traces, drops = self.config.get("only-traced", []), self.config.get("drop-losers", False)
         is_list = isinstance(traces, list) and all(isinstance(path, str) for path in traces)
         if not is_list or not isinstance(drops, bool):
@@ -95,11 +98,11 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         platform = next((library[1] for library in libraries if library), "any")
         if platform != "any":
             build_data["pure_python"] = False
-        if not build_data["infer_tag"]:  # which another hook sets for a compiled extension
+        if not build_data["infer_tag"]:  # another hook sets this for a compiled extension
             build_data.setdefault("tag", f"py3-none-{platform}")
 
     def _leave_out_earlier_builds(self, manifest: Manifest) -> None:
-        """An editable install or `aotc build` may have left one among the project's own files."""
+        """Exclude any package that an editable install or `aotc build` left in the source tree."""
         for out in self._source_folders(manifest.name.partition(".")[0]):
             package = package_folder(out, manifest.name)
             if is_package(package):
@@ -110,7 +113,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
                 raise InputError(shown(package), "exists, and aotc did not write it", remedy)
 
     def _build_in_place(self, manifest: Manifest, build_data: dict[str, Any]) -> None:
-        """Where the application imports it from, so that `aotc build` can update it."""
+        """For an editable install, build into `out`, where `aotc build` can update the package."""
         out = manifest.root / manifest.out
         parent, is_nested, _ = manifest.name.partition(".")
         homes = self._source_folders(parent) if is_nested else []
@@ -123,7 +126,8 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         if not homes:
             path_file = Path(self._scratch.name, f"_aotc_{manifest.name}.pth")
             path_file.write_text(f"{out.resolve()}\n")
-            # The first replaces the second, if another hook has filled it.
+            # If `force_include_editable` is not empty, hatchling uses it instead of
+            # `force_include`.
             forced = build_data["force_include_editable"] or build_data["force_include"]
             forced[str(path_file)] = path_file.name
 

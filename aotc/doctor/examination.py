@@ -1,4 +1,4 @@
-"""Each finding comes from doing the thing: a real build, and a real launch where there is a GPU."""
+"""The checks of `aotc doctor`: a real build, and a real launch on each GPU."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
 
 def examine() -> Iterator[Finding]:
-    """A machine without a driver or a GPU is sound, since it can still build."""
+    """Yield the findings. A missing driver or GPU is only a note, since building needs neither."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         try:
@@ -131,7 +131,7 @@ def _driver(driver: Version, toolkit: Toolkit) -> Finding:
 
 
 def _probe(folder: Path, *arguments: str) -> dict[str, Any]:
-    """In a process of its own, as an application would, and so that a crash is only a finding."""
+    """Run probe.py in a subprocess, like an application, so a driver crash is only a finding."""
     command = [sys.executable, "-I", "-B", str(_HERE / "probe.py"), str(folder), *arguments]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
