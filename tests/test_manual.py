@@ -15,6 +15,7 @@ import pytest
 from aotc.runtime.tuning import results
 from aotc.toolchain.nvrtc import compile_program
 from tests.project import HEADER
+from tests.test_tutorial import Reader, with_aotc_on_the_path
 
 ROOT = Path(__file__).parent.parent
 
@@ -51,6 +52,20 @@ def test_the_manifest_page_and_the_python_api(project):
     names = {}
     exec(blocks("docs/cli.md", "python")[0], names)
     assert "double* y" in names["source"]
+
+
+def test_the_first_commands_on_the_command_line(project):
+    for line in blocks("docs/cli.md", "sh")[0].splitlines():
+        printed = project.run(*shlex.split(line, comments=True)[1:]).stdout
+    assert "const double* x" in printed
+
+
+def test_the_page_on_builds(project):
+    shutil.copytree(ROOT / "templates", project.root / "templates")
+    shutil.copy(ROOT / "kernels.toml", project.root)
+    Reader(project.root, with_aotc_on_the_path()).follow((ROOT / "docs/builds.md").read_text())
+    reasons = project.compiles("--kernel", "softmax", "--target", "80 90")
+    assert reasons == ["templates/reduce.cuh changed"] * 2
 
 
 def test_the_page_on_shapes(project, driver, fresh_import):

@@ -1,8 +1,8 @@
 """docs/tutorial.md, followed as it is written. tests/full adds the steps that run pip.
 
 Every code block of the page is a step. A `console` block holds commands and what they print, with
-`...` for any lines. Any other block is the contents of, or a `diff` to, the last file that the
-text before it names.
+`...` for any lines. Any other block is the contents of a file, or a `diff` to it, and the text
+before the block ends with that file's name and a colon.
 """
 
 import os
@@ -83,11 +83,15 @@ def patched(text, diff):
     return text.replace(old, new)
 
 
-def test_the_steps_that_need_no_pip(project):
+def with_aotc_on_the_path():
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    reader = Reader(project.root, with_this_aotc() | {"PATH": path})
+    return with_this_aotc() | {"PATH": path}
+
+
+def test_the_steps_that_need_no_pip(project):
+    reader = Reader(project.root, with_aotc_on_the_path())
     for section in sections():
         if not re.search(r"^\$ \S*pip ", section, re.M):
             reader.follow(section)
     assert "limits" in (project.root / "kernels.toml").read_text()
-    assert project.run("build", "--check").exit_code == 0
+    assert not project.build()["changed"]
