@@ -179,3 +179,7 @@ def test_reading_a_variable_does_not_spoil_the_next_read(project, driver, fresh_
     assert kernel.globals["total"] == 0
     kernel(BY=2)
     assert kernel.globals["total"] == 2
+
+
+def test_a_shape_may_be_an_iterator(k):
+    assert k.runtime.Buffer(map(int, "23")).shape == (2, 3)

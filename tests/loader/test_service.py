@@ -200,3 +200,9 @@ def test_close_after_the_context_has_gone(k, driver):
         k.bare(grid=1, block=1)
     k.runtime.close("bare")
     assert driver.events("unload") == []
+
+
+def test_validate_takes_none_for_the_manifests_cooperative(k):
+    problems = k.runtime.validate("resident", 10**6, shared=-1)
+    assert any("cooperative" in problem for problem in problems)
+    assert k.runtime.validate("resident", 10**6, shared=-1, cooperative=None) == problems

@@ -111,7 +111,7 @@ def is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:
-    extents = shape if hasattr(shape, "__iter__") else [shape]
+    extents = [*shape] if hasattr(shape, "__iter__") else [shape]
     if not all(hasattr(extent, "__index__") and extent >= 0 for extent in extents):
         raise ValueError(f"shape: expected whole numbers that are not negative, not {shape!r}")
     return tuple(map(int, extents))

@@ -87,7 +87,10 @@ def variables_of(plan: Plan, backend: Backend) -> Iterator[Region]:
         kind = variable.type
         while isinstance(kind, Array):
             kind = kind.element
-        address, size = variant._image.variable(backend, variable.symbol, variant.name)
+        try:
+            address, size = variant._image.variable(backend, variable.symbol, variant.name)
+        except KeyError:  # this target lacks it, so no kernel here can write it
+            continue
         is_scratch = any(isinstance(item, str) and item == name for item in scratch)
         yield Region(name, address, size, kind.name, is_scratch)
 

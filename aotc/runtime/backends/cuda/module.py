@@ -43,7 +43,13 @@ class CudaModule(Module):
 
     def variable(self, symbol: str) -> tuple[int, int]:
         address, size, name = c_uint64(), c_size_t(), symbol.encode()
-        driver.call("cuModuleGetGlobal_v2", byref(address), byref(size), self._handle, name)
+        try:
+            driver.call("cuModuleGetGlobal_v2", byref(address), byref(size), self._handle, name)
+        except DriverError as error:
+            if error.code != driver.NOT_FOUND:
+                raise
+            device = self._context.device
+            raise KeyError(f"an #if leaves the variable {symbol} out on {device}") from None
         return address.value, size.value
 
     def unload(self) -> None:
