@@ -226,11 +226,11 @@ class _Parser:
             inner = text[1:-1].strip()
             if not re.search(r"[({]", inner):
                 parts = inner.split(",") if inner else ()
-                return Group(tuple(self._operand(part, scope) for part in parts), text[0])
+                return Group(tuple(self._operand(part, scope) for part in parts))
         if text[0] == "!" and isinstance(found := scope.find(text[1:].strip() or "!"), Register):
             return Negation(found)
         if text.count("|") == 1 and not number(text):
-            return Group(tuple(self._operand(part, scope) for part in text.split("|")), "|")
+            return Group(tuple(self._operand(part, scope) for part in text.split("|")))
         if text != "WARP_SZ" and (match := _NAME_AND_OFFSET.fullmatch(text)):
             named, offset = self._named(match[1], scope), _offset(match)
             if isinstance(named, Symbol) and offset is not None:
@@ -303,6 +303,6 @@ def _declare_registers(scope: _Scope, text: str) -> None:
             scope.numbered[name] = kind
         elif (length := _vector_length(words)) > 1:
             parts = [Register(f"{name}.{axis}", kind) for axis in "xyzw"[:length]]
-            scope.names |= {name: Group(tuple(parts), "{"), **{part.name: part for part in parts}}
+            scope.names |= {name: Group(tuple(parts)), **{part.name: part for part in parts}}
         else:
             scope.names[name] = Register(name, kind)

@@ -119,10 +119,9 @@ class Address(NamedTuple):
 
 
 class Group(NamedTuple):
-    """`{a, b}`, `(a, b)` or `a|b`, by its `bracket`."""
+    """`{a, b}`, `(a, b)` or `a|b`."""
 
     items: tuple[Operand, ...]
-    bracket: str
 
 
 class Other(NamedTuple):

@@ -1,4 +1,4 @@
-"""The memory that a kernel may write, other than local and shared memory."""
+"""Which of its pointer arguments a kernel may write through."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from aotc.ptx.origins import Analysis, Slot
 from aotc.ptx.program import Call
-from aotc.ptx.syntax import Instruction, Variable
+from aotc.ptx.syntax import Instruction
 
 _HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
 _STORES = ("st", "atom", "red", "stmatrix", "multimem", "sust", "sured", "tensormap")
@@ -15,7 +15,6 @@ _STORES = ("st", "atom", "red", "stmatrix", "multimem", "sust", "sured", "tensor
 @dataclass
 class Writes:
     slots: set[Slot] = field(default_factory=set)
-    variables: set[Variable] = field(default_factory=set)
     untraced: list[Instruction] = field(default_factory=list)  # writes to unknown memory
 
 
@@ -31,11 +30,9 @@ def written_by(analysis: Analysis) -> Writes:
             origins = analysis.of(i.addresses[0]) if i.addresses and not i.has("tensor") else None
             if origins is None or origins.is_foreign:
                 writes.untraced.append(i)
-            for origin in origins.known if origins else ():
-                if isinstance(origin, Slot):
-                    writes.slots.add(origin)
-                elif isinstance(origin, Variable) and origin.space == "global":
-                    writes.variables.add(origin)
+            writes.slots.update(
+                o for o in (origins.known if origins else ()) if isinstance(o, Slot)
+            )
     return writes
 
 

@@ -15,11 +15,11 @@ from aotc.runtime.targets import host_has_fma, host_platform
 from aotc.toolchain.job import CompileFailure, Diagnostic
 
 MISSING = (
-    "Run `pip install aotc[cpu]`, or install gcc or clang, or name a compiler in CXX. "
+    'Run `pip install "aotc[cpu]"`, or install gcc or clang, or name a compiler in CXX. '
     "The cpu target builds only on Linux."
 )
 
-_HEADERS = Path(__file__).parents[2] / "ptx" / "c"
+_HEADERS = Path(__file__).parents[1] / "ptx" / "c"
 
 # The library links to nothing, so it loads beside any C library. Integers wrap, and each
 # instruction rounds as its PTX says.

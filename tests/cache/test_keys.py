@@ -190,7 +190,7 @@ def test_options_targets_and_the_compiler_count_but_launch_shapes_do_not(project
     assert project.compiles("--target", "90+PTX") == []
     assert project.compiles("--target", "90a") == ["it was never built"]
     toolkit = recipe.find_toolkit()
-    other = type(toolkit)(**vars(toolkit) | {"identity": "another build of the same version"})
+    other = toolkit._replace(identity="another build of the same version")
     monkeypatch.setattr(recipe, "find_toolkit", lambda: other)
     shutil.rmtree(project.package)
     assert project.compiles() == ["the compiler changed"]
@@ -268,7 +268,7 @@ def test_files_that_come_and_go_around_an_include_folder(project, monkeypatch, c
     options = Options(include_dirs=(str(top / "current"),))
     unit = Unit("k.cu", f"#include <value.h>\n{USES_VALUE}", options, ("k",))
     finished = run_job(Job(unit, "90", wants_interface=False))
-    assert (finished.unsettled or None) == (change and f"{top}/current/value.h")
+    assert (finished.stale or None) == (change and f"{top}/current/value.h")
 
 
 def test_a_file_that_a_flag_gives_to_ptxas_is_an_input(project):

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 
@@ -206,3 +207,29 @@ def test_the_python_api_raises_and_prints_nothing(project, capfd):
     with pytest.raises(aotc.BuildError, match=r"^k.cu:1: error: "):
         aotc.build(project.kernel("bad;").root)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("plain", "instantiations", "parts"), [(200, 0, 1), (1, 130, 3), (100, 200, 2)]
+)
+def test_a_source_is_split_only_where_the_parts_have_less_to_compile(
+    project, plain, instantiations, parts
+):
+    source = "".join(f"__global__ void k{n}() {{}}\n" for n in range(plain))
+    project.write("k.cu", source + "template <int N> __global__ void t() {}")
+    tables = [f'[kernels.k{n}]\nsource = "k.cu"\n' for n in range(plain)]
+    tables += [
+        f'[kernels.t{n}]\nsource = "k.cu"\nentry = "t<{n}>"\n' for n in range(instantiations)
+    ]
+    project.write("kernels.toml", HEADER + "".join(tables))
+    assert project.build("--plan")["compiled"] == parts
+
+
+def test_a_build_whose_jobs_are_all_cached_starts_no_worker(project, monkeypatch):
+    settings = 'params = { B = [32, 64] }\ntune = ["B"]\nblock = "B"\nrelocatable = true'
+    project.kernel(settings=settings, targets=["sm_90", "compute_90"]).build()
+    files = project.files()
+    shutil.rmtree(project.package)
+    monkeypatch.delattr("aotc.pipeline.execute.workers.Workers")
+    assert project.compiles() == []
+    assert project.files() == files

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-import aotc.pipeline.package.writes
-
 
 def addresses(*arrays):
     return np.array([array.ctypes.data for array in arrays], "u8")
@@ -49,7 +47,7 @@ def test_linked_code_is_read_too_and_only_once(project, driver, fresh_import, mo
     source = "__device__ void f(const float*); __global__ void k(const float* y) { f(y); }"
     settings = 'link = ["f.cu"]\nparams = { S = [0, 4] }\ntune = ["S"]\nshared = "S"\nblock = 1'
     project.kernel(source, settings, targets=["sm_90", "cpu"]).build()
-    monkeypatch.delattr(aotc.pipeline.package.writes, "parse")
+    monkeypatch.delattr("aotc.pipeline.execute.workers.Workers")  # the cache must have it all
     project.kernel(source, f"{settings}\ngrid = 1", targets=["sm_90", "cpu"]).build()
     pkg, y = fresh_import("build", "pkg"), np.zeros(1, "f4")
     with pkg.runtime.autotune() as tuner:

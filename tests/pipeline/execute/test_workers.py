@@ -2,10 +2,13 @@
 
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 
+from aotc.binary.fatbin import SIGNATURE
+from aotc.cache.store import Store
 from aotc.pipeline.execute import machine
 from tests.project import HEADER, KERNEL, wait_until
 
@@ -24,9 +27,15 @@ def hanging(project):
     return project
 
 
+def has_cached_a_fatbin(folder):
+    keys = (f"{path.parent.name}{path.name}" for path in folder.glob("v1/*/*"))
+    return any(e.payload.startswith(SIGNATURE) for key in keys for e in Store(folder).entries(key))
+
+
 def start_and_get_stuck(project, **options):
     build = project.start("-j2", **options)
     assert build.stderr.readline().startswith("[1/2] fine")
+    wait_until(lambda: has_cached_a_fatbin(Path(os.environ["AOTC_CACHE_DIR"])))  # so one is idle
     return build, build.children()
 
 

@@ -13,6 +13,7 @@ SOURCE = """
     extern "C" __global__ void set(int x) { value = x; }
     extern "C" __global__ void get(int* x) { *x = value; }
     template <int N> __global__ void other() {}
+    template <int N> __global__ void get_later(int* x) { *x = value; }
 """
 LAUNCH = "grid = 1\nblock = 1\n"
 
@@ -23,6 +24,10 @@ def table(name, settings="", source="k.cu", kind="kernels"):
 
 def others(count):
     return table("other", f'entry = "other<{{{{ N }}}}>"\nparams = {{ N = {[*range(count)]} }}')
+
+
+# Only an instantiation can end up in a later part of a source that is split.
+GET_LATER = table("get", 'entry = "get_later<0>"')
 
 
 def write(project, *tables, source=SOURCE, targets='["sm_90"]'):
@@ -36,7 +41,7 @@ def fatbins(project):
 
 
 def test_a_source_is_not_split_between_a_writer_and_a_reader(project, fresh_import):
-    write(project, table("set"), others(63), table("get"), targets='["sm_90", "cpu"]').build()
+    write(project, table("set"), others(64), GET_LATER, targets='["sm_90", "cpu"]').build()
     pkg, found = fresh_import("build", "pkg"), np.zeros(1, "i4")
     pkg.set(7, device="cpu"), pkg.get(found)
     assert found == 7
@@ -55,7 +60,7 @@ def test_it_is_split_if_the_host_cannot_write_a_variable_either(
     project, monkeypatch, source, count
 ):
     monkeypatch.setattr("aotc.pipeline.plan.units.MAX_ENTRIES_PER_UNIT", 2)
-    write(project, table("set"), others(1), table("get"), source=source).build()
+    write(project, table("set"), others(2), GET_LATER, source=source).build()
     assert fatbins(project) == count
 
 
