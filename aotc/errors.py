@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import errno
 from collections.abc import Iterable, Iterator
 
@@ -56,6 +55,8 @@ def scratch_space() -> Iterator[None]:
 
 def suggest(word: str, known: Iterable[str], noun: str) -> str:
     """`Did you mean ...?` if something is close to the word, and otherwise all that is known."""
+    import difflib
+
     known = list(known)
     by_lowercase = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 # The first line of each generated module. It is how aotc knows a folder or a file for its own.
@@ -34,12 +35,18 @@ def is_package(folder: Path) -> bool:
 
 def stale_files(package: Path, wanted: Container[str]) -> list[Path]:
     """The files that aotc wrote there, other than the wanted ones."""
-    names = {
-        path: path.relative_to(package).as_posix()
-        for pattern in ("*", f"{CONTENT_FOLDER}/*", "runtime/**/*")
-        for path in package.glob(pattern)
-    }
-    return [path for path, name in names.items() if name not in wanted and _is_ours(path, name)]
+    names = [*_listed(package, ""), *_listed(package, f"{CONTENT_FOLDER}/")]
+    names += _listed(package, "runtime/", is_deep=True)
+    return [package / n for n in names if n not in wanted and _is_ours(package / n, n)]
+
+
+def _listed(package: Path, folder: str, *, is_deep: bool = False) -> Iterator[str]:
+    """The files in a folder of the package, by their paths from it. Bytecode is left out."""
+    _, children, files = next(os.walk(package / folder), (folder, [], []))
+    yield from (folder + name for name in files)
+    for child in children if is_deep else ():
+        if child != "__pycache__" and not os.path.islink(package / folder / child):
+            yield from _listed(package, f"{folder}{child}/", is_deep=True)
 
 
 def _is_ours(path: Path, name: str) -> bool:

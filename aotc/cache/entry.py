@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import zlib
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from aotc.toolchain.deps.inputs import Inputs, digest
 
@@ -20,11 +20,10 @@ UNFINISHED = ".unfinished"
 _MAGIC = f"aotc cache entry {VERSION}\n".encode()
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     key: str
     inputs: Inputs
-    packed: bytes = field(repr=False)
+    packed: bytes
 
     @classmethod
     def of(cls, key: str, inputs: Inputs, payload: bytes) -> Entry:

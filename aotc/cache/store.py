@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from aotc.cache.entry import TOP, UNFINISHED, Entry, folder_of
 from aotc.toolchain.deps.inputs import Files, Inputs, digest
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_SIZE = 5 << 30
 
-_HEX = "[0-9a-f]"
+# The names on the way to an entry. See entry.py.
+_LEVELS = (r"v\d.*", "[0-9a-f]{2}", "[0-9a-f]{62}", "[0-9a-f]{32}.*")
 _STATES_PER_KEY = 8
 _ABANDONED_SECONDS = 3600
 _NO_FILES = Files(Path())
@@ -28,8 +29,7 @@ _NO_FILES = Files(Path())
 _TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     entries: int
     size: int
 
@@ -91,7 +91,7 @@ class Store:
         assert self.folder is not None
         path = self.folder / entry.name
         unfinished = path.with_name(f"{path.name}.{os.urandom(8).hex()}{UNFINISHED}")
-        self.has_grown = True
+        self.has_grown |= not path.exists()
         try:
             self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ class Store:
             self.fault = error
             _remove(unfinished)
         for old in self._states(entry.key)[_STATES_PER_KEY:]:
-            _remove(Path(old))
+            _remove(old)
 
     def create(self) -> None:
         if self.folder is not None and not (own := self.folder / TOP).exists():
@@ -121,18 +121,19 @@ class Store:
         for path, status in sorted(self._all(), key=lambda pair: -pair[1].st_mtime_ns):
             kept += status.st_size
             age = time.time() - status.st_mtime
-            is_abandoned = path.name.endswith(UNFINISHED) and age > _ABANDONED_SECONDS
+            is_abandoned = path.endswith(UNFINISHED) and age > _ABANDONED_SECONDS
             if (kept > max_size or not max_size or is_abandoned) and _remove(path):
                 count, size = count + 1, size + status.st_size
         return Usage(count, size)
 
-    def _all(self) -> Iterator[tuple[Path, os.stat_result]]:
-        """Of every version, and by a pattern so narrow that it matches no file of the user's."""
-        pattern = f"v[0-9]*/{_HEX * 2}/{_HEX * 62}/{_HEX * 32}*"
-        with contextlib.suppress(OSError):
-            for path in self.folder.glob(pattern) if self.folder else ():
-                with contextlib.suppress(OSError):
-                    yield path, path.stat()
+    def _all(self) -> Iterator[tuple[str, os.stat_result]]:
+        """The entries of every version. The patterns are too narrow to match a user's file."""
+        paths = [str(self.folder)] if self.folder else []
+        for pattern in _LEVELS:
+            paths = [path for folder in paths for path in _matching(folder, pattern)]
+        for path in paths:
+            with contextlib.suppress(OSError):
+                yield path, os.stat(path)
 
     def _states(self, key: str) -> list[str]:
         """The paths of a key's entries, the last used first."""
@@ -145,11 +146,19 @@ class Store:
         return sorted(times, key=lambda path: -times[path])
 
 
-def _remove(path: Path) -> bool:
+def _matching(folder: str, pattern: str) -> list[str]:
     try:
-        path.unlink()
+        names = os.listdir(folder)
+    except OSError:
+        return []
+    return [f"{folder}/{name}" for name in filter(re.compile(pattern).fullmatch, names)]
+
+
+def _remove(path: str | Path) -> bool:
+    try:
+        os.unlink(path)
     except OSError:
         return False
     with contextlib.suppress(OSError):
-        path.parent.rmdir()
+        os.rmdir(os.path.dirname(path))
     return True

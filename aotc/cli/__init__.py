@@ -8,30 +8,27 @@ from typing import Any, NoReturn
 
 import click
 
-from aotc.cli.build import build
-from aotc.cli.cache import cache
-from aotc.cli.init import init
 from aotc.cli.messages import print_json_error, print_message
 from aotc.cli.output import buffer_stdout, lost_stdout, say
-from aotc.cli.render import render
 from aotc.errors import NO_ROOM, Error, InputError
 from aotc.version import __version__
 from aotc.wording import inert
 
 _INTERRUPTED = 130
-# Imported when they are used, so that a build with nothing to do does not pay for them.
-_LAZY = ("diff", "doctor", "inspect", "sanitize", "schema", "trace", "tune")
+# Each is imported when it is used, so that no command pays for another's imports.
+_COMMANDS = (
+    *("build", "cache", "diff", "doctor", "init", "inspect"),
+    *("render", "sanitize", "schema", "trace", "tune"),
+)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*self.commands, *_LAZY})
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in self.commands:
-            return self.commands[cmd_name]
         # A name that is unknown needs them all, for its "did you mean".
-        for name in [cmd_name] if cmd_name in _LAZY else _LAZY:
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
             self.add_command(getattr(importlib.import_module(f"aotc.cli.{name}"), name))
         return self.commands.get(cmd_name)
 
@@ -71,11 +68,7 @@ def _fail(error: Error) -> NoReturn:
     sys.exit(error.exit_status)
 
 
-@click.group(
-    cls=_Commands,
-    commands=[init, build, render, cache],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="aotc")
 def main() -> None:
     """Build CUDA kernels ahead of time into a typed Python package that needs only the driver.

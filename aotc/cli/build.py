@@ -123,7 +123,7 @@ def build(as_json: bool, explain: bool, no_cache: bool, **options: Any) -> None:
             {
                 "package": str(result.package),
                 **{name: getattr(result, name) for name in _JSON_FIELDS},
-                "compiles": [vars(compile) for compile in result.compiles],
+                "compiles": [compile._asdict() for compile in result.compiles],
             }
         )
 

@@ -24,7 +24,7 @@ def cache(action: str, cache_dir: Path | None, cache_size: int | None, as_json: 
         say(f"Removed {_entries(removed.entries)}, {byte_size(removed.size)}")
     usage = store.usage()
     if as_json:
-        print_json({"folder": str(store.folder), **vars(usage), "max_size": store.max_size})
+        print_json({"folder": str(store.folder), **usage._asdict(), "max_size": store.max_size})
     else:
         sizes = f"{byte_size(usage.size)} of {byte_size(store.max_size)}"
         show(f"{store.folder}: {_entries(usage.entries)}, {sizes}")

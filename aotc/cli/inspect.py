@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-import contextlib
-import gc
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,16 +18,6 @@ if TYPE_CHECKING:
 
 _MOST_USEFUL_JOBS = 4
 _SECTIONS = ("summary", "kernels", "occupancy", "coverage", "sizes", "images")
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A library makes millions of objects and no cycles. Looking for some adds a third."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 @click.command()
@@ -62,7 +49,6 @@ def _collector_paused() -> Iterator[None]:
     type=click.Path(path_type=Path, file_okay=False),
     help="Write the images into this folder.",
 )
-@_collector_paused()
 @scratch_space()
 def inspect(
     path: Path,

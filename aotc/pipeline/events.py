@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from aotc.toolchain.deps.inputs import with_real_paths
 from aotc.wording import shown
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     """An error or a warning. Its paths are named as inputs are, so it can be kept and replayed."""
 
     severity: str
@@ -28,8 +28,7 @@ class Message:
         return self.severity, place, with_real_paths(self.text + remedy)
 
 
-@dataclass(frozen=True)
-class Compile:
+class Compile(NamedTuple):
     """A job that the cache could not serve."""
 
     unit: str
@@ -53,14 +52,6 @@ class BuildResult:
     downloaded: int = 0  # of the cached jobs, those that came from the remote cache
     on_cluster: int = 0  # of the compiled jobs, those that the cluster ran
     pruned: int = 0  # variants, which `variants` does not count
-
-
-@dataclass
-class ClusterReport:
-    """Filled in as the build goes."""
-
-    compiled: int = 0
-    warnings: list[Message] = field(default_factory=list)
 
 
 class Progress:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-from aotc.pipeline.events import ClusterReport
+from aotc.pipeline.execute.cluster.report import ClusterReport
 from aotc.pipeline.request import Request
 from aotc.toolchain.job import Finished, Task, Work
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from aotc.cache.identity import code_identity
 from aotc.cache.store import Store, key_of
@@ -19,8 +19,7 @@ from aotc.toolchain.deps.inputs import Files, Inputs
 from aotc.toolchain.nvidia.installation import find_toolkit
 
 
-@dataclass(frozen=True)
-class Stamp:
+class Stamp(NamedTuple):
     name: str
     out: str  # as the manifest gives it
     outputs: Mapping[str, str]  # each file's hash
@@ -31,7 +30,7 @@ class Stamp:
 
 
 def write_stamp(store: Store, request: Request, inputs: Inputs, stamp: Stamp) -> None:
-    store.put(_key(request), inputs, json.dumps(stamp, default=vars).encode())
+    store.put(_key(request), inputs, json.dumps(stamp).encode())
 
 
 def check_stamp(store: Store, request: Request, files: Files) -> BuildResult | None:
@@ -39,8 +38,7 @@ def check_stamp(store: Store, request: Request, files: Files) -> BuildResult | N
     entry = store.find(_key(request), files)
     if entry is None:
         return None
-    fields = json.loads(entry.payload)
-    stamp = Stamp(**fields | {"warnings": [Message(**warning) for warning in fields["warnings"]]})
+    stamp = Stamp(*json.loads(entry.payload))
     package = request.package(stamp.out, stamp.name)
     if not Files(package).are_current(stamp.outputs) or _has_leftovers(package, stamp):
         return None
@@ -51,7 +49,7 @@ def check_stamp(store: Store, request: Request, files: Files) -> BuildResult | N
         compiled=0,
         cached=stamp.jobs,
         partial=request.is_partial,
-        warnings=stamp.warnings,
+        warnings=[Message(*fields) for fields in stamp.warnings],
         pruned=stamp.pruned,
     )
 

@@ -42,6 +42,8 @@ def is_toolkits(name: str) -> bool:
 
 
 def with_real_paths(text: str) -> str:
+    if "<" not in text:
+        return text
     text = _TOOLKIT.sub(_toolkit_folder, text)
     return IN_PACKAGE.sub(lambda match: real_path(match[0]), text.replace(SYSTEM, ""))
 
@@ -122,7 +124,7 @@ class Files:
                 return None
             if name.startswith(EXISTS) or not stat.S_ISREG(mode):  # reading a pipe would hang
                 return THERE
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 return digest(file.read())
         except (OSError, ValueError):
             return None

@@ -14,10 +14,11 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-from aotc.pipeline.events import ClusterReport, Message
+from aotc.pipeline.events import Message
 from aotc.pipeline.execute.cluster import agent
 from aotc.pipeline.execute.cluster.connection import SAME_TOOLCHAIN, Connection
 from aotc.pipeline.execute.cluster.header_bundle import HeaderBundles
+from aotc.pipeline.execute.cluster.report import ClusterReport
 from aotc.pipeline.execute.workers import Workers
 from aotc.pipeline.request import Request
 from aotc.runtime.targets import CPU
