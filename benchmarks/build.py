@@ -92,7 +92,7 @@ def cold(project):
 def after_an_edit(project):
     """Changes a constant, so that the code is new too. Returns all but the time of its compiles."""
     source = project / "templates/softmax.cu"
-    source.write_text(re.sub(r"-3\.\d+e38f", f"-3.{next(EDITS):05}e38f", source.read_text()))
+    source.write_text(re.sub(r"-[\d.]+e38f", f"-2.{next(EDITS):05}e38f", source.read_text()))
     time.sleep(0.05)  # a file that is newer than a timer tick is not trusted
     start = time.perf_counter()
     lines = subprocess.run(aotc_build(project, JOBS), check=True, capture_output=True).stderr

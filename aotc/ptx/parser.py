@@ -218,6 +218,8 @@ class _Parser:
 
     def _operand(self, text: str, scope: _Scope) -> Operand:
         text = text.strip()
+        if text[:1] == "%" and isinstance(register := scope.names.get(text), Register):
+            return register  # as most operands are
         if not text or text == "_":
             return SINK
         if text[0] + text[-1] == "[]":

@@ -12,7 +12,6 @@ from pathlib import Path
 from aotc.binary.calls import CallGraph
 from aotc.binary.cubin import read_cubin
 from aotc.toolchain.constants import first_fault
-from aotc.toolchain.cpu import compile_for_cpu
 from aotc.toolchain.deps.includes import find_inputs
 from aotc.toolchain.deps.inputs import LOCATION, Files
 from aotc.toolchain.deps.staleness import StaleInput, Start
@@ -62,6 +61,8 @@ def run_job(job: Job) -> Finished[Compiled]:
 
     try:
         if job.host:
+            from aotc.toolchain.cpu import compile_for_cpu  # few builds need the translator
+
             compiled = compile_for_cpu(job, lambda job: _compile(job, compile))
         else:
             compiled = _compile(job, compile)

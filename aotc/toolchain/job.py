@@ -99,6 +99,7 @@ class Analysis(NamedTuple):
     is_linked: bool
     symbols: tuple[str, ...]
     tuned: Mapping[str, tuple[Argument, ...]]  # by symbol
+    wants_writes: bool  # of the tuned kernels
     wants_shared: bool
     wants_accesses: bool
 

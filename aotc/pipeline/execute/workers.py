@@ -26,12 +26,9 @@ from aotc.toolchain.job import Diagnostic, Failed, Finished, Work
 from aotc.wording import byte_size
 
 _WATCH_SECONDS = 0.1
-_START = "import sys; sys.path[:] = sys.argv[1:]; from aotc.toolchain.worker import main; main()"
-
-# NVRTC frees all its memory after each compile. Keeping it, in huge pages, spares the page faults.
-_MALLOC_TUNABLES = (
-    "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=1000"
-    ":glibc.malloc.mmap_threshold=0x2000000:glibc.malloc.trim_threshold=0x10000000"
+_START = (
+    "import gc, sys; gc.set_threshold(200_000); sys.path[:] = sys.argv[1:]\n"  # see __main__.py
+    "from aotc.toolchain.worker import main; main()"
 )
 
 
@@ -119,9 +116,7 @@ class _Worker:
 
     def __init__(self, replies: queue.SimpleQueue[_Reply]) -> None:
         command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
-        environment = {"GLIBC_TUNABLES": _MALLOC_TUNABLES, **os.environ}
-        pipe = subprocess.PIPE
-        self._process = psutil.Popen(command, stdin=pipe, stdout=pipe, env=environment)
+        self._process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._jobs: queue.SimpleQueue[tuple[Path, Work] | None] = queue.SimpleQueue()
         self._since: float | None = None  # starting up does not count towards a job's time
         self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,14 +16,18 @@ from aotc.toolchain.job import Analysis, KernelFacts, Source
 
 Facts = Mapping[str, Mapping[str, KernelFacts]]  # by architecture, and then by symbol
 
+_TARGET = re.compile(r"\n\.target .*")
+
 
 def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, Analysis]:
     """By architecture. Reading PTX is slow, so there is one only where a variant needs it."""
     planned, options, wanted = unit.planned, unit.planned.unit.options, {}
+    traced: set[str] = set()  # architectures often get the same PTX, and so the same writes
     for name, result in unit.shipped.items():
         own = [built for built in variants if name in map(architecture, built.entries)]
         parts = [planned, *(planned.sources if name != CPU else ())]
         program = "\n".join(unit.compiled[part][name].ptx for part in parts)
+        portable = _TARGET.sub("", program)
         lacks_size = any("shared" not in built.variant.kernel.shape for built in own)
         analysis = Analysis(
             program=program,
@@ -31,9 +36,11 @@ def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, An
             is_linked=options.is_linked or options.debug,
             symbols=tuple(dict.fromkeys(built.symbol for built in own)),
             tuned={built.symbol: built.arguments for built in own if built.variant.kernel.tune},
+            wants_writes=portable not in traced,
             wants_shared=lacks_size and ".extern .shared" in program,
             wants_accesses=planned.shares_a_source,
         )
+        traced.add(portable)
         if analysis.tuned or analysis.wants_shared or analysis.wants_accesses:
             wanted[name] = analysis
     return wanted
@@ -48,7 +55,7 @@ def with_facts(built: BuiltVariant, unit: LinkedUnit, facts: Facts) -> BuiltVari
     built = replace(built, needs_shared=needs_shared, accesses=_accesses(built, unit, own))
     if not kernel.tune:
         return built
-    writes = [each["writes"] for each in own.values()]
+    writes = [each["writes"] for each in own.values() if "writes" in each]
     return replace(
         built,
         code={t: _code_hash(built, t, own[architecture(t)]) for t in built.entries},

@@ -29,11 +29,14 @@ def analyse(task: Analysis) -> bytes:
             own["accesses"] = dict(
                 sorted(accesses.of(symbol).items() if task.wants_accesses else ())
             )
-    if task.tuned:
-        program, fingerprints = _parsed(task.program), Fingerprints(task.ptx, task.cubin)
+    if task.tuned and task.wants_writes:
+        program = _parsed(task.program)
         for symbol, arguments in task.tuned.items():
+            facts[symbol]["writes"] = _writes(program, symbol, arguments) if program else None
+    if task.tuned:
+        fingerprints = Fingerprints(task.ptx, task.cubin)
+        for symbol in task.tuned:
             own = facts[symbol]
-            own["writes"] = _writes(program, symbol, arguments) if program else None
             own["ptx_hash"] = fingerprints.of_ptx(symbol)
             if task.cubin and (task.is_linked or not fingerprints.holds_offsets(symbol)):
                 own["machine_code_hash"] = fingerprints.of_machine_code(symbol, task.is_linked)
