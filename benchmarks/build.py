@@ -55,10 +55,10 @@ def write_sources(folder, groups):
     return sorted(folder.glob("*.cu"), key=lambda path: "cub/" not in path.read_text())
 
 
-def with_nvcc(sources):
+def with_nvcc(sources, *flags):
     def compile_one(source):
         command = ["nvcc", "-std=c++17", "--fatbin", f"-I{WORKLOAD}/include", *GENCODES, source]
-        subprocess.run(command, cwd=source.parent, check=True, capture_output=True)
+        subprocess.run([*command, *flags], cwd=source.parent, check=True, capture_output=True)
 
     start = time.perf_counter()
     with ThreadPoolExecutor(JOBS) as pool:
@@ -81,6 +81,15 @@ def with_nvrtc(groups):
     with ProcessPoolExecutor(JOBS) as pool:
         list(pool.map(compile_with_nvrtc, *zip(*jobs, strict=True)))
     return time.perf_counter() - start
+
+
+def print_cub_sizes(project, source):
+    """nvcc is told to compress as aotc does. By default it leaves machine code as it is."""
+    compress = ["-Xfatbin=-compress-all", f"--compress-mode={find_toolkit().default_compression}"]
+    with_nvcc([source], *compress)
+    (ours,) = project.glob("build/*/*/sum_*.fatbin")
+    sizes = [path.stat().st_size for path in (ours, source.with_suffix(".fatbin"))]
+    print("The CUB kernel's fatbin has {:,} bytes, and nvcc's has {:,}.\n".format(*sizes))
 
 
 def cold(project):
@@ -131,6 +140,8 @@ def main():
         rivals["NVRTC, a program per variant"] = partial(with_nvrtc, each_alone)
         print_setting()
         print_table(f"Cold, {JOBS} jobs on {os.cpu_count()} cores", take_turns(rivals, ROUNDS))
+        if shutil.which("nvcc"):
+            print_cub_sizes(project, together[0])
         warm = {
             "starting Python": partial(seconds_to_run, [sys.executable, "-c", ""]),
             "nothing to do": partial(seconds_to_run, aotc_build(project, JOBS)),

@@ -1,7 +1,8 @@
-"""How a cold build's time and memory grow with the number of variants."""
+"""How a build's time and memory grow with the number of variants, and of tables."""
 
 import contextlib
 import resource
+import shutil
 import subprocess
 import tempfile
 import time
@@ -10,58 +11,66 @@ from pathlib import Path
 import psutil
 
 from aotc.pipeline.execute.machine import default_worker_count
-from benchmarks.harness import aotc_build, print_setting
+from benchmarks.harness import aotc_build, print_setting, seconds_to_run
 
-MANIFEST = """
-[package]
-name = "many"
-targets = ["sm_80", "sm_90"]
-
-[kernels.sum]
-source = "{source}"
-entry = "{entry}"
-params = {{ N = {values} }}
-"""
+PACKAGE = '[package]\nname = "many"\ntargets = ["sm_80", "sm_90"]\n'
 BODY = "(float* x) { for (int i = 0; i < 8; ++i) *x += x[i * N + threadIdx.x]; }\n"
-KINDS = {
-    "sources": ("sum.cu.j2", "sum", "enum { N = {{ N }} };\n__global__ void sum" + BODY),
-    "instantiations": ("sum.cu", "sum<{{ N }}>", "template <int N> __global__ void sum" + BODY),
-}
+
+
+def table(name, source, entry, values=()):
+    params = f"params = {{ N = {list(values)} }}\n" if values else ""
+    return f'[kernels.{name}]\nsource = "{source}"\nentry = "{entry}"\n{params}'
+
+
+def sources(values):
+    text = "enum { N = {{ N }} };\n__global__ void sum" + BODY
+    return {"sum.cu.j2": text, "kernels.toml": PACKAGE + table("sum", "sum.cu.j2", "sum", values)}
+
+
+def instantiations(values):
+    manifest = PACKAGE + table("sum", "sum.cu", "sum<{{ N }}>", values)
+    return {"sum.cu": "template <int N> __global__ void sum" + BODY, "kernels.toml": manifest}
+
+
+def tables(values):
+    text = "".join(f"__global__ void sum{n}" + BODY.replace("N", str(n)) for n in values)
+    manifest = PACKAGE + "".join(table(f"sum{n}", "sum.cu", f"sum{n}") for n in values)
+    return {"sum.cu": text, "kernels.toml": manifest}
 
 
 def processor_seconds():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def measure(count, source, entry, text):
-    """Seconds, the peak memory of all the processes together, and the cores that were busy."""
+def measure(files):
+    """A cold build's seconds, peak memory and busy cores, and then a cached build's seconds."""
     with tempfile.TemporaryDirectory() as name:
         project = Path(name)
-        values = list(range(1, count + 1))
-        (project / source).write_text(text)
-        (project / "kernels.toml").write_text(
-            MANIFEST.format(source=source, entry=entry, values=values)
-        )
+        for file, text in files.items():
+            (project / file).write_text(text)
+        command = aotc_build(project, default_worker_count())
         start, used, peak = time.perf_counter(), processor_seconds(), 0
-        build = psutil.Popen(aotc_build(project, default_worker_count()), stderr=subprocess.DEVNULL)
+        build = psutil.Popen(command, stderr=subprocess.DEVNULL)
         while build.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in [build, *build.children()]))
             time.sleep(0.05)
         assert build.returncode == 0
         seconds = time.perf_counter() - start
-        return seconds, peak / 2**20, (processor_seconds() - used) / seconds
+        cores = (processor_seconds() - used) / seconds
+        shutil.rmtree(project / "build")
+        return seconds, peak / 2**20, cores, seconds_to_run(command)
 
 
 def main():
     print_setting()
-    print(f"{'':22}{'s':>8}{'ratio':>8}{'MiB':>8}{'ratio':>8}{'cores':>8}")
-    for kind, files in KINDS.items():
-        rows = {count: measure(count, *files) for count in (100, 1000)}
-        for count, (seconds, memory, cores) in rows.items():
+    print(f"{'':22}{'cold s':>8}{'ratio':>8}{'MiB':>8}{'cores':>8}{'cached s':>10}{'ratio':>8}")
+    for kind in (sources, instantiations, tables):
+        rows = {count: measure(kind(range(1, count + 1))) for count in (100, 1000)}
+        for count, (cold, memory, cores, cached) in rows.items():
             print(
-                f"{f'{count:,} {kind}':22}{seconds:8.1f}{seconds / rows[100][0]:8.1f}"
-                f"{memory:8.0f}{memory / rows[100][1]:8.1f}{cores:8.1f}"
+                f"{f'{count:,} {kind.__name__}':22}{cold:8.1f}{cold / rows[100][0]:8.1f}"
+                f"{memory:8.0f}{cores:8.1f}{cached:10.2f}{cached / rows[100][3]:8.1f}"
             )
 
 

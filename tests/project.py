@@ -114,3 +114,13 @@ def run_bare(script, path, *, driver=None, python=sys.executable, **environment)
     )
     assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return result.stdout
+
+
+def have_ended(processes):
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(has_ended, processes))

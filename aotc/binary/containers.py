@@ -36,8 +36,13 @@ def find_images(data: Buffer) -> Iterator[tuple[str, Image]]:
     for member, start, end in _members(data) if is_archive else [("", 0, len(data))]:
         for image in _images(data, start, end, is_member=is_archive):
             yield member, image
-            _release(data, image.offset, image.offset + len(image.entry))
+            release(data, image)
         _release(data, start, end)
+
+
+def release(data: Buffer, image: Image) -> None:
+    """Give back the memory of an image that has been read."""
+    _release(data, image.offset, image.offset + len(image.entry))
 
 
 def _images(data: Buffer, start: int, end: int, is_member: bool) -> Iterator[Image]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from aotc.binary.errors import FormatError
 
@@ -67,10 +67,6 @@ class Payload:
             raise self._wrong_size()
         return memoryview(data)
 
-    @functools.cached_property
-    def kept(self) -> memoryview:
-        return self.unpack()
-
     def _lz4(self) -> bytes:
         import lz4.block
 
@@ -128,7 +124,7 @@ class Image:
         """The contents, copied only if they are compressed."""
         if self.start_in_group is None:
             return self.payload.unpack()
-        return self.payload.kept[self.start_in_group :][: self.unpacked_size]
+        return _unpacked_group(self.payload)[self.start_in_group :][: self.unpacked_size]
 
     def unpack(self) -> bytes:
         return bytes(self.view())
@@ -142,6 +138,19 @@ class Image:
         if self.codec == "none" and self.start_in_group is None:
             return error.shifted(self.offset + len(self.entry) - len(self.payload.stored))
         return FormatError(self.offset, f"the {self.target} image unpacks, but {error}")
+
+
+# The group that was unpacked last, for as long as any of its members is kept.
+_last_group: WeakKeyDictionary[Payload, memoryview] = WeakKeyDictionary()
+
+
+def _unpacked_group(payload: Payload) -> memoryview:
+    """The members of a group are read one after another, so only one group is held."""
+    data = _last_group.get(payload)
+    if data is None:
+        _last_group.clear()
+        data = _last_group[payload] = payload.unpack()
+    return data
 
 
 def bare_image(kind: Kind, target: str, data: memoryview, offset: int) -> Image:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from aotc.binary import ptx
+from aotc.binary import containers, ptx
 from aotc.binary.cubin import Function, read_cubin
 from aotc.binary.fatbin import Image
 from aotc.binary.mangling import demangle
@@ -16,7 +17,6 @@ from aotc.errors import InputError
 from aotc.manifest.targets import in_order
 from aotc.report.gpus import Version
 from aotc.report.model import SCHEMA, BlockSource, FunctionRow, ImageRow, Report
-from aotc.report.parallel import mapped
 from aotc.report.selection import Query, select
 from aotc.report.sources import Part, open_source
 from aotc.runtime.targets import oldest_driver, toolkit_of_ptx
@@ -127,9 +127,9 @@ class _Reader:
 
     def add(self, part: Part) -> None:
         fatbins: dict[int, int] = {}
-        workers = self._jobs if len(part.data) > _WORTH_SHARING else 1
-        found = mapped(lambda named: _contents(part, named[1]), part.images, workers)
-        for number, ((file, image), contents) in enumerate(found, len(self.images) + 1):
+        is_shared = self._jobs > 1 and len(part.data) > _WORTH_SHARING and sys.platform == "linux"
+        found = _read_in_workers(part, self._jobs) if is_shared else _read_here(part)
+        for number, (file, image, contents) in enumerate(found, len(self.images) + 1):
             row = ImageRow(
                 file=file,
                 target=image.target,
@@ -173,6 +173,25 @@ class _Reader:
         for symbol in owners:
             cause = printable(f"its {image.target} image has no {symbol}")
             raise InputError(part.place, cause, "Rebuild the package.")
+
+
+def _read_here(part: Part) -> Iterator[tuple[str, Image, _Contents]]:
+    return ((file, image, _contents(part, image)) for file, image in part.images())
+
+
+def _read_in_workers(part: Part, workers: int) -> Iterator[tuple[str, Image, _Contents]]:
+    from aotc.report.parallel import mapped
+
+    images = list(part.images())
+
+    def read(index: int) -> _Contents:
+        image = images[index][1]
+        contents = _contents(part, image)
+        containers.release(part.data, image)
+        return contents
+
+    for (file, image), contents in zip(images, mapped(read, len(images), workers), strict=True):
+        yield file, image, contents
 
 
 def _contents(part: Part, image: Image) -> _Contents:

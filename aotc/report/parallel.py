@@ -2,72 +2,55 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
+import multiprocessing
 import os
-import pickle
 import signal
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, TypeVar
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from typing import Any, TypeVar
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PIPE_SIZE = 1 << 20  # how far a worker can run ahead
+_CHUNKS_PER_WORKER = 16
+
+_function: Callable[[int], Any]  # in a worker
 
 
-def mapped(
-    function: Callable[[Item], Result], items: Callable[[], Iterable[Item]], workers: int
-) -> Iterator[tuple[Item, Result]]:
-    """Each item with its result, in order. Every process lists the items for itself.
+def mapped(function: Callable[[int], Result], count: int, workers: int) -> Iterator[Result]:
+    """`map(function, range(count))`. The workers are forked, so `function` is never pickled.
 
-    Workers only save time. What one does not deliver is done here, and so raises its error here.
+    They only save time. If one dies or cannot start, this process does what is left.
     """
-    pipes: dict[int, IO[bytes]] = {}
+    done = 0
     try:
-        for first in range(workers if workers > 1 and sys.platform == "linux" else 0):
-            share = map(function, itertools.islice(items(), first, None, workers))
-            pid, pipe = _fork(share, pipes.values())
-            pipes[pid] = pipe
-    except OSError:  # no more processes may be started
-        _stop(pipes)
-    try:
-        for item, source in zip(items(), itertools.cycle([*pipes.values()] or [None])):
-            try:
-                result = pickle.load(source) if source else function(item)
-            except (EOFError, pickle.UnpicklingError):
-                result = function(item)
-            yield item, result
-    finally:
-        _stop(pipes)
-
-
-def _fork(results: Iterable[object], others: Iterable[IO[bytes]]) -> tuple[int, IO[bytes]]:
-    import fcntl
-
-    reading, writing = os.pipe()
-    with open(writing, "wb") as sink:
-        source = open(reading, "rb")  # noqa: SIM115 (_stop closes it)
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
-        if pid := os.fork():
-            return pid, source
+        pool = ProcessPoolExecutor(
+            workers, multiprocessing.get_context("fork"), _start, (function,)
+        )
         try:
-            # With no reader left but the parent, a write fails once that is gone.
-            for pipe in (source, *others):
-                pipe.close()
-            for result in results:
-                sink.write(pickle.dumps(result))
-                sink.flush()
+            chunk = 1 + count // (workers * _CHUNKS_PER_WORKER)
+            for result in pool.map(_call, range(count), chunksize=chunk):
+                yield result
+                done += 1
         finally:
-            os._exit(0)
+            pool.shutdown(cancel_futures=True)
+    except (BrokenExecutor, NotImplementedError, OSError):
+        yield from map(function, range(done, count))
 
 
-def _stop(pipes: dict[int, IO[bytes]]) -> None:
-    while pipes:
-        pid, pipe = pipes.popitem()
-        pipe.close()
-        with contextlib.suppress(ProcessLookupError, ChildProcessError):  # SIGCHLD may be ignored
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+def _start(function: Callable[[int], Any]) -> None:
+    global _function
+    _function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+
+
+def _call(index: int) -> Any:
+    return _function(index)
+
+
+def _end_with_the_parent() -> None:
+    """The pool's workers would otherwise outlive a parent that is killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

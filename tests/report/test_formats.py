@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from aotc.report.parallel import mapped
 from aotc.toolchain.nvidia.libraries import load_library
 from tests.cuobjdump import cuobjdump, reported_usage, resource_usage
 from tests.driver import wheel_file
+from tests.project import have_ended, wait_until, with_this_aotc
 from tests.toolkit import RUNTIME_WHEEL
 
 THREE = ["sm_80", "sm_90", "compute_90"]
@@ -253,9 +255,19 @@ def test_the_work_of_a_process_that_dies_is_done_all_the_same():
     def whose(number):
         if number == 3 and os.getpid() != parent:
             os.kill(os.getpid(), signal.SIGKILL)
-        return "parent" if os.getpid() == parent else "worker"
+        return number, "parent" if os.getpid() == parent else "worker"
 
     before = psutil.Process().children()
-    results = dict(mapped(whose, lambda: range(7), workers=2))
-    assert results == {n: "parent" if n in (3, 5) else "worker" for n in range(7)}
+    assert list(mapped(whose, 3, workers=2)) == [(number, "worker") for number in range(3)]
+    numbers, processes = zip(*mapped(whose, 7, workers=2), strict=True)
+    assert (numbers, processes[3:]) == (tuple(range(7)), ("parent",) * 4)
     assert psutil.Process().children() == before
+
+
+def test_a_killed_inspection_leaves_no_process():
+    script = "from aotc.report.parallel import *; import time; [*mapped(time.sleep, 99, 2)]"
+    parent = psutil.Popen([sys.executable, "-c", script], env=with_this_aotc())
+    workers = wait_until(lambda: len(found := parent.children()) == 2 and found)
+    parent.kill()
+    parent.wait()
+    assert wait_until(lambda: have_ended(workers))

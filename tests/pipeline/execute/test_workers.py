@@ -10,7 +10,7 @@ import pytest
 from aotc.binary.fatbin import SIGNATURE
 from aotc.cache.store import Store
 from aotc.pipeline.execute import machine
-from tests.project import HEADER, KERNEL, wait_until
+from tests.project import HEADER, KERNEL, have_ended, wait_until
 
 RUNAWAY = "__device__ char huge[1LL << 31] = {1};\n__global__ void k(char* x) { *x = huge[*x]; }"
 GIB = 1 << 30
@@ -37,16 +37,6 @@ def start_and_get_stuck(project, **options):
     assert build.stderr.readline().startswith("[1/2] fine")
     wait_until(lambda: has_cached_a_fatbin(Path(os.environ["AOTC_CACHE_DIR"])))  # so one is idle
     return build, build.children()
-
-
-def have_ended(processes):
-    def has_ended(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(has_ended, processes))
 
 
 def test_a_hang_fails_its_own_job_only(hanging):
