@@ -16,7 +16,7 @@ from aotc.manifest.files import DEFAULT_MANIFEST, manifest_file
 from aotc.pipeline.request import (
     DEFAULT_REMOTE_TIMEOUT,
     DEFAULT_TIMEOUT,
-    Limits,
+    JobLimits,
     RemoteCache,
     Request,
     Shard,
@@ -79,7 +79,7 @@ def build(
         targets=_several(targets),
         mode="plan" if plan else "check" if check else "build",
         keep_going=keep_going,
-        limits=Limits(jobs, timeout, memory_limit),
+        limits=JobLimits(jobs, timeout, memory_limit),
         remote=remote,
         scheduler=scheduler or os.environ.get("AOTC_SCHEDULER"),
         shard=None if shard is None else Shard.parse(shard),

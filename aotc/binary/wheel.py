@@ -23,7 +23,7 @@ class Wheel:
         import zipfile
 
         self._size = size
-        with self._blamed(size, "the zip file's directory is missing or damaged"):
+        with self._failing_as(size, "the zip file's directory is missing or damaged"):
             self._zip = zipfile.ZipFile(file)
         self.members = [member for member in self._zip.infolist() if member.file_size]
         room = size
@@ -37,7 +37,7 @@ class Wheel:
                 raise FormatError(self._within(member.header_offset), cause)
 
     def read(self, member: ZipInfo, most: int = _LARGEST_READ) -> bytes:
-        with self._blamed_on(member), self._zip.open(member) as stream:
+        with self._unpacking(member), self._zip.open(member) as stream:
             return stream.read(most)
 
     @contextlib.contextmanager
@@ -52,15 +52,15 @@ class Wheel:
             yield file
 
     def _chunks(self, member: ZipInfo) -> Iterator[bytes]:
-        with self._blamed_on(member), self._zip.open(member) as stream:
+        with self._unpacking(member), self._zip.open(member) as stream:
             while chunk := stream.read(_CHUNK):
                 yield chunk
 
-    def _blamed_on(self, member: ZipInfo) -> contextlib.AbstractContextManager[None]:
-        return self._blamed(member.header_offset, f"{member.filename} cannot be unpacked")
+    def _unpacking(self, member: ZipInfo) -> contextlib.AbstractContextManager[None]:
+        return self._failing_as(member.header_offset, f"{member.filename} cannot be unpacked")
 
     @contextlib.contextmanager
-    def _blamed(self, offset: int, cause: str) -> Iterator[None]:
+    def _failing_as(self, offset: int, cause: str) -> Iterator[None]:
         from zipfile import BadZipFile
 
         try:

@@ -35,7 +35,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Gates:
+class Limits:
     limits: tuple[Limit, ...] = ()  # a later one overrides an earlier one
 
     def find(self, figure: str, target: str | None = None) -> Limit | None:
@@ -46,7 +46,7 @@ class Gates:
         return None
 
 
-def read_limits(table: Table, inherited: Gates) -> Gates:
+def read_limits(table: Table, inherited: Limits) -> Limits:
     """`table` is [options], or a kernel's or module's table."""
     own = list(_read(table.table("limits", "{ registers = 64, spills = 0 }"), None))
     for limit in own:
@@ -55,7 +55,7 @@ def read_limits(table: Table, inherited: Gates) -> Gates:
             raise limit.key.error("is a limit on the whole package", remedy)
     # From the general to the particular: every target, sm_90, sm_90a.
     own.sort(key=lambda limit: len(limit.target or ""))
-    return Gates((*inherited.limits, *own))
+    return Limits((*inherited.limits, *own))
 
 
 def _read(table: Table, target: str | None) -> Iterator[Limit]:

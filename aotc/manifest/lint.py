@@ -11,10 +11,10 @@ from aotc.manifest.keys import Key
 from aotc.manifest.model import Kernel
 from aotc.manifest.variants import Variant
 
-Doubt = tuple[Key, str, str]  # the place, the cause and the remedy
+LintWarning = tuple[Key, str, str]  # the place, the cause and the remedy
 
 
-def lint(kernel: Kernel, code: Mapping[Variant, Hashable]) -> Iterator[Doubt]:
+def lint(kernel: Kernel, code: Mapping[Variant, Hashable]) -> Iterator[LintWarning]:
     """`code` has equal values for the variants that compile to the same."""
     yield from _unknown_values(kernel)
     in_shape = {name for some in kernel.shape.values() for e in some for name in e.names}
@@ -27,7 +27,7 @@ def lint(kernel: Kernel, code: Mapping[Variant, Hashable]) -> Iterator[Doubt]:
             yield kernel.key / "params" / name, "its values all give the same code", remedy
 
 
-def _unknown_values(kernel: Kernel) -> Iterator[Doubt]:
+def _unknown_values(kernel: Kernel) -> Iterator[LintWarning]:
     for node in ast.walk(kernel.where.tree) if kernel.where else ():
         if not isinstance(node, ast.Compare) or len(node.ops) != 1:
             continue

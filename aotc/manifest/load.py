@@ -16,7 +16,7 @@ from aotc.manifest.contract import CONTRACT_KEYS, read_contract
 from aotc.manifest.expressions import Expression, parse_expression
 from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
-from aotc.manifest.limits import Gates, read_limits
+from aotc.manifest.limits import Limits, read_limits
 from aotc.manifest.model import Kernel, Manifest, Options, Targets, Value
 from aotc.manifest.nvcc_line import CommandLines
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_flags, read_options
@@ -46,7 +46,7 @@ class _Shared(NamedTuple):
     """What every kernel starts from."""
 
     options: Options
-    limits: Gates
+    limits: Limits
     flag_targets: tuple[str, ...] | None  # None where the package's `targets` overrule the flags
 
 
@@ -81,7 +81,7 @@ def load_manifest(path: Path) -> Manifest:
     flags = read_flags(options_table, lines)
     shared = _Shared(
         options=read_options(options_table, flags, Options(), root),
-        limits=read_limits(options_table, Gates()),
+        limits=read_limits(options_table, Limits()),
         flag_targets=None if "targets" in package else flags.targets,
     )
 

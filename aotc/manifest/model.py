@@ -9,7 +9,7 @@ from pathlib import Path
 from aotc.manifest.contract import Contract
 from aotc.manifest.expressions import Expression
 from aotc.manifest.keys import Key
-from aotc.manifest.limits import Gates
+from aotc.manifest.limits import Limits
 
 Value = str | int | float | bool
 
@@ -57,7 +57,7 @@ class Kernel:
     entry: str  # empty for a module, which exports every kernel of its source
     doc: str
     options: Options
-    limits: Gates
+    limits: Limits
     targets: Targets | None
     params: Mapping[str, tuple[Value, ...]]
     where: Expression | None
@@ -88,7 +88,7 @@ class Manifest:
     name: str
     out: str
     compress: str | None
-    limits: Gates
+    limits: Limits
     targets: Targets | None
     kernels: Mapping[str, Kernel]  # and modules
     options_files: Mapping[str, bytes] = field(repr=False)  # that `flags` names

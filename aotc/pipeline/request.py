@@ -18,7 +18,7 @@ _MODULE_SUFFIX = re.compile(r"\.pyc?|(\.(abi3|cp|pypy)[\w-]*)?\.(so|pyd)")
 
 
 @dataclass(frozen=True)
-class Limits:
+class JobLimits:
     """For each job. None takes a default from the machine."""
 
     workers: int | None = None
@@ -68,7 +68,7 @@ class Request:
     targets: tuple[str, ...]
     mode: Literal["build", "plan", "check"]
     keep_going: bool
-    limits: Limits
+    limits: JobLimits
     remote: RemoteCache | None = None
     scheduler: str | None = None
     shard: Shard | None = None

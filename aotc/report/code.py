@@ -99,7 +99,7 @@ def _selected(path: Path, report: Report) -> Iterator[tuple[ImageRow, Part, Imag
 
 
 def _unpacked(part: Part, image: Image) -> bytes:
-    with part.blamed():
+    with part.locating_errors():
         data = image.unpack()
     return data.rstrip(b"\0") if image.kind == "ptx" else data
 

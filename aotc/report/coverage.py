@@ -21,7 +21,7 @@ class _Offer(NamedTuple):
     """One image's copy of a kernel."""
 
     target: str
-    rivals: frozenset[str]  # the targets of its fatbin, of which a driver loads just one
+    candidates: frozenset[str]  # the targets of its fatbin, of which a driver loads just one
     is_linked: bool
     driver: Version
     shared: int
@@ -39,7 +39,7 @@ def listed_gpus(images: Iterable[ImageRow]) -> list[Gpu]:
     return [*map(gpu_with, sorted(built | usual)), FUTURE]
 
 
-def rivals_by_image(images: Sequence[ImageRow]) -> dict[int, frozenset[str]]:
+def candidates_by_image(images: Sequence[ImageRow]) -> dict[int, frozenset[str]]:
     targets: dict[int, set[str]] = {image.fatbin: set() for image in images}
     for image in images:
         if image.kind in ("cubin", "ptx"):
@@ -55,14 +55,16 @@ def cohorts(
     driver: Version | None,
 ) -> list[Cohort]:
     """The largest first."""
-    rivals = rivals_by_image(images)
+    candidates = candidates_by_image(images)
     unlinked = {image.fatbin for image in images if image.relocatable}
     is_linked = {image.number: image.fatbin not in unlinked for image in images}
     offers: dict[str, set[_Offer]] = defaultdict(set)
     offer_of = functools.cache(_Offer)  # there are few
     for row in functions:
         shared = max(row.all_shared, _ALWAYS_FITS)
-        offer = offer_of(row.target, rivals[row.image], is_linked[row.image], row.driver, shared)
+        offer = offer_of(
+            row.target, candidates[row.image], is_linked[row.image], row.driver, shared
+        )
         offers[row.name].add(offer)
     by_offers: dict[frozenset[_Offer], list[str]] = {}
     for name, own in offers.items():
@@ -78,7 +80,7 @@ def _fate(offers: Collection[_Offer], gpu: Gpu, driver: Version | None) -> Cover
     """Of one kernel."""
     # A program may keep the input of its device link too, which no driver loads.
     offers = [offer for offer in offers if offer.is_linked] or offers
-    fitting = [o for o in offers if o.target == best_target(o.rivals, gpu.capability)]
+    fitting = [o for o in offers if o.target == best_target(o.candidates, gpu.capability)]
     if not fitting:
         return Coverage(gpu, missing=1, obstacles=("no code fits",))
     offer = min(fitting, key=lambda o: (is_ptx(o.target), o.driver, -capability_of(o.target)))

@@ -16,7 +16,7 @@ from aotc.binary.mangling import demangle
 from aotc.errors import InputError
 from aotc.manifest.targets import in_order
 from aotc.report.gpus import Version
-from aotc.report.model import SCHEMA, BlockSource, FunctionRow, ImageRow, Report
+from aotc.report.model import BlockSource, FunctionRow, ImageRow, Report
 from aotc.report.selection import Query, select
 from aotc.report.sources import Part, open_source
 from aotc.runtime.targets import oldest_driver, toolkit_of_ptx
@@ -25,7 +25,6 @@ from aotc.wording import printable, shown
 if TYPE_CHECKING:
     from aotc.report.record import VariantRecord
 
-__all__ = ["SCHEMA", "FunctionRow", "ImageRow", "Report", "inspect_package", "read_report"]
 
 ASSUMED_BLOCK = 256
 
@@ -72,10 +71,6 @@ def read_report(path: Path, query: Query | None = None, jobs: int = 1) -> Report
         linker_driver=max(reader.linkers, default=None),
     )
     return select(whole, query or Query())
-
-
-def inspect_package(package: Path) -> Report:
-    return read_report(package)
 
 
 def function_row(
@@ -197,9 +192,9 @@ def _read_in_workers(part: Part, workers: int) -> Iterator[tuple[str, Image, _Co
 def _contents(part: Part, image: Image) -> _Contents:
     if not image.is_readable:
         return _Contents({}, {}, (0, 0))
-    with part.blamed():
+    with part.locating_errors():
         data = image.view()
-    with part.blamed(image):
+    with part.locating_errors(image):
         if image.kind == "cubin":
             cubin = read_cubin(data)
             return _Contents(cubin.footprints, cubin.functions, cubin.toolkit, cubin.relocatable)

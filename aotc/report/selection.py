@@ -88,8 +88,8 @@ def select(report: Report, query: Query) -> Report:
         holding = {row.image for row in rows}
         images = [image for image in images if image.number in holding]
     if query.gpu:
-        rivals, capability = coverage.rivals_by_image(report.images), query.gpu.capability
-        images = [i for i in images if i.target == best_target(rivals[i.number], capability)]
+        candidates, capability = coverage.candidates_by_image(report.images), query.gpu.capability
+        images = [i for i in images if i.target == best_target(candidates[i.number], capability)]
     if query.targets:
         targets = matching_targets(query.targets, {image.target for image in report.images})
         images = [image for image in images if image.target in targets]

@@ -40,7 +40,7 @@ class Part:
 
     def images(self) -> Iterator[tuple[str, Image]]:
         """Each after the name of its file, as in `libfilter.a(blur.o)`."""
-        with self.blamed():
+        with self.locating_errors():
             for member, image in containers.find_images(self.data):
                 yield f"{self.name}({member})" if member else self.name, image
 
@@ -48,9 +48,11 @@ class Part:
         """What so many of its bytes take in the source."""
         return size * self.stored_size // len(self.data)
 
-    def blamed(self, image: Image | None = None) -> contextlib.AbstractContextManager[None]:
+    def locating_errors(
+        self, image: Image | None = None
+    ) -> contextlib.AbstractContextManager[None]:
         """Turns a fault in the bytes, or in that image's contents, into an error for the user."""
-        return _blamed(self.place, image)
+        return _locating_errors(self.place, image)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def open_source(path: Path) -> Iterator[Source]:
         yield _package(path)
         return
     place = printable(shown(path))
-    with open_file(path) as file, _blamed(place):
+    with open_file(path) as file, _locating_errors(place):
         size, head = path.stat().st_size, file.read(containers.HEAD_SIZE)
         if head.startswith(wheel.MAGIC):
             yield _wheel(wheel.Wheel(file, size), path.name, place, size)
@@ -94,7 +96,7 @@ def _mapped(file: IO[bytes]) -> mmap.mmap:
 
 
 @contextlib.contextmanager
-def _blamed(place: str, image: Image | None = None) -> Iterator[None]:
+def _locating_errors(place: str, image: Image | None = None) -> Iterator[None]:
     try:
         yield
     except FormatError as error:

@@ -16,7 +16,7 @@ from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.model import Options
 from aotc.manifest.targets import default_targets
 from aotc.pipeline.execute.workers import Workers
-from aotc.pipeline.request import Limits
+from aotc.pipeline.request import JobLimits
 from aotc.runtime.targets import architecture, capability_of
 from aotc.scaffold.compiler import CachedCompiler
 from aotc.toolchain.deps.inputs import files_below, is_toolkits
@@ -42,7 +42,7 @@ class Probed:
 def probe(sources: Sequence[str], store: Store, *, only_modules: bool) -> Iterator[Probed]:
     """`sources` are paths from the working directory."""
     texts = {source: decode(read_bytes(Path(source), source), source) for source in sources}
-    with Workers(Path.cwd(), Limits()) as workers:
+    with Workers(Path.cwd(), JobLimits()) as workers:
         prober = _Prober(texts, CachedCompiler(workers, store), only_modules)
         yield from map(prober.probe, sources)
     if store.has_grown:

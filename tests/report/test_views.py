@@ -1,8 +1,6 @@
 """Selecting, sorting, and the views of a report."""
 
-import dataclasses
 import html.parser
-import io
 import re
 import zipfile
 
@@ -10,11 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from rich.console import Console
 
 import aotc
-from aotc.report.inspection import inspect_package
-from aotc.report.table import as_table
 from aotc.report.views.markdown import as_markdown
 from aotc.report.views.sheet import Sheet
 from aotc.report.views.terminal import as_lines
@@ -201,15 +196,3 @@ def test_any_table_fits_its_width(rows, width):
     lines = list(as_lines([sheet], width))
     assert max(map(len, lines)) <= width
     assert "".join(lines).count("1") == len(rows)
-
-
-def test_the_first_releases_interface(examples):
-    report = inspect_package(examples)
-    assert report == aotc.inspect(examples)
-    row = dataclasses.asdict(report.functions[0])
-    assert list(row)[:10] == (
-        "kernel variant symbol file target registers shared stack spills size".split()
-    )
-    console = Console(file=io.StringIO(), width=120)
-    console.print(as_table(report))
-    assert re.search(r"^axpy +T=float BLOCK=256 +sm_75 ", console.file.getvalue(), re.M)

@@ -21,7 +21,7 @@ from typing import Any, Self
 import psutil
 
 from aotc.pipeline.execute import machine
-from aotc.pipeline.request import Limits
+from aotc.pipeline.request import JobLimits
 from aotc.toolchain.job import Diagnostic, Failed, Finished, Work
 from aotc.wording import byte_size
 
@@ -33,7 +33,7 @@ _START = (
 
 
 class Workers:
-    def __init__(self, root: Path, limits: Limits) -> None:
+    def __init__(self, root: Path, limits: JobLimits) -> None:
         self.root = root  # where the next job runs
         self._count = limits.workers or machine.default_worker_count()
         self._seconds = limits.seconds

@@ -53,7 +53,7 @@ def publish(package: Path, files: Mapping[str, bytes]) -> None:
         with _locked(package.parent):
             check_destination(package)
             shutil.rmtree(staging, ignore_errors=True)  # from a build that was killed
-            _settle_retired(package)
+            _restore_or_remove_retired(package)
             fixed = [name for name in files if name != _SWITCH and not is_content_named(name)]
             if is_package(package) and all(_holds(package / n, files[n]) for n in fixed):
                 _update(package, files)
@@ -144,14 +144,14 @@ def _swap(staging: Path, package: Path) -> None:
         try:
             staging.rename(package)
         finally:
-            _settle_retired(package)
+            _restore_or_remove_retired(package)
 
 
 def _retired(package: Path) -> Path:
     return package.with_name(f".{package.name}.aotc-retired")
 
 
-def _settle_retired(package: Path) -> None:
+def _restore_or_remove_retired(package: Path) -> None:
     """Bring the old package back if no new one took its place, and otherwise remove it."""
     if _retired(package).exists() and not package.exists():
         _retired(package).rename(package)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from aotc.binary.fatbin import read_images
 from aotc.codegen.model import BuiltVariant
 from aotc.manifest.keys import Key
-from aotc.manifest.limits import Gates, Limit
+from aotc.manifest.limits import Limit, Limits
 from aotc.manifest.model import Manifest
 from aotc.manifest.targets import for_gpus
 from aotc.pipeline.events import Message
@@ -79,7 +79,7 @@ def _merged(manifest: Manifest, faults: Sequence[_Fault]) -> list[Message]:
     return sorted(messages, key=lambda message: message.severity == "error")
 
 
-def _over_limits(row: FunctionRow, limits: Gates) -> Iterator[_Fault]:
+def _over_limits(row: FunctionRow, limits: Limits) -> Iterator[_Fault]:
     for figure, (phrase, remedy) in _FIGURES.items():
         limit = limits.find(figure, row.target)
         if limit is None or limit.bound is None:
@@ -91,7 +91,7 @@ def _over_limits(row: FunctionRow, limits: Gates) -> Iterator[_Fault]:
             yield _Fault("error", limit.key, text, f"{remedy}, or raise the limit.")
 
 
-def _under_occupied(row: FunctionRow, limits: Gates) -> Iterator[_Fault]:
+def _under_occupied(row: FunctionRow, limits: Limits) -> Iterator[_Fault]:
     limit = limits.find("occupancy", row.target)
     if limit is None or limit.bound is None:
         return
@@ -149,7 +149,7 @@ def _too_many_threads(row: FunctionRow, kernel: Key) -> Iterator[_Fault]:
         yield _Fault("warning", kernel / "block", text, remedy)
 
 
-def _package_size(limits: Gates, variants: Sequence[BuiltVariant]) -> Iterator[_Fault]:
+def _package_size(limits: Limits, variants: Sequence[BuiltVariant]) -> Iterator[_Fault]:
     owned = {built.fatbin for built in variants}
     files = {part.file: part for fatbin in owned for part in fatbin.files}.values()
     for limit in limits.limits:

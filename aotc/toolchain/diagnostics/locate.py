@@ -45,12 +45,14 @@ def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
     diagnostics = _diagnostics_of(output)
     if job.unit.options.compiler == "nvrtc":
         first = next((found for found in diagnostics if found.severity == "error"), None)
-        blamed = first and (_blame_pytorch(job, output, first) or _blame_header(job, output, first))
-        diagnostics = blamed or as_one_error(diagnostics)
+        located = first and (
+            _locate_in_pytorch(job, output, first) or _locate_in_header(job, output, first)
+        )
+        diagnostics = located or as_one_error(diagnostics)
     if output.ptx and not any(diagnostic.remedy for diagnostic in diagnostics):
-        diagnostics = _blame_ptxas(job) or diagnostics
+        diagnostics = _locate_ptxas_errors(job) or diagnostics
     else:
-        diagnostics = _blame_front_end(job, diagnostics)
+        diagnostics = _locate_front_end_errors(job, diagnostics)
     if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
         diagnostics.append(Diagnostic("error", "the compiler failed, and gave no reason"))
     return [
@@ -83,7 +85,7 @@ def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
     return bool(_REDEFINES_OURS.match(warning.message) or _VISIBILITY.match(warning.message))
 
 
-def _blame_pytorch(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
+def _locate_in_pytorch(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
     """If the first error comes of including a header of PyTorch's."""
     missing = _MISSING.match(first.message)
     chain = include_chain(output.headers, job.unit.source, first.file)
@@ -104,7 +106,7 @@ def _blame_pytorch(job: Job, output: Output, first: Diagnostic) -> list[Diagnost
     return [pytorch.as_host_header(first, included)]
 
 
-def _blame_header(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
+def _locate_in_header(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
     """If the first error is in a header of NVIDIA's that fails without any of the user's code."""
     if not is_toolkits(first.file) or with_remedy(first, job.unit.options).remedy.startswith(
         "Install"
@@ -122,7 +124,7 @@ def _blame_header(job: Job, output: Output, first: Diagnostic) -> list[Diagnosti
     return [as_nvccs_header(replace(first, detail=()), included)]
 
 
-def _blame_front_end(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+def _locate_front_end_errors(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     unit, target = job.unit, f"compute_{job.architecture}"
     in_source = [d for d in diagnostics if d.file != NAME_MAP]
     if not any(d.severity == "error" for d in in_source):
@@ -184,7 +186,7 @@ def _with_instantiating_entry(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, detail=tuple(detail), entries=entries, is_exact=is_in_kernel)
 
 
-def _blame_ptxas(job: Job) -> list[Diagnostic]:
+def _locate_ptxas_errors(job: Job) -> list[Diagnostic]:
     unit = replace(job.unit, options=replace(job.unit.options, lineinfo=True))
     output = invoke(unit, f"sm_{job.architecture}")
     if output.succeeded:

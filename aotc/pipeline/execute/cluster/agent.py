@@ -10,7 +10,7 @@ from typing import Any
 from aotc.cache.identity import code_identity
 from aotc.pipeline.execute.cluster.header_bundle import Unpacked
 from aotc.pipeline.execute.workers import Workers
-from aotc.pipeline.request import Limits
+from aotc.pipeline.request import JobLimits
 from aotc.toolchain.job import Finished, Work
 from aotc.toolchain.nvidia.installation import find_toolkit
 
@@ -18,10 +18,10 @@ Toolchain = dict[str, str]
 
 
 class _Compilers(threading.local):
-    limits: Limits | None = None
+    limits: JobLimits | None = None
     workers: Workers | None = None
 
-    def within(self, limits: Limits) -> Workers:
+    def within(self, limits: JobLimits) -> Workers:
         if self.workers is None or self.limits != limits:
             if self.workers:
                 self.workers.stop()
@@ -42,7 +42,7 @@ def toolchain() -> Toolchain:
     }
 
 
-def run(job: Work, bundle: bytes | None, limits: Limits, wanted: Toolchain) -> Finished[Any]:
+def run(job: Work, bundle: bytes | None, limits: JobLimits, wanted: Toolchain) -> Finished[Any]:
     if toolchain() != wanted:  # another worker has taken the address of one that was checked
         raise RuntimeError("the worker's toolchain has changed")
     workers, jobs = _compilers.within(limits), [job]
