@@ -44,7 +44,7 @@ from aotc.toolchain.retry import best_attempt, warnings_about
 
 
 def run_job(job: Job) -> Finished[Compiled]:
-    """The working directory must be the manifest's folder."""
+    """Compile a job and list its inputs. The working directory must be the manifest's folder."""
     folders = [os.path.dirname(unit.source) for unit in job.units]
     folders += include_dirs_of(job.unit.options)
     started, start = Start(folders), time.monotonic()
@@ -55,7 +55,7 @@ def run_job(job: Job) -> Finished[Compiled]:
 
     def compile(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
         output = invoke(unit, target, *extra, names=names, known="\n".join(listings[unit.source]))
-        # Also of an attempt that failed, since that led on.
+        # A failed attempt's headers count too: its errors chose the next attempt.
         listings[unit.source].append(output.headers)
         return _with_portable_files(output) if job.host else output
 
@@ -78,13 +78,16 @@ def run_job(job: Job) -> Finished[Compiled]:
 
 
 def _with_portable_files(output: Output) -> Output:
-    """Its line info then names files as inputs are named."""
+    """Rewrite the paths in the PTX's `.file` directives as input names (deps/inputs.py)."""
     ptx = re.sub(r"(?m)^\s*\.file\s.*", lambda match: output.portable(match[0]), output.ptx)
     return replace(output, ptx=ptx)
 
 
 def _holds_location(compiled: Compiled) -> bool:
-    """As a debug build does. Such a result must serve only the folder that it was made in."""
+    """Whether the result embeds absolute paths, as a debug build does.
+
+    Such a result is valid only for the folder that it was built in.
+    """
     folders = [os.getcwd(), *find_toolkit().include_dirs]
     return ".debug_info" in compiled.ptx or any(
         os.fsencode(folder) in compiled.cubin for folder in folders if len(folder) > 3
@@ -97,7 +100,8 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
     except CompileFailure:
         if not job.unit.constants:
             raise
-        # A constant's fault goes into the result, since only the manifest knows its line.
+        # If a constant is to blame, return its error in the result. The pipeline reports it, since
+        # only the manifest knows the constant's line.
         without = _compile_unit(replace(job, unit=replace(job.unit, constants=())), compile)
         if fault := first_fault(job, compile):
             return replace(without, constants=fault)
@@ -115,7 +119,7 @@ def _compile_unit(job: Job, compile: Invoke) -> Compiled:
         raise CompileFailure(Diagnostic("error", message, unit.source, remedy="Check the `flags`."))
     cubin = read_cubin(output.cubin)
     functions, variables = cubin.functions, cubin.variables
-    if find_toolkit().version < (13, 0):  # which gives a recursive kernel a stack of 0
+    if find_toolkit().version < (13, 0):  # CUDA 12 gives a recursive kernel a stack size of 0
         calls = CallGraph(output.ptx)
         functions = {
             symbol: replace(function, stack=None) if calls.is_recursive(symbol) else function

@@ -11,7 +11,10 @@ from aotc.toolchain.retry import best_attempt
 
 
 def first_fault(job: Job, compile: Invoke) -> dict[str, bool | int | float | str]:
-    """The first constant that fails, with the compiler's complaint. The unit must build without."""
+    """Map the first constant that fails to its compiler error. Empty if none fails.
+
+    The unit must compile without its constants.
+    """
     constants, outputs = job.unit.constants, dict[int, Output]()
 
     def fails_up_to(last: int) -> bool:

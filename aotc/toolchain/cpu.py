@@ -56,7 +56,7 @@ def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled]) -> Compiled:
 
 
 def _marked(unit: Unit) -> Unit:
-    """Line info lets a fault name its line."""
+    """Define `__AOTC_CPU__`, and turn on line info so that errors can name a source line."""
     defines = (*unit.options.defines, (_MACRO, "1"))
     return replace(unit, options=replace(unit.options, defines=defines, lineinfo=True))
 
@@ -66,7 +66,7 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
     variables = [v for result in results if result.interface for v in result.interface.variables]
     return Compiled(
         cubin=b"",
-        ptx="\n".join(result.ptx for result in results),  # which stands for the code in tuning
+        ptx="\n".join(result.ptx for result in results),  # hashed to identify the code in tuning
         entries=results[0].entries,
         variable_sizes={k: v for result in results for k, v in result.variable_sizes.items()},
         interface=replace(results[0].interface, variables=tuple(variables)),
@@ -76,7 +76,7 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
 
 
 def _distance(file: str) -> int:
-    """The compiler's own headers are further from the user than a library is."""
+    """How far a file is from the user: 0 for their own, 1 for a library's, 2 for the compiler's."""
     is_nvccs = "/bin/../" in file or file.startswith("/usr/include/")
     if is_toolkits(file) or is_nvccs or not file or os.path.basename(file).startswith("__"):
         return 2
@@ -90,7 +90,7 @@ def _path_of(file: str) -> str:
 def _refusals(
     translation: Translation, kernels: Sequence[Kernel], unit: Unit
 ) -> Iterator[Diagnostic]:
-    """One for each kind of obstacle on each of the user's lines."""
+    """One error for each unsupported feature on each of the user's source lines."""
     entries: dict[tuple[str, str, int | None], dict[int, None]] = {}
     for at, kernel in enumerate(kernels):
         for what, location in translation.obstacles.get(kernel.symbol, ()):

@@ -1,4 +1,4 @@
-"""A manifest's options as a compiler's flags."""
+"""Converting a manifest's options to compiler flags."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from dataclasses import replace
 from aotc.manifest.model import Options
 from aotc.manifest.nvcc_syntax import FORWARDED, LISTS, TAKE_A_VALUE
 
-DEFINES = "__aotc_defines.h"  # what diagnostics call the header of `split_defines`
+DEFINES = "__aotc_defines.h"  # the file name that diagnostics show for `split_defines`' header
 
-# Macros that NVRTC's own header may test.
+# Macros that NVRTC's built-in header may test, so they must be passed as flags.
 _CONFIGURES_CUDA = re.compile(r"_|NDEBUG$|CUDA_|NV")
 
 # nvcc's flags for what NVRTC always does, for host code, or for warnings that NVRTC lacks.
@@ -21,7 +21,7 @@ _NVCC_ONLY = re.compile(
     r"|--(compiler-bindir|stdlib|ftemplate-[\w-]+)=.*|--source-in-ptx|--keep-device-functions"
     r"|--Wno-deprecated-declarations|--W(error=)?(cross-exec|ext-lambda|default-s|missing-l).*"
 )
-# What a host compiler's flag must be to bear on device code. NVRTC refuses those that it gets.
+# Host compiler flags that affect device code. They are passed on, so that NVRTC rejects them.
 _REACHES_DEVICE_CODE = re.compile(r"-f(un|no-)signed-char|-fshort-|-fpack-struct|-imacros")
 
 # What nvcc passes on for each -Werror. NVRTC 13.0 and earlier have no such flag of their own.
@@ -38,10 +38,10 @@ _FOLDERS = ("--include-path", "--system-include")
 
 
 def split_defines(options: Options) -> tuple[Options, str]:
-    """The options without ordinary defines, and a header that has those.
+    """Move ordinary defines into a header. Returns the remaining options and the header's text.
 
-    Flags come before the compiler's own header, which a macro named `T` or `size` would break.
-    The macros and folders of `flags` join `defines` and `include_dirs` here.
+    -D flags apply before the compiler's built-in header, which a macro named `T` or `size` would
+    break. Macros and include folders given in `flags` are merged into `defines` and `include_dirs`.
     """
     early: dict[str, tuple[str, str | None]] = {}
     late = []
@@ -49,7 +49,7 @@ def split_defines(options: Options) -> tuple[Options, str]:
     for name, value in (*options.defines, *_macros_in_flags(options)):
         bare = name.partition("(")[0]
         if _CONFIGURES_CUDA.match(name) or (options.compiler == "nvcc" and bare not in in_defines):
-            early[bare] = name, value  # the last holds; NVRTC would apply each -U after each -D
+            early[bare] = name, value  # the last one wins; NVRTC would apply all -U after all -D
         else:
             late.append(f"#undef {bare}\n" if value is None else f"#define {name} {value}\n\n")
     flags = [f"--undefine-macro={name}" for name, value in early.values() if value is None]
@@ -63,12 +63,12 @@ def split_defines(options: Options) -> tuple[Options, str]:
 
 
 def macros_of(options: Options) -> dict[str, str | None]:
-    """The last value of each, whether from `defines` or `flags`. None if that undefines it."""
+    """Each macro's final value, from `defines` and `flags`. None if it ends up undefined."""
     return dict([*options.defines, *_macros_in_flags(options)])
 
 
 def _macros_in_flags(options: Options) -> Iterator[tuple[str, str | None]]:
-    """With None for one that is undefined."""
+    """The name and value of each -D in `flags`, and the name and None for each -U."""
     for flag in options.flags:
         option, _, macro = flag.partition("=")
         name, equals, value = macro.partition("=")
@@ -77,7 +77,7 @@ def _macros_in_flags(options: Options) -> Iterator[tuple[str, str | None]]:
 
 
 def float_settings(options: Options) -> dict[str, bool]:
-    """Those that are not the default, by nvJitLink's names. LTO-IR does not carry them all."""
+    """The non-default floating-point settings, by nvJitLink's names. LTO-IR omits some of them."""
     defaults = {"ftz": False, "prec-div": True, "prec-sqrt": True, "fma": True}
     is_fast = options.fast_math or any(flag.endswith("-use_fast_math") for flag in options.flags)
     settings = defaults | ({"ftz": True, "prec-div": False, "prec-sqrt": False} if is_fast else {})
@@ -88,7 +88,7 @@ def float_settings(options: Options) -> dict[str, bool]:
 
 
 def flags_for(options: Options) -> list[str]:
-    """Only what the manifest asks for, so nothing in them depends on the machine."""
+    """The flags that the manifest asks for. None of them depends on the machine."""
     switches = {
         "--use_fast_math": options.fast_math,
         "--device-debug": options.debug,
@@ -111,7 +111,7 @@ def flags_for(options: Options) -> list[str]:
 
 
 def as_nvcc_argument(flag: str) -> str:
-    """Quoted for nvcc, which splits lists at commas, and for the shell that it runs tools in."""
+    """Quote a flag for nvcc, which splits lists at commas and runs its tools through a shell."""
     name, _, value = flag.partition("=")
     if name in FORWARDED:
         value = shlex.quote(value)
@@ -123,9 +123,9 @@ def as_nvcc_argument(flag: str) -> str:
 
 
 def include_dirs_of(options: Options) -> list[str]:
-    """The user's folders in the order that they are searched, with any that `flags` adds."""
+    """The user's include folders in search order, including those given in `flags`."""
     own, system = (_values(options, name) for name in _FOLDERS)
-    # A folder that is given both ways keeps its later place, as in GCC.
+    # A folder given with both -I and -isystem is searched as -isystem, as in GCC.
     return [*options.include_dirs, *(folder for folder in own if folder not in system), *system]
 
 
@@ -135,7 +135,7 @@ def pre_included(options: Options) -> list[str]:
 
 
 def named_files(options: Options) -> list[str]:
-    """What the flags may make a tool read, other than headers, as in `-Xptxas -optf,FILE`."""
+    """Files other than headers that the flags may make a tool read, as in `-Xptxas -optf,FILE`."""
     flags = (flag for flag in options.flags if flag.startswith((*FORWARDED, "--apply-controls")))
     return [re.split("[=@]", flag)[-1] for flag in flags]
 
@@ -149,7 +149,7 @@ def _own_flags(options: Options) -> Iterator[str]:
         name, _, value = flag.partition("=")
         is_single = name in TAKE_A_VALUE and name not in (*LISTS, *FORWARDED, *_FOLDERS)
         if is_single and any(f.startswith(f"{name}=") for f in options.flags[index + 1 :]):
-            continue  # the last one holds
+            continue  # the last occurrence wins
         if options.compiler == "nvcc":
             yield flag
         elif name == "--compiler-options":

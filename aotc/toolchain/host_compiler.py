@@ -30,10 +30,10 @@ _FLAGS = (
 
 
 def find_host_compiler() -> list[str] | None:
-    """The command, which CXX may give as several words."""
+    """The compiler's command line, or None if there is none. CXX may include arguments."""
     try:
         named = shlex.split(os.environ.get("CXX", ""))
-    except ValueError:  # a quote is left open, so it names no program
+    except ValueError:  # an unclosed quote
         return None
     usual = [["cc"], ["gcc"], ["clang"], *([zig, "cc"] for zig in _zig())]
     for program, *arguments in [named] if named else usual:
@@ -43,7 +43,7 @@ def find_host_compiler() -> list[str] | None:
 
 
 def identity() -> str | None:
-    """Changes with all that makes the same C give another library."""
+    """The compiler's version, arguments and platform, for cache keys. None if it does not run."""
     command = find_host_compiler()
     if command is None:
         return None
@@ -86,7 +86,7 @@ def _zig() -> list[str]:
 
 
 def _machine_flags(command: list[str]) -> list[str]:
-    """Nothing is left to the compiler's default, which may be all that this processor has."""
+    """Name the instruction set, since a compiler may default to this CPU's native one."""
     if host_platform() == "linux_aarch64":
         return ["-mcpu=generic", "-mno-outline-atomics"]
     is_zig = not {"cc", "c++"}.isdisjoint(command[1:])

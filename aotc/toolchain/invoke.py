@@ -1,4 +1,4 @@
-"""How a compiler is called on a unit. The working directory must be the manifest's folder."""
+"""Running NVRTC or nvcc on a unit. The working directory must be the manifest's folder."""
 
 from __future__ import annotations
 
@@ -29,10 +29,11 @@ _ABSOLUTE_PRE_INCLUDE = re.compile(r"(--pre-include=)(/.*)")
 def invoke(
     unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None, known: str = ""
 ) -> Output:
-    """By default, the lowered names are the entries' symbols, their prototypes, and the constants.
+    """Compile a unit for `target`: `sm_90`, `compute_90` to stop at PTX, or `lto_90` for LTO-IR.
 
-    `target` is `sm_90`, `compute_90` to stop at PTX, or `lto_90` for LTO-IR. nvcc gives lowered
-    names only where it stops at PTX. `known` lists the headers of an earlier compile.
+    `names` are the name expressions to mangle: by default the entries, then their prototypes, then
+    the constants. nvcc gives lowered names only when it stops at PTX. `known` lists the headers of
+    an earlier compile.
     """
     wanted = (
         [*unit.entries, *map(probe.expression_for, unit.entries)] if names is None else [*names]
@@ -43,7 +44,7 @@ def invoke(
         f"--gpu-architecture={target.replace('lto_', 'sm_')}",
         *(["--dlink-time-opt"] if target.startswith("lto_") else []),
         "--ptxas-options=--verbose",  # the only source of spill counts
-        "--frandom-seed=aotc",  # or names in unnamed namespaces hold the time
+        "--frandom-seed=aotc",  # or symbols in unnamed namespaces depend on the time
     ]
 
     def run(paths: PathMap) -> Output:

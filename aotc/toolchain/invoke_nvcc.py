@@ -28,7 +28,7 @@ _ENTER_OR_LEAVE = re.compile(rb'^# \d+ "(.*)" ([12])\b', re.MULTILINE)
 
 
 def identity_input(unit: Unit) -> str:
-    """The input that stands for this unit's nvcc and host compiler."""
+    """The name of the input that tracks this unit's nvcc and host compiler."""
     named = [flag for flag in unit.options.flags if flag.startswith("--compiler-bindir=")]
     return NVCC + "".join(named[-1:]).partition("=")[2]
 
@@ -40,9 +40,9 @@ def run_nvcc(
     if nvcc is None:
         raise CompileFailure(Diagnostic("error", "there is no nvcc", remedy=MISSING))
     options, defines = split_defines(unit.options)
-    # nvcc hands its arguments to a shell, so no name of the user's may be among them.
+    # nvcc passes its arguments through a shell, so keep the user's file names out of them.
     options = replace(options, include_dirs=tuple(map(paths.spell, options.include_dirs)))
-    defines += neighbours.pre_includes(options, paths)  # which must see the defines
+    defines += neighbours.pre_includes(options, paths)  # after the defines, which they must see
     own_flags = [flag for flag in flags_for(options) if not flag.startswith("--pre-include=")]
     stem = re.sub(r"\W", "_", unit.source, flags=re.ASCII)[-100:]
     placed = replace(
@@ -67,7 +67,7 @@ def run_nvcc(
                 ),
                 *("--keep", f"--keep-dir={folder}"),  # for the PTX and the preprocessed source
                 *(f"--compiler-options={flag}" for flag in neighbours.search_flags(unit, paths)),
-                f"-Xcicc=--orig_src_path_name=/{stem}.cu",  # whose hash is in static names
+                f"-Xcicc=--orig_src_path_name=/{stem}.cu",  # static symbols hash this path
                 *("--expt-relaxed-constexpr", "--extended-lambda"),  # as under NVRTC
                 *map(as_nvcc_argument, own_flags),
                 *flags,
@@ -81,7 +81,7 @@ def run_nvcc(
         lowered = dict(_LOWERED.findall(ptx))
         log = _with_system_names(result.stdout.decode(errors="replace"))
         log = log.replace(f"{folder}/{stem}.cu", unit.source)
-        # A preprocessor that fails leaves only its complaints to go by.
+        # If the preprocessor failed, use the files that its errors name.
         headers = [*_headers(produced("cpp1.ii"))] or [d.file for d in read_diagnostics(log)]
         return Output(
             succeeded=not result.returncode,
@@ -95,9 +95,10 @@ def run_nvcc(
 
 
 def _text(unit: Unit, defines: str, names: Sequence[str], kind: str) -> str:
-    """Taking a kernel's address instantiates it. Line N of `NAME_MAP` takes that of name N.
+    """The source for nvcc, with line N of `NAME_MAP` taking the address of name N.
 
-    Only a device variable shows which symbol that is, so those stay out of the code that ships.
+    Taking a kernel's address instantiates it. Only a `__device__` variable reveals the symbol, so
+    the PTX pass uses those. Other passes use host variables, which stay out of the shipped code.
     """
     source = unit.source.replace('"', '\\"')
     lines = [f'#line 1 "{DEFINES}"', defines, f'#line 1 "{source}"', unit.text, ""]

@@ -1,4 +1,4 @@
-"""A job and its results: plain data, which any process can be handed."""
+"""Jobs and their results, as plain data that can be sent to another process."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from aotc.toolchain.flags import macros_of
 
 Severity = Literal["error", "warning", "remark"]
 
-# How much of the standard library a source sees: the C++ or only the C part of what nvcc shows to
-# every file, just the headers that it includes, or none of our headers.
+# How much of the standard library a source sees without including it. "c++": what nvcc includes
+# implicitly. "c": only the C part of that. "included": only what it includes. "none": no stand-in
+# headers at all.
 Standard = Literal["c++", "c", "included", "none"]
 
 
 class Source(NamedTuple):
-    """A source text with its macros. To its author, it has one copy of each variable."""
+    """A source text and its macros. Its author expects one copy of each of its variables."""
 
     name: str
     text: str
@@ -37,7 +38,7 @@ class Unit:
     entries: tuple[str, ...]  # none for a module, or for a source that others link
     is_module: bool = False
     standard: Standard = "c"
-    has_math_overloads: bool = True  # nvcc's, even if `standard` shows nothing else unasked
+    has_math_overloads: bool = True  # nvcc's math overloads, even when `standard` is "included"
     has_host_macros: bool = True  # __GNUC__, __linux__ and their like
     constants: tuple[str, ...] = ()  # C++ expressions to evaluate
 
@@ -51,7 +52,7 @@ class Host:
     """What a job for the cpu target needs besides its unit."""
 
     compiler: str  # its identity
-    capability: int  # of the GPU that the CPU passes for
+    capability: int  # the compute capability that the CPU emulates
     linked: tuple[Unit, ...]
 
 
@@ -76,7 +77,7 @@ class Link:
 
     architecture: str
     options: Options
-    sources: tuple[tuple[str, Compiled], ...]  # by name; the first has the kernels
+    sources: tuple[tuple[str, Compiled], ...]  # (name, code) pairs; the first has the kernels
     files: tuple[Part, ...]
     wants_ptx: bool
 
@@ -94,12 +95,12 @@ class Analysis(NamedTuple):
     """The task of reading one architecture's code, to learn the `KernelFacts` of its kernels."""
 
     program: str  # the PTX of the unit and of the sources that it links
-    ptx: str  # as it is shipped
+    ptx: str  # the PTX that ships
     cubin: bytes
     is_linked: bool
     symbols: tuple[str, ...]
     tuned: Mapping[str, tuple[Argument, ...]]  # by symbol
-    wants_writes: bool  # of the tuned kernels
+    wants_writes: bool  # trace the tuned kernels' stores
     wants_shared: bool
     wants_accesses: bool
 
@@ -107,8 +108,8 @@ class Analysis(NamedTuple):
 class KernelFacts(TypedDict, total=False):
     uses_dynamic_shared: bool
     accesses: Mapping[str, int]  # by a variable's symbol, the `Access` to it
-    # Of a tuned kernel:
-    writes: Sequence[tuple[int, int]] | None  # the pointers' slots; None if a store may go anywhere
+    # Only for a tuned kernel:
+    writes: Sequence[tuple[int, int]] | None  # written pointer slots; None if a store is untraced
     ptx_hash: str
     machine_code_hash: str  # left out if other kernels of the file can change the bytes
 
@@ -119,7 +120,7 @@ Work = Job | Link | Task
 
 @dataclass(frozen=True)
 class Output:
-    """Of one run of a compiler."""
+    """The result of one compiler run."""
 
     succeeded: bool
     log: str
@@ -127,8 +128,8 @@ class Output:
     cubin: bytes
     lowered_names: tuple[str, ...]
     ir: bytes = b""  # in place of the PTX and the cubin, if it was asked for
-    headers: str = ""  # those that were read, one to a line and indented by depth
-    portable: Callable[[str], str] = str  # gives each path in a text its name as an input
+    headers: str = ""  # the headers that were read, one per line, indented by depth
+    portable: Callable[[str], str] = str  # rewrites the paths in a text as input names
     uses_host_macros: bool = False  # see nvcc_macros.py
 
 
@@ -146,8 +147,8 @@ class Diagnostic:
     line: int | None = None
     detail: tuple[str, ...] = ()  # the compiler's own lines: source, caret, instantiations
     remedy: str = ""
-    entries: tuple[int, ...] = ()  # which of the unit's entries it concerns; all, if empty
-    is_exact: bool = True  # false if it may concern fewer or more than those
+    entries: tuple[int, ...] = ()  # indices of the unit's entries that it concerns; empty for all
+    is_exact: bool = True  # false if `entries` is only approximate
 
 
 @dataclass(frozen=True)
@@ -163,24 +164,24 @@ class Spills:
 class Entry:
     function: Function
     spills: Spills
-    prototype: str  # equal for two targets exactly if the parameters' types are
+    prototype: str  # equal on two targets if and only if the parameter types are
 
 
 @dataclass(frozen=True)
 class Compiled:
     cubin: bytes = field(repr=False)  # for the cpu target, a shared library
-    ptx: str = field(repr=False)  # empty if a link could give none
+    ptx: str = field(repr=False)  # empty if a link could not produce PTX
     entries: tuple[Entry, ...]
     variable_sizes: dict[str, int]
     interface: Interface | None
     diagnostics: tuple[Diagnostic, ...]
-    # By expression, the value of each constant; or only the compiler's complaint about one.
+    # Each constant's value, by expression. If one fails, only that one, with its error message.
     constants: dict[str, bool | int | float | str] = field(default_factory=dict)
-    # Of relocatable code.
+    # Set for relocatable code.
     is_relocatable: bool = False
     ir: bytes = field(default=b"", repr=False)
     function_spills: dict[str, Spills] = field(default_factory=dict)
-    # Of a link.
+    # Set by a link.
     undefined: tuple[str, ...] = ()  # what is left to link at run time
     needs_device_runtime: bool = False
 
@@ -202,7 +203,7 @@ class Finished(Generic[Product]):
 
 
 class CompileFailure(Exception):
-    """Ends a job as `Failed`."""
+    """Raised inside a job to end it with a `Failed` outcome."""
 
     def __init__(self, *diagnostics: Diagnostic) -> None:
         self.diagnostics = diagnostics

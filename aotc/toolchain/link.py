@@ -32,7 +32,7 @@ def _link(job: Link) -> Compiled:
     own = job.sources[0][1]
     parts, options = _parts(job, as_ir=job.options.lto), _options(job, lto=job.options.lto)
     linked = nvjitlink.link(parts, options)
-    # It adds 190 KB even when nothing uses it, so it waits until something is missed.
+    # The device runtime adds 190 KB even if unused, so link it only when its symbols are undefined.
     needs_device_runtime = any(map(_IN_DEVICE_RUNTIME.match, undefined_symbols(linked.log)))
     if needs_device_runtime:
         linked = nvjitlink.link([*parts, device_runtime()], options)
@@ -71,10 +71,13 @@ def _link(job: Link) -> Compiled:
 
 
 def _nameable_variables(own: Compiled, cubins: list[bytes]) -> dict[str, int]:
-    """Two files may each have something static of one name, and a driver would pick either."""
+    """The size of each variable whose name is unique. Fails if a kernel's name is not.
+
+    Two files may each have a static symbol of the same name, and the driver could pick either.
+    """
     tables = list(map(read_symbols, cubins))
     names = (name for table in tables for name in (*table.private, *table.defined))
-    counts = Counter(re.sub(r"\$\d+$", "", name) for name in names)  # LTO numbers them
+    counts = Counter(re.sub(r"\$\d+$", "", name) for name in names)  # LTO adds a $N suffix
     for symbol in (entry.function.symbol for entry in own.entries):
         if counts[symbol] > 1:
             message = f"a linked file also has a kernel `{demangle(symbol)}`, and one is static"
@@ -92,7 +95,10 @@ def _parts(job: Link, *, as_ir: bool) -> list[Part]:
 
 
 def _options(job: Link, *, lto: bool) -> list[str]:
-    """Those that steer code generation bear on PTX and LTO-IR. A source's compile has them too."""
+    """nvJitLink's options. The code generation ones affect only PTX and LTO-IR inputs.
+
+    Sources were already compiled with the same settings.
+    """
     options = job.options
     switches = {
         "-lto": lto,
@@ -114,7 +120,7 @@ def _options(job: Link, *, lto: bool) -> list[str]:
 
 
 def _spills(job: Link, log: str) -> dict[str, Spills]:
-    """Those inside the user's binaries are not known, unless LTO compiled them."""
+    """Spills by kernel. Spills inside the user's binaries are unknown unless LTO compiled them."""
     sources = [source for _, source in job.sources]
     by_function = {name: s for source in sources for name, s in source.function_spills.items()}
     compiled = with_callees(by_function, "\n".join(source.ptx for source in sources))
@@ -122,11 +128,11 @@ def _spills(job: Link, log: str) -> dict[str, Spills]:
 
 
 def _ptx(job: Link) -> str:
-    """Only LTO-IR links into PTX. Empty if some input has none."""
+    """The linked PTX. Empty unless every input has LTO-IR, the only form that links into PTX."""
     if not all(source.ir for _, source in job.sources):
         return ""
     ptx = nvjitlink.link(_parts(job, as_ir=True), [*_options(job, lto=True), "-ptx"]).image
-    # That link overlooks what is undefined, so see that a driver could compile the result.
+    # Linking to PTX ignores undefined symbols, so check that a driver could compile the result.
     if ptx and nvjitlink.link([Part("the linked PTX", "ptx", ptx)], _options(job, lto=False)).image:
         return ptx.decode(errors="surrogateescape")
     return ""

@@ -1,6 +1,6 @@
-"""Finding the settings under which a source builds as it would under nvcc.
+"""Retrying a failed compile with other settings, until the source builds as it would under nvcc.
 
-What a source needs shows only in how it fails, so a failure may be followed by further attempts.
+Only a compile's errors show which settings the source needs.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _CLASHES_WITH_OUR_LIMITS = re.compile(r"numeric_limits<__|\b__(half|nv_bfloat16|
 
 
 def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
-    """The first that builds, or else the one with the fewest errors."""
+    """The first attempt that compiles, or else the one with the fewest errors."""
     if not unit.options.std_headers:
         unit = replace(unit, standard="none")
     best = _best_standard(unit, compile)
@@ -41,7 +41,7 @@ def best_attempt(unit: Unit, compile: Callable[[Unit], Output]) -> Attempt:
 
 
 def warnings_about(unit: Unit) -> list[Diagnostic]:
-    """`unit` is the attempt that built."""
+    """Warn if `unit`, as it finally compiled, had to leave the host macros undefined."""
     if unit.has_host_macros:
         return []
     message = (
@@ -88,7 +88,7 @@ def _attempts(unit: Unit, compile: Callable[[Unit], Output]) -> Iterator[Attempt
 
 
 def _may_be_a_clash(error: Diagnostic) -> bool:
-    """A source that was written for NVRTC may define the standard names for itself."""
+    """Whether an error may come from a source that defines standard names itself, for NVRTC."""
     if is_host_code(error) or error.file in ("", NAME_MAP):
         return False
     return is_toolkits(error.file) or not _LACKS_SOMETHING.search(error.message)
@@ -97,7 +97,7 @@ def _may_be_a_clash(error: Diagnostic) -> bool:
 def _without_narrow_floats(
     unit: Unit, output: Output, compile: Callable[[Unit], Output]
 ) -> Attempt:
-    """A source written for NVRTC may make `__half` a typedef, where our <limits> has a struct."""
+    """Retry without our <limits> declaring `__half` a struct, if the source has a typedef of it."""
     if unit.options.compiler == "nvcc" or not _REDECLARES_A_NARROW_FLOAT.search(output.log):
         return unit, output
     defines = (*unit.options.defines, ("__AOTC_NO_NARROW_FLOATS", "1"))
@@ -115,15 +115,16 @@ def _with_nvccs_pow(unit: Unit, output: Output, compile: Callable[[Unit], Output
 def _with_dynamic_parallelism(
     unit: Unit, output: Output, compile: Callable[[Unit], Output]
 ) -> Attempt:
-    """Code that launches kernels must be relocatable."""
+    """Retry as relocatable code if the source launches kernels from device code."""
     errors = _errors(output)
     if unit.options.is_linked or not any(_LAUNCHES.search(error.message) for error in errors):
         return unit, output
     linked = replace(unit, options=replace(unit.options, relocatable=True))
     again = compile(linked)
-    if not again.ptx:  # its errors are the real ones, unless they come of host code
+    if not again.ptx:  # the retry's errors are the real ones, unless host code caused them
         return (unit, output) if any(map(is_host_code, _errors(again))) else (linked, again)
-    # NVRTC takes a host function for a device function that no kernel happens to call.
+    # NVRTC compiles a host function as an uncalled device function. So a launch is dynamic
+    # parallelism only if a kernel can reach it.
     calls = CallGraph(again.ptx)
     reached = {function for kernel in calls.kernels for function in calls.reached_from(kernel)}
     launchers = calls.functions_that_mention("LaunchDevice")
@@ -136,6 +137,6 @@ def _errors(output: Output) -> list[Diagnostic]:
 
 
 def _badness(output: Output) -> tuple[bool, int]:
-    """A missing header ends a compile, which makes its errors look few."""
+    """Sort key for failures. A missing header ranks last, since it hides all later errors."""
     errors = _errors(output)
     return any("cannot open source" in error.message for error in errors), len(errors)

@@ -21,12 +21,12 @@ def main() -> None:
     threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
     with open(os.dup(1), "wb") as results:
         os.dup2(2, 1)  # so that nothing a compiler prints is taken for a result
-        result: object = None  # the first says that we are ready
+        result: object = None  # the first reply only says that the worker is ready
         while True:
             pickle.dump(result, results)
             results.flush()
             try:
-                # On the main thread, since NVRTC overflows the stack of any other.
+                # Run jobs on the main thread: NVRTC overflows the stack of any other.
                 root, job = jobs.get()
                 os.chdir(root)
                 result = _run(job)
@@ -38,7 +38,7 @@ def main() -> None:
 
 
 def _run(work: Work) -> Finished[Any]:
-    """Each kind imports only what it needs, since a short build waits for its workers to start."""
+    """Run one piece of work. Imports are lazy, since a short build waits for workers to start."""
     if isinstance(work, Job):
         from aotc.toolchain.compile import run_job
 
@@ -58,7 +58,7 @@ def _run(work: Work) -> Finished[Any]:
 
 
 def _receive(jobs: queue.SimpleQueue[Any]) -> None:
-    """The input ends when the parent dies, in whatever way."""
+    """Queue incoming jobs. The input closes when the parent dies; then kill children and exit."""
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
             jobs.put(pickle.load(sys.stdin.buffer))

@@ -1,7 +1,7 @@
-"""From the headers that a compile read to all that its result depends on.
+"""Finding every input of a compile, starting from the headers that it read.
 
-That is more than those headers: also each place where the search for one found nothing, since a
-new file there would shadow it, and each file that `__has_include` may have probed.
+The inputs also include each path where the include search found nothing, since a new file there
+would shadow a header, and each file that `__has_include` may have probed.
 """
 
 from __future__ import annotations
@@ -39,8 +39,11 @@ _FILE_NAME = re.compile(r'[<"]([\w./+-]*\.\w+)[>"]')
 
 
 def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, str | None]:
-    """`listings` have a header to a line, indented by its depth."""
-    if listings[-1].splitlines()[-1:] != [NAME_MAP]:  # the others may have failed halfway
+    """The name and state of each input. Raises StaleInput if one changed during the compile.
+
+    `listings` has one header list for each compiler run: a header per line, indented by depth.
+    """
+    if listings[-1].splitlines()[-1:] != [NAME_MAP]:  # earlier runs may have failed halfway
         raise StaleInput("the list of headers")
     files = Files(Path.cwd())
     own_dirs = include_dirs_of(unit.options)
@@ -48,9 +51,9 @@ def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, 
     defines = [f"#define {name} {value}" for name, value in unit.options.defines]
     defines += (f"#define {flag}" for flag in unit.options.flags)  # any of them may be a -D
     texts = {unit.source: "\n".join([unit.text, *defines])}
-    # The search for a header that a flag includes starts in the working folder.
+    # The search for a --pre-include header starts in the working directory.
     first = [""] if pre_included(unit.options) else []
-    if unit.options.compiler == "nvcc":  # which may search the source's folder first or last
+    if unit.options.compiler == "nvcc":  # nvcc may search the source's folder first or last
         own_dirs = [posixpath.dirname(unit.source), *own_dirs, posixpath.dirname(unit.source)]
     search_path = [*own_dirs, *map(toolkit_name, range(len(find_toolkit().include_dirs)))]
     elsewhere: set[str] = set()
@@ -62,7 +65,8 @@ def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, 
         folders = [*first, posixpath.dirname(includer), *search_path]
         elsewhere.update(_passed_over(header, [*folders, *_system_folders(header)]))
 
-    # With `#pragma once`, a link to a header is skipped where a copy of it would be read.
+    # `#pragma once` skips a symlink to a header but reads a copy, so record which of the two each
+    # duplicate is.
     firsts: dict[str | None, str] = {}
     for header in sorted(name for name in inputs if not is_toolkits(name)):
         if "once" in texts[header] and firsts.setdefault(inputs[header], header) != header:
@@ -78,7 +82,7 @@ def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, 
         inputs[EXISTS + name] = files.state(EXISTS + name)
         if inputs[EXISTS + name]:
             require_unchanged(name, start)
-    # A probed file that came or went leaves a trace only in its folder.
+    # Creating or deleting a probed file during the compile shows only in its folder's times.
     for folder in listed | {posixpath.dirname(name) for name in probed - inputs.keys()}:
         if os.path.isdir(files.path(folder)):
             require_unchanged(folder or ".", start)
@@ -88,7 +92,10 @@ def find_inputs(unit: Unit, listings: Sequence[str], start: Start) -> dict[str, 
 def _probes(
     texts: Mapping[str, str], own_dirs: Sequence[str], nvidias: Sequence[str]
 ) -> tuple[set[str], set[str]]:
-    """The files that `__has_include` may have probed, and the folders where that may be any."""
+    """The files that `__has_include` may have probed, and the folders to watch in full.
+
+    Folders are returned only if a macro computes the probed name, which could then be any file.
+    """
     own = {name: text for name, text in texts.items() if not is_toolkits(name)}
     # A probe inside a macro searches from wherever the macro is used.
     reach = {*map(posixpath.dirname, own), *own_dirs}
@@ -103,14 +110,14 @@ def _probes(
             is_computed |= name in own and _computes_a_name(text)
     if not is_computed:
         return probed, set()
-    # A name that a macro spells out may lead outside these folders.
+    # A file name written in a macro may point outside the watched folders.
     macros = "\n".join(macro for text in own.values() for macro in _MACRO_OR_TEST.findall(text))
     spelled, folders = set(_FILE_NAME.findall(macros)), [*reach, *nvidias]
     return probed | {posixpath.join(folder, file) for folder in folders for file in spelled}, reach
 
 
 def _computes_a_name(text: str) -> bool:
-    """Inside a macro, even what looks like a name may hold a parameter: `<my/x>`."""
+    """Whether a probe's name may come from a macro. Inside one, `<my/x>` may hold a parameter."""
     return "" in _COMPUTED_PROBE.findall(text) or any(map(_PROBE.search, _MACRO.findall(text)))
 
 
@@ -120,9 +127,9 @@ def include_chain(listing: str, source: str, header: str) -> list[str]:
 
 
 def inclusions(listing: str, source: str) -> Iterator[tuple[str, str]]:
-    """Each header, after the file that included it."""
+    """(includer, header) for each header on disk. In-memory headers are skipped."""
     for *_, includer, header in _stacks(listing, source):
-        if not header.startswith(("__nv_", "__aotc_")) or os.path.isfile(header):  # else in memory
+        if not header.startswith(("__nv_", "__aotc_")) or os.path.isfile(header):
             yield includer, header
 
 
@@ -135,7 +142,10 @@ def _stacks(listing: str, source: str) -> Iterator[list[str]]:
 
 
 def _passed_over(header: str, search_path: Sequence[str]) -> Iterator[str]:
-    """How the include was spelled is not known, so this allows for every spelling."""
+    """The paths that the include search may have tried before it found `header`.
+
+    The #include's spelling is not known, so every possible spelling is covered.
+    """
     for index, folder in enumerate(search_path):
         prefix = folder.rstrip("/") + "/" if folder else ""
         spelling = header.removeprefix(prefix)
@@ -145,7 +155,7 @@ def _passed_over(header: str, search_path: Sequence[str]) -> Iterator[str]:
 
 
 def _system_folders(header: str) -> list[str]:
-    """Each that the host compiler may have searched, and found the header in."""
+    """The system folders in which the host compiler may have found `header`."""
     if not header.startswith(SYSTEM):
         return []
     return [header.rsplit("/", depth)[0] for depth in range(1, min(4, header.count("/")))]

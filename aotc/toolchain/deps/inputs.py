@@ -1,8 +1,9 @@
-"""The files that a result depends on, by names that hold on any machine.
+"""The files that a result depends on, under machine-independent names.
 
-Inputs map a name to its state. A name is a path from the manifest, or starts with `<toolkit:N>`
-for the Nth of the toolkit's header folders, `<python:NAME>` for an installed package, or `<system>`
-for a header of nvcc's or the host's. A prefix asks for something other than the file's contents.
+`Inputs` maps each input name to its state, usually a hash of the file. A name is a path relative to
+the manifest, or starts with `<toolkit:N>` for the Nth of the toolkit's header folders,
+`<python:NAME>` for an installed package, or `<system>` for a header of nvcc's or the host's. A
+prefix such as `exists:` tracks something other than the file's contents.
 """
 
 from __future__ import annotations
@@ -23,10 +24,10 @@ Inputs = Mapping[str, str | None]  # None for a file that is not there
 EXISTS = "exists:"  # only whether the file is there
 FOLDER = "folder:"  # only whether the folder is there
 LISTING = "listing:"  # the names of all the files below a folder
-SAME = "same:"  # whether two names, on two lines, are of one file
+SAME = "same:"  # whether two names, separated by a newline, are the same file
 LOCATION = "location:"  # where the manifest and the toolkit are
-NVCC = "nvcc:"  # which nvcc there is, and the host compiler, which may be named after the colon
-HOST = "host:"  # which compiler the cpu target has, if any
+NVCC = "nvcc:"  # the identity of nvcc and its host compiler, which may follow the colon
+HOST = "host:"  # the identity of the cpu target's C compiler, if there is one
 THERE = "there"
 SYSTEM = "<system>"
 
@@ -49,7 +50,7 @@ def with_real_paths(text: str) -> str:
 
 
 def _toolkit_folder(name: re.Match[str]) -> str:
-    """An entry that another CUDA made may name a folder that this one lacks."""
+    """A cache entry from another CUDA version may name a folder that this toolkit lacks."""
     folders, index = find_toolkit().include_dirs, int(name[1])
     return folders[index] if index < len(folders) else name[0]
 
@@ -63,7 +64,7 @@ def digest(data: bytes) -> str:
 
 
 class Files:
-    """The present state of inputs. Each is looked at once."""
+    """The current state of inputs. Each is read once and then remembered."""
 
     def __init__(self, root: Path) -> None:
         self._root = str(root)
@@ -131,7 +132,7 @@ class Files:
 
 
 def files_below(top: str) -> Iterator[str]:
-    """But for what tools keep there: repositories, environments, caches and built packages."""
+    """The files under `top`, skipping .git, virtual environments, caches and built packages."""
     seen = set()
     for folder, children, files in os.walk(top, followlinks=True):
         is_tools = {"pyvenv.cfg", "CACHEDIR.TAG"} & set(files) or is_package(Path(folder))

@@ -1,7 +1,7 @@
-"""Spelling folders to a compiler so that they read the same on any machine.
+"""Giving folders to a compiler under paths that are the same on every machine.
 
-`assert` puts paths into the code as they are spelled, and line info makes them absolute. NVRTC has
-no flag to remap them, so on Linux they are spelled through /proc.
+`assert` embeds paths in the code as they were given, and line info makes them absolute. NVRTC has
+no flag to remap them, so on Linux the paths go through /proc/self.
 """
 
 from __future__ import annotations
@@ -19,9 +19,10 @@ _FIRST_DESCRIPTOR = 200
 
 
 class PathMap:
-    """Its spellings hold until it is closed, here and in a child that inherits `descriptors`.
+    """Maps folders to the paths that the compiler is given for them.
 
-    `mirror` is the folder that stands for the root, while a compile runs in a mirror.
+    The paths are valid until the map is closed, in this process and in a child that inherits
+    `descriptors`. `mirror` is the root of the mirror tree (headers/mirror.py), if one is in use.
     """
 
     def __init__(self, mirror: str = "") -> None:
@@ -37,7 +38,7 @@ class PathMap:
             os.close(descriptor)
 
     def spell(self, folder: str) -> str:
-        """`folder` is named as inputs are."""
+        """The path to give the compiler for `folder`, which is an input name (see inputs.py)."""
         if folder not in self._spellings:
             path = with_real_paths(folder) or "."
             if self.mirror and not is_toolkits(folder) and os.path.isabs(path):
@@ -47,7 +48,7 @@ class PathMap:
         return self._spellings[folder]
 
     def portable(self, text: str) -> str:
-        """With each path in it named as inputs are."""
+        """Turn the compiler's paths in `text` back into input names."""
         for folder, spelling in sorted(self._spellings.items(), key=lambda pair: -len(pair[1])):
             if os.path.isabs(spelling):
                 text = text.replace(f"{spelling}/", posixpath.join(folder, ""))

@@ -1,4 +1,4 @@
-"""Whether a file is still what the compiler saw. Names are paths from the working folder."""
+"""Detecting files that changed during a compile. Paths are relative to the working directory."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from pathlib import Path
 
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 
-# File times lag the clock by up to a timer tick, or are kept only to the second or two.
+# File times lag the clock by up to a timer tick, and some file systems keep only 1 or 2 seconds.
 _TICK_NS, _COARSE_NS = 20_000_000, 2_000_000_000
 
 
 class StaleInput(Exception):
-    """A file changed while the compiler ran, so nobody knows which version it saw."""
+    """A file changed while the compiler ran, so it is unknown which version was compiled."""
 
 
 class Start:
-    """The moment before a compile, and which folders then lay on the way to the given ones."""
+    """The time just before a compile, and a stat of each folder on the paths to `folders`."""
 
     def __init__(self, folders: Iterable[str]) -> None:
         self._time_ns = time.time_ns()
@@ -29,19 +29,22 @@ class Start:
         for name in folders:
             with contextlib.suppress(OSError):
                 path = Path(with_real_paths(name)).absolute()
-                path.stat()  # which fails on a loop of links
+                path.stat()  # fails on a symlink loop, which `_lookups` would follow for ever
                 self._folders |= {entry: entry.lstat() for _, entry in _lookups(path, Path())}
 
     def precedes(self, status: os.stat_result) -> bool:
         return _settles_at(status) >= self._time_ns
 
     def may_be_swapped(self, folder: Path, entry: Path) -> bool:
-        """Swapping in a folder or a link changes both it and its parent, but no file below it."""
+        """Whether `entry` of `folder` may have been replaced since the compile started.
+
+        Replacing a folder or a symlink changes its times and its parent's, but no file's below it.
+        """
         now, then = entry.lstat(), self._folders.get(entry.absolute())
         if not self.precedes(now) or not self.precedes(folder.stat()):
             return False
-        # So do files that come and go in both. They move a folder's two times together, where a
-        # rename moves only the change time.
+        # Creating or deleting files in both changes their times too. But that updates a folder's
+        # mtime and ctime together, whereas a rename updates only its ctime.
         is_same = then is not None and stat.S_ISDIR(now.st_mode) and os.path.samestat(now, then)
         return not is_same or now.st_ctime_ns - now.st_mtime_ns > _TICK_NS
 
@@ -54,7 +57,7 @@ def unchanged_contents(name: str, start: Start) -> bytes:
         data = path.read_bytes()
     except OSError:
         raise StaleInput(name) from None
-    require_unchanged(name, start)  # after reading, so that it vouches for `data`
+    require_unchanged(name, start)  # after reading, so that the check covers `data`
     return data
 
 
@@ -69,18 +72,18 @@ def require_unchanged(name: str, start: Start) -> None:
 
 
 def wait_until_settled(path: Path) -> None:
-    """For a file that was just written, so that a job which starts next can vouch for it."""
+    """Wait until a file that was just written no longer looks stale to a job that starts next."""
     time.sleep(min(max(0, _settles_at(path.stat()) - time.time_ns()), _COARSE_NS) / 1e9)
 
 
 def _settles_at(status: os.stat_result) -> int:
-    # No program can set the change time back, and a rename moves it too. Windows has none.
+    # Use ctime: no program can set it back, and a rename updates it too. Windows has no ctime.
     changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
     return changed_ns + (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_NS)
 
 
 def _lookups(path: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
-    """Each folder and its entry that the system passes on the way to a path."""
+    """Each (folder, entry) that the OS looks up to resolve `path`, following symlinks."""
     for part in path.parts:
         entry = folder / part
         if part not in ("..", path.anchor):

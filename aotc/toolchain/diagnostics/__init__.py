@@ -1,1 +1,1 @@
-"""From a compiler's complaints to errors with a place, a cause and a remedy."""
+"""Turning compiler messages into errors with a place, a cause and a remedy."""

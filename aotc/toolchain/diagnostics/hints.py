@@ -1,4 +1,4 @@
-"""What to do about the errors that people meet most."""
+"""Hints for the most common compiler errors."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _remedy(message: str, options: Options) -> str:
 
 
 def missing_kernel(entry: str, reason: str, unit: Unit) -> Diagnostic:
-    """`reason` is NVRTC's complaint about the entry's name expression."""
+    """The error for an entry that names no kernel. `reason` is the compiler's own message."""
     kernels = {kernel.name: kernel for kernel in declared_kernels(unit.text)}
     name = entry.partition("<")[0].rpartition("::")[2].strip("& ")
     if "instance of function template" in reason:

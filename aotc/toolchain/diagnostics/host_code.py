@@ -1,4 +1,4 @@
-"""Telling host code by the errors that it gives under NVRTC, which cannot skip it."""
+"""Recognising host code by the errors that it causes in NVRTC, which cannot skip it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ _HEADERS = (
     r"(?:pybind11|nanobind|xla|tensorflow)/.*|Python\.h|mpi\.h|omp\.h|windows\.h"
     r"|(?:cublas|cudnn|cusolver|cusparse|nccl)\w*\.h|cuda_profiler_api\.h|filesystem|regex|future"
 )
-# Those of C, C++, POSIX, the system and the host's CPU. In quotes, such a name may be the user's.
+# Headers of C, C++, POSIX, the OS and the host CPU. Only `<name>` counts: in quotes, the same name
+# may be the user's header.
 _SYSTEM_HEADERS = (
     r"(?:sys|arpa|net|netinet|linux|asm|bits|ext|experimental|GL|EGL|X11|nvtx3)/.*|\w*intrin\.h"
     r"|(?:aio|alloca|arm_neon|byteswap|complex|conio|cpio|cpuid|cxxabi|direct|dirent|dlfcn|elf"
@@ -67,7 +68,10 @@ def is_host_code(diagnostic: Diagnostic) -> bool:
 
 
 def as_one_error(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """Host code fails in dozens of ways, which all have the same remedy."""
+    """If any error comes from host code, replace all the diagnostics with one error.
+
+    Host code fails in dozens of ways, which all have the same remedy.
+    """
     first = next(filter(is_host_code, diagnostics), None)
     if first is None:
         return diagnostics
@@ -78,7 +82,7 @@ def as_one_error(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
 
 
 def as_nvccs_header(diagnostic: Diagnostic, header: str) -> Diagnostic:
-    """`diagnostic` is the first error inside a header that NVRTC cannot compile even by itself."""
+    """The error for a header that NVRTC cannot compile. `diagnostic` is the first error in it."""
     detail = (f"  {diagnostic.message}", *diagnostic.detail)
     message = f"<{header}> needs nvcc: NVRTC cannot compile this header"
     return replace(diagnostic, message=message, detail=detail, remedy=HEADER_REMEDY, entries=())

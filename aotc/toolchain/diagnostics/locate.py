@@ -1,7 +1,7 @@
-"""Pinning each diagnostic on a line that the user wrote, and on the entries that it concerns.
+"""Tracing each diagnostic to a line that the user wrote, and to the entries that it concerns.
 
-NVRTC says neither which name expression led to an error, nor where ptxas's lines came from. After
-a failure, further compiles find that out.
+NVRTC says neither which name expression caused an error, nor which source line a ptxas error came
+from. After a failure, extra compiles find that out.
 """
 
 from __future__ import annotations
@@ -28,11 +28,11 @@ from aotc.toolchain.nvidia.log import NAME_MAP, PTX_FILE, read_diagnostics
 from aotc.toolchain.nvidia.nvrtc import supported_capabilities
 from aotc.toolchain.reflect.probe import expression_for
 
-# A file of ours, whose line N instantiates entry N.
+# A virtual file appended to the source. Its line N instantiates entry N.
 _ENTRIES = "__aotc_entries"
 _INSTANTIATED_BY = re.compile(rf"\s*at line (\d+) of {_ENTRIES}")
 _NAMED_BY = re.compile(rf"\s*at line \d+ of {NAME_MAP}")
-# A source that was written for NVRTC defines INFINITY and its like for itself.
+# A source written for NVRTC often defines INFINITY and the like, as our headers do.
 _REDEFINES_OURS = re.compile(r"incompatible redefinition of macro .* of <toolkit:1>")
 _GCC_PRAGMA = re.compile(r"\s*#\s*pragma\s+GCC\s+(diagnostic|system_header|visibility)")
 _INCLUDE = re.compile(r'\s*#\s*include\s*[<"](.*?)[>"]')
@@ -86,7 +86,7 @@ def _is_silent_under_nvcc(warning: Diagnostic) -> bool:
 
 
 def _locate_in_pytorch(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
-    """If the first error comes of including a header of PyTorch's."""
+    """Explain a first error that comes from including a PyTorch header. Otherwise empty."""
     missing = _MISSING.match(first.message)
     chain = include_chain(output.headers, job.unit.source, first.file)
     included = ""
@@ -107,7 +107,7 @@ def _locate_in_pytorch(job: Job, output: Output, first: Diagnostic) -> list[Diag
 
 
 def _locate_in_header(job: Job, output: Output, first: Diagnostic) -> list[Diagnostic]:
-    """If the first error is in a header of NVIDIA's that fails without any of the user's code."""
+    """Explain a first error in an NVIDIA header that also fails on its own. Otherwise empty."""
     if not is_toolkits(first.file) or with_remedy(first, job.unit.options).remedy.startswith(
         "Install"
     ):
@@ -146,7 +146,11 @@ def _locate_front_end_errors(job: Job, diagnostics: list[Diagnostic]) -> list[Di
 
 
 def _missing_kernels(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """An error in a name expression quotes it on the next line. Under nvcc, each has a line."""
+    """An error for each entry that names no kernel.
+
+    NVRTC quotes the failing name expression below its error. Under nvcc, the error's line number
+    identifies the entry.
+    """
     if job.unit.options.compiler == "nvcc":
         reasons = {
             d.line - 1: d.message for d in reversed(diagnostics) if d.file == NAME_MAP and d.line
@@ -220,7 +224,7 @@ def _with_named_entries(diagnostic: Diagnostic, symbols: tuple[str, ...]) -> Dia
 
 
 def _at_first_include(diagnostic: Diagnostic, output: Output, unit: Unit) -> Diagnostic:
-    """An error in reading one of the toolkit's headers goes to the user's line that led there."""
+    """Move an error in parsing a toolkit header to the user's #include that led to it."""
     if not is_toolkits(diagnostic.file) or any(map(_CONTEXT.search, diagnostic.detail)):
         return diagnostic
     chain = include_chain(output.headers, unit.source, diagnostic.file)
@@ -258,7 +262,7 @@ def _placed(diagnostic: Diagnostic, unit: Unit) -> Diagnostic:
     if diagnostic.file in ("", PTX_FILE):
         return replace(diagnostic, file=unit.source, line=None)
     if _is_compilers(diagnostic.file):
-        # The fault is in how a library template was used, so lead with the use.
+        # The user misused a library template, so report the user's line first.
         for context in filter(None, map(_CONTEXT.search, diagnostic.detail)):
             file = context[2] or diagnostic.file
             if not _is_compilers(file):

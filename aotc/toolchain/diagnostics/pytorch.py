@@ -1,4 +1,4 @@
-"""What to say of PyTorch's headers. NVRTC compiles those of its device types, and no others."""
+"""Errors about PyTorch's headers. NVRTC can compile only the headers of its device types."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _DEVICE_HEADERS = {
 
 
 def header_name(path: str) -> str:
-    """As an #include spells it, if the file is PyTorch's."""
+    """A PyTorch header's name as written in an #include. Empty for any other file."""
     found = _HEADER.search(path)
     return found[1] if found else ""
 

@@ -1,1 +1,1 @@
-"""What makes a source see under NVRTC what it would under nvcc. See README.md."""
+"""Headers and rewrites that make a source compile under NVRTC as under nvcc. See README.md."""

@@ -1,11 +1,12 @@
-"""Headers that must be changed before a compiler reads them, which it does by itself.
+"""Compiling with rewritten copies of the user's headers, which the compiler reads from disk.
 
-They were saved in a form that misleads it, or they test a macro that only nvcc defines. The compile
-is repeated in a mirror of the folders: links to all that they hold, but for a changed copy of each
-such header. Every path reads as before, so the code is what the changed files would give.
+A header needs rewriting if the compiler misreads its encoding, or if it tests a macro that only
+nvcc defines. The compile is then repeated in a mirror: a temporary tree of symlinks to the real
+files, with a rewritten copy in place of each such header. All paths stay the same, so the code is
+what editing the originals would give.
 
-NVRTC's in-memory headers cannot do this. One is matched by an include's spelling, and so would
-stand for every file of that name; and nvcc has none.
+NVRTC's in-memory headers cannot do this. They are matched by an include's spelling, so one would
+replace every file of that name; and nvcc has none.
 """
 
 from __future__ import annotations
@@ -36,19 +37,20 @@ class _Copy:
 def with_changed_headers(
     unit: Unit, compile: Callable[[PathMap], Output], known: str = ""
 ) -> Output:
-    """Returns the output with each path named as inputs are.
+    """Compile, and repeat in a mirror until no header that was read needs rewriting.
 
-    `known` lists the headers of an earlier compile, which spares the run that would find them.
+    Paths in the output are input names (deps/inputs.py). `known` lists the headers of an earlier
+    compile, which saves the run that would discover them.
     """
     copies = dict(_copies(unit, _names(known)))
     while True:
         with _place_for(copies) as paths:
             output = compile(paths)
         for name in _names(output.headers):
-            if name in copies and os.path.isabs(name):  # it was included by that path
+            if name in copies and os.path.isabs(name):  # an absolute #include bypasses the mirror
                 raise CompileFailure(copies[name].if_unread)
         log, headers = map(paths.portable, (output.log, output.headers))
-        # A header that is changed may include others.
+        # A rewritten header may include headers that the last run did not reach.
         found = dict(_copies(unit, (name for name in _names(headers) if name not in copies)))
         if not found:
             log = nvcc_macros.as_written(log)
@@ -68,7 +70,7 @@ def _copies(unit: Unit, names: Iterable[str]) -> Iterator[tuple[str, _Copy]]:
     for name in names:
         if is_toolkits(name) or not os.path.isfile(with_real_paths(name)):
             continue
-        with contextlib.suppress(OSError):  # which the compiler will have told of
+        with contextlib.suppress(OSError):  # the compiler has already reported it
             if copy := _copy(unit, name, Path(with_real_paths(name)).read_bytes()):
                 yield name, copy
 
@@ -77,7 +79,7 @@ def _copy(unit: Unit, name: str, data: bytes) -> _Copy | None:
     fault = None
     try:
         as_saved = encode(as_text(data, name)) == data.replace(b"\r\n", b"\n")
-        # UTF-16 with no mark starts with a NUL, which `decode` refuses by name.
+        # UTF-16 without a byte order mark starts with a NUL, for which `decode` has a clear error.
         if not as_saved or b"\0" in data[:2]:
             data = encode(decode(data, name))
     except InputError as error:
@@ -113,18 +115,18 @@ def _place_for(copies: dict[str, _Copy]) -> Iterator[PathMap]:
 
 
 def _mirror(top: Path, copies: dict[str, _Copy]) -> Path:
-    """Returns the working directory's place in it."""
+    """Build the mirror under `top`, and return the working directory's path inside it."""
     for name, copy in copies.items():
         try:
             real = Path.cwd()
             for part in Path(with_real_paths(name)).parts:
                 entry, real = real / part, (real / part).resolve()
-                if entry.is_symlink():  # it must lead to the mirror too
+                if entry.is_symlink():  # redirect the symlink into the mirror
                     _vacated(top, entry).symlink_to(_reflected(top, real))
-                if real.is_dir():  # or a `..` after it would lead out of the mirror
+                if real.is_dir():  # as a symlink, a following `..` would leave the mirror
                     _folder_of_links(top, real)
             _vacated(top, real).write_bytes(copy.data)
-        except OSError:  # as where the system allows no links
+        except OSError:  # for example, the system allows no symlinks
             raise CompileFailure(copy.if_unread) from None
     return _folder_of_links(top, Path.cwd())
 
@@ -134,7 +136,7 @@ def _reflected(top: Path, real: Path) -> Path:
 
 
 def _vacated(top: Path, real: Path) -> Path:
-    """Its place in the mirror, where a write can reach nothing real."""
+    """The mirror's path for `real`, cleared so that a write cannot reach the real file."""
     place = _folder_of_links(top, real.parent) / real.name
     place.unlink(missing_ok=True)
     return place
@@ -147,7 +149,7 @@ def _folder_of_links(top: Path, real: Path) -> Path:
     if place.is_symlink():
         place.unlink()
     place.mkdir(exist_ok=True)
-    # A folder such as /home may let one pass, but not list it.
+    # A folder such as /home may be searchable but not readable.
     if not os.listdir(place) and os.access(real, os.R_OK):
         for name in os.listdir(real):
             (place / name).symlink_to(real / name)

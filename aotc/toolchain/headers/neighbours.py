@@ -1,6 +1,7 @@
-"""The headers beside a source, for a host preprocessor that reads the source from elsewhere.
+"""Finding the headers beside a source, when nvcc compiles a copy of it in a scratch folder.
 
-`-iquote` would do for the source, but would also lead every header's quoted includes there first.
+`-iquote` would work for the source, but every header's quoted includes would search there too,
+ahead of the include folders.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ _COMPUTED = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w|__has_include\s*\((?!\s*<
 
 
 def with_full_paths(text: str, folder: str, paths: PathMap) -> str:
-    """Each quoted include of a file that is in the folder then names it by its full path."""
+    """Rewrite each quoted #include of a file in `folder` to use the file's full path."""
 
     def spelled(include: re.Match[str]) -> str:
         is_there = os.path.isfile(os.path.join(with_real_paths(folder), include[2]))
@@ -30,7 +31,7 @@ def with_full_paths(text: str, folder: str, paths: PathMap) -> str:
 
 
 def pre_includes(options: Options, paths: PathMap) -> str:
-    """The search for a header that a flag includes starts in the working folder."""
+    """An #include for each --pre-include header, searched for in the working directory first."""
     lines = []
     for header in pre_included(options):
         folder, name = posixpath.split(header)
@@ -41,7 +42,7 @@ def pre_includes(options: Options, paths: PathMap) -> str:
 
 
 def search_flags(unit: Unit, paths: PathMap) -> list[str]:
-    """The source's folder is searched last, unless the source computes a header's name."""
+    """Flags that search the source's folder: last, or first if it computes a header's name."""
     folder = posixpath.dirname(unit.source)
     if _COMPUTED.search(unit.text):
         return [f"-iquote{paths.spell(folder)}"]
@@ -52,5 +53,5 @@ def search_flags(unit: Unit, paths: PathMap) -> list[str]:
 
 
 def _full(folder: str, paths: PathMap) -> str:
-    """Without /proc, a folder may be spelled from the working directory."""
+    """The folder's absolute path. Without /proc, `paths.spell` may return a relative one."""
     return os.path.abspath(paths.spell(folder))

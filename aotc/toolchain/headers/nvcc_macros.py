@@ -1,7 +1,7 @@
-"""The macros by which nvcc names itself, its host compiler and the system, under NVRTC.
+"""Emulating under NVRTC the macros that identify nvcc, its host compiler and the OS.
 
-Defining them outright would mislead NVIDIA's headers, and any test that has a branch for NVRTC. So
-in the user's files, each other use is renamed to a macro of ours that has nvcc's value.
+Defining them outright would mislead NVIDIA's headers, and any #if that has a branch for NVRTC. So
+in the user's files, every other use is renamed to a macro of ours that has nvcc's value.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from aotc.toolchain.nvidia.installation import OWN_HEADERS, find_toolkit
 PREFIX = "__aotc_as_nvcc_"
 
 _NVCCS_OWN = ("__NVCC__", "__CUDACC_EXTENDED_LAMBDA__", "__CUDACC_RELAXED_CONSTEXPR__")
-# With GCC 12.2 on x86-64 Linux, whatever the machine, so that a build is the same on any.
+# The values are always those of GCC 12.2 on x86-64 Linux, so builds match across machines.
 _SWITCHES = """
     __GNUC_STDC_INLINE__ __GXX_EXPERIMENTAL_CXX0X__ __GXX_RTTI __GXX_WEAK__ __STRICT_ANSI__
     __DEPRECATED __linux __linux__ __gnu_linux__ __unix __unix__ __ELF__
@@ -35,7 +35,7 @@ VALUES = {
     "__GLIBC_MINOR__": "36",
 }
 WITHOUT_HOST_MACROS = "#define __AOTC_NO_HOST_MACROS\n"  # goes before DEFINITIONS
-# A value from `defines` or `flags` comes first.
+# A value from `defines` or `flags` takes precedence.
 DEFINITIONS = "".join(
     f"#ifdef {name}\n#define {PREFIX}{name} {name}\n"
     + ("#else\n" if name in _NVCCS_OWN else "#elif !defined(__AOTC_NO_HOST_MACROS)\n")
@@ -61,7 +61,7 @@ def uses_host_macros(text: str) -> bool:
 
 
 def renamed(text: str) -> str:
-    """Every line keeps its number."""
+    """Add `PREFIX` to each use of an emulated macro. Line numbers do not change."""
     parts, done = [], 0
     for offset in _uses(text):
         parts += [text[done:offset], PREFIX]
@@ -70,7 +70,7 @@ def renamed(text: str) -> str:
 
 
 def as_written(log: str) -> str:
-    """With the user's names for macros and for `pow`. Symbols stay, since ptxas's log is parsed."""
+    """Undo the renaming of macros and `pow` in a log, except in symbols, which are parsed later."""
     return re.sub(rf'{PREFIX}(?=_)|(?<=[":]){PREFIX}', "", log)
 
 
@@ -79,7 +79,10 @@ def line_of_first_use(text: str) -> int | None:
 
 
 def may_need_renaming(name: str, data: bytes) -> bool:
-    """NVIDIA's own headers are written for NVRTC, wherever a copy of them lies."""
+    """Whether a header names an emulated macro. NVIDIA's headers, even copies, are exempt.
+
+    They are already written for NVRTC.
+    """
     text = data.decode("latin-1")
     return bool(_NAME.search(text)) and not ("NVIDIA" in text[:2000] and _is_named_as_nvidias(name))
 
@@ -113,7 +116,7 @@ def _uses(text: str) -> Iterator[int]:
 
 
 def _kept_lines(code: str) -> Iterator[re.Match[str]]:
-    """Includes, and the directives whose author allowed for NVRTC."""
+    """The directives to leave unrenamed: includes, and tests that already handle NVRTC."""
     enclosing: list[_Conditional] = []
     previous = None
     for line in _DIRECTIVE.finditer(code):
@@ -135,7 +138,7 @@ def _kept_lines(code: str) -> Iterator[re.Match[str]]:
             if is_for_nvrtc or (keyword == "else" and _NOT_NVRTC.search(conditional.tests[-2][0])):
                 yield from conditional.tests
             elif any(other.last_branch_is_nvrtcs for other in outer) and "__NVCC__" in line[0]:
-                yield line  # it tells apart the two compilers that the outer test let in
+                yield line  # the outer #if admits both compilers, and this one tells them apart
         elif enclosing and keyword == "endif":
             enclosing.pop()
         previous = line

@@ -1,6 +1,7 @@
 """`pow(float, int)`, which nvcc computes as a double and NVRTC as a float. See __aotc_math.h.
 
-Only a macro that renames every `pow` can hide NVRTC's, so only a source that calls it gets one.
+NVRTC's overload can be hidden only by a macro that renames every `pow`, so the macro is defined
+only for sources that call that overload.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ def with_renaming(unit: Unit) -> Unit:
 
 
 def require_own_names(unit: Unit, compiled: Compiled) -> None:
-    """The new name must not reach Python, as that of a module's kernel, an argument or a field."""
+    """Fail if the renamed `pow` would reach Python as a kernel, argument or field name."""
     symbols = [entry.function.symbol for entry in compiled.entries] if unit.is_module else []
     if f"{PREFIX}pow" in repr((symbols, compiled.interface)):
         message = (

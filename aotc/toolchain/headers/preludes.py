@@ -14,7 +14,7 @@ _IMPLICIT = {"c": "__aotc_c.h", "c++": "__aotc_cpp.h"}
 
 
 def includes(unit: Unit, paths: PathMap) -> str:
-    """By their full paths, since their folder is not always searched."""
+    """The preludes' #include lines, with full paths since their folder is not always searched."""
     return "".join(f'#include "{paths.spell(FOLDER)}/{name}"\n' for name in _names(unit))
 
 

@@ -19,7 +19,7 @@ from aotc.toolchain.nvidia.nvrtc import compile_program
 _NAMESPACES = (*LIBRARY_NAMESPACES, "cute", "cutlass", "std")
 _VARIABLE = re.compile(r"^\.global [^=;\n]* (_Z\w+)[^;\n]*;\n", re.MULTILINE)
 _END_OF_HEADER = ".address_size 64\n"
-# Any include but those of the C library and of CUDA's number types.
+# Matches any #include except the C library's and CUDA's runtime and number type headers.
 _MAY_INCLUDE_A_LIBRARY = re.compile(
     r"#\s*include\s*+(?!<(?:cuda_(?:fp16|bf16|runtime)|c?(?:assert|float|math|std\w+))(?:\.h)?>)"
 )
@@ -34,7 +34,10 @@ _OF_THE_FRONT_END = ("--pre-include", "--define-macro", "-Xcudafe")
 
 
 def is_worth_dropping(unit: Unit) -> bool:
-    """It takes a second run of NVRTC. The wrapper would show in line info and in a link."""
+    """Whether to pay for the second NVRTC run that dropping takes.
+
+    Never with line info or a link, where the wrapper would be visible.
+    """
     options = unit.options
     if options.debug or options.lineinfo or options.is_linked:
         return False
@@ -44,7 +47,7 @@ def is_worth_dropping(unit: Unit) -> bool:
 def compile_without_them(
     name: str, text: str, flags: Sequence[str], names: Sequence[str], headers: Mapping[str, str]
 ) -> Output:
-    """As `compile_program`, for a real architecture. Each kernel's instructions are the same."""
+    """`compile_program` for an `sm_` target, without dead variables. Instructions are unchanged."""
     to_ptx = [flag.replace("-architecture=sm_", "-architecture=compute_") for flag in flags]
     front = compile_program(name, text, to_ptx, names, headers)
     if not front.succeeded:
@@ -60,7 +63,7 @@ def compile_without_them(
 
 
 def without_dead_variables(ptx: str) -> str:
-    """A user's variable stays even if it is unused, since the host may read and write it."""
+    """Drop unused library variables. The user's stay, since the host may read or write them."""
     uses = Counter(re.findall(r"_Z\w+", ptx))
 
     def kept(declaration: re.Match[str]) -> str:

@@ -31,7 +31,7 @@ _LIBRARY_WHEELS = {
 }
 
 _HEADERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "headers")
-# Ours, which lead `Toolkit.include_dirs`. See the README there.
+# aotc's stand-in headers, which come first in `Toolkit.include_dirs`. See headers/README.md.
 OWN_HEADERS = tuple(os.path.join(_HEADERS, name) for name in ("fixes", "device", "host"))
 
 
@@ -43,20 +43,20 @@ class Toolkit(NamedTuple):
 
     @property
     def default_compression(self) -> str:
-        """The best that its oldest driver reads: zstd needs R550, and CUDA 12 runs on R525."""
+        """The best mode that its oldest driver can read: zstd needs R550; CUDA 12 runs on R525."""
         return "speed" if self.version < (13, 0) else "size"
 
 
 @functools.cache
 def find_toolkit() -> Toolkit:
-    """Loads no library."""
+    """Describe the installed toolkit from its wheels' metadata, without loading a library."""
     version = library_wheel("nvrtc").version
     major, minor = map(int, version.split(".")[:2])
     folders = [
         _wheel(name).locate(folder.format(major=major))
         for name, folder in (_CUDA_12_HEADERS if major == 12 else _LATER_HEADERS).items()
     ]
-    if major == 12:  # later ones put cuRAND's headers with the rest. It need not be installed
+    if major == 12:  # cuRAND's optional headers; later versions put them with the rest
         folders.append(library_wheel("cudadevrt").locate("nvidia/curand/include"))
     # A wheel's RECORD has the hash of each of its libraries.
     records = "".join(library_wheel(name).record() for name in _LIBRARY_WHEELS)
@@ -72,7 +72,7 @@ def library_wheel(library: str) -> Wheel:
 
 @functools.cache
 def _wheel_suffix() -> str:
-    """Wheels for CUDA 12 and 13 can lie side by side. The bindings serve only one of the two."""
+    """The suffix of the wheels that match cuda-bindings. CUDA 12 and 13 may both be installed."""
     return "-cu12" if _wheel("cuda-bindings").version.startswith("12.") else ""
 
 

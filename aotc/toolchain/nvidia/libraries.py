@@ -15,10 +15,10 @@ from aotc.toolchain.nvidia.installation import REINSTALL, library_wheel
 
 @functools.cache
 def load_library(name: str) -> None:
-    """Load the wheel's library before cuda.bindings looks, since it would settle for any."""
+    """Load the wheel's library first, since cuda.bindings would accept any copy that it finds."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    if name == "nvrtc":  # it opens this by name, and some releases do not look beside themselves
+    if name == "nvrtc":  # NVRTC opens its builtins by name, and some releases fail to find them
         _open(_library_file(name, r"libnvrtc-builtins\.so\.[\d.]+|nvrtc-builtins64_\d+\.dll"))
     own = open_library(name)._name
     try:
@@ -46,7 +46,7 @@ def _open(path: str) -> ctypes.CDLL:
 
 
 def device_runtime() -> Part:
-    """What a kernel needs in order to launch kernels."""
+    """libcudadevrt, which dynamic parallelism needs."""
     path = Path(_library_file("cudadevrt", r"libcudadevrt\.a|cudadevrt\.lib"))
     return Part(path.name, "library", path.read_bytes())
 

@@ -1,4 +1,4 @@
-"""A compiler's log, as diagnostics and as ptxas's count of spills."""
+"""Parsing a compiler's log into diagnostics and ptxas's spill counts."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def verbose_remark(title: str, log: str) -> Diagnostic:
 
 
 def read_spills(log: str) -> dict[str, Spills]:
-    """By kernel, for a whole program: ptxas compiles its functions anew for each kernel."""
+    """Spills by kernel, for whole-program code, where ptxas recompiles callees for each kernel."""
     by_kernel: dict[str, Spills] = {}
     kernel = ""
     for match in _SPILLS.finditer(log):
@@ -88,12 +88,12 @@ def read_spills(log: str) -> dict[str, Spills]:
 
 
 def read_function_spills(log: str) -> dict[str, Spills]:
-    """By function, for debug and relocatable code, where ptxas compiles each once."""
+    """Spills by function, for debug and relocatable code, where ptxas compiles each one once."""
     return {m["function"]: _spills(m) for m in _SPILLS.finditer(log) if m["function"]}
 
 
 def with_callees(by_function: Mapping[str, Spills], ptx: str) -> dict[str, Spills]:
-    """By kernel."""
+    """Spills by kernel, summed over the kernel and every function that it reaches."""
     calls = CallGraph(ptx)
     return {
         kernel: sum((by_function.get(f, Spills()) for f in calls.reached_from(kernel)), Spills())

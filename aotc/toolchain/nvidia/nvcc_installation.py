@@ -24,7 +24,7 @@ def find_nvcc() -> str | None:
 
 
 def describe(nvcc: str) -> str:
-    """`nvcc 13.0.88`"""
+    """nvcc's name and version, as in `nvcc 13.0.88`."""
     version = re.search(r"\bV(\d[\d.]+)", _output_of(nvcc, "--version"))
     return f"nvcc {version[1] if version else 'of an unknown version'}"
 
@@ -35,7 +35,7 @@ def supported_capabilities(nvcc: str) -> tuple[int, ...]:
 
 
 def identity(host_compiler: str) -> str | None:
-    """Changes with all that the headers which were read do not show."""
+    """A hash of nvcc's path, both compilers' versions and their environment. None without nvcc."""
     nvcc = find_nvcc()
     if nvcc is None:
         return None
@@ -48,7 +48,7 @@ def identity(host_compiler: str) -> str | None:
 
 
 def _places() -> Iterator[str]:
-    """The extra's comes first, since it matches the other libraries."""
+    """Where to look for nvcc. The `aotc[nvcc]` wheel is first, since it matches our libraries."""
     if wheel := find_wheel("nvidia-cuda-nvcc"):
         yield from (f for f in wheel.files() if os.path.basename(f) in ("nvcc", "nvcc.exe"))
     yield "nvcc"

@@ -38,7 +38,7 @@ def link(parts: Sequence[Part], options: Sequence[str]) -> Linked:
         result: Linked = pickle.loads(child.stdout)
         return result
     (image, log), stray = with_stderr(lambda: _link(parts, options))
-    # A symbol that is defined twice shows only here.
+    # A duplicate symbol is reported only on standard error.
     _has_failed = not image or "error" in stray
     return Linked(b"" if _has_failed else image, log + stray)
 

@@ -1,4 +1,4 @@
-"""What NVIDIA's libraries write past their logs, straight to standard error."""
+"""Capturing what NVIDIA's libraries write to standard error instead of to their logs."""
 
 from __future__ import annotations
 
@@ -26,5 +26,6 @@ def with_stderr(call: Callable[[], T]) -> tuple[T, str]:
 
 def _scratch_file() -> IO[bytes]:
     if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        return open(os.memfd_create("stderr"), "w+b")  # which a full disk cannot cut short
+        # In memory, so a full disk cannot truncate it.
+        return open(os.memfd_create("stderr"), "w+b")
     return tempfile.TemporaryFile()

@@ -1,6 +1,6 @@
 """Finding an installed wheel by its `.dist-info` folder.
 
-importlib.metadata does this too, but importing it costs two Python starts in every process.
+importlib.metadata does this too, but importing it takes twice as long as starting Python.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Wheel(NamedTuple):
         return os.path.join(self.site, *file.split("/"))
 
     def record(self) -> str:
-        """A line with the path, hash and size of each file. Empty if the installer left none."""
+        """The RECORD file, with each file's path, hash and size. Empty if there is none."""
         path = self.locate(f"{self.metadata}/RECORD")
         with contextlib.suppress(OSError), open(path, encoding="utf-8") as file:
             return file.read()
@@ -37,7 +37,7 @@ class Wheel(NamedTuple):
 
 
 def find_wheel(name: str) -> Wheel | None:
-    """The first on `sys.path`."""
+    """The first installed wheel of that name on `sys.path`, or None."""
     return _installed().get(name.replace("-", "_"))
 
 

@@ -1,4 +1,4 @@
-"""What compiled kernels do with memory, and the fingerprints that tuning results are filed by."""
+"""Analysing compiled kernels: their memory accesses, and the code hashes for tuning results."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A rough reading of which kernels a source defines.
+"""A rough scan of a source's text for kernel definitions.
 
 It only serves suggestions, in errors and in `aotc init`. What is built comes from the compiler.
 """

@@ -15,7 +15,7 @@ HEADER = "__aotc_probe.h"
 
 @dataclass(frozen=True)
 class Facts:
-    """What DWARF does not say of a parameter."""
+    """The properties of a parameter that DWARF omits."""
 
     has_members: bool
     is_signed_enum: bool
@@ -39,7 +39,7 @@ def expression_for_constant(constant: str) -> str:
 
 
 def constant_in(name: str) -> bool | int | float:
-    """`name` is the lowered name of `expression_for_constant`."""
+    """Decode a constant's value from the lowered name of `expression_for_constant`."""
     found = re.search(r"__aotc_named_constantILi(\d)ELx(n?\d+)ELi(n?\d+)E", name)
     assert found, name
     kind, significand, exponent = (int(part.replace("n", "-")) for part in found.groups())
@@ -49,7 +49,7 @@ def constant_in(name: str) -> bool | int | float:
 
 
 def facts_in(prototype: str) -> list[Facts]:
-    """`prototype` is the lowered name of `expression_for`."""
+    """Decode each parameter's `Facts` from the lowered name of `expression_for`."""
     listed = re.search(r"__aotc_factsIJ((?:Ly\d+E)*)E", prototype)
     assert listed, prototype
     numbers = [int(number) for number in re.findall(r"\d+", listed[1])]

@@ -16,7 +16,7 @@ from aotc.toolchain.job import CompileFailure, Diagnostic, Invoke, Job, Output
 from aotc.toolchain.nvidia.log import read_diagnostics
 from aotc.toolchain.reflect import probe
 
-_OPTIMISE_DEBUG = "--dopt"  # under which -G gives only line numbers
+_OPTIMISE_DEBUG = "--dopt"  # with it, -G emits only line numbers
 
 
 # Under -G, NVRTC 13.5 cannot compile these for GPUs before sm_100. No signature depends on them.
@@ -26,7 +26,7 @@ _WITHOUT_DOT_PRODUCTS = (
 
 
 class Signatures:
-    """`symbols` and `prototypes` are in the order of the entries, or else of the kernels' names."""
+    """A job's kernels. `symbols` and `prototypes` are in entry order, or by name for a module."""
 
     def __init__(
         self, job: Job, output: Output, functions: Mapping[str, Function], compile: Invoke
@@ -60,7 +60,8 @@ class Signatures:
         unit = self._job.unit
         if not self.symbols and not variables:
             return Interface((), ())
-        # The prototype shows any other type, but `__CUDA_ARCH__` can change a struct's members.
+        # Comparing prototypes across targets catches most type changes, but not the members of a
+        # struct or enum, which `__CUDA_ARCH__` can change. Those need DWARF on every target.
         facts = [probe.facts_in(prototype) if prototype else [] for prototype in self.prototypes]
         has_members = any(fact.has_members for own in facts for fact in own)
         if not (self._job.wants_interface or has_members or unit.is_module):
@@ -80,12 +81,12 @@ class Signatures:
 
     @functools.cached_property
     def _debug(self) -> Output:
-        """Names and layouts come from DWARF, which mostly costs a second compile."""
+        """The output with DWARF, for names and layouts. It usually takes a second compile."""
         unit, names = self._job.unit, None
         is_optimised = any(flag.startswith(_OPTIMISE_DEBUG) for flag in unit.options.flags)
         if unit.is_module:
             names = list(map(probe.expression_for_constant, unit.constants))
-            # C++ cannot name every kernel that it can define. Then DWARF must do by itself.
+            # Some kernels cannot be named in C++. If this fails, use DWARF without the probes.
             output = self._compile_with_dwarf([*map(probe.expression_for, self._names), *names])
             if output.succeeded:
                 return output
@@ -99,7 +100,7 @@ class Signatures:
         return output
 
     def _compile_with_dwarf(self, names: Sequence[str] | None) -> Output:
-        # Stopping at PTX spares ptxas, which under -G rejects dead code that the real build drops.
+        # Stop at PTX: under -G, ptxas rejects dead code that the real build drops.
         options = self._job.unit.options
         flags = tuple(
             f for f in options.flags if not f.startswith(("--ptxas-options", _OPTIMISE_DEBUG))
@@ -126,7 +127,7 @@ class Signatures:
         return _Twins(self._functions)
 
     def _checked(self, index: int, arguments: tuple[Argument, ...] | None) -> tuple[Argument, ...]:
-        """Hold the debug information to the machine code's own table of parameters."""
+        """Check the DWARF's parameter sizes against the cubin's parameter table."""
         expected = self._functions[self.symbols[index]].parameter_sizes
         found = None if arguments is None else tuple(argument.type.size for argument in arguments)
         if found != expected and any(a.type == Scalar("float128", 16) for a in arguments or ()):
@@ -150,7 +151,7 @@ class Signatures:
 
 
 class _Twins:
-    """The symbols of another compile, where those of static kernels may hold another hash."""
+    """Finds a symbol's twin in another compile, where a static kernel's hash may differ."""
 
     def __init__(self, symbols: Collection[str]) -> None:
         self._symbols = set(symbols)
