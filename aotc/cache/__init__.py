@@ -1,1 +1,1 @@
-"""Compiled jobs, kept by what they were made from."""
+"""The cache of compiled jobs, keyed by their inputs."""

@@ -1,4 +1,4 @@
-"""Entries as files at a URL, through fsspec. Any call here may fail, or never return."""
+"""Cache entries stored at a URL, through fsspec. Any call here may fail or hang."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from typing import Any
 from aotc.cache.entry import TOP, UNFINISHED, Entry, folder_of
 from aotc.errors import InputError
 
-# A remote is never pruned by a build, so a key gains a state with each edit of a header.
+# The most entries read for a key. Builds never prune a remote, so each header edit adds one.
 _MOST_STATES = 16
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _TIME_FIELDS = ("mtime", "LastModified", "updated", "last_modified")
-# Their warnings quote requests, and Python prints those that no handler takes.
+# Silenced, since their warnings quote requests and Python prints any that no handler takes.
 _LOGGERS = ("fsspec", "s3fs", "gcsfs", "aiobotocore", "botocore", "google", "paramiko")
 _SILENCE = logging.NullHandler()
 
 
 class Bucket:
     def __init__(self, url: str) -> None:
-        """Raises InputError if this installation cannot reach such a URL. It connects later."""
-        if re.match(r"\w{2,}:(?!//)", url):  # and it is not quoted, since it may hold a secret
+        """Raises InputError if the URL is malformed or unsupported. Connects on first use."""
+        if re.match(r"\w{2,}:(?!//)", url):  # never echo the URL: it may hold a secret
             remedy = "Write two slashes, as in s3://BUCKET/PREFIX; or ./ before a folder's path."
             raise InputError("--remote-cache", "is neither a URL nor a path", remedy)
         self.name = without_credentials(url)
@@ -54,16 +54,16 @@ class Bucket:
         return bool(self._list(TOP, most=1))
 
     def read(self, key: str) -> Iterator[bytes]:
-        """Each state of the key, the newest first."""
+        """The key's entries, newest first."""
         system, _ = self._open()
         for path in self._list(folder_of(key), _MOST_STATES):
-            with contextlib.suppress(FileNotFoundError):  # it has just expired
+            with contextlib.suppress(FileNotFoundError):  # it expired after the listing
                 yield system.cat_file(path)
 
     def write(self, entry: Entry) -> None:
         system, top = self._open()
         path = posixpath.join(top, entry.name)
-        if system.async_impl:  # an object store: a write is whole, and `makedirs` makes buckets
+        if system.async_impl:  # an object store: writes are atomic, `makedirs` creates buckets
             system.pipe_file(path, entry.encode())
         else:
             unfinished = f"{path}.{os.urandom(8).hex()}{UNFINISHED}"
@@ -85,7 +85,7 @@ class Bucket:
         import fsspec
 
         with self._opening:
-            # Other builds write there, so no listing may be remembered.
+            # Other builds write to the remote, so listings must not be cached.
             self._opened = self._opened or fsspec.url_to_fs(
                 self._url, use_listings_cache=False, skip_instance_cache=True
             )
@@ -93,11 +93,11 @@ class Bucket:
 
 
 def without_credentials(url: str) -> str:
-    """A password may hold any character, so all before the last `@` goes, as does a query."""
+    """Strip the query, and everything up to the last `@`, since a password may hold anything."""
     protocol, separator, rest = url.partition("://")
     if not separator:
         return os.path.abspath(url)
     query = rest.find("?")
-    if 0 <= query < rest.rfind("@"):  # the `@` may be the query's, or the `?` the password's
+    if 0 <= query < rest.rfind("@"):  # ambiguous: `@` in the query, or `?` in the password
         return f"{protocol}://..."
     return f"{protocol}://{rest.rpartition('@')[2].partition('?')[0]}"

@@ -1,4 +1,4 @@
-"""A compiled job as bytes: JSON, the cubin and any LTO-IR. It can build only the classes below."""
+"""Serialising a `Compiled` as JSON, the cubin and any LTO-IR. Only `_CLASSES` can be decoded."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""One file of a cache, on this machine or a remote one.
+"""One file of a local or remote cache.
 
-An entry is `v1/ab/KEY/STATE`. The key covers all that is known before compiling. The entry lists
-the other inputs, and each state of them has a file, so going back to an earlier header is a hit.
+An entry's path is `v1/ab/KEY/STATE`. KEY hashes all that is known before compiling. STATE hashes
+the other inputs, which the entry lists. Each state has its own file, so reverting a header is a
+hit.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def decode(cls, key: str, data: bytes) -> Entry:
-        """Raises ValueError if it is damaged, or is another key's."""
+        """Raises ValueError if `data` is damaged or belongs to another key."""
         start = len(_checksum(key, b""))
         body = data[start:]
         if data[:start] != _checksum(key, body):
@@ -65,5 +66,5 @@ def folder_of(key: str) -> str:
 
 
 def _checksum(key: str, body: bytes) -> bytes:
-    """It covers the key, so that an entry which was copied to another key's place is refused."""
+    """The checksum covers the key, so that an entry copied under another key is rejected."""
     return _MAGIC + hashlib.sha256(key.encode() + body).digest()

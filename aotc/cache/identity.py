@@ -1,4 +1,4 @@
-"""Which aotc made a result. Two installs from git may differ and yet share a version."""
+"""Hashes of aotc's own code. Two installs from git may differ and yet share a version number."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 def toolchain_identity() -> str:
-    """Of all the code that decides what a job yields."""
+    """A hash of the aotc code that runs jobs and encodes their results."""
     return code_identity("binary", "ptx", "toolchain", "cache")
 
 
@@ -23,7 +23,8 @@ def code_identity(*folders: str) -> str:
             children[:] = sorted(set(children) - {"__pycache__"})
             for name in sorted(files):
                 identity.update(name.encode())
-                # A header is an input of the jobs that read it, but a new one may hide another.
+                # Headers are tracked as job inputs, so hash only their names: a new one may shadow
+                # another.
                 is_code = name.endswith((".py", ".pyi", ".j2", ".so", "probe.h"))
                 if is_code or folder.endswith(os.path.join("ptx", "c")):
                     with open(os.path.join(folder, name), "rb", buffering=0) as file:

@@ -1,4 +1,4 @@
-"""All that is known of a job before it runs. Its key and a miss's reason both come from it."""
+"""All that is known of a job before it runs: the source of its cache key and of miss reasons."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Recipe:
 
     def changes_since(self, old: Recipe) -> Iterator[str]:
         if self.text != old.text:
-            # A template's text also follows from its params, and from what it includes.
+            # A template's text also depends on its params and on the templates it includes.
             is_template = self.source.endswith(TEMPLATE_SUFFIXES)
             yield f"{self.source} {'renders differently' if is_template else 'changed'}"
         if self.flags != old.flags:

@@ -1,6 +1,6 @@
-"""A cache that machines share. Whatever it does, it costs a build one warning and a bounded wait.
+"""The remote cache. A failure or a hang costs a build only one warning and a bounded wait.
 
-Requests run on daemon threads, which a build can walk away from. An executor's are joined at exit.
+Requests run on daemon threads, which a build can abandon. An executor would join them at exit.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class Remote:
         self.name = self._bucket.name
         self.read_only = read_only
         self.fault: Fault | None = None
-        self.fetched: set[str] = set()  # keys
+        self.fetched: set[str] = set()  # the keys that were downloaded
         self._timeout = timeout
         self._allowance = timeout  # what is left of the time that the build may spend waiting
         self._is_abandoned = False
@@ -46,7 +46,7 @@ class Remote:
         self._answered = threading.Condition()
 
     def fetch(self, keys: Sequence[str], files: Files) -> list[Entry]:
-        """The entries whose inputs are current."""
+        """Download, for each key, an entry whose inputs are current, if there is one."""
         found: dict[str, Entry | None] = {}
 
         def look_up(key: str) -> None:
@@ -60,14 +60,14 @@ class Remote:
         return entries
 
     def send(self, entry: Entry) -> None:
-        """Does not wait."""
+        """Start an upload, without waiting for it."""
         if not self.read_only:
             self._request(partial(self._bucket.write, entry))
 
     def finish(self) -> None:
-        """Wait for what was sent."""
+        """Wait for the uploads."""
         if self.read_only and self._threads and not self.fetched:
-            self._request(self._check_it_exists)  # or a wrong URL would only ever miss
+            self._request(self._check_it_exists)  # or a wrong URL would just look like misses
         self._wait(until=lambda: not self._unanswered)
 
     def close(self) -> None:
@@ -107,7 +107,7 @@ class Remote:
         while (request := self._requests.get()) and not self._is_abandoned:
             try:
                 request()
-            except Exception as error:  # each file system has its own
+            except Exception as error:  # each fsspec backend has its own exception types
                 self._abandon(Fault(f"was left out: {_describe(error)}", _CHECK_IT))
             with self._answered:
                 self._unanswered -= 1
@@ -129,7 +129,7 @@ class Remote:
 
 
 def _describe(error: Exception) -> str:
-    """Never in the error's own words, which may quote a URL, a header or a key."""
+    """Describe an error without its message, which may quote a URL, a header or a secret key."""
     if isinstance(error, PermissionError):
         return "access was denied"
     if isinstance(error, FileNotFoundError):

@@ -25,7 +25,7 @@ def open_store(folder: str | os.PathLike[str] | None = None, max_size: int | Non
 
 
 def is_switched_on(variable: str) -> bool:
-    """A value that is not understood must not pass for `false`, which may be the unsafe one."""
+    """Read a boolean variable. An unknown value is an error, since false may be unsafe."""
     value = os.environ.get(variable, "")
     if value.lower() not in ("", "0", "false", "1", "true"):
         raise InputError(variable, f"{value!r} is not a choice", "Use true, false, 1 or 0.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_SIZE = 5 << 30
 
-# The names on the way to an entry. See entry.py.
+# A pattern for each component of an entry's path. See entry.py.
 _LEVELS = (r"v\d.*", "[0-9a-f]{2}", "[0-9a-f]{62}", "[0-9a-f]{32}.*")
 _STATES_PER_KEY = 8
 _ABANDONED_SECONDS = 3600
@@ -39,7 +39,7 @@ def key_of(*parts: object) -> str:
 
 
 class Store:
-    """With no folder it holds nothing. A fault in it is a miss, and never fails a build."""
+    """The local cache, disabled if `folder` is None. Its I/O errors never fail a build."""
 
     def __init__(self, folder: Path | None, max_size: int = DEFAULT_MAX_SIZE) -> None:
         self.folder = folder
@@ -49,7 +49,7 @@ class Store:
         self.remote: Remote | None = None
 
     def entries(self, key: str) -> Iterator[Entry]:
-        """The sound ones, the last used first."""
+        """The key's undamaged entries, most recently used first."""
         return (entry for _, entry in self._read(key))
 
     def _read(self, key: str) -> Iterator[tuple[str, Entry]]:
@@ -71,7 +71,7 @@ class Store:
         return None
 
     def find_shared(self, keys: Iterable[str], files: Files = _NO_FILES) -> dict[str, Entry | None]:
-        """Here, or else in the remote cache."""
+        """Like `find` for each key, but falls back to the remote cache and stores its hits."""
         found = {key: self.find(key, files) for key in keys}
         missing = [key for key, entry in found.items() if entry is None]
         for entry in self.remote.fetch(missing, files) if self.remote else ():
@@ -80,7 +80,10 @@ class Store:
         return found
 
     def put(self, key: str, inputs: Inputs, payload: bytes, *, shared: bool = False) -> None:
-        """What is not `shared` describes this machine or this checkout, and stays here."""
+        """Store an entry, and upload it to any remote cache if `shared`.
+
+        An entry that describes this machine or this checkout must not be shared.
+        """
         if self.folder is not None:
             entry = Entry.of(key, inputs, payload)
             self._write(entry)
@@ -116,7 +119,7 @@ class Store:
         return Usage(len(sizes), sum(sizes))
 
     def prune(self, max_size: int) -> Usage:
-        """Remove the entries that were used longest ago, until the rest fit. Returns what went."""
+        """Evict the least recently used entries until the rest fit. Returns what was removed."""
         kept = count = size = 0
         for path, status in sorted(self._all(), key=lambda pair: -pair[1].st_mtime_ns):
             kept += status.st_size
@@ -136,7 +139,7 @@ class Store:
                 yield path, os.stat(path)
 
     def _states(self, key: str) -> list[str]:
-        """The paths of a key's entries, the last used first."""
+        """The paths of a key's entries, most recently used first."""
         times = {}
         with contextlib.suppress(OSError):
             for file in os.scandir(f"{self.folder}/{folder_of(key)}") if self.folder else ():
