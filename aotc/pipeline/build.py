@@ -45,7 +45,7 @@ def run_build(request: Request, store: Store, files: Files, progress: Progress) 
 
 
 class _Build:
-    """A pass plans and compiles. The compiled code may call for another, with a changed plan."""
+    """One build. It plans and compiles, and repeats that if the compiled code changes the plan."""
 
     def __init__(self, request: Request, store: Store, files: Files, progress: Progress) -> None:
         self._request, self._store, self._files, self._progress = request, store, files, progress
@@ -56,7 +56,7 @@ class _Build:
         self._history = History(store, self._manifest)
         self._inputs = InputLog()
         self._whole: set[Unit] = set()  # the sources that must not be split
-        self._mishaps: list[Message] = []  # warnings of this run, which a stamp must not replay
+        self._mishaps: list[Message] = []  # warnings for this run only, kept out of the stamp
         self._result = BuildResult(self._package, self._manifest.root, 0, 0, 0, request.is_partial)
 
     def run(self) -> BuildResult:
@@ -70,7 +70,8 @@ class _Build:
             self._compile_shard()
         else:
             plan, variants = self._build_variants()
-            # Which results hold is known only from the code, and a loser may share its fatbin.
+            # Only the compiled code shows which tuning results are valid. Dropping a loser then
+            # needs a second pass, since it may share a fatbin with other variants.
             if request.drop_losers and self._pruner.drop_losers(variants):
                 plan, variants = self._build_variants()
             self._write_package(plan, variants)
@@ -87,7 +88,7 @@ class _Build:
 
     def _compile_shard(self) -> None:
         plan, steps = self._plan()
-        if remote := self._store.remote:  # the build that follows may have no other source
+        if remote := self._store.remote:  # upload local hits too: the final build may need them
             for step in steps:
                 if step.entry and step.entry.key not in remote.fetched:
                     remote.send(step.entry)
@@ -199,7 +200,7 @@ def _connected(store: Store, request: Request) -> Iterator[None]:
 
 
 def _flush_cache(store: Store) -> list[Message]:
-    """Wait for the uploads, and tell of what went wrong."""
+    """Wait for the uploads, and return a warning for each cache failure."""
     warnings = []
     if store.fault:
         text = f"the cache cannot be written: {store.fault.strerror}"

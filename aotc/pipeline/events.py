@@ -12,7 +12,7 @@ from aotc.wording import shown
 
 
 class Message(NamedTuple):
-    """An error or a warning. Its paths are named as inputs are, so it can be kept and replayed."""
+    """An error or a warning. Its paths are input names, so a stamp can store and replay it."""
 
     severity: str
     file: str
@@ -42,20 +42,20 @@ class BuildResult:
     package: Path
     root: Path
     variants: int
-    compiled: int  # jobs; for a plan, those that would be
+    compiled: int  # jobs compiled; with --plan, jobs that would be
     cached: int
     partial: bool
     warnings: Sequence[Message] = ()
     compiles: Sequence[Compile] = ()
     slowest: Sequence[tuple[str, float]] = ()  # units, with their seconds on all targets
-    changed: bool = False  # whether the package's files did
+    changed: bool = False  # whether any file of the package changed
     downloaded: int = 0  # of the cached jobs, those that came from the remote cache
     on_cluster: int = 0  # of the compiled jobs, those that the cluster ran
-    pruned: int = 0  # variants, which `variants` does not count
+    pruned: int = 0  # variants left out, which `variants` does not count
 
 
 class Progress:
-    """Does nothing; a subclass shows it."""
+    """Callbacks for a build's progress. They do nothing unless a subclass overrides them."""
 
     def started(self, compiles: Sequence[Compile]) -> None:
         pass

@@ -19,7 +19,7 @@ _MODULE_SUFFIX = re.compile(r"\.pyc?|(\.(abi3|cp|pypy)[\w-]*)?\.(so|pyd)")
 
 @dataclass(frozen=True)
 class JobLimits:
-    """For each job. None takes a default from the machine."""
+    """The worker count, and each job's time and memory limits. None picks a machine default."""
 
     workers: int | None = None
     seconds: float = DEFAULT_TIMEOUT
@@ -89,7 +89,7 @@ class Request:
         return bool(self.kernels or self.targets)
 
     def package(self, out: str, name: str) -> Path:
-        """The package's folder, given the manifest's `out` and `name`. Refuses a taken name."""
+        """The package's folder, from the manifest's `out` and `name`. Fails if a module clashes."""
         package = package_folder(self.out or self.root / out, name)
         check_no_namesake(package, name)
         return package
@@ -100,7 +100,7 @@ def package_folder(out: Path, name: str) -> Path:
 
 
 def check_no_namesake(package: Path, name: str) -> None:
-    """Python imports only one of `kernels/` and `kernels.py`, and so for each part of the name."""
+    """Fail if `kernels.py` is beside `kernels/`, at any level of the name: Python imports one."""
     for folder in [package, *package.parents][: name.count(".") + 1]:
         for module in sorted(folder.parent.glob(f"{folder.name}.*")):
             if _MODULE_SUFFIX.fullmatch(module.name.removeprefix(folder.name)) and module.is_file():

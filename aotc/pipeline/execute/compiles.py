@@ -19,7 +19,7 @@ Results = Mapping[str, Compiled]  # by architecture
 
 
 class Compiles:
-    """Calls `on_compiled` for each unit whose jobs are all in, and agree on its signatures.
+    """Calls `on_compiled` for each unit, once all its jobs are done and their signatures agree.
 
     A shard has only some of a unit's jobs, so it passes None, and only fills the cache.
     """
@@ -47,7 +47,7 @@ class Compiles:
                 self._inputs.add(step.entry.inputs)
             else:
                 self._scheduler.submit(step.job, partial(self._take_first, step))
-        self._store.create()  # now, since a new folder could look like an edit to a compile
+        self._store.create()  # first, or a running compile could take the new folder for an edit
         self._scheduler.start()  # the compilers run while the cached units are assembled
         for planned in self._steps:
             self._try_to_complete(planned)
@@ -96,7 +96,7 @@ class Compiles:
                 faults = list(disagreements(step.job, self._results[earlier], result, target))
                 if not faults:
                     continue
-                if result.interface is None:  # the error needs it, to name the argument
+                if result.interface is None:  # the error needs the interface, to name the argument
                     again = replace(step.job, wants_interface=True)
                     self._scheduler.submit(again, partial(self._take, step), is_urgent=True)
                 else:

@@ -1,4 +1,4 @@
-"""The diagnostics of many jobs, merged so that each fault is told once."""
+"""Merging the diagnostics of many jobs, so that each problem is reported once."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from aotc.toolchain.deps.inputs import is_toolkits
 from aotc.toolchain.job import Diagnostic
 from aotc.wording import abridged
 
-# Types, names and sizes, by which the same fault reads differently in each variant.
+# The types, names and sizes that make one error's text differ between variants.
 _PARTICULARS = re.compile(r"""\"[^"]*"|'[^']*'|`[^`]*`|0x[\da-f]+""")
 
 
@@ -51,7 +51,7 @@ class CompileError(BuildError):
 
 
 def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]:
-    """Warnings first, since the errors should be nearest the prompt."""
+    """Merge duplicates. Warnings come first, so that the errors are nearest the prompt."""
     merged: dict[tuple[object, ...], _Merged] = {}
     for step, diagnostics in reports:
         served = step.planned.variants
@@ -72,7 +72,10 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
 
 
 def _is_nvidias_own_notice(found: Diagnostic) -> bool:
-    """CUDA 12.9 deprecates the GPUs that it is chosen for, and things that its own CUB uses."""
+    """Whether a warning is CUDA 12.9 deprecating old GPUs, or something that its own CUB uses.
+
+    The user can fix neither: old GPUs are the reason to choose CUDA 12.
+    """
     if found.severity != "warning" or "deprecated" not in found.message:
         return False
     origin = next((line[5:] for line in found.detail[:1] if line.startswith("  in ")), found.file)

@@ -23,8 +23,8 @@ from aotc.toolchain.nvidia.installation import find_toolkit
 
 class LinkedUnit(NamedTuple):
     planned: PlannedUnit
-    compiled: Mapping[PlannedUnit, Results]  # the unit and then its linked sources, before the link
-    linked: Results  # for code that needs no link, as it was compiled
+    compiled: Mapping[PlannedUnit, Results]  # before the link: the unit, then its linked sources
+    linked: Results  # after the link; the compiled code if no link was needed
 
     @property
     def undefined(self) -> list[str]:
@@ -94,7 +94,7 @@ class Links:
         self._linked[planned][step.job.architecture] = result
         if len(self._linked[planned]) < len(steps) or self._log.has_failed:
             return
-        # Links end in any order, which must not show in the package.
+        # Links finish in any order. Restore the plan's, so that the package is reproducible.
         done = self._linked.pop(planned)
         linked = {each.job.architecture: done[each.job.architecture] for each in steps}
         compiled = {planned: self._compiled.pop(planned)}
@@ -103,7 +103,7 @@ class Links:
 
 
 def _key(link: Link) -> str:
-    """It covers the inputs' contents, so an edit that changes no code needs no link."""
+    """A link's cache key. It hashes compiled code, so an edit that changes no code is a hit."""
     options = link.options
     return key_of(
         "link",
@@ -117,7 +117,7 @@ def _key(link: Link) -> str:
 
 
 def _lost_ptx(planned: PlannedUnit, architecture: str, linked: Compiled) -> list[Diagnostic]:
-    """A warning if the link could not give the PTX that was asked for; an error if that was all."""
+    """Report requested PTX that the link could not produce: an error if there is no sm_ target."""
     target = f"compute_{architecture}"
     if linked.ptx or target not in planned.targets:
         return []

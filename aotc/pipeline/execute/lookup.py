@@ -47,11 +47,11 @@ class Step:
 
 
 class History:
-    """Each job's last recipe and time. It explains and orders a build, and decides nothing."""
+    """Each job's last recipe and duration. Used only to explain misses and to order jobs."""
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store = store
-        # This checkout's own, or else that of the latest build under the package's name.
+        # Prefer this checkout's history, and fall back to the last build of the same package name.
         self._keys = [
             key_of("history", manifest.name, place, list(Recipe.__dataclass_fields__))
             for place in (str(manifest.root / manifest.file), None)
@@ -96,9 +96,9 @@ def look_up(
 
 
 def _share(jobs: list[tuple[PlannedUnit, Job]], shard: Shard) -> list[tuple[PlannedUnit, Job]]:
-    """Each job, the longest first, goes to the shard with the least to do.
+    """This shard's jobs. Each job, longest first, goes to the least loaded shard.
 
-    The times are guesses and never history, since all the machines must agree.
+    The times are estimates and never come from history, since all the machines must agree.
     """
     loads, own = [(0.0, number) for number in range(1, shard.count + 1)], []
     for planned, job in sorted(jobs, key=lambda pair: -_guess_seconds(pair[1])):
@@ -117,7 +117,7 @@ def by_unit(steps: Sequence[Step]) -> dict[PlannedUnit, list[Step]]:
 
 
 def longest_first(steps: Sequence[Step]) -> list[Step]:
-    """So that no core waits on a late giant. A unit's jobs stay together, to be packed early."""
+    """Order jobs so that no long one starts last. A unit's jobs stay together, to pack it early."""
     longest: dict[PlannedUnit, tuple[float, int]] = {}
     for step in steps:
         seconds, order = longest.get(step.planned, (0.0, len(longest)))

@@ -19,7 +19,7 @@ def default_worker_count(root: Path = _ROOT) -> int:
 
 
 def default_memory_limit() -> int:
-    """Enough for any compile that could succeed, yet short of what would get the build killed."""
+    """A job's limit: high enough for any viable compile, but below what gets the build killed."""
     return usable_memory(_ROOT) * 3 // 4
 
 
@@ -41,7 +41,7 @@ def usable_memory(root: Path) -> int:
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
-    """The folders of those that we are in, and of their parents, in version 2 and version 1."""
+    """The folders of this process's cgroups and of their ancestors, for cgroup v2 and v1."""
     for line in _read(root / "proc/self/cgroup").splitlines() or ["0::/"]:
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -51,7 +51,7 @@ def _control_groups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *files: str) -> list[int]:
-    """`max` and `-1`, which mean no limit, are left out."""
+    """The numbers in a cgroup's files. `max` and `-1`, which mean no limit, are skipped."""
     return [int(word) for file in files for word in _read(group / file).split() if word.isdecimal()]
 
 

@@ -23,7 +23,7 @@ class Scheduler:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._waiting: deque[tuple[Work, Callback]] = deque()
-        self._running: dict[int, tuple[Work, Callback]] = {}  # by the work's identity
+        self._running: dict[int, tuple[Work, Callback]] = {}  # by id(work)
         self._executor: Workers | Cluster | None = None
         self._is_stopped = False
         self.cluster = ClusterReport()
@@ -68,7 +68,7 @@ class Scheduler:
         return work
 
     def _new_executor(self) -> Workers | Cluster:
-        """Imported only now, since a build that the cache serves needs neither."""
+        """Create the executor, importing it only now: a fully cached build needs none."""
         if self._request.scheduler and self.untried:
             from aotc.pipeline.execute.cluster.dispatch import Cluster
 

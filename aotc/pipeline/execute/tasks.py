@@ -1,4 +1,4 @@
-"""Running packs and analyses. Each follows from compiled code alone, and is cached by that code."""
+"""Running packs and analyses. Each depends only on compiled code, which is its cache key."""
 
 from __future__ import annotations
 

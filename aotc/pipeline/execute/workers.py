@@ -1,6 +1,6 @@
-"""Running jobs in worker processes, so that a crash, a hang or a runaway takes only its own job.
+"""Running jobs in worker processes, so that a crash, hang or memory overrun fails only one job.
 
-A pool from a library would not do: the death of one worker fails all that the pool holds.
+A standard process pool would not do: when one worker dies, it fails every pending job.
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ class Workers:
             worker.submit(self.root, job)
 
     def collect(self, timeout: float) -> Iterator[tuple[Work, Finished[Any]]]:
-        """A job that ends within that time, if any does, and those that are over a limit."""
+        """Yield a job that finishes within `timeout`, if any, and fail those over their limits."""
         with contextlib.suppress(queue.Empty):
             yield from self._take(*self._replies.get(timeout=timeout))
         if time.monotonic() > self._watched + _WATCH_SECONDS and self._replies.empty():
@@ -112,7 +112,7 @@ class Workers:
 
 
 class _Worker:
-    """A thread of its own talks to the process, so that the build never waits on a pipe."""
+    """A worker process, with a thread for its pipes so that the build never blocks on one."""
 
     def __init__(self, replies: queue.SimpleQueue[_Reply]) -> None:
         command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
@@ -131,14 +131,14 @@ class _Worker:
 
     def memory(self) -> int:
         total = 0
-        # Listing children means reading every process's entry, so short jobs are spared it.
+        # Listing children scans the whole process table, so skip it for short jobs.
         for process in self._family() if self.seconds() > 1 else [self._process]:
             with contextlib.suppress(psutil.Error):
                 total += process.memory_info().rss
         return total
 
     def stop(self) -> int:
-        """Returns its exit status."""
+        """Kill the process and its children, and return its exit status."""
         for process in self._family():
             with contextlib.suppress(psutil.Error):
                 process.kill()
@@ -175,7 +175,11 @@ def _death(status: int) -> Diagnostic:
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A worker inherits the mask, so Ctrl-C misses it, and reaches us once we can stop it."""
+    """Block SIGINT while a worker starts.
+
+    The worker inherits the mask, so Ctrl-C misses it. We get the signal once we can stop the
+    worker.
+    """
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

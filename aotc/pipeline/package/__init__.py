@@ -1,1 +1,1 @@
-"""From compiled units to the files of a package, and from those to the disk."""
+"""Assembling compiled units into a package's files, and writing those to disk."""

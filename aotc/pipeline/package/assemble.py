@@ -27,7 +27,7 @@ from aotc.pipeline.plan.units import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
 from aotc.toolchain.job import Entry, Pack, Task
 
-# The names of a unit's tasks. An analysis is named by its architecture, and a piece by its unit.
+# Task names: `_FATBIN`, an architecture for an analysis, or a unit for a run-time link input.
 _TaskName = str | PlannedUnit
 _FATBIN = "fatbin"
 
@@ -76,7 +76,7 @@ class Assembler:
 
 
 def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
-    """All but its data and its pieces."""
+    """The unit's `Fatbin`, with `data` and `pieces` still empty."""
     planned, host = unit.planned, unit.linked.get(CPU)
     stem = planned.variants[0][0].kernel.name
     targets = for_gpus(planned.targets)
@@ -94,7 +94,7 @@ def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
 
 def _variants(unit: LinkedUnit, fatbin: Fatbin) -> Iterator[BuiltVariant]:
     planned, compiled = unit.planned, unit.compiled[unit.planned]
-    # A module's kernels may differ by target, so each is known by its name.
+    # A module's kernels may differ by target, so match them by name rather than position.
     signatures: dict[str, tuple[Argument, ...]] = {}
     for result in compiled.values():
         if result.interface:
@@ -140,19 +140,19 @@ def _variables(unit: LinkedUnit) -> tuple[Variable, ...]:
     kept = {
         symbol for result in results or unit.linked.values() for symbol in result.variable_sizes
     }
-    by_name: dict[str, dict[str, Variable]] = {}  # and then by symbol
+    by_name: dict[str, dict[str, Variable]] = {}  # by name, then by symbol
     for planned, compiled in unit.compiled.items():
         interfaces = [result.interface for result in compiled.values()]
         for interface in interfaces if planned.unit.is_module else interfaces[:1]:
             for variable in interface.variables if interface else ():
                 if variable.symbol in kept:
                     by_name.setdefault(variable.name, {}).setdefault(variable.symbol, variable)
-    # Two linked files may each have a static variable of one name.
+    # Leave out ambiguous names: two linked files may each have a static variable of one name.
     return tuple(v for alike in by_name.values() for v in alike.values() if len(alike) == 1)
 
 
 def _pieces(unit: LinkedUnit, stem: str, packed: Mapping[_TaskName, bytes]) -> Iterator[Binary]:
-    """What the driver is to link on the user's machine."""
+    """The inputs of a run-time link, which the driver performs on the user's machine."""
     planned, gpus = unit.planned, for_gpus(unit.planned.targets)
     for part in unit.compiled:
         yield Binary(stem if part is planned else "linked", "fatbin", packed[part], gpus)

@@ -15,7 +15,7 @@ _MOST_DIFFERENCES = 5
 
 
 def check_kind(package: Path, request: Request) -> None:
-    """What `--check` can tell without compiling."""
+    """Fail `--check` without compiling, if the package is missing or unexpectedly partial."""
     if not is_package(package):
         raise BuildError(shown(package), "has not been built", "Run `aotc build`.")
     if not request.is_partial and read_record(package).partial:

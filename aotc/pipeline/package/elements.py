@@ -1,4 +1,4 @@
-"""Settling which arrays a pointer takes, where its C type leaves that open."""
+"""Deciding which array dtypes a pointer accepts, where its C type allows several."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Arguments = tuple[Argument, ...]
 
 
 def with_elements(kernel: Kernel, arguments: Arguments, texts: Mapping[str, str]) -> Arguments:
-    """`texts` is the manifest's `elements`, rendered for one variant."""
+    """Apply the manifest's `elements` and `shapes`. `texts` is `elements`, rendered."""
     for name, text in texts.items():
         if found := member(arguments, name):
             key = kernel.contract.elements[name].key
@@ -48,7 +48,10 @@ def _declared(pointer: Pointer, text: str, key: Key) -> Pointer:
 
 
 def _counted(name: str, pointer: Pointer, shape: Shape) -> Pointer:
-    """A shape counts elements, so it would bound nothing if their size were the caller's choice."""
+    """Fix the element size of a pointer that has a shape.
+
+    A shape counts elements, so it would not bound the bytes if the caller could choose their size.
+    """
     elements = elements_of(pointer)
     if len(set(map(dtypes.size_of, elements))) < 2:
         return pointer

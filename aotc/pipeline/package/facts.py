@@ -20,7 +20,7 @@ _TARGET = re.compile(r"\n\.target .*")
 
 
 def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, Analysis]:
-    """By architecture. Reading PTX is slow, so there is one only where a variant needs it."""
+    """The analyses to run, by architecture. Reading PTX is slow, so each must be needed."""
     planned, options, wanted = unit.planned, unit.planned.unit.options, {}
     traced: set[str] = set()  # architectures often get the same PTX, and so the same writes
     for name, result in unit.shipped.items():
@@ -65,14 +65,14 @@ def with_facts(built: BuiltVariant, unit: LinkedUnit, facts: Facts) -> BuiltVari
 
 
 def _code_hash(built: BuiltVariant, target: str, facts: KernelFacts) -> str:
-    """Covers all that a tuning result depends on."""
+    """A hash of all that a tuning result depends on."""
     kernel, function = built.variant.kernel, built.entries[target].function
     code: list[object]
     if target == CPU or is_ptx(target):
         code = [facts["ptx_hash"]]
     elif "machine_code_hash" in facts:
         code = [facts["machine_code_hash"]]
-    else:  # its bytes would change with other kernels, so its PTX and its resources stand for them
+    else:  # other kernels affect its machine code, so use its PTX and resource use instead
         code = [facts["ptx_hash"], function.registers, function.code_size]
     if kernel.contract.computed or built.constants:
         computed = {name: e.text for name, e in kernel.contract.computed.items()}
@@ -85,7 +85,7 @@ def _accesses(
     built: BuiltVariant, unit: LinkedUnit, facts: Mapping[str, KernelFacts]
 ) -> dict[tuple[Source, str], bool]:
     """For each variable that the kernel uses, whether it may write it."""
-    # An address that escapes proves no write to what is const, such as a string or a vtable.
+    # An escaping address counts as a write, unless the variable is const (a string, a vtable).
     mutable = {variable.symbol for variable in built.fatbin.variables}
     accesses: dict[tuple[Source, str], bool] = {}
     for name, own in facts.items():

@@ -1,8 +1,8 @@
-"""Writing a package so that, whenever the build stops, it imports as wholly old or wholly new.
+"""Writing a package atomically: if the build is interrupted, the package is all old or all new.
 
-All that differs between two builds is named after its contents, except `__init__.py`, so replacing
-that one file switches from one build to the other. Only a new version of aotc also changes
-`runtime/`; then, and for the first build, a whole folder is prepared and swapped in.
+Every file that differs between builds is named after its contents, except `__init__.py`, so
+replacing that one file switches builds. For the first build, or when `runtime/` changes too, a
+whole folder is staged and swapped in.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def publish(package: Path, files: Mapping[str, bytes]) -> None:
                 _update(package, files)
                 return
             try:
-                if package.exists():  # links keep the user's files, and the times of ours
+                if package.exists():  # hard links keep the user's files and our files' mtimes
                     shutil.copytree(package, staging, symlinks=True, copy_function=_link)
                 _update(staging, files)
                 _swap(staging, package)
@@ -124,7 +124,8 @@ def _replace(path: Path, data: bytes) -> None:
 
 def _drop_bytecode(source: Path) -> None:
     for bytecode in (source.parent / "__pycache__").glob(f"{source.stem}.*.pyc"):
-        with contextlib.suppress(OSError):  # another user's; its source's new time outdates it
+        # Another user's file; the source's new mtime invalidates it.
+        with contextlib.suppress(OSError):
             bytecode.unlink()
 
 

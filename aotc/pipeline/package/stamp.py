@@ -1,6 +1,6 @@
-"""What a finished build read and wrote. While none of it has changed, there is nothing to do.
+"""The stamp: what a finished build read and wrote. If none of it changed, a build is a no-op.
 
-Checking that needs no template engine, compiler or worker, so this module imports none of them.
+Checking it needs no template engine, compiler or worker, so this module imports none of them.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ def check_stamp(store: Store, request: Request, files: Files) -> BuildResult | N
 
 
 def _has_leftovers(package: Path, stamp: Stamp) -> bool:
-    """As when a build was killed before it had cleaned up."""
+    """Whether stale files or staging folders remain, as after a build that was killed."""
     beside = package.parent.glob(f".{package.name}.aotc-*")
     return bool(stale_files(package, stamp.outputs)) or any(beside)
 

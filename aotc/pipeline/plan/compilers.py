@@ -37,7 +37,7 @@ class Compilers:
         return self.used[choice]
 
     def _nvrtc(self) -> Compiler:
-        """Kept in the cache, so that a build which compiles nothing need not load NVRTC."""
+        """NVRTC's capabilities are cached, so that a build with no compiles need not load it."""
         toolkit = find_toolkit()
         key = key_of("capabilities", toolkit.identity)
         for entry in self._store.entries(key):

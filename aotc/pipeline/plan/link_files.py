@@ -1,4 +1,4 @@
-"""The binaries in `link`. They are checked here, since nvJitLink passes over some in silence."""
+"""The binaries in `link`. They are checked here, since nvJitLink silently ignores some bad ones."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from aotc.wording import shown
 
 
 def read_link_file(root: Path, name: str) -> tuple[bytes, Part]:
-    """The file's contents, and what the linker is to get."""
+    """The file's raw contents, and the `Part` to give the linker."""
     place = shown(locate(root, name))
     data = contents = read_bytes(locate(root, name), place)
     if name.lower().endswith(".ptx"):
@@ -46,14 +46,14 @@ def _is_relocatable(part: Part) -> bool:
     if part.kind == "fatbin":
         cubins = (image for image in read_images(part.data) if image.kind == "cubin")
         return not any(is_linked_elf(image.unpack()) for image in cubins)
-    if part.kind in ("object", "library"):  # in __nv_relfatbin, which Windows cuts to 8 letters
+    if part.kind in ("object", "library"):  # the section __nv_relfatbin; Windows keeps 8 letters
         has_section = b"__nv_rel" in part.data
         return has_section and not is_linked_elf(part.data)
     return not is_linked_elf(part.data)
 
 
 def for_architecture(parts: Sequence[Part], architecture: str) -> tuple[Part, ...]:
-    """A cubin is for one architecture, so a list may have several of the same code."""
+    """The parts to link. Of cubins that define the same symbols, keep the architecture's best."""
     capability = capability_of(f"sm_{architecture}")
     targets = {part: read_cubin(part.data).target for part in parts if part.kind == "cubin"}
     alike: dict[frozenset[str], list[str]] = {}
@@ -62,7 +62,7 @@ def for_architecture(parts: Sequence[Part], architecture: str) -> tuple[Part, ..
             alike.setdefault(_defined(part), []).append(target)
 
     def is_outdone(part: Part) -> bool:
-        """If none fits they all stay, for the linker to refuse."""
+        """If no cubin fits they all stay, so that the linker reports the error."""
         return best_target(alike.get(_defined(part), ()), capability) not in (None, targets[part])
 
     return tuple(part for part in parts if part not in targets or not is_outdone(part))

@@ -1,4 +1,4 @@
-"""Fitting a package to its use: leaving out what was never traced, and baking in what won."""
+"""Pruning a package: leaving out untraced and losing variants, and embedding tuning results."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def results_file(manifest: Path) -> Path:
 
 
 def read_results(path: Path, *, is_merged: bool = False) -> tuple[list[Result], str | None]:
-    """With the file's hash, or None if there is no file."""
+    """The tuning results and the file's hash, or ([], None) if there is no file."""
     if not path.exists():
         return [], None
     data = read_bytes(path, shown(path))
@@ -45,7 +45,7 @@ def read_results(path: Path, *, is_merged: bool = False) -> tuple[list[Result], 
 
 
 class Pruner:
-    """Decides which variants a build keeps, and what their package is told of the others."""
+    """Decides which variants a build keeps, and what the package records about the pruned ones."""
 
     def __init__(self, manifest: Manifest, traces: Sequence[Path]) -> None:
         self.manifest = manifest
@@ -66,7 +66,7 @@ class Pruner:
         return InputError(self.manifest.key.file, cause, _TRACE_AGAIN)
 
     def drop_losers(self, variants: Sequence[BuiltVariant]) -> bool:
-        """From now on, leave out those that were measured and won nothing. False if none were."""
+        """Make `keeps` reject candidates that were measured and never won. True if it found any."""
         if self._losers:
             return False
         valid = self._valid(variants)
@@ -74,15 +74,17 @@ class Pruner:
         won = set()
         wrong = {_key_of(r) for _, r in valid if results.fault_of(r) == WRONG_RESULT}
         for search in _searches(valid):
-            # Whether being wrong in one bucket bars it from another is for the runtime to say.
+            # The runtime decides whether a wrong result in one bucket bars a candidate from the
+            # others, so keep the winner under either rule.
             for own in (search, [result for result in search if _key_of(result) not in wrong]):
                 best = min((result["microseconds"] for result in own), default=None)
                 won |= {_key_of(result) for result in own if result["microseconds"] == best}
-        # A call may name its candidate, and where nothing was measured it gets the default.
+        # Keep candidates that a traced call used, and the defaults for unmeasured buckets.
         used = self._usage.used.items() if self._usage else ()
         named = {(name, params) for name, own in used for params in own}
         losers = measured - won - named - set(map(_key, _defaults(variants)))
-        self._losers = {key for key in losers if key[0] in self.manifest.kernels}  # no module's
+        # A module's kernels are never dropped.
+        self._losers = {key for key in losers if key[0] in self.manifest.kernels}
         return bool(self._losers)
 
     def pruning(self, variants: Sequence[BuiltVariant], left_out: Sequence[Variant]) -> Pruning:
@@ -153,14 +155,14 @@ class Pruner:
         kernel, usage = variant.kernel, self._usage
         if usage is None:
             return True
-        if kernel.is_module:  # whose kernels are compiled together
+        if kernel.is_module:  # a module's kernels are compiled together
             return any(name.startswith(f"{kernel.name}.") for name in usage.used)
         if kernel.name not in usage.used:
             return False
         if kernel.name not in self._wanted:
             self._wanted[kernel.name] = {_untuned(kernel, used) for used in usage.used[kernel.name]}
         params = _key(variant)[1]
-        # Without its signature, there is no telling which calls would choose it.
+        # Keep a variant that the trace lacks: without its signature, any call might select it.
         is_unknown = params not in usage.signatures.get(kernel.name, ())
         return is_unknown or _untuned(kernel, params) in self._wanted[kernel.name]
 
@@ -181,7 +183,7 @@ class Pruner:
 
     def _valid(self, variants: Sequence[BuiltVariant]) -> list[tuple[BuiltVariant, Result]]:
         built = {_key(each.variant): each for each in variants if each.code}
-        # A loser that has been dropped may have been the reference.
+        # Accumulate across passes: a result's reference variant may be a loser that was dropped.
         self._codes.update(code for each in variants for code in each.code.values())
         pairs = ((built.get(_key_of(result)), result) for result in self._results)
         return [
@@ -195,7 +197,7 @@ class Pruner:
 
 
 def _searches(valid: Iterable[tuple[BuiltVariant, Result]]) -> Iterable[list[Result]]:
-    """The timings that compete with one another."""
+    """Group the timings that compete: same kernel, device, target, untuned params and bucket."""
     searches: dict[object, list[Result]] = {}
     for built, result in valid:
         name, params = _key(built.variant)
@@ -219,7 +221,7 @@ def _untuned(kernel: Kernel, params: Params) -> Params:
 
 
 def _defaults(variants: Sequence[BuiltVariant]) -> list[Variant]:
-    """Of each set of candidates, the one that the runtime takes where nothing was measured."""
+    """For each set of tuning candidates, the one that the runtime picks without measurements."""
     groups: dict[object, dict[tuple[Any, ...], Variant]] = {}
     for variant in (built.variant for built in variants if built.code):
         key = variant.kernel.name, _untuned(variant.kernel, _key(variant)[1])

@@ -1,4 +1,4 @@
-"""What each kernel is built for, given the manifest, --target and the compilers that there are."""
+"""Choosing each kernel's targets, from the manifest, --target and the installed compilers."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _USUAL_CAPABILITY = 80
 def kernel_targets(
     manifest: Manifest, kernel: Kernel, compilers: Compilers, chosen: Sequence[str]
 ) -> tuple[str, ...]:
-    """`chosen` are those of --target."""
+    """The kernel's validated targets. `chosen`, from --target, overrides the manifest."""
     listed, compiler = kernel.targets or manifest.targets, compilers.of(kernel)
     if not chosen and listed is None:
         return default_targets(compiler.capabilities)
@@ -49,7 +49,7 @@ def kernel_targets(
 
 
 def cpu_passes_for(manifest: Manifest, kernel: Kernel, compilers: Compilers) -> int:
-    """The manifest's oldest GPU, for which a source is likeliest to have portable code."""
+    """The capability that the CPU emulates: the oldest target's, the likeliest to be portable."""
     listed = kernel.targets or manifest.targets
     capabilities = set(map(capability_of, for_gpus(listed.names if listed else ())))
     return min(capabilities & set(compilers.of(kernel).capabilities), default=_USUAL_CAPABILITY)

@@ -15,7 +15,7 @@ from aotc.manifest.model import Value
 from aotc.wording import shown
 
 SCHEMA = 1
-KEYS = ("schema", "status", "packages")  # by which a file is known for a trace
+KEYS = ("schema", "status", "packages")  # the keys that identify a file as a trace
 
 Params = frozenset[tuple[str, Value]]
 
@@ -27,14 +27,15 @@ class Usage:
     """What traces say of one package."""
 
     used: dict[str, set[Params]] = field(default_factory=dict)  # by kernel
-    # By kernel, each variant that the traced package had. Those of one signature share a number.
+    # By kernel, the signature of each variant in the traced package. Equal signatures share a
+    # number.
     signatures: dict[str, dict[Params, tuple[int, Outline]]] = field(default_factory=dict)
     size: int = 0  # of the traced package's binaries
-    caveats: list[tuple[Path, str]] = field(default_factory=list)  # why a trace may lack something
+    caveats: list[tuple[Path, str]] = field(default_factory=list)  # why a trace may be partial
 
 
 def names_of(name: str, imported: Collection[str]) -> list[str]:
-    """Those that may be the manifest's package, which can lie inside another."""
+    """The imported names that may be the manifest's package, which can be nested in another."""
     return [name] if name in imported else sorted(n for n in imported if n.endswith(f".{name}"))
 
 

@@ -1,4 +1,4 @@
-"""What a build has to do. It follows from the manifest alone, never from `-j`."""
+"""Grouping variants into units and jobs. The plan depends on the manifest, never on `-j`."""
 
 from __future__ import annotations
 
@@ -32,23 +32,23 @@ MAX_TOTAL_SIZE = 512 << 20
 class PlannedUnit:
     unit: Unit
     targets: tuple[str, ...]
-    variants: tuple[tuple[Variant, ...], ...]  # those of each entry; with no entries, one group
+    variants: tuple[tuple[Variant, ...], ...]  # the variants of each entry; one group if no entries
     ir_for: frozenset[str] = frozenset()  # the architectures whose links take LTO-IR
-    sources: tuple[PlannedUnit, ...] = ()  # what it links
+    sources: tuple[PlannedUnit, ...] = ()  # the sources that it links
     files: tuple[Part, ...] = ()
     host: Host | None = None  # if cpu is among the targets
-    shares_a_source: bool = False  # with another unit that has kernels
+    shares_a_source: bool = False  # another unit with kernels uses one of its sources
     constants: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)  # C++, by name
     elements: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def has_kernels(self) -> bool:
-        """Otherwise it is a source that others link."""
+        """False for a source that is compiled only for other units to link."""
         return self.unit.is_module or bool(self.unit.entries)
 
     @property
     def whole(self) -> Unit:
-        """The same for each part of a source that was split."""
+        """The unit without entries and constants. It is equal for all parts of a split source."""
         return replace(self.unit, entries=(), constants=())
 
     @property
@@ -119,7 +119,7 @@ def make_plan(
     keeps: Callable[[Variant], bool] = lambda variant: True,
     whole: Collection[Unit] = (),
 ) -> Plan:
-    """The sources in `whole` are never split."""
+    """Group the selected variants into units. The sources in `whole` are never split."""
     renderer = Renderer(manifest)
     variants: list[Variant] = []
     warnings: list[Message] = []
@@ -187,7 +187,7 @@ def make_plan(
 
 
 def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
-    """Each is compiled once, for all the kernels that link it."""
+    """One unit for each linked source, shared by all the kernels that link it."""
     users: dict[Unit, list[_Group]] = {}
     for group in groups:
         for source in group.sources:
@@ -224,9 +224,10 @@ def _units(
 
 
 def _split(entries: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """Only instantiations can be parted: each part compiles all of the file's other kernels.
+    """Split template instantiations into parts. Every part recompiles the non-template kernels.
 
-    So a part gets at least as many as there are of those, and at most half of its work is repeated.
+    So a full part has at least as many instantiations as there are such kernels, and at most half
+    of its work is repeated.
     """
     instantiations = [entry for entry in entries if "<" in entry]
     most = max(MAX_ENTRIES_PER_UNIT, len(entries) - len(instantiations))

@@ -1,4 +1,4 @@
-"""Finding a `computed` value that its argument or field could never take."""
+"""Checking that each `computed` value fits the type of its argument or field."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from aotc.manifest.expressions import Expression
 
 
 def check_computed(slots: Slots, variants: Sequence[BuiltVariant]) -> None:
-    """`variants` are those that have the arguments of `slots`."""
+    """`variants` are the kernel's variants whose signature is that of `slots`."""
     for name, expression in slots.computed.items():
         target = slots.members[name]
         for built in variants:
@@ -49,7 +49,7 @@ def _type_of(term: ast.expr, slots: Slots, known: Mapping[str, object]) -> type:
 
 
 def _check_range(expression: Expression, target: Member, known: Mapping[str, object]) -> None:
-    """A value that needs the call is checked by the call."""
+    """Check a value that is known at build time. The runtime checks those that need arguments."""
     kind = target.type
     if expression.arrays or not set(expression.names) <= set(known):
         return

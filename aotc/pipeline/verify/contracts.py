@@ -1,4 +1,4 @@
-"""Holding the names in a kernel's keys and expressions to the compiler's signatures."""
+"""Checking the names in a kernel's keys and expressions against its compiled signatures."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ def check_contract(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
 
 
 def check_subjects(kernel: Kernel, variants: Sequence[BuiltVariant]) -> None:
-    """What a key is about must be in some signature. In a module, the others pass over it."""
+    """Check that each argument or field named in `strided`, `shapes` and the like exists.
+
+    One signature having it is enough: a module's other kernels ignore the key.
+    """
     lists = list(dict.fromkeys(built.arguments for built in variants))
     contract = kernel.contract
     for name in kernel.strided:
@@ -191,7 +194,10 @@ def _check_circles(slots: Slots) -> None:
 
 
 def _check_what_varies(slots: Slots, variants: Sequence[BuiltVariant]) -> None:
-    """A caller cannot know a tuned param, and a rule runs before there is a variant or target."""
+    """Reject shapes and `select` rules that use a value which is unknown when they are needed.
+
+    A caller cannot know a tuned param, and a rule runs before a variant and a target are chosen.
+    """
     kernel = slots.kernel
     tuned = {*kernel.tune, *varying_constants(variants, kernel.tune)}
     for name, shape in slots.shapes.items():

@@ -1,4 +1,4 @@
-"""Holding the manifest to the signatures that the compiler found."""
+"""Checking a kernel's manifest table against its compiled variants."""
 
 from __future__ import annotations
 
@@ -62,7 +62,10 @@ def _check_block(built: BuiltVariant) -> None:
 
 
 def _check_grid_unit(built: BuiltVariant) -> None:
-    """The loader cannot ask which target the driver took, so those with clusters must agree."""
+    """Targets with clusters must agree on whether the grid counts blocks or clusters.
+
+    The runtime cannot ask the driver which target it loaded.
+    """
     functions = [entry.function for entry in built.by_target.values()]
     if len({f.blocks_are_clusters for f in functions if f.required_cluster}) > 1:
         raise BuildError(

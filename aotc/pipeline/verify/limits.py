@@ -1,7 +1,7 @@
-"""What a build must pass before it is published, and what it is warned of.
+"""The limits and warnings that a build is checked against before it is published.
 
-All of it is judged from the jobs' results, so a cached job is held to the same as a fresh one. The
-figures are those that `aotc inspect` shows.
+The checks use only the jobs' results, so cached and fresh jobs are treated alike. The figures are
+those that `aotc inspect` shows.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class _Fault(NamedTuple):
 
 
 def review(manifest: Manifest, variants: Sequence[BuiltVariant], record: Record) -> list[Message]:
-    """Warnings first. An error among them must fail the build."""
+    """Check every limit. Returns warnings, then errors; any error must fail the build."""
     faults = [
         *_holes(manifest, variants, record.partial),
         *_package_size(manifest.limits, variants),
@@ -99,7 +99,7 @@ def _under_occupied(row: FunctionRow, limits: Limits) -> Iterator[_Fault]:
     if found is None:
         text = f"is not checked on {row.target}, whose resources aotc does not know"
         yield _Fault("warning", limit.key, text, "Upgrade aotc, or lift the limit for that target.")
-    elif max(found.percent, int(found.percent + 0.5)) < limit.bound:  # 67 admits two thirds
+    elif max(found.percent, int(found.percent + 0.5)) < limit.bound:  # a limit of 67 accepts 66.7%
         block = f"{'an assumed' if row.block_source == 'assumed' else 'a'} block of {row.block}"
         text = (
             f"{row.name} reaches {percentage(found.percent)} on {row.target} with {block}; "
@@ -119,7 +119,8 @@ def _unlinked(built: BuiltVariant) -> Iterator[_Fault]:
                 yield _Fault("warning", limit.key, text, f"Set `{figure} = false` for it.")
 
 
-# These two only warn: a call may pass another shape, and the other targets may be all that is used.
+# The next two checks only warn: a call may override the launch configuration, and the failing
+# target may never be used.
 def _too_much_shared(row: FunctionRow, kernel: Key) -> Iterator[_Fault]:
     capability = capability_of(row.target)
     if not row.dynamic_shared or capability not in MULTIPROCESSORS:
@@ -189,7 +190,7 @@ def _holes(
 
 
 def _idle_limits(variants: Sequence[BuiltVariant]) -> Iterator[_Fault]:
-    """A limit that holds nothing back looks like a guard, and is none."""
+    """Warn of limits that apply to no built target, since they only appear to check something."""
     reach: dict[Limit, set[str]] = {}
     for built in variants:
         for limit in built.variant.kernel.limits.limits:

@@ -53,7 +53,7 @@ def empty_module(variant: Variant, text: str) -> BuildError:
 
 
 def _python_names(qualified: Sequence[str]) -> tuple[str, ...]:
-    """Without their namespaces, unless only those tell two apart."""
+    """The kernels' Python names. A namespace is kept only where it tells two kernels apart."""
     short = [name.rpartition("::")[2] for name in qualified]
     counts = Counter(short)
     wanted = [
@@ -64,7 +64,7 @@ def _python_names(qualified: Sequence[str]) -> tuple[str, ...]:
 
 
 def _labels(overloads: set[KernelName]) -> dict[KernelName, str]:
-    """The template arguments, the parameters, or both: the first that tells all apart."""
+    """Label overloads by template arguments, parameters or both: the first that is unique."""
     if len(overloads) == 1:
         return {}
     for labels in (

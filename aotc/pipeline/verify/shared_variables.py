@@ -1,7 +1,7 @@
-"""Kernels of one source share the variables that device code writes, or the build says why not.
+"""Ensuring that the kernels of one source share one copy of each variable that is written.
 
-A variable lives in a fatbin, and one source can end up in several. Which kernels use which
-variables is known only once they are compiled.
+Each fatbin has its own copy of a variable, and one source can end up in several fatbins. Which
+kernels use which variables is known only after compiling.
 """
 
 from __future__ import annotations
@@ -18,14 +18,14 @@ from aotc.toolchain.job import Source, Unit
 
 
 def wrongly_split(plan: Plan, variants: Sequence[BuiltVariant]) -> set[Unit]:
-    """The sources that were split only to keep several cores busy, and must be compiled whole."""
+    """The sources that were split for parallelism, but share variables and must stay whole."""
     units = _units_of(plan, variants)
     found = {
         units[first].whole
         for first, second, _, _ in _conflicts(variants, units)
         if _is_split(units[first], units[second])
     }
-    # What is written through one kernel's `globals` must reach the others too.
+    # A host write through one kernel's `globals` must be visible to the other kernels too.
     alike: dict[tuple[Unit, tuple[str, ...]], list[BuiltVariant]] = {}
     for built in variants:
         if built.fatbin.variables:
@@ -38,13 +38,13 @@ def wrongly_split(plan: Plan, variants: Sequence[BuiltVariant]) -> set[Unit]:
 
 
 def share_variables(plan: Plan, variants: Sequence[BuiltVariant]) -> list[BuiltVariant]:
-    """The variants, with a table's kernels taken from its file's module where they must be.
+    """Point a [kernels] table at the fatbin of its file's module, if they share variables.
 
-    Raises BuildError if two that use one variable remain apart.
+    Raises BuildError if a kernel writes a variable of which another kernel still has its own copy.
     """
     units = _units_of(plan, variants)
     twins: dict[BuiltVariant, BuiltVariant | None] = {}
-    # Those that the host can write count too, since `globals` reaches only one fatbin.
+    # Host-writable variables count too, since `globals` reaches only one fatbin.
     sharing = {units[built] for built in variants if built.fatbin.variables}
     sharing |= {units[built] for pair in _conflicts(variants, units) for built in pair[:2]}
     modules = [planned for planned in sharing if planned.unit.is_module]
@@ -77,14 +77,14 @@ def _units_of(plan: Plan, variants: Sequence[BuiltVariant]) -> dict[BuiltVariant
 def _conflicts(
     variants: Sequence[BuiltVariant], units: dict[BuiltVariant, PlannedUnit]
 ) -> Iterator[tuple[BuiltVariant, BuiltVariant, Source, str]]:
-    """A kernel that writes a variable, and another that uses its own copy of it."""
+    """Pairs in which the first kernel may write a variable and the second uses its own copy."""
     users: dict[tuple[Source, str], dict[tuple[PlannedUnit, bool], BuiltVariant]] = {}
     for built in variants:
         for variable, writes in built.accesses.items():
             users.setdefault(variable, {}).setdefault((units[built], writes), built)
     for (source, symbol), own in users.items():
         for ((a, writes), first), ((b, _), second) in itertools.permutations(own.items(), 2):
-            # A template's variants are programs apart, also in what they link.
+            # Different renderings of a template are separate programs, linked sources included.
             are_apart = a.unit.source == b.unit.source and a.unit.text != b.unit.text
             if writes and a is not b and not are_apart:
                 yield first, second, source, symbol
@@ -95,7 +95,7 @@ def _is_split(a: PlannedUnit, b: PlannedUnit) -> bool:
 
 
 def _differences(a: PlannedUnit, b: PlannedUnit) -> list[str]:
-    """The keys of the manifest that keep two units apart."""
+    """The manifest keys whose values differ between two units."""
     ours, theirs = a.unit.options, b.unit.options
     names = [f.name for f in fields(ours) if getattr(ours, f.name) != getattr(theirs, f.name)]
     names += ["targets"] if a.targets != b.targets or a.host != b.host else []

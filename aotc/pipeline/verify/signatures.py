@@ -15,7 +15,10 @@ _LEVELS_SHOWN = 4
 def disagreements(
     job: Job, first: Compiled, other: Compiled, first_target: str
 ) -> Iterator[Diagnostic]:
-    """`other` is the result of `job`. Details need it to have an interface."""
+    """Errors for the signatures and variables that differ between two targets.
+
+    `other` is the result of `job`. Errors name the argument only if `other` has an interface.
+    """
     assert first.interface is not None
     for name, at, index in _in_both(job, first, other):
         ours, theirs = first.entries[at], other.entries[index]
@@ -50,7 +53,7 @@ def disagreements(
 
 
 def _in_both(job: Job, first: Compiled, other: Compiled) -> list[tuple[str, int, int]]:
-    """Each kernel's name, and its place in the two."""
+    """For each kernel in both results: its name, its index in `first` and its index in `other`."""
     if not job.unit.is_module:
         return [(entry, index, index) for index, entry in enumerate(job.unit.entries)]
     ours, theirs = (

@@ -12,7 +12,7 @@ from aotc.pipeline.verify.shared_variables import share_variables
 
 
 def checked_variants(plan: Plan, variants: Sequence[BuiltVariant]) -> list[BuiltVariant]:
-    """Each module's become those of its kernels. Raises an Error for the first fault."""
+    """Check the variants, splitting each module into its kernels. Raises on the first error."""
     variants = share_variables(plan, variants)
     by_table: dict[str, list[BuiltVariant]] = {}
     for built in variants:

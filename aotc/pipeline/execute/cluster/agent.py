@@ -33,7 +33,7 @@ _compilers = _Compilers()
 
 
 def toolchain() -> Toolchain:
-    """Every version of aotc must answer to this name, and with a dict."""
+    """Identify this toolchain. Every aotc version must keep this name and return a dict."""
     toolkit = find_toolkit()
     return {
         "compiler": toolkit.compiler,
@@ -43,7 +43,7 @@ def toolchain() -> Toolchain:
 
 
 def run(job: Work, bundle: bytes | None, limits: JobLimits, wanted: Toolchain) -> Finished[Any]:
-    if toolchain() != wanted:  # another worker has taken the address of one that was checked
+    if toolchain() != wanted:  # a new worker took over a checked worker's address
         raise RuntimeError("the worker's toolchain has changed")
     workers, jobs = _compilers.within(limits), [job]
     files = _unpack(bundle) if bundle else None

@@ -35,13 +35,13 @@ class Connection:
         except ImportError:
             remedy = 'Install the extra: pip install "aotc[cluster]"'
             raise InputError("--scheduler", "needs Dask", remedy) from None
-        if not _ADDRESS.fullmatch(address):  # and it is not quoted, since it may hold a secret
+        if not _ADDRESS.fullmatch(address):  # never echo the address: it may hold a secret
             raise InputError("--scheduler", "is not a protocol, a host and a port", _AN_ADDRESS)
         self.toolchain = agent.toolchain()
-        self.threads: dict[str, int] = {}  # of each worker that may run jobs
-        self.refused: dict[str, str] = {}  # with the reason
+        self.threads: dict[str, int] = {}  # the thread count of each accepted worker
+        self.refused: dict[str, str] = {}  # the reason for each rejected worker
         self.silent: set[str] = set()
-        self._heartbeats: dict[str, tuple[float, float]] = {}  # its last, and when we saw that
+        self._heartbeats: dict[str, tuple[float, float]] = {}  # last heartbeat, and when we saw it
         self.is_lost = False
         self._address = address
         self._checks: dict[str, Future[Any]] = {}
@@ -60,13 +60,13 @@ class Connection:
         return future
 
     def refresh(self) -> None:
-        """Workers may come and go. Each newcomer is checked before it gets a job."""
+        """Update the list of workers. A new worker's toolchain is checked before it gets a job."""
         if not self.is_lost and time.monotonic() > self._called + _ROLL_CALL_SECONDS:
             try:
                 self._call_the_roll()
                 for worker in self._present.keys() - self._checks.keys():
                     self._checks[worker] = self.submit([worker], agent.toolchain)
-            except Exception:  # Dask's vary with how far it has got in noticing
+            except Exception:  # the type depends on whether Dask has noticed the lost scheduler
                 self.is_lost = True
             self._called = time.monotonic()
         self.threads = {}
@@ -106,7 +106,8 @@ class Connection:
         return "" if theirs == ours else "has another version of aotc"
 
     def _connect(self, client: Callable[..., Any]) -> Any:
-        if self._address.startswith(("tls:", "wss:")):  # a client that fails here takes 20 s to go
+        # Check first: a failed client takes 20 s to close.
+        if self._address.startswith(("tls:", "wss:")):
             from distributed.security import Security
 
             if Security().get_connection_args("client")["ssl_context"] is None:
@@ -143,7 +144,7 @@ class Connection:
 
     @staticmethod
     def _silence_dask(stack: contextlib.ExitStack) -> None:
-        """It logs tracebacks for what the build recovers from, and compares unrelated packages."""
+        """Dask logs tracebacks that the build recovers from, and irrelevant version mismatches."""
         for logger in map(logging.getLogger, ("distributed", "distributed.client")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
@@ -152,7 +153,7 @@ class Connection:
 
 
 class _Call:
-    """Unpickling it makes the call. A scheduler unpickles its tasks, but need not have aotc."""
+    """A call that runs when unpickled. As nested bytes, it spares the scheduler needing aotc."""
 
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
         self._call = function, args

@@ -1,7 +1,7 @@
-"""Deciding where each job runs. The cluster can change how long a build takes, and nothing else.
+"""Deciding where each job runs. The cluster affects a build's time, never its output.
 
-A worker's result is taken on the terms of a cache hit: all that it read must be the same here.
-Any other job, and any that failed, runs again on this machine, whose errors are the ones to tell.
+A worker's result is validated like a cache hit: every input that it read must match this machine's.
+A job that fails or does not match runs again locally, and only local errors are shown.
 """
 
 from __future__ import annotations
@@ -27,13 +27,13 @@ from aotc.toolchain.job import Failed, Finished, Job, Link, Task, Work
 from aotc.toolchain.nvidia.installation import find_toolkit
 from aotc.wording import abridged, counted
 
-# One to run and one to follow it, so that no thread waits for this machine.
+# One job running and one queued, so that no worker thread waits for this machine.
 _JOBS_PER_THREAD = 2
 _POLL_SECONDS = 0.02
 
 
 class Cluster:
-    """In place of `Workers`."""
+    """Runs jobs on a Dask cluster, with the same interface as `Workers`."""
 
     def __init__(self, request: Request, report: ClusterReport) -> None:
         assert request.scheduler
@@ -44,12 +44,12 @@ class Cluster:
         self._bundles = HeaderBundles(request.root)
         self._files = Files(request.root)
         self._unsent: deque[Work] = deque()
-        self._sent: dict[Future[Finished[Any]], tuple[Work, list[str]]] = {}  # and who may run it
+        self._sent: dict[Future[Finished[Any]], tuple[Work, list[str]]] = {}  # job, allowed workers
         self._replies: queue.SimpleQueue[Future[Finished[Any]]] = queue.SimpleQueue()
         self._for_here: deque[Work] = deque()
-        self._objections: dict[int, str] = {}  # to the cluster's result, by the job's identity
-        self._repeated: list[str] = []  # the objections to jobs that then passed here
-        self._kept_here: set[str] = set()  # sources that may probe for any file
+        self._objections: dict[int, str] = {}  # why the cluster's result was rejected, by id(job)
+        self._repeated: list[str] = []  # those reasons, for jobs that then succeeded locally
+        self._kept_here: set[str] = set()  # sources with a computed `__has_include`
         self._was_deserted = False
         self._has_stopped = False
 
@@ -101,7 +101,7 @@ class Cluster:
             future = self._dask.submit(
                 workers, agent.run, job, bundle, limits, self._dask.toolchain
             )
-        except Exception:  # the scheduler has gone since the last roll call
+        except Exception:  # the scheduler was lost since the last refresh
             self._for_here.append(job)
             self._was_deserted = True
         else:
@@ -109,7 +109,10 @@ class Cluster:
             future.add_done_callback(self._replies.put)
 
     def _recall_stranded(self) -> None:
-        """Dask moves a dead worker's jobs, but only among the workers that each was sent to."""
+        """Requeue the jobs that may be stuck on lost or silent workers.
+
+        Dask reassigns a dead worker's jobs, but only among the workers that each was submitted to.
+        """
         for future, (job, workers) in list(self._sent.items()):
             may_be_stuck = not self._dask.silent.isdisjoint(workers)
             if (
@@ -125,7 +128,7 @@ class Cluster:
                 replies.append(self._replies.get(timeout=0 if replies else timeout))
         for future in filter(self._sent.__contains__, replies):
             job, _ = self._sent.pop(future)
-            if future.cancelled():  # as all are when the scheduler goes
+            if future.cancelled():  # losing the scheduler cancels every future
                 self._for_here.append(job)
                 self._was_deserted = True
             elif objection := self._objection(future):
@@ -187,7 +190,7 @@ class Cluster:
 
 
 def _depends_on_this_machine(job: Work) -> bool:
-    # A task is quicker than sending its code would be.
+    # Running a pack or an analysis locally is quicker than sending its code.
     if isinstance(job, Task) or job.architecture == CPU:
         return True
     if isinstance(job, Link):

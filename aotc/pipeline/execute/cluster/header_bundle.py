@@ -1,7 +1,7 @@
-"""The user's headers, packed to travel with a job.
+"""Header bundles: the user's headers, packed to be sent with a job.
 
-Which ones a job reads is known only once it has run, so this guesses. A wrong guess costs time and
-nothing else: a result is taken only if all that it read is the same on this machine.
+Which headers a job reads is known only after it runs, so a bundle is a guess. A wrong guess only
+costs time: a result is accepted only if every input that it read matches this machine's.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class HeaderBundles:
         return self._bundle(unit)[0]
 
     def learn(self, unit: Unit, inputs: Inputs) -> bool:
-        """From what a job read here. Returns whether the guess had missed any of it."""
+        """Add the headers that a local run read to the source's bundle. True if any were new."""
         read = {file_of(name) for name, state in inputs.items() if state}
         sent = self._bundle(unit)[1]
         missed = {n for n in read if self._can_send(n) and posixpath.normpath(n) not in sent}
@@ -58,10 +58,10 @@ class HeaderBundles:
         return self._packed[key]
 
     def _pack(self, wanted: list[str], include_dirs: list[str]) -> tuple[bytes, set[str]]:
-        """With all that they include, whatever `#if` may say."""
+        """Pack the wanted headers and everything that they include, ignoring `#if`."""
         files: dict[str, bytes] = {}
-        folders = set()  # as they are spelled, since `a/../b.h` needs `a`
-        for spelling in filter(self._can_send, wanted):  # which grows
+        folders = set()  # not normalised, since `a/../b.h` needs `a` to exist
+        for spelling in filter(self._can_send, wanted):  # the loop appends to `wanted`
             folders.add(posixpath.dirname(spelling))
             if (name := posixpath.normpath(spelling)) not in files:
                 with contextlib.suppress(OSError):
@@ -76,23 +76,23 @@ class HeaderBundles:
         return zlib.compress(pickle.dumps((sorted(folders), files, links))), set(files)
 
     def _can_send(self, name: str) -> bool:
-        """What is installed, or has an absolute path, a worker must have for itself."""
+        """Installed headers and absolute paths are not sent; the worker needs its own copies."""
         is_elsewhere = os.path.isabs(name) or is_in_package(name) or is_toolkits(name)
         return not is_elsewhere and os.path.isfile(self._root / name)
 
 
 class Unpacked:
-    """A bundle's files in a scratch folder, which lasts as long as this does."""
+    """A bundle's files in a scratch folder, which is removed when this object is collected."""
 
     def __init__(self, bundle: bytes, scratch: str) -> None:
         folders, files, links = pickle.loads(zlib.decompress(bundle))
         top = tempfile.mkdtemp(prefix="aotc-", dir=scratch)
         weakref.finalize(self, shutil.rmtree, top, ignore_errors=True)
         depth = max((folder.split("/").count("..") for folder in folders), default=0)
-        self.root = last = Path(top, *["_"] * depth)  # so that no `..` leads out of it
+        self.root = last = Path(top, *["_"] * depth)  # nested, so that no `..` escapes `top`
         for folder in ("", *folders):
             os.makedirs(self.root / folder, exist_ok=True)
-        for name, target in links.items():  # which `#pragma once` tells from copies
+        for name, target in links.items():  # `#pragma once` treats symlinks and copies differently
             (self.root / name).symlink_to(self.root / target)
         for name, data in files.items():
             last = self.root / name

@@ -9,7 +9,5 @@ from aotc.pipeline.events import Message
 
 @dataclass
 class ClusterReport:
-    """Filled in as the build goes."""
-
     compiled: int = 0
     warnings: list[Message] = field(default_factory=list)
