@@ -1,6 +1,6 @@
-"""The keys that say what a call must hold to, and what it may leave out.
+"""A kernel's contract: the keys that say what a call must satisfy, and what it may omit.
 
-All that needs no signature is checked here. pipeline/contract_checks.py does the rest.
+Checks that need no signature are here. pipeline/verify/contracts.py has the rest.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _FILLS = ("empty", "zeros")
 
 @dataclass(frozen=True)
 class Shape:
-    """If it `has_batch`, its first dimension is a name that stands for any number of them."""
+    """With `has_batch`, the first dimension is a `*name` that matches any number of dimensions."""
 
     key: Key = field(repr=False)
     dimensions: tuple[Expression, ...]
@@ -44,7 +44,7 @@ class Output:
 @dataclass(frozen=True)
 class Elements:
     key: Key = field(repr=False)
-    template: str  # of a type's name, `const`, or both
+    template: str  # Jinja that renders to a type name, `const`, or both
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Contract:
 
     @property
     def expressions(self) -> list[Expression]:
-        """All but those of `select`, which say nothing of what a variant does."""
+        """Every expression except the `select` rules, which do not affect what a variant does."""
         dimensions = (each for shape in self.shapes.values() for each in shape.dimensions)
         return [*dimensions, *self.requires, *self.computed.values()]
 
@@ -140,7 +140,7 @@ def _elements(key: Key, value: object) -> Elements:
 
 
 def _conditions(text: str, key: Key) -> list[Expression]:
-    """The parts of `a and b` are checked apart, so a null pointer in one excuses no other."""
+    """Split `a and b`, so that a null pointer which skips one part does not skip the other."""
     whole = parse_expression(text, key)
     tree = ast.parse(whole.text, mode="eval").body
     if not (isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)):
@@ -181,7 +181,7 @@ def _select(
 
 
 def _outcomes(node: ast.expr) -> list[object]:
-    """The values that an expression plainly may have."""
+    """The literals that an expression can return directly or from a conditional's branches."""
     if isinstance(node, ast.IfExp):
         return [*_outcomes(node.body), *_outcomes(node.orelse)]
     return [node.value] if isinstance(node, ast.Constant) else []

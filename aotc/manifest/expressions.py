@@ -63,7 +63,7 @@ _GRAMMAR = (
 
 @dataclass(frozen=True)
 class Expression:
-    """In its `tree`, a struct's field is one name, such as "p.x"."""
+    """A checked expression. In `tree`, a struct field such as `p.x` is a single name."""
 
     text: str
     key: Key = field(repr=False)
@@ -94,7 +94,7 @@ class Expression:
 
     @property
     def bare_name(self) -> str | None:
-        """Its name, if that is all it is."""
+        """The name, if the expression is a single name."""
         return self.tree.id if isinstance(self.tree, ast.Name) else None
 
     @property
@@ -102,11 +102,11 @@ class Expression:
         return any(isinstance(node, ast.Div) for node in ast.walk(self.tree))
 
     def terms(self) -> list[ast.expr]:
-        """The names and literals that its value is made of, without those that it only tests."""
+        """The names and literals that contribute to the value, as opposed to its conditions."""
         return _terms(self.tree)
 
     def with_structs(self, is_struct: Callable[[str], bool]) -> Expression:
-        """Only a signature tells that `p.size` is a field, and not the size of an array."""
+        """Reread `p.size` and the like as fields where the signature shows that `p` is a struct."""
         if not any(map(is_struct, self.arrays)):
             return self
         return _checked(self.text, self.key, _Fields(is_struct).visit(copy.deepcopy(self.tree)))
@@ -140,7 +140,7 @@ def _checked(text: str, key: Key, tree: ast.expr) -> Expression:
 
 
 class _Fields(ast.NodeTransformer):
-    """Makes one name of `p.x`, and leaves what may be an array's attribute."""
+    """Folds `p.x` into one name, except for `size`, `shape` and `strides` of a possible array."""
 
     def __init__(self, is_struct: Callable[[str], bool]) -> None:
         self._is_struct = is_struct
@@ -155,7 +155,7 @@ class _Fields(ast.NodeTransformer):
 
 
 class _Checker:
-    """Holds a tree to the allow-list, and notes the names in it."""
+    """Checks a tree against the allowed syntax, and collects the names in it."""
 
     def __init__(self, key: Key) -> None:
         self.key = key

@@ -20,7 +20,7 @@ def manifest_file(path: Path) -> Path:
 
 
 def is_source(name: str) -> bool:
-    """Of a file in `link`, which may also be compiled code."""
+    """Whether a file in `link` is a source rather than compiled code."""
     return name.lower().endswith(SOURCE_SUFFIXES)
 
 
@@ -32,7 +32,7 @@ def read_bytes(path: Path, shown_as: str) -> bytes:
 
 
 def as_text(data: bytes, shown_as: str) -> str:
-    """With `\\n` line ends. Bytes that are not UTF-8 are kept, and `encode` restores them."""
+    """Decode with `\\n` line ends. Non-UTF-8 bytes are kept, and `encode` restores them."""
     try:
         text, _ = webencodings.decode(data, webencodings.UTF8, errors="surrogateescape")
     except UnicodeDecodeError as error:
@@ -41,7 +41,7 @@ def as_text(data: bytes, shown_as: str) -> str:
 
 
 def decode(data: bytes, shown_as: str) -> str:
-    """As `as_text`, but refuses what NVRTC could not be handed."""
+    """Like `as_text`, but rejects bytes that cannot be passed to NVRTC."""
     text = as_text(data, shown_as)
     # NVRTC takes either byte for the end of the source, and reports success.
     for character, name in (("\0", "a NUL byte"), ("\udcff", "the byte 0xFF")):

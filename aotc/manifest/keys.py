@@ -45,10 +45,10 @@ class Key:
         return InputError(self.place, f"{self.dotted}: {cause}" if self.path else cause, remedy)
 
     def line(self) -> int | None:
-        """Where this key is set, or else the nearest table around it.
+        """The line that sets this key, or else that of the nearest enclosing table.
 
-        The parser keeps no positions, so this finds the shortest start of the file that holds the
-        key. That is exact whatever the syntax, and is paid for only by an error.
+        The TOML parser keeps no positions, so this bisects for the shortest prefix of the file that
+        holds the key. That is exact for any syntax, and runs only for a message.
         """
         lines = self.text.split("\n")
         depth = _depth(tomli.loads(self.text), self.path)
@@ -74,7 +74,7 @@ class Key:
 
 
 def _depth(table: Any, path: tuple[str, ...]) -> int:
-    """How much of the path exists."""
+    """How many leading components of `path` exist in the table."""
     for depth, name in enumerate(path):
         if not isinstance(table, dict) or name not in table:
             return depth

@@ -12,7 +12,7 @@ from aotc.manifest.targets import TargetError, parse_targets
 from aotc.runtime.targets import CPU, is_ptx, selects
 from aotc.wording import parse_size
 
-# Each with an example of its value.
+# Each limit, with an example value for error messages.
 _EXAMPLES = {
     "registers": "64",
     "spills": "0",
@@ -53,7 +53,7 @@ def read_limits(table: Table, inherited: Limits) -> Limits:
         if limit.figure == "package_size" and table.key.path != ("options",):
             remedy = "Move it to the `limits` of [options], or use `size` for a kernel's code."
             raise limit.key.error("is a limit on the whole package", remedy)
-    # From the general to the particular: every target, sm_90, sm_90a.
+    # Least specific first, since later limits override: all targets, sm_90, sm_90a.
     own.sort(key=lambda limit: len(limit.target or ""))
     return Limits((*inherited.limits, *own))
 
@@ -96,7 +96,7 @@ def _bound(figure: str, value: object, key: Key) -> float | None:
         return None
     example = f"For example: {figure} = {_EXAMPLES[figure]}. `false` lifts the limit."
     if figure == "occupancy":
-        # 0.5 would pass whatever the kernel does, and was meant as a half.
+        # Reject 0.5: it was meant as 50%, and any kernel would pass it.
         if isinstance(value, int | float) and 1 < value <= 100:
             return value
         raise key.error(f"expected a percentage above 1, not {describe(value)}", example)

@@ -62,7 +62,7 @@ def with_line_directives(text: str, marked: str, file: str) -> str:
             output.append(f'#line {origin[1]} "{escaped}"')
             expected = origin
         output.append(line)
-        # The preprocessor may have skipped the branch, and the directives in it.
+        # The preprocessor may skip a branch and its #line directives, so emit a new one after it.
         if expected is not None:
             expected = None if _ENDS_A_BRANCH.match(line) else (expected[0], expected[1] + 1)
     return "\n".join(output)
@@ -76,7 +76,7 @@ def _origins(lines: list[str], marked: str, file: str) -> list[Origin]:
         if match := _LEADING_MARKS.match(line):
             origin = match[1], int(match[2])
         origins.append(origin)
-        if marks := _MARK.findall(line):  # for the further lines of a value
+        if marks := _MARK.findall(line):  # for the remaining lines of a multi-line value
             origin = marks[-1][0], int(marks[-1][1])
     if len(origins) == len(lines):
         return origins

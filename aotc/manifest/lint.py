@@ -15,7 +15,7 @@ LintWarning = tuple[Key, str, str]  # the place, the cause and the remedy
 
 
 def lint(kernel: Kernel, code: Mapping[Variant, Hashable]) -> Iterator[LintWarning]:
-    """`code` has equal values for the variants that compile to the same."""
+    """Warn about a kernel. `code` maps variants that compile to the same code to equal values."""
     yield from _unknown_values(kernel)
     in_shape = {name for some in kernel.shape.values() for e in some for name in e.names}
     in_shape |= {name for expression in kernel.contract.expressions for name in expression.names}

@@ -1,4 +1,4 @@
-"""From the text of kernels.toml to a `Manifest`. All that can be checked without compiling is."""
+"""Parsing kernels.toml into a `Manifest`, with every check that needs no compile."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ def _targets(table: Table) -> Targets | None:
 
 
 def _flag_targets(table: Table, names: Sequence[str]) -> Targets | None:
-    """Those that `-arch` and `-gencode` give."""
+    """The targets from the `-arch` and `-gencode` flags."""
     if "native" in names:
         remedy = 'List the architectures in `targets`, as in ["sm_80", "sm_90", "compute_90"].'
         raise (table.key / "flags").error("-arch=native would depend on this machine", remedy)
@@ -209,7 +209,7 @@ def _params(table: Table) -> dict[str, tuple[Value, ...]]:
                     f"{describe(value)} cannot be a param's value",
                     "Use strings, finite numbers and booleans.",
                 )
-            # 1, 1.0 and true would be one value to a caller, and 1 and "1" one in a name.
+            # 1, 1.0 and true are equal in Python, and 1 and "1" give the same variant name.
             if value in seen or str(value) in seen:
                 raise key.error(f"{describe(value)} is listed twice", "Remove one.")
             seen |= {value, str(value)}

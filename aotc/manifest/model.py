@@ -37,7 +37,7 @@ class Options:
 
     @property
     def is_linked(self) -> bool:
-        """Whether the compiler's output is only a part of what runs."""
+        """Whether the code is compiled as relocatable, and then linked."""
         return bool(self.link) or self.lto or self.relocatable
 
 
@@ -74,7 +74,7 @@ class Kernel:
         return self.key.path[0] == "modules"
 
     def own_or_inherited(self, *path: str) -> Key:
-        """Its own key for an option, or the one in [options]."""
+        """The kernel's key for an option if it sets one, and otherwise the key in [options]."""
         own = replace(self.key, path=(*self.key.path, *path))
         return own if own.exists() else replace(own, path=("options", *path))
 
@@ -91,4 +91,4 @@ class Manifest:
     limits: Limits
     targets: Targets | None
     kernels: Mapping[str, Kernel]  # and modules
-    options_files: Mapping[str, bytes] = field(repr=False)  # that `flags` names
+    options_files: Mapping[str, bytes] = field(repr=False)  # the options files that `flags` names

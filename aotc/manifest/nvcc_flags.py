@@ -10,7 +10,7 @@ from aotc.manifest.keys import Key
 from aotc.manifest.nvcc_line import Option
 from aotc.manifest.nvcc_syntax import LONG_NAMES
 
-# These would change what comes out of the compiler behind aotc's back.
+# Flags that would change the compiler's output in ways that aotc cannot handle.
 _REFUSED = {
     r"--device-link": "Paste the command that compiles, and list the other files in `link`.",
     r"--optix-ir": "Remove it: the driver cannot load OptiX programs.",
@@ -19,7 +19,7 @@ _REFUSED = {
     ),
 }
 
-# These are settings, which the linker and the other passes must know of too.
+# These become fields of `Options`, since the linker and the other passes need them too.
 _SWITCHES = {
     "--device-debug": "debug",
     "--generate-line-info": "lineinfo",
@@ -28,14 +28,14 @@ _SWITCHES = {
 }
 _ARCHITECTURES = ("--gpu-architecture", "--gpu-code", "--generate-code")
 
-# Code is made relocatable where `link` or the source calls for it. Elsewhere the compiler would
-# give an `extern` variable a definition of its own, with this warning.
+# Replaces -rdc: aotc makes code relocatable only where `link` or the source needs it. Otherwise the
+# compiler would define an `extern` variable itself, with only this warning.
 _EXTERN_IS_AN_ERROR = "--diag-error=20044"
 
 _MACRO = re.compile(r"[A-Za-z_$][\w$]*(\([\w\s,.]*\))?(\s*=.*)?")
 _FORWARDING = (Option("--forward-unknown-to-host-compiler"), Option("--forward-unknown-opts"))
 _HOST_FLAG = re.compile(r"-[fmW].+|-g(gdb|dwarf.*)?\d?|-(pthread|pipe|pedantic.*|-coverage)")
-# nvcc preprocesses device code with the host's compiler, so these of its flags count.
+# nvcc preprocesses device code with the host compiler, so these host flags affect it.
 _PREPROCESSOR = {
     "-D": "--define-macro",
     "-U": "--undefine-macro",
@@ -80,7 +80,7 @@ def translate(line: Sequence[Option], key: Key) -> Translation:
 
 
 def _with_host_flags_first(line: Sequence[Option]) -> list[Option]:
-    """As nvcc orders them for the preprocessor."""
+    """Put the host compiler's flags first, as nvcc does when it runs the preprocessor."""
     forwards = any(option in _FORWARDING for option in line)
     host, own = [], []
     for option in line:
@@ -115,7 +115,7 @@ def _codes(line: Sequence[Option]) -> list[str]:
 
     codes = values("--gpu-code")
     for architecture in [] if codes else values("--gpu-architecture")[-1:]:
-        if not architecture.startswith("all"):  # which the default targets stand for
+        if not architecture.startswith("all"):  # `all` and `all-major` mean the default targets
             codes += [architecture, architecture.replace("sm_", "compute_")]
     for specification in values("--generate-code"):
         code = re.sub(r"arch=\w+", "", specification)

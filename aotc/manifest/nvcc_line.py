@@ -18,7 +18,7 @@ _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 
 
 class Option(NamedTuple):
-    name: str  # the long one; or a whole word that we do not know
+    name: str  # the long name, or the whole word if the option is unknown
     value: str | None = None  # one item, if the option takes a list
 
     def __str__(self) -> str:
@@ -26,14 +26,14 @@ class Option(NamedTuple):
 
 
 class CommandLines:
-    """Reads each `flags` of a manifest. Paths are relative to its folder, as to nvcc's own."""
+    """Reads the manifest's `flags`. Paths are relative to its folder, as if nvcc ran there."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.files: dict[str, bytes] = {}  # the options files, which are inputs of the build
 
     def read(self, written: str | Sequence[str], key: Key) -> list[Option]:
-        """Without the program, its inputs, and the options that cannot bear on device code."""
+        """Parse `flags`, without the program, its inputs and options irrelevant to device code."""
         try:
             if isinstance(written, str):
                 return list(self._options(nvcc_syntax.shell_words(written), key))
@@ -81,7 +81,7 @@ class CommandLines:
 
 
 def _words_of_list(items: Sequence[str]) -> Iterator[str]:
-    """An item is one argument, unless it is plainly several, as in PyTorch's lists."""
+    """Each item is one argument, unless it clearly holds several, as in PyTorch's flag lists."""
     is_value = False
     for item in items:
         is_line = not is_value and _holds_several(item)

@@ -17,12 +17,12 @@ def _spellings(table: str) -> dict[str, str]:
     }
 
 
-# Lists of names, which commas divide.
+# Options that take comma-separated lists.
 LISTS = _spellings("""
     define-macro:D undefine-macro:U pre-include:include diag-error diag-suppress diag-warn Werror
     optimization-info:opt-info gpu-code:code options-file:optf
 """)
-# Lists too, in which a backslash is part of the path.
+# Comma-separated lists of folders, in which a backslash is not an escape.
 FOLDERS = _spellings("include-path:I system-include:isystem")
 # Lists that nvcc pastes into another tool's command line, which a shell then splits.
 FORWARDED = _spellings("compiler-options:Xcompiler ptxas-options:Xptxas") | {
@@ -78,7 +78,7 @@ def option_in(word: str) -> tuple[str, str | None]:
 
 
 def items_of(name: str, value: str) -> list[str]:
-    """What the tool behind nvcc gets for an option's value. Raises a ValueError if malformed."""
+    """The items that nvcc passes on for an option's value. Raises ValueError if malformed."""
     if name in FOLDERS:
         folders = _pieces(value, ",", escapes=False)
         return [_unquoted(folder.strip()) for folder in folders]
@@ -87,24 +87,24 @@ def items_of(name: str, value: str) -> list[str]:
     items = [item for piece in _pieces(value, ",") if (item := _ESCAPE.sub(r"\1", piece).strip())]
     if name in FORWARDED:
         return shell_words(" ".join(items))
-    if name == "--define-macro":  # which passes a second shell, inside double quotes
+    if name == "--define-macro":  # nvcc passes it through a second shell, in double quotes
         return [re.sub(r"\\([\\$`])", r"\1", item) for item in items]
     return [_unquoted(item) for item in items]
 
 
 def shell_words(line: str) -> list[str]:
-    """As a POSIX shell splits it, with nothing expanded. Raises a ValueError if malformed."""
+    """Split a line as a POSIX shell does, without expansion. Raises ValueError if malformed."""
     return shlex.split(line.replace("\\\n", ""))
 
 
 def file_words(text: str) -> list[str]:
-    """Of an options file. nvcc undoes its escapes, and then drops each quote that has none left."""
+    """Split an options file as nvcc does: undo escapes, then drop the quotes left unescaped."""
     words = (_ESCAPE.sub(r"\1", word) for word in _pieces(text, r"\s"))
     return [re.sub(r'(?s)(\\.)|"', r"\1", word) for word in words]
 
 
 def _pieces(text: str, separator: str, *, escapes: bool = True) -> Iterator[str]:
-    """Between the separators that are neither escaped nor in double quotes."""
+    """Split at the separators that are neither escaped nor in double quotes."""
     plain = r'\\.|[^"\\{}]' if escapes else r'[^"{}]'
     piece = re.compile(f'(?:"(?:{plain.format("")})*"|{plain.format(separator)})+', re.DOTALL)
     if stray := re.sub(separator, "", piece.sub("", text)):

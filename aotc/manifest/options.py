@@ -72,7 +72,7 @@ def read_options(table: Table, translation: Translation, inherited: Options, roo
 
 
 def _sets_any(flag: str, defines: Collection[str]) -> bool:
-    """A kernel's `defines` replace the macros of the shared `flags`."""
+    """Whether `flag` sets a macro in `defines`. A kernel's `defines` override shared `flags`."""
     macro = re.match(r"--(?:un)?define-macro=(\w+)", flag)
     return macro is not None and any(name.partition("(")[0] == macro[1] for name in defines)
 
@@ -87,7 +87,7 @@ def existing_path(spelling: str, key: Key, root: Path, *, is_folder: bool) -> st
                 "Install it beside aotc, and give the name that `import` takes.",
             )
         name = f"<python:{named[1]}>{named[2].replace('.', '/')}{named[3] or ''}"
-    if ".." not in name.split("/"):  # which cannot be folded across a symbolic link
+    if ".." not in name.split("/"):  # `..` cannot be collapsed across a symlink
         name = posixpath.normpath(name)
     if not name.isprintable():
         raise key.error(

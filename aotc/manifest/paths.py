@@ -31,7 +31,7 @@ def real_path(name: str) -> str:
 
 
 def package_folders(package: str) -> list[str]:
-    """Does not import it."""
+    """The folders of an installed package, found without importing it."""
     import importlib.util
 
     try:

@@ -43,7 +43,7 @@ class Renderer:
 
     @property
     def files_read(self) -> Mapping[str, bytes | None]:
-        """With None for each that was looked for in vain."""
+        """The contents of each file read, or None for one that was looked for and not found."""
         return self._loader.contents
 
     def render(self, variant: Variant) -> Rendered:
@@ -85,7 +85,7 @@ class Renderer:
             raise InputError(self._shown(source), f"renders a NUL for {variant.name}", "Remove it.")
         try:
             marked = self._marking.run(self._marking.get_template(source), variant.params)
-        except Exception:  # it computes with its own text, so its lines cannot be traced
+        except Exception:  # the marks broke a template that processes its own output
             return text, f'#line 1 "{source} (rendered)"\n{text}'
         return text, with_line_directives(text, marked, source)
 

@@ -19,7 +19,7 @@ MAX_STEPS = 2_000_000
 MAX_SIZE = 16 << 20
 
 _STEPS_PER_CALL = 5
-_ITEMS_PER_STEP = 32  # for a filter, which goes through them faster than a loop
+_ITEMS_PER_STEP = 32  # a filter handles items faster than a template loop
 _MOST_BITS = 1 << 16
 
 _INSTANT_FILTERS = frozenset(("count", "d", "default", "first", "last", "length"))
@@ -32,11 +32,11 @@ class RunawayError(Exception):
 
 
 class PrintedObjectError(Exception):
-    """Its text holds an address, which differs on each run."""
+    """A template printed a Python object, whose address differs on each run."""
 
 
 class _Generator(CodeGenerator):
-    """Sends each loop's items and each `~` through the environment, which has no hook for them."""
+    """Routes loop items and `~` through the environment's limits. Jinja has no hook for them."""
 
     def visit_For(self, node: nodes.For, frame: Frame) -> None:
         counted = nodes.EnvironmentAttribute("counted")
@@ -98,7 +98,7 @@ class LimitedEnvironment(SandboxedEnvironment):
         return self.sized(super().call(context, function, *arguments, **named))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        # These two are checked before, since the result might never come.
+        # Check `**` and `*` before computing them, since that could exhaust time or memory.
         if operator == "**" and isinstance(left, int) and isinstance(right, int):
             self.sized(
                 1 << min((abs(left).bit_length() - 1) * max(right, 0), _MOST_BITS) if left else 0
@@ -138,7 +138,7 @@ def _has_items(value: object) -> bool:
 
 
 def _check_padding(name: str, *arguments: object) -> None:
-    """Beforehand, since the result might never come."""
+    """Check a padding width before the call, which could exhaust memory."""
     for argument in arguments if name in _PADDERS else ():
         if isinstance(argument, int):
             _require_size(argument)

@@ -38,7 +38,7 @@ class Table:
         return iter(self.values)
 
     def allow(self, known: Collection[str], elsewhere: Mapping[str, str]) -> None:
-        """Refuse any other key. `elsewhere` has the remedy for keys of other tables."""
+        """Reject keys not in `known`. `elsewhere` has remedies for keys of other tables."""
         for name in self.values:
             if name not in known:
                 remedy = elsewhere.get(name) or suggest(name, known, "keys here")

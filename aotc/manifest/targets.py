@@ -1,4 +1,4 @@
-"""Targets, from any of the spellings that nvcc, CMake and PyTorch have taught people."""
+"""Parsing targets, in any of the spellings of nvcc, CMake and PyTorch."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _parse(word: str) -> list[str]:
 
 
 def default_targets(supported: Sequence[int]) -> tuple[str, ...]:
-    """Machine code for every generation, and PTX for those to come."""
+    """Machine code for every supported generation, and PTX for future GPUs."""
     firsts = {min(n for n in supported if n // 10 == number // 10) for number in supported}
     chosen = firsts | set(supported) & {*_LATER_GENERATIONS, *TEGRA}
     return in_order([*(f"sm_{number}" for number in chosen), f"compute_{max(firsts)}"])

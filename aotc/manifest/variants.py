@@ -83,7 +83,7 @@ def _too_many(kernel: Kernel, found: str, limit: int) -> Exception:
 
 
 def pick(variants: Sequence[Variant], wanted: Mapping[str, object]) -> Variant:
-    """The first that has the wanted values, which may be given as text, and the defaults."""
+    """The first variant that matches `wanted`, whose values may be text. Defaults are preferred."""
     kernel = variants[0].kernel
     for name, value in wanted.items():
         if name not in kernel.params:
