@@ -20,7 +20,7 @@ _INSTRUCTION = re.compile(r"[\s{}]*(?:@!?[%\w]+\s+)?([a-z]\w*)(\S*)(.*)", re.DOT
 _NAME = re.compile(r"[%\w$]+")
 _CALLEE = re.compile(r"\s*(?:\([^)]*\)\s*,\s*)?([%\w$]+)")  # after the result, if there is one
 
-# What these make of an address is still an address.
+# Opcodes whose result is still an address if an operand is one.
 _ARITHMETIC = {"add", "and", "cvt", "cvta", "mad", "mov", "or", "selp", "sub", "xor"}
 _READS = {"isspacep", "ld", "ldu", "prefetch", "prefetchu", "set", "setp"}
 _WRITES = {"atom", "red", "st"}
@@ -28,11 +28,11 @@ _WRITES = {"atom", "red", "st"}
 
 class Access(enum.IntEnum):
     READ = 1
-    ESCAPES = 2  # its address goes where this cannot follow it, as into memory
+    ESCAPES = 2  # its address goes where the analysis cannot follow, such as into memory
     WRITE = 3
 
 
-Holder = tuple[str, str]  # a function, and one of its registers or parameters, or a variable
+Holder = tuple[str, str]  # (function, name of a register, parameter or variable)
 
 
 class Accesses:
@@ -52,17 +52,17 @@ class Accesses:
         return any(self._dynamic_shared & self._names_in(name) for name in reached)
 
     def of(self, kernel: str) -> dict[str, Access]:
-        """By the symbol of each variable in global memory, the most that the kernel does to it."""
+        """The kernel's strongest access to each global-memory variable that it uses, by symbol."""
         found: dict[str, Access] = {}
         for name in self._reached_from(kernel, self._texts.keys()):
             for symbol in self._globals & self._names_in(name):
-                is_code = name in self._calls.bodies  # else it is `p` of `int* p = &x`
+                is_code = name in self._calls.bodies  # else an initialiser, as in `int* p = &x`
                 access = self._fate_of((name, symbol)) if is_code else Access.ESCAPES
                 found[symbol] = max(access, found.get(symbol, access))
         return found
 
     def _reached_from(self, kernel: str, among: Set[str]) -> set[str]:
-        """Through calls, launches and initialisers, such as a vtable or a table of functions."""
+        """The names reachable through calls, launches and initialisers such as vtables."""
         reached, waiting = {kernel}, [kernel]
         while waiting:
             new = {name for name in self._names_in(waiting.pop()) if name in among} - reached
@@ -71,7 +71,7 @@ class Accesses:
         return reached
 
     def _follow(self, first: Holder) -> Access:
-        """Follows an address through registers and into calls, in any order of instructions."""
+        """Follow an address through registers and calls, ignoring instruction order."""
         holders, waiting, most = {first}, [first], Access.READ
         while waiting:
             function, name = waiting.pop()
@@ -83,10 +83,10 @@ class Accesses:
         return most
 
     def _read_function(self, function: str) -> tuple[dict[str, set[Holder]], dict[str, Access]]:
-        """For each name in it: where its value is copied to, and the most that is done with it."""
+        """For each name in a function: where its value is copied, and its strongest access."""
         flows: defaultdict[str, set[Holder]] = defaultdict(set)
         fates: dict[str, Access] = {}
-        arguments: list[tuple[str, str]] = []  # of the next call: a position, and a name
+        arguments: list[tuple[str, str]] = []  # (position, name) for the next call
         for statement in _NOT_CODE.sub("", self._calls.bodies[function]).split(";"):
             match = _INSTRUCTION.match(statement)
             if match is None:
@@ -98,7 +98,7 @@ class Accesses:
                 for name in _NAME.findall(sources):
                     flows[name].update((function, result) for result in _NAME.findall(results))
                     if not is_parameter and name.startswith(f"{function}_param_"):
-                        fates[name] = Access.ESCAPES  # a struct, which is now read as memory
+                        fates[name] = Access.ESCAPES  # a struct parameter, now read as memory
             elif is_parameter and (argument := re.match(r"\s*\[param(\d+)[^,]*(.*)", operands)):
                 arguments += [(argument[1], name) for name in _NAME.findall(argument[2])]
             elif opcode == "call" and (callee := self._callee_in(operands)):
@@ -107,7 +107,7 @@ class Accesses:
                 arguments = []
             elif opcode not in _READS:
                 uses = list(_uses(opcode, operands))
-                if opcode == "call":  # of a function that is elsewhere, or through a pointer
+                if opcode == "call":  # an external or indirect call
                     uses, arguments = [(name, Access.ESCAPES) for _, name in arguments], []
                 for name, access in uses:
                     fates[name] = max(access, fates.get(name, access))
@@ -123,5 +123,5 @@ def _uses(opcode: str, operands: str) -> Iterator[tuple[str, Access]]:
     for name in _NAME.findall(operands):
         if name in addresses and opcode in _WRITES:
             yield name, Access.WRITE
-        elif not (name in addresses[1:] and opcode == "cp"):  # which is the source of a copy
+        elif not (name in addresses[1:] and opcode == "cp"):  # a copy's source is only read
             yield name, Access.ESCAPES

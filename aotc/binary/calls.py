@@ -25,7 +25,7 @@ class CallGraph:
         self.kernels = [match[2] for match in self._definitions if match[1] == "entry"]
 
     def reached_from(self, kernel: str) -> set[str]:
-        """With the kernel itself."""
+        """The functions that the kernel can reach, including itself."""
         reached, waiting = set(), [kernel]
         while waiting:
             if (function := waiting.pop()) not in reached:

@@ -29,7 +29,7 @@ def is_binary(head: bytes) -> bool:
 
 
 def find_images(data: Buffer) -> Iterator[tuple[str, Image]]:
-    """Each image, after the name of the archive member that holds it, if any."""
+    """(member name, image) for each image. The name is empty outside an archive."""
     if data[: len(_THIN_ARCHIVE)] == _THIN_ARCHIVE:
         raise FormatError(0, "the archive is thin: it only names its members")
     is_archive = data[: len(_ARCHIVE)] == _ARCHIVE
@@ -41,7 +41,7 @@ def find_images(data: Buffer) -> Iterator[tuple[str, Image]]:
 
 
 def release(data: Buffer, image: Image) -> None:
-    """Give back the memory of an image that has been read."""
+    """Release the mapped pages of an image that has been read."""
     _release(data, image.offset, image.offset + len(image.entry))
 
 
@@ -136,8 +136,8 @@ def _members(data: Buffer) -> Iterator[tuple[str, int, int]]:
 
 
 def _release(data: Buffer, start: int, end: int) -> None:
-    """Give back a mapped file's pages, which would otherwise add up to the whole of it."""
+    """Release a mapped file's pages, or the whole file would end up resident."""
     if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and start < end:
-        # The system maps a page's neighbours along with it, so reach back over those.
+        # The OS also maps the pages around a fault, so start early enough to cover those.
         start = max(0, start - _WINDOW // 2) // mmap.PAGESIZE * mmap.PAGESIZE
         data.madvise(mmap.MADV_DONTNEED, start, end - start)

@@ -43,12 +43,12 @@ class Field:
 
 @dataclass(frozen=True)
 class Struct:
-    """Its `digest` stands for its fields, or comparing would visit a type once for each use."""
+    """Compared by `digest` rather than `fields`, which would revisit a type at each use."""
 
     name: str
     size: int
     fields: tuple[Field, ...] = field(compare=False, repr=False)
-    is_complex: bool = False  # a class of another layout than `std::complex`, such as Thrust's
+    is_complex: bool = False  # a complex class laid out unlike `std::complex`, such as Thrust's
     digest: str = ""
 
     def __post_init__(self) -> None:
@@ -66,7 +66,7 @@ class Opaque:
 
 @dataclass(frozen=True)
 class Accessor:
-    """The sizes and strides that follow the address in one of PyTorch's, and then any rank."""
+    """The layout of a PyTorch accessor after its pointer: sizes, strides, and maybe the rank."""
 
     index: Scalar
     rank: int
@@ -75,17 +75,17 @@ class Accessor:
 
 @dataclass(frozen=True)
 class Pointer:
-    """A pointer inside `item` has no item of its own, which keeps a linked list's type finite."""
+    """Pointers nested in `item` have no `item` themselves, so a linked list's type is finite."""
 
     item: CType | None = None
     element: str | None = None  # the one scalar type that the item is made of, if there is one
     is_record: bool = False
     any_sign: bool = False
     const: bool = False
-    alignment: int = 1  # more only if the item needs more than its scalars do
+    alignment: int = 1  # above 1 only if the item needs more alignment than its scalars
     size: int = 8
     accessor: Accessor | None = None
-    # What the manifest says of its arrays' elements: their type, or only their size.
+    # Set from the manifest: the element type of the arrays it accepts, or only the element size.
     declared: Scalar | None = None
     element_size: int = 0
 

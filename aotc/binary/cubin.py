@@ -26,7 +26,7 @@ _UNKNOWN_STACK = 0xFFFF_FFFF
 # From sm_90, a kernel's shared section starts with memory that the driver keeps for itself.
 _RESERVED_SHARED = 1024
 
-# CUDA 12.8 brought this ABI for sm_100, and CUDA 13 uses it for every target.
+# The cubin ABI version that CUDA 12.8 introduced for sm_100. CUDA 13 uses it for every target.
 _NEW_ABI, _NEW_ABI_TOOLKIT = 8, (12, 8)
 _OLD_SUFFIX_A = 0x800
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
@@ -46,11 +46,11 @@ class Function:
     required_cluster: Dim3 | None  # from __cluster_dims__
     barriers: int = 0
     parameter_bytes: int = 0  # with their padding
-    blocks_are_clusters: bool = False  # then the driver counts its grid in clusters
+    blocks_are_clusters: bool = False  # the driver then counts the grid in clusters
 
     @property
     def declared_block(self) -> int | None:
-        """The threads that its source names, as the only choice or as the most."""
+        """The threads per block from __block_size__, or else from __launch_bounds__."""
         return math.prod(self.required_block) if self.required_block else self.max_threads
 
 
@@ -75,7 +75,7 @@ def read_cubin(data: bytes | memoryview) -> Cubin:
 class _Reader:
     def __init__(self, file: elf.Elf) -> None:
         self._file = file
-        # By owner and purpose: `.text.K` is K's `.text`, and `.nv.info` is nobody's.
+        # Sections by owner and purpose: `.text.K` is kernel K's `.text`. `.nv.info` has no owner.
         self._common: dict[str, elf.Section] = {}
         self._owned: dict[str, dict[str, elf.Section]] = defaultdict(dict)
         for name, section in zip(file.names, file.sections, strict=True):
@@ -165,7 +165,7 @@ class _Reader:
         return size
 
     def _suffix(self, tools: bytes) -> str:
-        # An `f` shows nowhere but in the options that ptxas notes down.
+        # The `f` suffix is recorded only in the ptxas options in the toolkit note.
         if match := _SUFFIX.search(tools):
             return match[1].decode()
         return "a" if self._is_old_abi and self._file.flags & _OLD_SUFFIX_A else ""
@@ -187,7 +187,7 @@ class _Reader:
     def _read(self, section: elf.Section) -> bytes:
         _, _, _, start, size, _ = section
         contents = elf.span(self._file.data, start, size, "a section")
-        # Otherwise a small file could have the same bytes read without end.
+        # Bound the total read, or overlapping sections could make a small file take for ever.
         self._unread -= size
         if self._unread < 0:
             raise FormatError(start, "the cubin's sections overlap")

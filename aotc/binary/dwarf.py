@@ -13,7 +13,7 @@ from aotc.binary.ctype import Argument, Variable
 from aotc.binary.dwarf_types import Die, TypeReader, is_const, name_of, spell, target_of
 from aotc.binary.mangling import LIBRARY_NAMESPACES, qualified_name, without_private_prefix
 
-# pyelftools takes each of them as an argument. Its releases add more, so pyproject.toml pins it.
+# DWARFInfo's unused section arguments. pyelftools releases add more, so pyproject.toml pins it.
 _OTHER_SECTIONS = (None,) * 16
 
 
@@ -41,7 +41,7 @@ class DebugInfo:
         )
 
     def variables(self, symbols: Collection[str]) -> Iterator[Variable]:
-        """Those of `symbols` that the host might read or write by name."""
+        """The variables among `symbols` that the host can read or write by name."""
         for symbol in symbols:
             own = without_private_prefix(symbol)
             die, parts = self._definitions.get(own), qualified_name(own)

@@ -59,7 +59,7 @@ class TypeReader:
     def read(self, die: Die) -> CType:
         try:
             return self._convert(die, follow_pointers=True)
-        except RecursionError:  # levels are counted from the innermost, which was not reached
+        except RecursionError:  # too deep even to reach the depth check in `_convert`
             raise TooDeep(spell(die)) from None
 
     def _convert(self, die: Die, follow_pointers: bool) -> CType:
@@ -120,7 +120,7 @@ class TypeReader:
 
 
 def spell(die: Die, *, outermost: bool = False) -> str:
-    """`outermost` drops a parameter's own const, which means nothing to a caller."""
+    """A type as C++ writes it. `outermost` drops top-level const, which callers cannot see."""
     if die is None:
         return "void"
     if die.tag in _POINTERS:
@@ -144,7 +144,7 @@ def spell(die: Die, *, outermost: bool = False) -> str:
 
 
 def _type_name(die: Die) -> str:
-    """Empty for an unnamed type, to which the compiler gives a mangled name or one of its own."""
+    """A type's name. Empty for an unnamed type, for which the compiler invents one."""
     name = name_of(die)
     if name.startswith("_Z"):
         return "" if re.search(r"U[tl].*_E$", name) else last_name(name)
@@ -177,7 +177,7 @@ def _offset(member: Die) -> int:
 
 
 def _fields(die: Die, members: Sequence[tuple[Die, CType]]) -> tuple[Field, ...] | None:
-    """With those of bases and unnamed members folded in. None if they cannot all be named."""
+    """The fields, with bases and anonymous members flattened. None if any cannot be named."""
     parts = []
     for member, kind in members:
         if "DW_AT_bit_size" in member.attributes:
@@ -197,7 +197,7 @@ def _fields(die: Die, members: Sequence[tuple[Die, CType]]) -> tuple[Field, ...]
 
 
 def _is_signless(die: Die) -> bool:
-    """Plain `char`, enums and pointers are held in integer arrays of either sign."""
+    """Whether arrays of either signedness may hold the type: plain `char`, enums and pointers."""
     while die is not None and die.tag in (*_ALIASES, "DW_TAG_array_type"):
         die = target_of(die)
     return die is not None and (

@@ -25,8 +25,8 @@ _SECTION = struct.Struct("<IIQ8xQQI20x")
 _CUDA = 190
 _LARGE_INDEX = 0xFFFF
 
-# A linker lets one name end another, so names can add up to more than their table. But not by
-# much: without a bound, a small file could name gigabytes.
+# A linker may store one name as the suffix of another, so names can total more than their table.
+# Bound that ratio, or a small file could expand to gigabytes of names.
 _MOST_REUSE = 16
 
 Section = tuple[int, int, int, int, int, int]  # as _SECTION
@@ -53,7 +53,7 @@ def read_elf(data: memoryview) -> Elf:
     if data[: len(MAGIC_64)] != MAGIC_64:
         raise FormatError(0, "there is no 64-bit ELF header")
     abi, kind, _, version, start, flags, stride, count, names_at = _HEADER.unpack_from(data)
-    # In a cubin it comes last, so it is the first thing that a cut takes.
+    # A cubin's segment table comes last, so checking it detects a truncated file.
     segments_at, segment_size, segments = _SEGMENTS.unpack_from(data)
     span(data, segments_at, segments * segment_size, "the segment table")
     if start == 0:
@@ -81,7 +81,7 @@ def span(data: memoryview, start: int, size: int, what: str) -> memoryview:
 def strings(data: memoryview, table: Section, offsets: Iterable[int]) -> list[str]:
     """The names at those offsets of a string table."""
     _, _, _, start, size, _ = table
-    # Latin-1 keeps offsets as they are. The rare name that is not ASCII is decoded again.
+    # Latin-1 keeps byte offsets. The rare name that is not ASCII is decoded again.
     text = str(span(data, start, size, "a table of names"), "latin-1")
     find, allowance = text.find, _MOST_REUSE * size + (1 << 20)
     names = []

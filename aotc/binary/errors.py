@@ -2,7 +2,7 @@ from __future__ import annotations
 
 
 class FormatError(ValueError):
-    """The bytes are not what they should be. The caller knows which file they came from."""
+    """Malformed binary data at an offset. The caller adds the file's name."""
 
     def __init__(self, offset: int, cause: str) -> None:
         super().__init__(offset, cause)
@@ -13,5 +13,5 @@ class FormatError(ValueError):
         return f"at offset {self.offset:#x}, {self.cause}"
 
     def shifted(self, start: int) -> FormatError:
-        """The same fault, for a file in which the damaged part begins at `start`."""
+        """The same error, with its offset moved for data that begins at `start` in the file."""
         return FormatError(start + self.offset, self.cause)

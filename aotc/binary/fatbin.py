@@ -26,7 +26,7 @@ _KINDS: dict[int, tuple[Kind, str]] = {1: ("ptx", "compute"), 2: ("cubin", "sm")
 _LZ4, _ZSTD = 0x2000, 0x8000
 _SUFFIX_A, _SUFFIX_F = 0x10_0000, 0x20_0000
 
-# A stated size may be a lie. Beyond this ratio, it is not allocated until the data bears it out.
+# A stated size may be wrong. Above this compression ratio, verify it before allocating it.
 _USUAL_RATIO = 32
 _BEST_LZ4_RATIO = 255
 _CHUNK = 1 << 20
@@ -104,7 +104,7 @@ class Image:
     size: int  # in the file, with its header and padding; in a group, its share of that
     unpacked_size: int
     payload: Payload = field(repr=False, compare=False)
-    entry: memoryview = field(repr=False, compare=False)  # all of it, as it is stored
+    entry: memoryview = field(repr=False, compare=False)  # the stored entry, with its header
     start_in_group: int | None = None
 
     @property
@@ -117,7 +117,7 @@ class Image:
 
     @property
     def is_readable(self) -> bool:
-        """Only NVIDIA's tools can unpack the other kinds."""
+        """Whether aotc can read the image. Only NVIDIA's tools can unpack the other kinds."""
         return self.kind in ("cubin", "ptx")
 
     def view(self) -> memoryview:
@@ -130,11 +130,11 @@ class Image:
         return bytes(self.view())
 
     def as_fatbin(self) -> bytes:
-        """For what only NVIDIA's tools can unpack, such as compressed LTO-IR."""
+        """The entry as a fatbin of its own, for kinds that only NVIDIA's tools can unpack."""
         return _CONTAINER.pack(SIGNATURE, len(self.entry)) + self.entry
 
     def locate(self, error: FormatError) -> FormatError:
-        """A fault in the contents, as a fault of the file."""
+        """Convert an error in the image's contents to one with an offset in the file."""
         if self.codec == "none" and self.start_in_group is None:
             return error.shifted(self.offset + len(self.entry) - len(self.payload.stored))
         return FormatError(self.offset, f"the {self.target} image unpacks, but {error}")
@@ -161,7 +161,7 @@ def bare_image(kind: Kind, target: str, data: memoryview, offset: int) -> Image:
 
 
 def has_entry(data: memoryview, start: int) -> bool:
-    """Tells a fatbin from a program that merely knows the signature."""
+    """Whether an entry follows the signature, which a program may also hold as a mere constant."""
     at = start + _CONTAINER.size + 2
     return data[at : at + 2] == _ENTRY_VERSION.to_bytes(2, "little")
 
@@ -179,7 +179,7 @@ def fatbin_end(data: bytes | memoryview, start: int = 0) -> int:
 
 
 def read_images(data: bytes | memoryview, start: int = 0) -> Iterator[Image]:
-    """Those of the fatbin at `start`. Nothing is unpacked until it is asked for."""
+    """The images of the fatbin at `start`. They are decompressed only on demand."""
     view = memoryview(data)[: fatbin_end(data, start)]
     offset = start + _CONTAINER.size
     while offset < len(view):
@@ -232,7 +232,8 @@ def _members(
         raise damaged
     start = 0
     for _ in range(_GROUP_TABLE.unpack_from(group, _ENTRY.size)[0]):
-        # A member's header does not state its own length, so look for the one that follows on.
+        # A member's header does not state its length, so scan for the header whose payload offset
+        # is the previous member's end.
         while True:
             if at + _ENTRY.size > header_size:
                 raise damaged

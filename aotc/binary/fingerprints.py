@@ -9,7 +9,7 @@ import re
 from aotc.binary import elf
 from aotc.binary.calls import CallGraph
 
-# Labels and temporaries are numbered through the whole file, and line information moves.
+# Normalised away: labels and temporaries are numbered across the file, and line info shifts.
 _NUMBERED = re.compile(r"(\$L__BB|__local_depot|\$L__tmp|\$L__func_\w+?|callseq |\$str\$?)\d*")
 _NOT_CODE = re.compile(r"^\s*\.loc\s.*\n|//.*", re.MULTILINE)
 _DECLARATION = re.compile(
@@ -28,7 +28,10 @@ class Fingerprints:
         self._declarations = [(m[1] or m[2], m[0]) for m in _DECLARATION.finditer(ptx)]
 
     def of_machine_code(self, symbol: str, is_linked: bool) -> str:
-        """In a whole program, the functions that a kernel calls are in its own section."""
+        """Hash a kernel's machine code, and in linked code every device function too.
+
+        In whole-program code, a kernel's callees are inside its own section.
+        """
         digest = hashlib.sha256()
         for name, code in self._sections.items():
             is_function = name.startswith(".text.")
@@ -38,14 +41,14 @@ class Fingerprints:
         return digest.hexdigest()
 
     def of_ptx(self, symbol: str) -> str:
-        """Covers the functions that the kernel calls, and the variables that they name."""
+        """Hash the PTX of a kernel, its callees and the variables that they name."""
         text = self._code(symbol)
         parts = [text, *sorted(_NUMBERED.sub(r"\1", each) for each in self._declared_for(text))]
         text = _NUMBERED.sub(r"\1", "".join(parts)).replace(symbol, "")
         return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 
     def holds_offsets(self, symbol: str) -> bool:
-        """Whether its machine code has places in tables that all the kernels of its file share."""
+        """Whether the kernel's machine code has offsets into tables shared with other kernels."""
         return bool(self._declared_for(self._code(symbol)))
 
     @functools.cached_property

@@ -10,7 +10,7 @@ from dataclasses import replace
 from aotc.binary.ctype import Array, CType, Enum, Field, Pointer, Scalar, Struct
 from aotc.binary.torch_types import torch_type
 
-# Classes that are numbers.
+# CUDA classes that are treated as scalars.
 _NUMBERS = {
     "__half": Scalar("float16", 2),
     "__nv_bfloat16": Scalar("bfloat16", 2),
@@ -24,12 +24,12 @@ _VECTOR = re.compile(
     r"|dim3|__half2|__nv_bfloat162"
 )
 
-# A struct may use one type many times over, at every level. Each is looked at once.
+# Memoised, since a struct may use one type many times at every level.
 _remembered = functools.lru_cache(maxsize=1 << 12)
 
 
 def recognise(struct: Struct) -> CType:
-    """CUDA's numbers and vectors, known by their names and confirmed by their layouts."""
+    """Convert CUDA's number and vector structs, matched by name and layout. Others pass through."""
     if known := torch_type(struct):
         return known
     number = _NUMBERS.get(struct.name)
@@ -54,7 +54,7 @@ def recognise(struct: Struct) -> CType:
 
 
 def sole_scalar(kind: CType) -> Scalar | None:
-    """The scalar that a type is an array of, in effect: it holds no other, and no padding."""
+    """The one scalar type that `kind` consists of, or None if it has others or any padding."""
     scalars, size = _scalars(kind)
     return next(iter(scalars)) if len(scalars) == 1 and size == kind.size else None
 
@@ -80,7 +80,7 @@ def _scalars(kind: CType) -> tuple[frozenset[Scalar | None], int]:
 
 @_remembered
 def vector_alignment(kind: CType) -> int:
-    """What the vector types inside it need. DWARF does not record `alignas`."""
+    """The alignment that the vector types inside `kind` need. DWARF does not record `alignas`."""
     if isinstance(kind, Array):
         return max(kind.alignment, vector_alignment(kind.element))
     if isinstance(kind, Struct):
@@ -99,12 +99,12 @@ def depth(kind: CType) -> int:
 
 
 def merge_union(members: Sequence[Struct]) -> tuple[Field, ...] | None:
-    """The fields of a union whose members only name the same scalars anew, as in `glm::vec3`.
+    """The fields of a union whose members are aliases of the same scalars, as in `glm::vec3`.
 
-    Each member is given as a struct of its fields. None if they hold different things.
+    Each member is given as a struct of its fields. None if the members hold different types.
     """
     scalars = set(map(sole_scalar, members))
-    # An enum or a pointer means more than the integer that it is stored as.
+    # Merging would lose the meaning of an enum or a pointer, leaving only its integer.
     kinds = {f.type for m in members for f in m.fields if isinstance(f.type, Enum | Pointer)}
     if len(scalars) != 1 or None in scalars or kinds:
         return None

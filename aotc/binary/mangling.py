@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 import pycxxfilt
 
-# Their variables are no part of a kernel's interface.
+# Variables in these namespaces are not exposed to the host.
 LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
 
-# What is static, or in an unnamed namespace, gets a namespace that the user never wrote.
+# The namespaces that the compiler adds for static symbols and unnamed namespaces.
 _PRIVATE_NAMESPACES = ("_GLOBAL__N_", "_INTERNAL_")
-# Including or calling these instantiates kernels of their own.
+# Libraries that instantiate kernels of their own when included or called.
 _IN_A_LIBRARY = re.compile(r"cub::|thrust::|cuda::(\w+::)*__")
 _LENGTH = re.compile(r"L?(\d+)")
 _ANONYMOUS = "(anonymous namespace)::"
 
-# What is static gets a namespace that nobody wrote, and that changes with the build.
+# The compiler's namespace for static symbols, whose name changes between builds.
 _STATIC_NAMESPACE = re.compile(r"\b_INTERNAL_\w+::")
 
 # The demangler recurses, and a longer symbol could nest deeply enough to overflow the stack.
@@ -65,7 +65,7 @@ def qualified_name(symbol: str) -> list[str] | None:
 
 
 def outermost_name(symbol: str) -> str:
-    """The namespace or class around the rest of a name, even of a template. Empty if none is."""
+    """The outermost namespace or class of a symbol, even a template's. Empty if there is none."""
     if symbol.startswith("_ZNSt"):
         return "std"
     rest = symbol[3:] if symbol.startswith("_ZN") else ""
@@ -89,19 +89,19 @@ def last_name(symbol: str) -> str:
 
 
 def without_private_prefix(symbol: str) -> str:
-    """nvcc puts one before each static name in relocatable code."""
+    """Strip the prefix that nvcc adds to static symbols in relocatable code."""
     prefix = re.match(r"__nv_static_(\d{1,4})_", symbol)
     return symbol[prefix.end() + int(prefix[1]) + 1 :] if prefix else symbol
 
 
 def source_name(symbol: str) -> str:
-    """Demangled, and without the hashes that keep what is static private to one compile."""
+    """The demangled name, without the per-compile hashes of static symbols."""
     return demangle(symbol).replace(_ANONYMOUS, "")
 
 
 @dataclass(frozen=True)
 class KernelName:
-    """Of `void ops::fill<float>(float*)`: `ops::fill`, `float` and `float*`."""
+    """A kernel's name in parts: `ops::fill`, `float`, `float*` for `ops::fill<float>(float*)`."""
 
     name: str
     template_arguments: str | None
@@ -109,7 +109,7 @@ class KernelName:
 
     @property
     def expression(self) -> str:
-        """C++ that names this one among its overloads."""
+        """A C++ expression that selects this overload."""
         arguments = "" if self.template_arguments is None else f"<{self.template_arguments}>"
         cast = "" if self.parameters is None else f"(void(*)({self.parameters}))"
         return f"{cast}{self.name}{arguments}"

@@ -27,7 +27,7 @@ _DIM3 = struct.Struct("<4x3I")
 
 
 class _Filter:
-    """Keeps the records of some attributes, given the bytes of data that each should have."""
+    """Keeps only the records of the attributes in `lengths`, which has each one's data size."""
 
     def __init__(self, lengths: Mapping[int, int]) -> None:
         self._lengths = lengths
@@ -88,11 +88,11 @@ def read_totals(section: bytes) -> tuple[dict[int, int], dict[int, int]]:
 
 
 def read_interface(section: bytes) -> Interface:
-    """Of one kernel's section. Damage raises ValueError."""
+    """Parse one kernel's `.nv.info` section. Raises ValueError if it is damaged."""
     return _interface(_interface_only(section))
 
 
-@functools.lru_cache(maxsize=1 << 12)  # instantiations and targets repeat one another
+@functools.lru_cache(maxsize=1 << 12)  # many instantiations and targets have the same records
 def _interface(records: bytes) -> Interface:
     sizes: dict[int, int] = {}
     shapes: dict[int, Dim3] = {}

@@ -32,9 +32,9 @@ class Part:
 
 @dataclass(frozen=True)
 class Symbols:
-    defined: set[str] = field(default_factory=set)  # for other files to use, and not weakly
+    defined: set[str] = field(default_factory=set)  # global symbols, excluding weak ones
     undefined: set[str] = field(default_factory=set)
-    private: list[str] = field(default_factory=list)  # a link may leave several of one name
+    private: list[str] = field(default_factory=list)  # local symbols; a link may repeat a name
 
 
 def kind_of(data: bytes) -> Kind | None:
@@ -46,7 +46,7 @@ def kind_of(data: bytes) -> Kind | None:
 
 
 def is_linked_elf(data: bytes) -> bool:
-    """As a whole-program cubin, a shared library or a program is."""
+    """Whether the data is a linked ELF file: a whole-program cubin, shared library or program."""
     return data.startswith(elf.MAGIC) and data[16:18] != _RELOCATABLE
 
 

@@ -69,15 +69,15 @@ def read_ptx(data: bytes | memoryview) -> Ptx:
 def _directives(
     text: bytes, keyword: bytes, at: int, end: int | None = None
 ) -> Iterator[tuple[int, int]]:
-    """Where each starts, with such as `.visible`, and where its keyword does."""
+    """Two offsets for each directive: of its linkage, such as `.visible`, and of its keyword."""
     while (at := text.find(keyword, at + 1, end)) >= 0:
         linkage = text[max(0, at - _LONGEST_LINKAGE) : at].rpartition(b"\n")[2]
-        if _LINKAGE.fullmatch(linkage):  # and so it is not in a comment
+        if _LINKAGE.fullmatch(linkage):  # so the keyword is not in a comment
             yield at - len(linkage), at
 
 
 def check_complete(data: bytes | memoryview) -> None:
-    """Outside a fatbin, nothing states how long PTX should be."""
+    """Detect truncated PTX by its syntax, since outside a fatbin nothing states its length."""
     braces = _BRACE.findall(data)
     if braces.count(b"{") != braces.count(b"}"):
         raise FormatError(len(data), "the PTX ends, but its braces do not pair up")
@@ -117,7 +117,7 @@ class Origin:
 
 
 def origin(ptx: str, line: int) -> Origin:
-    """`ptx` must have been compiled with line info for there to be any positions."""
+    """The kernel and source positions of a PTX line. Positions need PTX with line info."""
     files = dict(_FILE.findall(ptx))
     entry, wanted = None, None
     positions: list[tuple[str, int]] = []

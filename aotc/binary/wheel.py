@@ -1,4 +1,4 @@
-"""A wheel, or any other zip file, with its faults told by offset."""
+"""Reading a wheel or any other zip file, with errors reported by offset."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Wheel:
 
     @contextlib.contextmanager
     def unpacked(self, member: ZipInfo) -> Iterator[IO[bytes]]:
-        """As a temporary file, since a library may be larger than the memory."""
+        """Unpack a member to a temporary file, since a library may not fit in memory."""
         import tempfile
 
         with tempfile.TemporaryFile() as file:
