@@ -1,4 +1,4 @@
-"""The images themselves: as PTX, as disassembly, or as files."""
+"""Printing a report's images as PTX or SASS, and extracting them to files."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def extract(path: Path, report: Report, folder: Path) -> list[Path]:
 
 
 def find_nvdisasm() -> str:
-    """NVDISASM_PATH is the variable that cuobjdump obeys."""
+    """Find nvdisasm in NVDISASM_PATH, as cuobjdump does, or else in its wheel."""
     if folder := os.environ.get("NVDISASM_PATH"):
         if program := shutil.which("nvdisasm", path=folder):
             return program

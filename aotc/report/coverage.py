@@ -1,4 +1,4 @@
-"""Which GPUs a binary runs on. The rules are the loader's, in `runtime.compatibility`."""
+"""Which GPUs a binary runs on. The rules are the loader's, in `runtime/targets.py`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from aotc.report.occupancy import MULTIPROCESSORS
 from aotc.runtime.targets import TEGRA, best_target, capability_of, is_ptx, runs_on
 
 _OLDEST_LISTED = 70
-_ALWAYS_FITS = 48 * 1024  # of shared memory
+_ALWAYS_FITS = 48 * 1024  # bytes of shared memory that every GPU allows a block
 
 
 class _Offer(NamedTuple):
@@ -28,7 +28,7 @@ class _Offer(NamedTuple):
 
 
 def listed_gpus(images: Iterable[ImageRow]) -> list[Gpu]:
-    """Those in wide use, and any other that the binary was built for."""
+    """The GPUs in wide use, and any others that the binary was built for."""
     built = {capability_of(image.target) for image in images if image.kind in ("cubin", "ptx")}
     oldest = min([*built, _OLDEST_LISTED])
     usual = {
@@ -54,12 +54,12 @@ def cohorts(
     gpus: Sequence[Gpu],
     driver: Version | None,
 ) -> list[Cohort]:
-    """The largest first."""
+    """Group the kernels that have the same coverage on every GPU, largest group first."""
     candidates = candidates_by_image(images)
     unlinked = {image.fatbin for image in images if image.relocatable}
     is_linked = {image.number: image.fatbin not in unlinked for image in images}
     offers: dict[str, set[_Offer]] = defaultdict(set)
-    offer_of = functools.cache(_Offer)  # there are few
+    offer_of = functools.cache(_Offer)  # few offers are distinct
     for row in functions:
         shared = max(row.all_shared, _ALWAYS_FITS)
         offer = offer_of(
@@ -77,8 +77,8 @@ def cohorts(
 
 
 def _fate(offers: Collection[_Offer], gpu: Gpu, driver: Version | None) -> Coverage:
-    """Of one kernel."""
-    # A program may keep the input of its device link too, which no driver loads.
+    """One kernel's coverage on one GPU."""
+    # A program may also embed the relocatable input of its device link, which no driver loads.
     offers = [offer for offer in offers if offer.is_linked] or offers
     fitting = [o for o in offers if o.target == best_target(o.candidates, gpu.capability)]
     if not fitting:
@@ -98,7 +98,7 @@ def _fate(offers: Collection[_Offer], gpu: Gpu, driver: Version | None) -> Cover
 
 
 def combined(groups: Sequence[Cohort]) -> list[Coverage]:
-    """For each GPU, over all the kernels."""
+    """Each GPU's coverage, summed over all the kernels."""
     counts = [len(cohort.names) for cohort in groups]
     return [
         Coverage(
@@ -115,8 +115,8 @@ def combined(groups: Sequence[Cohort]) -> list[Coverage]:
 
 
 def holes(targets: Collection[str]) -> list[Gpu]:
-    """The GPUs that nothing runs on, though an older and a newer one are served."""
-    if all(target.endswith("a") for target in targets):  # written for chosen GPUs
+    """The GPUs between the oldest and the newest target on which no target runs."""
+    if all(target.endswith("a") for target in targets):  # deliberately built for specific GPUs
         return []
     built = [capability_of(target) for target in targets]
     return [
@@ -129,7 +129,7 @@ def holes(targets: Collection[str]) -> list[Gpu]:
 
 
 def targets_for(gpus: Iterable[Gpu]) -> list[str]:
-    """The fewest that serve them all."""
+    """The fewest targets that cover all of `gpus`."""
     targets: list[str] = []
     for gpu in gpus:
         if not any(runs_on(target, gpu.capability) for target in targets):

@@ -18,7 +18,8 @@ from aotc.wording import parse_size, printable
 SCHEMA = 1
 
 _FIGURES = ("registers", "shared", "dynamic_shared", "stack", "spills", "size", "occupancy")
-_MEASURED = tuple(figure for figure in _FIGURES if figure != "dynamic_shared")  # `shared` has it
+# The `shared` check covers dynamic shared memory too.
+_MEASURED = tuple(figure for figure in _FIGURES if figure != "dynamic_shared")
 _CHECKS = (*_MEASURED, "removed", "coverage")
 
 
@@ -31,7 +32,7 @@ Checks = Mapping[str, Tolerance]
 
 
 class Change(NamedTuple):
-    """Of one figure. A stack of unknown size is infinite."""
+    """A change in one figure. An unknown stack size counts as infinite."""
 
     name: str
     target: str
@@ -79,11 +80,11 @@ class Diff:
     added: Sequence[Presence]
     removed: Sequence[Presence]
     coverage: Sequence[CoverageChange]
-    not_compared: Mapping[str, int]  # by figure, the pairs in which only one side knows it
+    not_compared: Mapping[str, int]  # by figure, how many pairs have it on only one side
 
     @property
     def regressions(self) -> int:
-        """Those that were asked to fail."""
+        """How many changes fail a `--fail-on` check."""
         items = (*self.changes, *self.removed, *self.coverage, self.size)
         return sum(item.fails for item in items if item)
 
@@ -104,7 +105,7 @@ class Diff:
 
 
 def parse_checks(texts: Iterable[str]) -> Checks:
-    """From such as `registers`, `size=5%`, `stack=16,spills` and `any`."""
+    """Parse `--fail-on` values such as `registers`, `size=5%`, `stack=16,spills` and `any`."""
     checks: dict[str, Tolerance] = {}
     for word in (word.strip() for text in texts for word in text.split(",")):
         name, has_amount, amount = word.partition("=")
@@ -181,7 +182,7 @@ def compare(
 
 def _comparable(old: Snapshot, new: Snapshot, key: tuple[str, str]) -> list[str]:
     known = old.figures[key].keys() & new.figures[key].keys()
-    # A guessed block says nothing of the one that a manifest has come to state.
+    # Occupancy at an assumed block size is not comparable with that at the manifest's.
     sources = old.block_sources[key], new.block_sources[key]
     if "assumed" in sources and "manifest" in sources:
         known.discard("occupancy")
@@ -194,7 +195,7 @@ def _gaps(old: Snapshot, new: Snapshot, key: tuple[str, str]) -> list[str]:
 
 
 def _check_judged(unjudged: set[str], old: Snapshot, new: Snapshot) -> None:
-    """A check that was asked for by name must not pass for want of figures."""
+    """Fail if a check that was requested by name had no figures to compare."""
     remedies = {
         "spills": "Only aotc's packages record them. Fail on `stack`, where spills go.",
         "coverage": "It needs whole reports that hold kernels, and no --kernel or --target.",

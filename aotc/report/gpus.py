@@ -20,7 +20,7 @@ class Gpu:
 
     @property
     def last_driver(self) -> Version | None:
-        """For a generation that NVIDIA has retired, or renamed."""
+        """The last driver for a generation that NVIDIA has retired or renamed, or None."""
         if self.capability == 101:
             return 12, 9
         return (11, 4) if self.capability < 50 else (13, 0) if self.capability < 75 else None
@@ -69,7 +69,7 @@ GPUS = (
     _gpu(120, "Blackwell", (12, 8), "RTX 5090, RTX PRO 6000, RTX 5080, RTX 5070, RTX 5060"),
     _gpu(121, "Blackwell", (12, 9), "DGX Spark, GB10"),
 )
-# Stands for the generations to come, which only plain PTX reaches.
+# Stands for future GPUs, which can run only PTX without an `a` or `f` suffix.
 FUTURE = Gpu(9990, "later GPUs")
 
 # The first driver branch that supports each CUDA version.
@@ -82,8 +82,8 @@ _BRANCHES = {
     (13, 0): 580, (13, 1): 590, (13, 2): 595, (13, 3): 610, (13, 4): 615, (13, 5): 620,
 }  # fmt: skip
 
-# The names that `nvidia-smi` prints, by their telling words. The first that fits holds, so the
-# newer come first: "RTX 6000 Ada" is not Turing's RTX 6000, and "NVIDIA RTX 6000..." may not be.
+# Patterns for the model names that `nvidia-smi` prints. The first match wins, so newer GPUs come
+# first: "RTX 6000 Ada" is not Turing's RTX 6000, and "NVIDIA RTX 6000..." may not be.
 _MODELS = {
     121: r"gb10|dgx spark",
     120: r"pro \d{3,4}[a-z]?|50[5-9]0|6000 ?d",
@@ -116,10 +116,10 @@ def gpu_with(capability: int) -> Gpu:
 
 
 def parse_gpu(text: str) -> Gpu:
-    """`H100`, `NVIDIA GeForce RTX 4090`, `sm_89`, `8.9` or `89`."""
+    """Parse `H100`, `NVIDIA GeForce RTX 4090`, `sm_89`, `8.9` or `89`."""
     if match := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)[af]?", text.strip().lower(), re.ASCII):
         number = int(match[1] + match[2])
-        # A bare 980 is a model.
+        # A bare number such as 980 is a model, unless it is a known compute capability.
         if not text.strip().isdecimal() or number in MULTIPROCESSORS:
             return gpu_with(number)
     words = _words(text)
@@ -138,16 +138,16 @@ def parse_gpu(text: str) -> Gpu:
 
 
 def _words(name: str) -> str:
-    """In lower case, and without the UUID that `nvidia-smi -L` adds."""
+    """A GPU's name as lower-case words, without the UUID that `nvidia-smi -L` adds."""
     name = re.sub(r"\(uuid.*", "", name.lower())
     name = re.sub(r"(?<=[rg]tx)(?=a?\d)|(?<=\d)(?=ti|super|ada)", " ", name)
     return " ".join(re.findall(r"[a-z\d]+", name))
 
 
 def parse_driver(text: str) -> Version:
-    """`550.54.14` or `R550`, or the CUDA version that the driver supports, such as `12.4`."""
+    """Parse `550.54.14`, `R550`, or the CUDA version that a driver supports, such as `12.4`."""
     remedy = "Give one of the two that `nvidia-smi` shows, as in 550.54.14 or 12.4."
-    number = re.sub(r"^[a-z ]+version ?: *", "", text.strip().lower())  # with its label there
+    number = re.sub(r"^[a-z ]+version ?: *", "", text.strip().lower())  # drop a pasted label
     if match := re.fullmatch(r"(?:cuda ?)?(\d\d|9)(?:\.(\d\d?))?", number, re.ASCII):
         return int(match[1]), int(match[2] or 0)
     match = re.fullmatch(r"r?(\d{3})(?:\.\d+){0,2}", number, re.ASCII)
@@ -165,6 +165,6 @@ def dotted(version: Version) -> str:
 
 
 def driver_name(version: Version) -> str:
-    """`CUDA 12.4 (R550)`"""
+    """A driver's name, as in `CUDA 12.4 (R550)`."""
     branch = f" (R{_BRANCHES[version]})" if version in _BRANCHES else ""
     return f"CUDA {dotted(version)}{branch}"

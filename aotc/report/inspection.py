@@ -1,4 +1,4 @@
-"""From images to a report's rows. All but spills and launch shapes is read from the bytes."""
+"""Reading images into a report's rows. Spills and launch shapes come from the build record."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 ASSUMED_BLOCK = 256
 
-_WORTH_SHARING = 1 << 24  # bytes
+_WORTH_SHARING = 1 << 24  # bytes; a smaller file is read without worker processes
 _NO_PARAMS: Mapping[str, str] = {}
 
 
@@ -40,7 +40,7 @@ class _Contents(NamedTuple):
 
 
 class Site(NamedTuple):
-    """Where a copy of a kernel lies."""
+    """The file, target and image that hold one copy of a kernel."""
 
     file: str
     target: str
@@ -115,7 +115,7 @@ class _Reader:
         self._jobs = jobs
         self.functions: list[FunctionRow] = []
         self.images: list[ImageRow] = []
-        self.linkers: set[Version] = set()  # what made the code that is left to link at run time
+        self.linkers: set[Version] = set()  # the CUDA versions of code that is linked at run time
         # Every target repeats a kernel's long names, so its rows share one copy of each.
         self._names = functools.cache(lambda symbol: (symbol, demangle(symbol)))
         self._driver = functools.cache(oldest_driver)
@@ -151,11 +151,11 @@ class _Reader:
             self.linkers.add(contents.toolkit)
         for symbol, footprint in contents.footprints.items():
             function = contents.functions.get(symbol)
-            if function and contents.relocatable:  # whose cubin says 0 until it is linked
+            if function and contents.relocatable:  # an unlinked cubin reports a stack of 0
                 function = replace(function, stack=None)
             parameter_bytes = function.parameter_bytes if function else 0
             driver = self._driver(image.target, contents.toolkit, is_zstd, parameter_bytes)
-            if contents.relocatable and part.variants:  # no linker takes code newer than itself
+            if contents.relocatable and part.variants:  # the driver cannot link newer code
                 driver = max(driver, contents.toolkit)
             symbol, name = self._names(symbol)
             variants = [None] if part.variants is None else owners.pop(symbol, [])
@@ -204,7 +204,7 @@ def _contents(part: Part, image: Image) -> _Contents:
 
 
 def _by_kernel(rows: Sequence[FunctionRow], variants: Sequence[str]) -> list[FunctionRow]:
-    """In the manifest's order or else by name, and then by target."""
+    """Sort rows by variant in manifest order, or else by name, and then by target."""
     by_name: dict[str, list[FunctionRow]] = {}
     for row in rows:
         by_name.setdefault(row.name, []).append(row)

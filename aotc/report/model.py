@@ -17,7 +17,7 @@ BlockSource = Literal["option", "manifest", "kernel", "assumed"]
 Status = Literal["native", "jit", "partial", "none"]
 
 
-@dataclass  # not frozen, which would triple the time to make a library's 50,000
+@dataclass  # not frozen, which would triple the time to make a large library's 50,000 rows
 class FunctionRow:
     """One kernel, or one variant of it, in one image. PTX has no resources until it is compiled."""
 
@@ -39,7 +39,7 @@ class FunctionRow:
     block_source: BlockSource | None = None
     image: int = 0  # its number
     stored_size: int = 0  # its part of the image's `size`
-    driver: Version = (0, 0)  # the oldest that loads it
+    driver: Version = (0, 0)  # the oldest driver that loads it
     capability: int | None = None  # of the GPU that runs it, if that is not its target's
 
     @property
@@ -90,14 +90,14 @@ class ImageRow:
 
 
 class Coverage(NamedTuple):
-    """How many kernels run on one GPU, and by what means."""
+    """How many kernels run on one GPU natively, through JIT, or not at all."""
 
     gpu: Gpu
     native: int = 0
     jit: int = 0
     missing: int = 0
     targets: tuple[str, ...] = ()  # those that the GPU uses
-    driver: Version | None = None  # the oldest that loads all that fits the GPU
+    driver: Version | None = None  # the oldest driver that loads all the code for this GPU
     obstacles: tuple[str, ...] = ()  # why some are missing
 
     @property
@@ -122,7 +122,7 @@ class Coverage(NamedTuple):
 
 
 class Cohort(NamedTuple):
-    """Kernels that fare alike on every GPU. Its coverage is that of any one of them."""
+    """Kernels with the same coverage on every GPU. `coverage` is that of a single kernel."""
 
     names: Sequence[str]
     coverage: Sequence[Coverage]
@@ -133,7 +133,7 @@ class Slice(NamedTuple):
 
     name: str
     size: int
-    kernels: int | None = None  # None for bytes that are no kernel's
+    kernels: int | None = None  # None for bytes that belong to no kernel
 
 
 @dataclass(frozen=True)
@@ -148,11 +148,11 @@ class Report:
     by_kernel: Sequence[Slice] = ()
     coverage: Sequence[Coverage] = ()
     cohorts: Sequence[Cohort] = ()
-    gpu: Gpu | None = None  # of the machine that was asked about
+    gpu: Gpu | None = None  # from --gpu
     driver: Version | None = None
     selection: Mapping[str, object] = field(default_factory=dict)  # the options that narrowed it
     on_cpu: Sequence[str] = ()  # the variants that have the cpu target, which no row counts
-    linker_driver: Version | None = None  # the oldest that can link a package's relocatable kernels
+    linker_driver: Version | None = None  # the oldest driver that can link the relocatable kernels
 
     def to_json(self) -> dict[str, Any]:
         return {

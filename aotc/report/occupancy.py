@@ -1,6 +1,6 @@
-"""How many blocks of a kernel fit on a multiprocessor, what stops one more, and what would help.
+"""How many blocks of a kernel fit on a multiprocessor, what limits that, and what would help.
 
-The tests hold all of it to NVIDIA's `cuda_occupancy.h`.
+The tests compare the results with NVIDIA's `cuda_occupancy.h`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ MAX_BLOCK = 1024
 MAX_REGISTERS = 255
 
 _REGISTER_FILE = 65536
-_REGISTER_UNIT = 256  # a warp's registers are allocated by so many
+_REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
 REGISTER_STEP = _REGISTER_UNIT // WARP
 _PARTITIONS = 4
 _UNLIMITED = 1 << 31
@@ -59,12 +59,12 @@ MULTIPROCESSORS = {
 
 
 class Demand(NamedTuple):
-    """What one block asks of a multiprocessor."""
+    """The resources that one block needs."""
 
     capability: int
     threads: int
     registers: int
-    shared: int  # static and dynamic, without the driver's own
+    shared: int  # static and dynamic, without the driver's reserved bytes
     barriers: int = 0
     max_threads: int = MAX_BLOCK  # by its launch bounds
     is_block_fixed: bool = False  # by __block_size__
@@ -72,13 +72,13 @@ class Demand(NamedTuple):
 
 @dataclass(frozen=True)
 class Step:
-    """The least change that raises the occupancy."""
+    """The smallest change that raises the occupancy."""
 
     percent: float
-    registers: int = 0  # fewer
-    shared: int = 0  # fewer bytes
-    barriers: int = 0  # fewer
-    block: int | None = None  # threads, instead
+    registers: int = 0  # how many fewer
+    shared: int = 0  # how many fewer bytes
+    barriers: int = 0  # how many fewer
+    block: int | None = None  # another block size to use instead
 
     def __str__(self) -> str:
         cuts = {"register": self.registers, "shared byte": self.shared, "barrier": self.barriers}
@@ -152,7 +152,7 @@ def block_limits(demand: Demand) -> dict[str, int]:
 def _by_registers(demand: Demand) -> int:
     warps = _round_up(demand.threads, WARP) // WARP
     per_warp = _round_up(demand.registers * WARP, _REGISTER_UNIT)
-    # A launch is checked as if the block filled every partition alike.
+    # The launch check rounds a block's warps up to a multiple of the SM's partitions.
     if (
         per_warp * _round_up(warps, _PARTITIONS)
         > MULTIPROCESSORS[demand.capability].block_registers
@@ -183,7 +183,7 @@ def _by_shared(demand: Demand) -> int:
 
 
 def most_shared(capability: int, blocks: int) -> int:
-    """What each of that many blocks can have."""
+    """The most shared memory per block at which `blocks` blocks fit on a multiprocessor."""
     processor = MULTIPROCESSORS[capability]
     unit, reserved = _shared_unit_and_reserve(capability)
     share = processor.shared_kib * 1024 // blocks // unit * unit - reserved
@@ -195,7 +195,7 @@ def _shared_unit_and_reserve(capability: int) -> tuple[int, int]:
 
 
 def _leaner(demand: Demand, blocks: int) -> Step | None:
-    """What must shrink for that many blocks to fit, if anything can."""
+    """The resource cuts that would let `blocks` blocks fit, or None if none would."""
     registers = min(demand.registers, MAX_REGISTERS)
     while registers > 1 and _by_registers(demand._replace(registers=registers)) < blocks:
         registers = max(1, (registers - 1) // REGISTER_STEP * REGISTER_STEP)

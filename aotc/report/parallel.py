@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 _CHUNKS_PER_WORKER = 16
 
-_function: Callable[[int], Any]  # in a worker
+_function: Callable[[int], Any]  # set only in a worker
 
 
 def mapped(function: Callable[[int], Result], count: int, workers: int) -> Iterator[Result]:

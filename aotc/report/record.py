@@ -50,11 +50,11 @@ class VariantRecord:
     targets: Sequence[str]
     resources: Mapping[str, Resources]  # by machine-code target
     compiler: str = ""
-    block: int | None = None  # threads, if the manifest fixes them
+    block: int | None = None  # threads per block, if the manifest fixes them
     dynamic_shared: int | None = None  # bytes, if the manifest fixes them
     library: str = ""  # its file for the cpu target
     max_threads: int | None = None  # in a block, if the source limits them
-    code: Mapping[str, str] = field(default_factory=dict)  # by target, what tuning results name
+    code: Mapping[str, str] = field(default_factory=dict)  # by target, the code hash for tuning
     relocatable: bool = False
 
 
@@ -123,12 +123,12 @@ def _resources(entry: Entry) -> Resources:
 
 
 def read_record(package: Path) -> Record:
-    """Runs none of the package's code."""
+    """Read a package's build record without importing the package."""
     return parse_record(*record_file(package))
 
 
 def record_file(package: Path) -> tuple[bytes, str]:
-    """Its contents, and its path as it is shown."""
+    """The build record's contents, and its path for messages."""
     path = package / "__init__.py"
     try:
         named = _RECORD_FILE.search(path.read_text(encoding="utf-8"))
@@ -163,5 +163,5 @@ def parse_record(data: bytes, place: str) -> Record:
 
 
 def _known_fields(cls: Any, fields: Mapping[str, object], **converted: object) -> Any:
-    """A release may add fields without changing the schema."""
+    """Build `cls`, ignoring unknown fields: a release may add some without a new schema."""
     return cls(**{n: fields[n] for n in cls.__dataclass_fields__ if n in fields} | converted)

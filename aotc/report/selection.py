@@ -68,7 +68,7 @@ class Query:
 
 
 def select(report: Report, query: Query) -> Report:
-    """Also works out the coverage and the sizes, which depend on the selection."""
+    """Apply a query, and compute the coverage and the sizes, which depend on the selection."""
     rows, images = report.functions, report.images
     if query.kernels:
         names = matching_kernels(query.kernels, {r.name: (r.kernel, r.symbol) for r in rows})
@@ -80,7 +80,7 @@ def select(report: Report, query: Query) -> Report:
     if query.shared is not None:
         rows = [replace(row, dynamic_shared=query.shared) for row in rows]
 
-    # Before targets are left out: hiding one does not change what runs.
+    # Compute coverage before filtering by target: hiding a target does not change what runs.
     gpus = [query.gpu] if query.gpu else coverage.listed_gpus(images)
     cohorts = coverage.cohorts(rows, images, gpus, query.driver)
 
@@ -112,14 +112,14 @@ def select(report: Report, query: Query) -> Report:
 
 
 def matching_kernels(patterns: Iterable[str], known: Mapping[str, tuple[str, str]]) -> set[str]:
-    """`known` has the kernel and the symbol for each name. A whole name wins over a part of one."""
+    """The names that match. `known` maps each to (kernel, symbol). Exact matches take priority."""
     spellings = {
         name: (name, kernel, symbol, bare_name(kernel), without_parameters(kernel))
         for name, (kernel, symbol) in known.items()
     }
     chosen = set()
     for pattern in patterns:
-        # Brackets are part of a variant's name, and no wildcard.
+        # Brackets are part of a variant's name, so they are not wildcards.
         wild = re.compile(fnmatch.translate(f"*{pattern.replace('[', '[[]')}*"))
         found = {name for name, own in spellings.items() if pattern in own}
         found = found or {n for n, own in spellings.items() if wild.match(n) or wild.match(own[2])}

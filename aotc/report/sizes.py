@@ -28,7 +28,7 @@ def by_target(
 def by_kernel(
     whole: Report, functions: Sequence[FunctionRow], images: Sequence[ImageRow]
 ) -> list[Slice]:
-    """The largest first. A template's instantiations count together, as a kernel's variants do."""
+    """Sizes by kernel, largest first. Instantiations and variants of one kernel count together."""
     own: dict[tuple[str, str], int] = {}
     for row in functions:
         key = row.kernel, row.name

@@ -21,7 +21,7 @@ from aotc.wording import printable, shown
 
 T = TypeVar("T")
 
-Figures = dict[str, float]  # those that are known
+Figures = dict[str, float]  # by name; unknown figures are left out
 ParamOrder = Mapping[str, Sequence[str]]  # by kernel
 
 _SAVE = "Save one with `aotc inspect --json`."
@@ -49,10 +49,10 @@ class Snapshot:
     names: dict[str, tuple[str, str]]  # the kernel and the symbol of each
     figures: dict[tuple[str, str], Figures]  # by name and target
     block_sources: dict[tuple[str, str], object]
-    gpus: Sequence[Gpu]  # those that it lists; none, if it cannot tell what runs where
+    gpus: Sequence[Gpu]  # the GPUs that the report lists; empty if it has no coverage
     rows: Sequence[FunctionRow]
     images: Sequence[ImageRow]
-    machine: tuple[object, Version | None]  # the GPU and the driver that it answers for
+    machine: tuple[object, Version | None]  # the report's --gpu and --driver
     selection: Mapping[str, object]
     params: ParamOrder
 
@@ -71,7 +71,7 @@ class Snapshot:
 
 
 def take_snapshot(path: Path, order: ParamOrder | None = None) -> Snapshot:
-    """Variants are matched by name, so `order` lists their params as the other side does."""
+    """Read one side of a diff. `order` is the other side's param order, so variant names match."""
     place = printable(shown(path))
     saved = _saved(path) if path.is_file() else None
     if saved is None:
@@ -110,7 +110,7 @@ def _snapshot(document: Mapping[str, Any], place: str, order: ParamOrder) -> Sna
         name = variant_name(kernel, row["variant"])
         names[name] = kernel, _field(row, "symbol", str)
         block_sources[name, target] = row.get("block_source")
-        # A library may hold many copies of a kernel. The worst stands for them all.
+        # A library may hold many copies of a kernel. Keep the worst value of each figure.
         worst = figures.setdefault((name, target), {})
         for figure, value in _figures(row).items():
             worse = min if figure == "occupancy" else max
@@ -149,7 +149,7 @@ def _figures(row: Mapping[str, Any]) -> Figures:
     return figures
 
 
-# These read just what decides the coverage.
+# `_row` and `_image` read only the fields that coverage depends on.
 def _row(row: Mapping[str, Any]) -> FunctionRow:
     return FunctionRow(
         kernel=row["kernel"],

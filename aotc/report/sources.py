@@ -30,28 +30,28 @@ _READABLE = "Pass a package, fatbin, cubin, PTX file, object, library, program o
 
 @dataclass(frozen=True)
 class Part:
-    """One file of a source."""
+    """One file of the package, binary or wheel that is being read."""
 
     name: str
     place: str  # for errors
     data: containers.Buffer = field(repr=False)
-    stored_size: int  # less than its length, in a wheel
+    stored_size: int  # in a wheel, the compressed size
     variants: Sequence[VariantRecord] | None = None  # if aotc built it
 
     def images(self) -> Iterator[tuple[str, Image]]:
-        """Each after the name of its file, as in `libfilter.a(blur.o)`."""
+        """(file name, image) for each image. An archive member reads `libfilter.a(blur.o)`."""
         with self.locating_errors():
             for member, image in containers.find_images(self.data):
                 yield f"{self.name}({member})" if member else self.name, image
 
     def share(self, size: int) -> int:
-        """What so many of its bytes take in the source."""
+        """Scale `size` unpacked bytes of this file to their share of its stored size."""
         return size * self.stored_size // len(self.data)
 
     def locating_errors(
         self, image: Image | None = None
     ) -> contextlib.AbstractContextManager[None]:
-        """Turns a fault in the bytes, or in that image's contents, into an error for the user."""
+        """Turn a FormatError in this file, or in `image`'s contents, into an InputError."""
         return _locating_errors(self.place, image)
 
 
@@ -166,7 +166,7 @@ def _record(data: bytes, place: str) -> Record:
 
 
 def _by_file(records: Mapping[str, Record]) -> dict[str, list[VariantRecord]]:
-    """`records` is by the folder of each package."""
+    """Variants by fatbin path. `records` maps each package's folder to its build record."""
     by_file: dict[str, list[VariantRecord]] = {}
     for folder, record in records.items():
         for variant in record.variants:

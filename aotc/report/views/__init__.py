@@ -1,1 +1,1 @@
-"""Reports and diffs for people: as sheets, and those for a terminal, Markdown or a web page."""
+"""Reports and diffs as tables (`Sheet`), drawn for a terminal, Markdown or a web page."""

@@ -1,4 +1,4 @@
-"""The sheets that show a diff. What fails comes first, and then what is worse."""
+"""The sheets that show a diff. Failures come first, then the changes for the worse."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ class Curve(NamedTuple):
 
 def curves(demand: Demand) -> list[Curve]:
     processor = MULTIPROCESSORS[demand.capability]
-    # Each list has the last value before every place where the occupancy can step.
+    # Each list has the last value before each point at which occupancy can change.
     threads = range(occupancy.WARP, occupancy.MAX_BLOCK + 1, occupancy.WARP)
     registers = [*range(8, occupancy.MAX_REGISTERS, 8), occupancy.MAX_REGISTERS]
     shared = [occupancy.most_shared(demand.capability, n) for n in range(processor.blocks, 0, -1)]

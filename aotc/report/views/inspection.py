@@ -32,7 +32,7 @@ def sheets(report: Report, show: Sequence[str] = ()) -> list[Sheet]:
 
 
 def usual_sections(report: Report, is_narrowed: bool = False) -> list[str]:
-    """A large library opens on a summary, unless rows were asked for."""
+    """The default sections. A large library gets a summary, unless the report was narrowed."""
     coverage = "coverage" if report.gpu or report.driver else "gpus"
     is_large = not report.compiler and len(report.functions) > _MOST_LISTED_ROWS
     if is_large and not is_narrowed:
@@ -41,7 +41,7 @@ def usual_sections(report: Report, is_narrowed: bool = False) -> list[str]:
 
 
 def short_names(kernels: Iterable[str]) -> dict[str, str]:
-    """Without parameters, unless only those tell two kernels apart."""
+    """Each kernel's name without its parameters, unless they are needed to tell two apart."""
     short = {kernel: without_parameters(kernel) for kernel in set(kernels)}
     uses = Counter(short.values())
     return {kernel: name if uses[name] == 1 else kernel for kernel, name in short.items()}
@@ -95,7 +95,7 @@ def _percent(found: Occupancy | None) -> str:
 
 
 def _occupancy(report: Report) -> list[Sheet]:
-    """Of those below 100%. Targets that fare alike share a row."""
+    """The kernels below 100% occupancy. Targets with the same result share a row."""
     headings, name = _naming(report.functions)
     rows = []
     for names, own in itertools.groupby(report.functions, name):
@@ -154,7 +154,7 @@ def _sizes(report: Report) -> list[Sheet]:
 
 
 def largest(slices: Sequence[Slice], most: int) -> list[Slice]:
-    """With one slice for all the rest, so that they still add up."""
+    """The first `most` kernel slices, and one for all the rest so that the total is unchanged."""
     kernels = [part for part in slices if part.kernels is not None]
     if len(kernels) <= most + 1:
         return list(slices)

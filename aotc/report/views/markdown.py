@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from aotc.report.views.sheet import Sheet, tone_of
 from aotc.wording import printable
 
-# A comment holds 65,536 characters.
+# A GitHub comment holds at most 65,536 characters.
 _LONGEST_TABLE = 20_000
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|~&$#@!]|:(?! )|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )"
@@ -48,7 +48,7 @@ def _text(cell: str) -> str:
 
 
 def _code(name: str) -> str:
-    """Only in a code span is nothing a link or a mention."""
+    """Put a name in a code span, the only place where GitHub makes no links or mentions."""
     if not name:
         return ""
     name = printable(name).replace("|", r"\|")

@@ -57,7 +57,7 @@ def _label(names: Sequence[str], total: int) -> str:
 
 
 def _cards(report: Report) -> list[_Card]:
-    """The least occupancy first. Of a kernel's variants that fare alike, one stands for all."""
+    """Occupancy cards, lowest first. A kernel's variants with equal occupancy share one."""
     known = [(row, found) for row in report.functions if (found := row.occupancy)]
     worst = {row.name: (row, found) for row, found in sorted(known, key=lambda p: -p[1].percent)}
     cards: dict[tuple[str, float], _Card] = {}
@@ -84,5 +84,5 @@ def _render(**values: object) -> str:
     }
     page = environment.get_template("page.html.j2").render(values, statuses=STATUSES, chart=charts)
     page = without_commands(page, bracket="&#91;")
-    # So that no redirection or editor can spoil its encoding.
+    # Emit ASCII, so that no shell redirection or editor can spoil the encoding.
     return page.encode("ascii", "xmlcharrefreplace").decode()

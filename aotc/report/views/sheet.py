@@ -1,4 +1,4 @@
-"""A table, apart from how it is drawn. Cells are plain text, which each view escapes."""
+"""A table, independent of how it is drawn. Cells are plain text, which each view escapes."""
 
 from __future__ import annotations
 

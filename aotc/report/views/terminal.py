@@ -36,7 +36,7 @@ def _painted(text: str, tone: str) -> str:
 
 
 class _Grid:
-    """Where a row is too wide, its names go on a line of their own, and then its text wraps."""
+    """A sheet's layout. If rows are too wide, names get their own line, and then text wraps."""
 
     def __init__(self, sheet: Sheet, width: int, colour: bool) -> None:
         self._sheet, self._width, self._colour = sheet, width, colour
