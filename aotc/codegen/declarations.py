@@ -19,7 +19,7 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Call:
-    """`hints` has the type of each argument. `outputs` may also name fields, as "p.y"."""
+    """A launcher's parameters. `hints` has their types. `outputs` may name fields, as "p.y"."""
 
     hints: Mapping[str, str]
     optional: Collection[str]
@@ -33,7 +33,7 @@ class Call:
 
     @property
     def overloads(self) -> list[Declaration]:
-        """The calls whose result is known, and then the general one. Empty if there are none."""
+        """Overloads with a known result type, then the general one. Empty if none is known."""
         if not self.outputs or not set(self.outputs) <= set(self.hints):
             return []
         known = []
@@ -54,7 +54,11 @@ class Call:
         result: str,
         absent: Collection[str] = (),
     ) -> Declaration:
-        """From the first gap on, or from where a required argument would follow one, by keyword."""
+        """One overload, without the `absent` parameters.
+
+        Parameters are keyword-only from the first that is absent, or that is optional and precedes
+        a required one.
+        """
         names = list(hints)
         last = max((at for at, name in enumerate(names) if name not in optional), default=0)
         gaps = (at for at, n in enumerate(names) if n in absent or (n in optional and at < last))

@@ -1,4 +1,4 @@
-"""A kernel's docstring: what it takes, what follows by itself, and what it returns."""
+"""A kernel's docstring: its arguments, params, contract and outputs."""
 
 from __future__ import annotations
 

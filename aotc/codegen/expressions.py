@@ -13,7 +13,7 @@ from aotc.manifest.expressions import Expression
 def expression_code(
     option: str, dimensions: Sequence[Expression], positions: Mapping[str, int]
 ) -> str:
-    """The runtime's `Expression` for a key. `positions` says where each argument comes."""
+    """The code of a runtime `Expression` for a key. `positions` has each name's `args` index."""
     parts = [ast.unparse(_Lookups(positions).visit(copy.deepcopy(d.tree))) for d in dimensions]
     body = parts[0]
     if option in ("grid", "block", "cluster"):
@@ -34,7 +34,7 @@ def expression_code(
 
 
 class _Lookups(ast.NodeTransformer):
-    """Values are looked up, so that an argument named `min` cannot hide the function."""
+    """Turns names into lookups, so that an argument named `min` cannot hide the function."""
 
     def __init__(self, positions: Mapping[str, int]) -> None:
         self._positions = positions

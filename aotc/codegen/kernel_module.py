@@ -114,7 +114,7 @@ def _number(numbers: dict[T, int], item: T) -> int:
 
 
 def _by_targets(constants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Each set of values once, under all the targets that have it."""
+    """Group equal sets of constants under one key of space-separated targets."""
     alike: dict[str, list[str]] = {}
     for target, values in constants.items():
         alike.setdefault(repr(values), []).append(target)
@@ -190,7 +190,7 @@ def _timing(kernel: Kernel, result: Mapping[str, Any]) -> str:
 def _add_pruned(
     kernel: Kernel, rows: list[VariantSpec], pruned: Sequence[PrunedVariant], count: int
 ) -> list[Outline]:
-    """Put the pruned variants among `rows`. Returns the signatures after the first `count`."""
+    """Insert the pruned variants into `rows`. Returns new signatures, numbered from `count`."""
     numbers, outlines = {r.values: r.signature for r in rows}, dict[tuple[int, Outline], int]()
     for each in pruned:
         if isinstance(each.signature, tuple):
@@ -249,7 +249,7 @@ def _signature(slots: Slots, form: _Form, launch: str, types: Types) -> str:
 
 
 def _outline(outline: Outline, forms: Collection[_Form]) -> str:
-    """The signature of pruned variants, with just enough to choose among them."""
+    """The signature of pruned variants, with only what variant selection needs."""
     parts, fields = [], []
     for name, elements in outline:
         kind = "rt.Opaque(0)" if elements is None else call("rt.Pointer", [*map(literal, elements)])

@@ -25,7 +25,10 @@ def launch_code(slots: Slots, variants: Sequence[BuiltVariant]) -> str:
 
 
 def _contract(slots: Slots, variants: Sequence[BuiltVariant]) -> str:
-    """Nothing, if expressions read only arguments and params, and a call has to give them all."""
+    """The code of the `ContractSpec`, or "" if the launch needs no contract.
+
+    It needs none if expressions read only arguments and params, and a call must pass them all.
+    """
     kernel, names, positions = slots.kernel, slots.names(), slots.positions()
     says_more = slots.shapes or slots.requires or slots.computed or slots.select
     reads_a_map = any(is_tensor_map(slots.members[n].type) for n in positions if slots.member(n))
@@ -43,7 +46,8 @@ def _contract(slots: Slots, variants: Sequence[BuiltVariant]) -> str:
     def rule(param: str) -> str:
         if param in slots.select:
             return code(slots.select[param])
-        # Only here does the param's name stand for the dimension that the arrays have.
+        # A param without a rule comes from an array's shape. Only in this expression does its name
+        # read the dimension's slot, rather than the variant's value.
         shapes = (each for shape in slots.shapes.values() for each in shape.dimensions)
         bare = next(each for each in shapes if each.bare_name == param)
         return expression_code("", [bare], {param: names.index(param)})

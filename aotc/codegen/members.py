@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aotc.binary.ctype import Argument, Array, CType, Enum, Pointer, Scalar, Struct
 from aotc.codegen.names import argument_names, argument_positions, field_names
 
-# cuda.h's, and the stand-in for it that CUTLASS declares under NVRTC.
+# The tensor map types of cuda.h, and the stand-in that CUTLASS declares under NVRTC.
 _TENSOR_MAPS = ("CUtensorMap_st", "CUtensorMap", "TmaDescriptor")
 
 
@@ -17,7 +17,7 @@ class Member:
     name: str  # as Python spells it
     type: CType
     spelling: str
-    position: tuple[int, ...]  # of the argument, and then of each field; it sorts in C order
+    position: tuple[int, ...]  # the argument's index, then each field's; sorts in C order
     owner: Struct | None = None
 
 
@@ -37,7 +37,7 @@ def is_integer(kind: CType) -> bool:
 def member(
     arguments: Sequence[Argument], name: str, *, through_arrays: bool = False
 ) -> Member | None:
-    """Each part may be a C name or a Python name."""
+    """Find the argument or field called `name`. Each dotted part may be a C or Python name."""
     first, *rest = name.split(".")
     at = argument_positions(arguments).get(first)
     found = None if at is None else _arguments(arguments)[at]
@@ -53,7 +53,7 @@ def fields_of(found: Member) -> list[Member]:
 
 
 def neighbours(arguments: Sequence[Argument], name: str) -> Iterator[tuple[str, Member]]:
-    """What a wrong name may have meant: the arguments, and the fields beside it or of its name."""
+    """Suggestions for a wrong name: the arguments, sibling fields, and fields of that name."""
     owner, _, last = name.rpartition(".")
     for own in _arguments(arguments):
         yield own.name, own
@@ -68,7 +68,7 @@ def _arguments(arguments: Sequence[Argument]) -> list[Member]:
 
 
 def _fields(found: Member, through_arrays: bool) -> list[tuple[Member, tuple[str, ...]]]:
-    """Each with its names in C."""
+    """A struct's fields, each with its C name and its aliases in a union."""
     kind = found.type
     while through_arrays and isinstance(kind, Array):
         kind = kind.element

@@ -17,7 +17,7 @@ from aotc.toolchain.job import Entry, Source
 
 
 def prototype(arguments: Sequence[Argument]) -> str:
-    """`(float a, const float* x)`"""
+    """A C parameter list, as in `(float a, const float* x)`."""
     return f"({', '.join(f'{a.spelling} {a.name}'.strip() for a in arguments)})"
 
 
@@ -42,11 +42,11 @@ class Binary:
 
 @dataclass(frozen=True, eq=False)
 class Fatbin(Binary):
-    """A unit's code. With cpu as its only target, it is empty, and no file."""
+    """A unit's code. If cpu is its only target, `data` is empty and no fatbin is written."""
 
     variables: tuple[Variable, ...]
     pieces: tuple[Binary, ...]  # if it is relocatable, the inputs of a link at run time
-    undefined: tuple[str, ...]  # what only such a link can give it
+    undefined: tuple[str, ...]  # the symbols that only that link can resolve
     library: Binary | None = None  # for the cpu target
 
     @property
@@ -68,12 +68,12 @@ class BuiltVariant:
     # If it is tuned: each pointer that it writes through, by its argument's position and offset.
     writes: tuple[tuple[int, int], ...] = ()
     writes_anywhere: bool = False  # some store's address cannot be traced
-    # If other units share a source with its own: the variables that it uses, and whether it writes.
+    # If another unit shares its source: each variable that it uses, and whether it may write it.
     accesses: Mapping[tuple[Source, str], bool] = field(default_factory=dict)
     constants: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)  # by target
 
     def fixed(self, option: str) -> Any:
-        """As `Variant.fixed`, with the constants. None also if it differs by target."""
+        """`Variant.fixed`, using the constants. Also None if the value differs between targets."""
         values = {self.variant.fixed(option, own) for own in self.constants.values() or [{}]}
         return values.pop() if len(values) == 1 else None
 
@@ -103,11 +103,11 @@ Outline = tuple[tuple[str, tuple[str, ...] | None], ...]
 
 @dataclass(frozen=True)
 class PrunedVariant:
-    """It keeps its place in the kernel's table, so that no call chooses another in its stead."""
+    """A pruned variant stays in the kernel's table, so that no call selects another instead."""
 
     variant: Variant
     reason: str  # UNTRACED or SLOWER
-    signature: Mapping[str, Value] | tuple[int, Outline]  # a built variant's params, or its own
+    signature: Mapping[str, Value] | tuple[int, Outline]  # a built twin's params, or its outline
 
 
 @dataclass(frozen=True)

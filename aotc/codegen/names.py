@@ -12,7 +12,7 @@ from aotc.runtime.config import LAUNCH_OPTIONS
 
 
 def python_names(names: Sequence[str], reserved: Collection[str], unnamed: str) -> tuple[str, ...]:
-    """Distinct identifiers. A name that needs no change keeps it, whatever the others become."""
+    """Convert to distinct identifiers. A name that is already valid and unique is never changed."""
     wanted = []
     for index, name in enumerate(names):
         if names.count(name) > 1 and name:  # a parameter pack

@@ -23,7 +23,7 @@ def package_files(
     toolkit: tuple[int, int],
     pruning: Pruning | None = None,
 ) -> dict[str, bytes]:
-    """By path within the package."""
+    """The contents of each file, by its path within the package."""
     pruning = pruning or Pruning()
     record_file = content_name("build", record, ".json")
     files = {

@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 class Slots:
-    """Its tables go by Python's names, and hold only what these arguments have."""
+    """A contract for one signature. Tables use Python names, and omit what the signature lacks."""
 
     def __init__(self, kernel: Kernel, arguments: tuple[Argument, ...]) -> None:
         self.kernel, self.arguments = kernel, arguments
-        self.members: dict[str, Member] = {}  # those that have been named, by each name
+        self.members: dict[str, Member] = {}  # those looked up so far, by each spelling
         contract, resolved = kernel.contract, self._resolved
         self.shapes = {
             name: dataclasses.replace(shape, dimensions=tuple(map(resolved, shape.dimensions)))
@@ -35,7 +35,7 @@ class Slots:
         self.select = {name: resolved(rule) for name, rule in contract.select.items()}
         launch = {**kernel.shape, "tune_key": kernel.tune_key}
         self.launch = {option: list(map(resolved, parts)) for option, parts in launch.items()}
-        # The bare names in `shapes`, and those of them that an input has.
+        # The bare names in `shapes`, and the subset that an input array's shape binds.
         self.symbols = self._bare_names(self.shapes)
         self.bound = self._bare_names(name for name in self.shapes if name not in self.outputs)
 
@@ -61,20 +61,20 @@ class Slots:
         return found.name if found else name
 
     def names(self) -> list[str]:
-        """Those of the slots: the arguments, and then the fields, symbols and constants."""
+        """The slots' names: the arguments, and then the fields, symbols and constants."""
         read = (n for e in self.expressions for n in (*e.names, *e.arrays))
         named = [*self.shapes, *self.computed, *self.symbols]
         named += [self.python_name(name) for name in read if name not in self.kernel.params]
         return list(dict.fromkeys([*argument_names(self.arguments), *named]))
 
     def positions(self) -> dict[str, int]:
-        """Where expressions find each name that is not a param."""
+        """The slot index of each name that expressions read, other than params."""
         slots = {name: at for at, name in enumerate(self.names())}
         read = (n for e in self.expressions for n in (*e.names, *e.arrays))
         return {n: slots[self.python_name(n)] for n in read if n not in self.kernel.params}
 
     def optional(self) -> list[Member]:
-        """What a call may leave out. That includes a struct whose every field it may."""
+        """The arguments and fields that a call may omit, and structs whose fields all may be."""
         supplied = {*self.outputs, *self.computed, *filter(self.member, self.symbols)}
         owners = {
             name.rsplit(".", n)[0] for name in supplied for n in range(1, name.count(".") + 1)
@@ -85,7 +85,7 @@ class Slots:
         return sorted((self.members[name] for name in supplied), key=lambda own: own.position)
 
     def rules(self) -> list[str]:
-        """The params that a rule or an array's shape gives, each after those that it needs.
+        """The params that a `select` rule or an array's shape determines, in dependency order.
 
         Raises graphlib.CycleError if any of the contract's values depends on itself.
         """
@@ -107,7 +107,7 @@ class Slots:
         return found
 
     def key_of(self, name: str) -> Key:
-        """Where the manifest says how to work a value out."""
+        """The manifest key that defines how `name` is computed."""
         return (self.select.get(name) or self.computed.get(name) or self.shapes[name]).key
 
     def _direct_needs(self, name: str) -> list[str]:
@@ -120,7 +120,7 @@ class Slots:
         return [self.python_name(n) for e in expressions for n in (*e.names, *e.arrays)]
 
     def _present(self, table: Mapping[str, T]) -> dict[str, T]:
-        """In C order."""
+        """The table's entries that this signature has, by Python name and in C order."""
         found = [(own, entry) for name, entry in table.items() if (own := self.member(name))]
         return {own.name: entry for own, entry in sorted(found, key=lambda pair: pair[0].position)}
 
@@ -133,7 +133,7 @@ class Slots:
 
     def _bare_names(self, arrays: Iterable[str]) -> list[str]:
         names = (each.bare_name for array in arrays for each in self.shapes[array].dimensions)
-        # What has a dot is a field or a mistake, and never a new symbol.
+        # A dotted name is a field or a mistake, never a new symbol.
         known = (name for name in names if name and ("." not in name or self.member(name)))
         return list(dict.fromkeys(map(self.python_name, known)))
 

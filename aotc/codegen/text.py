@@ -1,4 +1,4 @@
-"""Values as Python source. Text from a manifest or a kernel stays text, whatever it holds."""
+"""Writing values as Python source. User text is always escaped, so it cannot become code."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def spec(name: str, *arguments: str, width: int = 88, **fields: str) -> str:
 
 
 def enclosed(opening: str, items: list[str], closing: str, width: int = 72) -> str:
-    """On one line if it is short, and otherwise with a line for each item."""
+    """A bracketed list: on one line if it fits `width`, and otherwise one item per line."""
     flat = f"{opening}{', '.join(items)}{closing}"
     if len(flat) <= width and "\n" not in flat:
         return flat

@@ -14,9 +14,11 @@ from aotc.codegen.text import call, literal
 from aotc.runtime import generated
 from aotc.runtime.arrays import dtypes
 
-# The classes are attributes of the kernel, so they must not hide its own, or an annotation.
+# Generated classes are attributes of the kernel, so they must not shadow its other attributes or
+# the names used in annotations.
 _KERNEL_ATTRIBUTES = (
-    *set(dir(generated.Kernel)) - {"close", "execute", "id", "metadata"},  # a type keeps these
+    # A generated type may shadow the four names that are subtracted here.
+    *set(dir(generated.Kernel)) - {"close", "execute", "id", "metadata"},
     "name", "bytes", "complex", "enum", "hints", "rt", "str", "tuple",
 )  # fmt: skip
 _ENUM_ATTRIBUTES = (*dir(int), "is_integer", "mro", "name", "value")
@@ -34,7 +36,7 @@ class StructClass:
     name: str
     c_name: str
     hints: dict[str, list[str]]  # by field; a field's type may differ between variants
-    supplied: list[str]  # the fields that the manifest gives a value
+    supplied: list[str]  # the fields that a call may omit
 
     @property
     def parameters(self) -> list[str]:
@@ -72,7 +74,7 @@ class Types:
         return f"rt.Opaque({kind.size})"
 
     def mark_supplied(self, found: Member) -> None:
-        """Let a struct's class be made without this field."""
+        """Make this field optional in its struct's class."""
         name = found.name.rpartition(".")[2]
         if found.owner and name not in (supplied := self._struct(found.owner).supplied):
             supplied.append(name)
@@ -97,7 +99,7 @@ class Types:
         return ["hints.Bytes"]
 
     def _stored(self, kind: CType) -> str:
-        """As `converter`, for what lies in an array. It is only checked, so it needs no class."""
+        """Like `converter`, for an array's items. They are only checked, so they need no class."""
         match kind:
             case Pointer() | Enum():
                 return f"rt.Word({kind.size})"
@@ -156,10 +158,10 @@ class Types:
         return call("rt.Accessor", [*map(literal, elements), *named])
 
     def _enum(self, kind: Enum) -> EnumClass:
-        # The sign is known only for a parameter, and a field must get the same class.
+        # Ignore the sign, which is known only for a parameter: a field must get the same class.
         key = kind.name, tuple((name, value % (1 << 8 * kind.size)) for name, value in kind.members)
         if key not in self.enums:
-            # To the enum module, some names that start with an underscore are not members.
+            # The enum module does not treat some names with a leading underscore as members.
             in_c = [re.sub(r"^_+(?=[A-Za-z]|.*_$)", "", name) for name, _ in kind.members]
             names = python_names(in_c, _ENUM_ATTRIBUTES, "member")
             members = tuple(zip(names, (value for _, value in kind.members), strict=True))
@@ -189,18 +191,21 @@ class Types:
 
 def union(hints: Iterable[str]) -> str:
     members = dict.fromkeys(hints)
-    if "float" in members:  # which, to a type checker, includes int
+    if "float" in members:  # to a type checker, float includes int
         members.pop("int", None)
     return " | ".join(members)
 
 
 def within(paths: Iterable[tuple[int, ...]], index: int) -> Paths:
-    """The rest of those paths that start at an argument or a field."""
+    """The paths that start with `index`, without that first component."""
     return frozenset(path[1:] for path in paths if path[:1] == (index,))
 
 
 def with_defaults(hints: Mapping[str, str], optional: Collection[str]) -> list[str]:
-    """As parameters. Python lets none be required after one that is not; the call checks those."""
+    """The code of each parameter. All after the first optional one get a default.
+
+    Python requires that, so the call itself checks that the required ones were passed.
+    """
     first = next((at for at, name in enumerate(hints) if name in optional), len(hints))
     return [parameter(n, hints[n], n in optional, at >= first) for at, n in enumerate(hints)]
 
@@ -222,7 +227,7 @@ def _field(name: str, field: Field, converter: str) -> str:
 
 
 def elements_of(kind: Pointer) -> list[str]:
-    """The types of array that may stand for the pointer's items, the plainest first."""
+    """The array dtypes that the pointer accepts, the plainest first."""
     if kind.declared:
         return elements_of(Pointer(kind.declared, kind.declared.dtype))
     if not kind.item_size:
