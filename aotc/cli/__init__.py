@@ -27,7 +27,7 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        # A name that is unknown needs them all, for its "did you mean".
+        # For an unknown name, load every command so that click can suggest one.
         for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
             self.add_command(getattr(importlib.import_module(f"aotc.cli.{name}"), name))
         return self.commands.get(cmd_name)
@@ -36,15 +36,15 @@ class _Commands(click.Group):
         buffer_stdout()
         try:
             return super().main(*args, **kwargs)
-        except Error as error:  # stdout failed to take the JSON of another error
+        except Error as error:  # stdout failed while printing another error's JSON
             _fail(error)
-        except OSError as error:  # or what click prints itself, such as the help
+        except OSError as error:  # stdout failed under click's own output, such as the help
             if error.errno not in NO_ROOM:
                 raise
             _fail(lost_stdout(error))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Not from the parsed options, since parsing them may be what fails.
+        # Read the raw arguments, since parsing them may be what fails.
         as_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)

@@ -54,7 +54,7 @@ def init(files: tuple[Path, ...], name: str, modules: bool, cache_dir: Path | No
 
 
 def _create(contents: dict[str, str]) -> None:
-    """All the files or none, since a second try would refuse what the first one left."""
+    """Create all the files or none, since a rerun would refuse to overwrite leftovers."""
     with contextlib.ExitStack() as undo:
         for name, text in contents.items():
             path = Path(name)

@@ -1,4 +1,4 @@
-"""Every line that aotc prints passes through here, so that it is text and a failure is told."""
+"""All of aotc's output goes through here, so that it is escaped and write errors are handled."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def show(text: str) -> None:
 
 
 def write_stdout(data: str | bytes, *, colour: bool | None = None) -> None:
-    """Write what the caller has already escaped. Raises a BuildError if it does not all arrive."""
+    """Write data that the caller has already escaped. Raises BuildError if the write fails."""
     try:
         click.echo(data, nl=False, color=colour)
     except BrokenPipeError:  # as under `| head`, which click ends quietly
@@ -35,7 +35,7 @@ def write_stdout(data: str | bytes, *, colour: bool | None = None) -> None:
 
 
 def write_stderr(text: str) -> None:
-    """A log that cannot be written must not stop a build."""
+    """Write to stderr, ignoring errors: a log that cannot be written must not stop a build."""
     try:
         click.echo(text, nl=False, err=True)
     except OSError:
@@ -49,13 +49,13 @@ def lost_stdout(error: OSError) -> BuildError:
 
 
 def buffer_stdout() -> None:
-    """Under PYTHONUNBUFFERED, Python takes a short write for a whole one."""
+    """Buffer stdout, since under PYTHONUNBUFFERED Python ignores a short write."""
     if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
         encoding, errors = sys.stdout.encoding, sys.stdout.errors
         sys.stdout = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=encoding, errors=errors)
 
 
 def _discard(stream: TextIO) -> None:
-    """Python flushes the stream again at exit, and would report the same failure."""
+    """Redirect a stream to the null device, or Python's flush at exit would fail again."""
     with contextlib.suppress(OSError), open(os.devnull, "wb") as sink:
         os.dup2(sink.fileno(), stream.fileno())

@@ -35,8 +35,11 @@ def render(kernel: str, settings: tuple[str, ...], manifest: Path) -> None:
 
 
 def _is_displayed() -> bool:
-    """A file or a compiler must get the exact source. Under GitHub Actions, a pipe is the log."""
-    with contextlib.suppress(OSError):  # which a stream in memory raises
+    """Whether stdout is a terminal or a GitHub Actions log, and so needs escaping.
+
+    A file or a compiler must get the exact source.
+    """
+    with contextlib.suppress(OSError):  # an in-memory stream has no descriptor
         if os.path.isfile(sys.stdout.fileno()):
             return False
     return sys.stdout.isatty() or "GITHUB_ACTIONS" in os.environ

@@ -60,7 +60,7 @@ def tune(
 
 
 def _contests(tuned: Tuned, tuned_params: dict[str, tuple[str, ...]]) -> Iterator[str]:
-    """Each that has a new result, with its candidates from the fastest."""
+    """A title for each tuning problem with a new result, then its candidates, fastest first."""
     contests: dict[str, list[tuple[float, str]]] = {}
     new: set[str] = set()
     for result in tuned.results:

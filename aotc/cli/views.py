@@ -1,4 +1,4 @@
-"""The choice of view that `inspect` and `diff` share, and its way to stdout."""
+"""The output format options that `inspect` and `diff` share, and printing in each format."""
 
 from __future__ import annotations
 
