@@ -17,12 +17,12 @@ class CachedCompiler:
     def __init__(self, workers: Workers, store: Store) -> None:
         self._workers, self._store = workers, store
         self._files = Files(workers.root)
-        store.create()  # now, since a new folder could look like an edit to a compile
+        store.create()  # first, or a running compile could take the new folder for an edit
 
     def compile(
         self, unit: Unit, wanted: Sequence[str], targets: Sequence[str]
     ) -> dict[str, Finished[Compiled]]:
-        """By architecture, the jobs for `wanted` that a build for all of `targets` would run."""
+        """Compile for `wanted` with the jobs of a build for `targets`. Keyed by architecture."""
         done: dict[str, Finished[Compiled]] = {}
         names = list(dict.fromkeys(map(architecture, wanted)))
         waiting: list[Work] = []

@@ -1,4 +1,4 @@
-"""What a file needs in order to build, found by compiling it. `aotc init` writes that down."""
+"""Finding the settings that a file needs, by compiling it, for `aotc init` to write down."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ class Probed:
     declared: Sequence[DeclaredKernel]
     options: Options
     kernels: Sequence[KernelName] = ()
-    varies: bool = False  # whether the kernels do, by target
-    targets: Sequence[str] = ()  # if it does not build for all the default ones
-    fault: Diagnostic | None = None  # if it builds for none
+    varies: bool = False  # whether the set of kernels differs between targets
+    targets: Sequence[str] = ()  # set if only some of the default targets compile
+    fault: Diagnostic | None = None  # set if no target compiles
 
 
 def probe(sources: Sequence[str], store: Store, *, only_modules: bool) -> Iterator[Probed]:
@@ -56,11 +56,11 @@ class _Prober:
         self._only_modules = only_modules
         self._defaults = default_targets(nvrtc.supported_capabilities())
         self._symbols: dict[tuple[str, Options], Symbols] = {}
-        self._headers: set[str] = set()  # what the last compiles read
+        self._headers: set[str] = set()  # the inputs of the last compiles
 
     def probe(self, source: str) -> Probed:
         found = Probed(source, declared_kernels(self._texts[source]), Options())
-        if source.endswith(TEMPLATE_SUFFIXES):  # which cannot be tried without its params
+        if source.endswith(TEMPLATE_SUFFIXES):  # a template cannot be compiled without params
             plain = [kernel for kernel in found.declared if kernel.template is None]
             return replace(found, kernels=[KernelName(k.name, None, None) for k in plain])
         while True:
@@ -83,7 +83,7 @@ class _Prober:
         )
 
     def _likely_unit(self, file: Probed) -> Unit:
-        """The unit that the manifest will likely make of the file. A wrong guess costs time."""
+        """Guess the unit that a build will make of the file. A wrong guess is only a cache miss."""
         text = self._texts[file.source]
         plain = tuple(k.qualified_name for k in file.declared if k.template is None)
         templates = (k.name for k in file.declared if k.template is not None)
@@ -92,7 +92,10 @@ class _Prober:
         return Unit(file.source, text, file.options, entries, is_module=not entries)
 
     def _on_enough_targets(self, unit: Unit) -> tuple[Sequence[str], dict[str, Compiled | Failed]]:
-        """What builds for the oldest and the newest, and never asks which it is, builds for all."""
+        """Compile for the oldest and newest targets, and for the others only if they may differ.
+
+        A source that compiles for both and never tests `__CUDA_ARCH__` is taken to compile for all.
+        """
         targets = self._defaults
         if unit.options.compiler == "nvcc" and (nvcc := nvcc_installation.find_nvcc()):
             targets = default_targets(nvcc_installation.supported_capabilities(nvcc))
@@ -101,7 +104,7 @@ class _Prober:
         if len(failures) == len(outcomes):
             if not any("`targets`" in _first_error(failure).remedy for failure in failures):
                 return targets, outcomes
-            # It may use what only one GPU has.
+            # It may use architecture-specific features, so try the `a` targets.
             targets = tuple(f"{t}a" for t in targets if "sm_" in t and capability_of(t) >= 90)
         elif not failures and not self._asks_for_the_architecture(unit):
             return targets, outcomes
@@ -125,7 +128,7 @@ class _Prober:
         return {name: finished.outcome for name, finished in done.items()}
 
     def _remedied(self, source: str, options: Options, fault: Diagnostic) -> Options:
-        """As they were, if there is nothing more to try."""
+        """The options with a fix for `fault`, or unchanged if there is nothing more to try."""
         # The error for host code has the compiler's own message as its first detail.
         if missing := _MISSING_HEADER.search("\n".join([fault.message, *fault.detail[:1]])):
             folders = _folders_that_hold(missing[1] or missing[2])
@@ -158,7 +161,7 @@ class _Prober:
 
 
 def _kernels_in(compiled: Compiled) -> list[KernelName]:
-    """All that the file has, which may be more than the entries that were asked for."""
+    """All the cubin's exported kernels, which may be more than the requested entries."""
     return list(map(kernel_name, exported_kernels(read_cubin(compiled.cubin).functions)))
 
 

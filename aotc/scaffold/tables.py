@@ -1,4 +1,4 @@
-"""The tables that `aotc init` writes for existing files, and what it has to say of them."""
+"""The manifest tables that `aotc init` writes for existing files, and its messages about them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from aotc.toolchain.job import Diagnostic
 
 
 class Tables:
-    """A file gets a table for each kernel where that says all, and is a module otherwise."""
+    """A file gets a table per kernel if its declared and compiled kernels match, or is a module."""
 
     def __init__(self, *, only_modules: bool) -> None:
         self.texts: list[str] = []
@@ -24,7 +24,7 @@ class Tables:
         self._taken = {"runtime", "TYPE_CHECKING"}
 
     def add(self, file: Probed) -> list[Message]:
-        """Returns what the user should be told of the file."""
+        """Add the file's tables, and return the messages to show the user."""
         if file.fault:
             return [self._add_broken(file, file.fault)]
         plain = [kernel for kernel in file.declared if kernel.template is None]
@@ -79,7 +79,7 @@ def _settings(file: Probed) -> Iterator[str]:
 
 
 def _stem(file: Probed) -> str:
-    """In ASCII, and starting with a letter."""
+    """The file's stem as an ASCII identifier that starts with a letter."""
     stem = unicodedata.normalize("NFKD", PurePosixPath(file.source).name.partition(".")[0])
     stem = re.sub(r"\W+", "_", stem.encode("ascii", "ignore").decode()).strip("_")
     return stem if stem[:1].isalpha() else f"file_{stem}".rstrip("_")
