@@ -20,14 +20,14 @@ from aotc.runtime.tracing.journal import FORMAT, WHOLE
 
 
 def run_command(command: Sequence[str], variables: dict[str, str], is_dry: bool) -> int:
-    """Its exit status, as a shell gives it."""
+    """Run a command with extra environment variables. Returns its exit status as a shell would."""
     environment = os.environ | variables | ({"AOTC_DRY_RUN": "1"} if is_dry else {})
     try:
         process = subprocess.Popen(command, env=environment)
     except OSError as error:
         remedy = "Put the command after `--`, as in: -- python app.py"
         raise InputError(command[0], f"cannot be run: {error.strerror}", remedy) from None
-    # A server is ended by a signal, and what it did until then must be kept.
+    # Forward SIGTERM instead of dying: a server is stopped that way, and its journal must be saved.
     is_main = threading.current_thread() is threading.main_thread()
     before = is_main and signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     try:
@@ -35,7 +35,7 @@ def run_command(command: Sequence[str], variables: dict[str, str], is_dry: bool)
             try:
                 status = process.wait()
                 return status if status >= 0 else 128 - status
-            except KeyboardInterrupt:  # which the terminal gave the command too
+            except KeyboardInterrupt:  # the terminal sent it to the command too
                 pass
     finally:
         if is_main:
@@ -53,7 +53,7 @@ def journal_folder() -> Iterator[Path]:
 def journal_lines(folder: Path) -> Iterator[tuple[dict[str, Any], int]]:
     """Each line that the processes wrote, with its count. See runtime/tracing/journal.py."""
     for path in sorted(folder.glob("*.lines")):
-        lines = path.read_bytes().split(b"\n")[:-1]  # a kill may have cut the last
+        lines = path.read_bytes().split(b"\n")[:-1]  # a kill may have truncated the last line
         data = path.with_suffix(".counts").read_bytes() if lines else b""
         counts = array.array("Q", data[: 8 * len(lines)])
         for line, count in zip(map(json.loads, lines), counts, strict=False):
@@ -70,7 +70,7 @@ def incomplete(folder: Path, outcome: str) -> BuildError:
 
 @scratch_space()
 def sanitize_command(command: Sequence[str]) -> int:
-    """Its exit status. A pass that checked nothing would mislead, and so is an error."""
+    """Run a command under the sanitizer and return its status. Fails if it checked no kernel."""
     with journal_folder() as folder:
         status = run_command(command, {"AOTC_SANITIZE": str(folder)}, is_dry=False)
         if not status and not (folder / SANITIZED).exists():

@@ -13,9 +13,9 @@ from aotc.wording import shown
 
 
 def check_writable(path: Path) -> None:
-    """Before the command, whose work would otherwise be lost."""
+    """Check before running the command, whose work would otherwise be lost."""
     needed = [path] if path.exists() else []
-    if path.is_file() or not needed:  # a file is replaced by a rename, and a device is not
+    if path.is_file() or not needed:  # saving renames a file, but writes a device in place
         needed.append(path.resolve().parent)
     if path.is_dir() or not all(os.access(each, os.W_OK) for each in needed):
         raise InputError(shown(path), "cannot be written", "Name a file in a folder that exists.")

@@ -24,8 +24,8 @@ _CODE = (".fatbin", ".bin", ".so")
 @dataclass(frozen=True)
 class Traced:
     status: int  # the command's
-    trace: dict[str, Any]  # as it was saved; without packages, it was not
-    file: Path  # another than was asked for, if the command failed and an earlier trace was there
+    trace: dict[str, Any]  # the saved trace; not saved if it has no packages
+    file: Path  # differs from `out` if the command failed and an earlier trace was kept
 
 
 @scratch_space()
@@ -47,7 +47,11 @@ def trace_command(command: Sequence[str], out: Path, *, is_dry: bool) -> Traced:
 
 
 def _save_trace(out: Path, trace: dict[str, Any]) -> Path:
-    """A failed run replaces only one that ended the same way, as each run of a server does."""
+    """Save the trace and return its path.
+
+    A failed run replaces an earlier trace only if that had the same exit status, as every run of a
+    server does. Otherwise it is saved beside it.
+    """
     data = f"{as_text(trace)}\n".encode()
     with writing(out):
         if not may_replace(out, traces.KEYS):
@@ -67,7 +71,7 @@ def _trace_beside(out: Path, label: str) -> Path:
 
 
 def gather(folder: Path, *, is_dry: bool, status: int) -> dict[str, Any]:
-    """The trace, as it is saved."""
+    """Merge the journals in `folder` into the trace's JSON document."""
     packages: dict[str, dict[str, Any]] = {}
     shapes: dict[tuple[str, str, str], Counter[str]] = {}
     for line, count in journal_lines(folder):

@@ -23,7 +23,7 @@ from aotc.runtime.tracing.journal import WHOLE
 from aotc.runtime.tuning import results
 from aotc.wording import counted, shown
 
-# How a server is ended. Each measurement until then is whole.
+# The statuses of a stopped server. They are not failures: its measurements so far are complete.
 _STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
@@ -33,8 +33,8 @@ class Tuned:
     file: Path
     measured: Sequence[Result]
     results: Sequence[Result]  # all that the file now has
-    other_packages: Mapping[str, Path]  # which were measured too, and the file of each
-    partial: Path | None  # where the measurements are instead, since the command failed
+    other_packages: Mapping[str, Path]  # the results file of each other package measured
+    partial: Path | None  # where the measurements were saved instead, if the command failed
 
 
 @scratch_space()
@@ -46,7 +46,7 @@ def tune_command(
     *,
     is_dry: bool,
 ) -> Tuned:
-    """Either of `command` and `merge` may be empty."""
+    """Merge result files, then run the command and save its measurements. Either may be empty."""
     manifest = load_manifest(manifest_path)
     file = results_file(manifest.root / manifest.file)
     check_writable(file)
@@ -87,12 +87,12 @@ def tune_command(
 def _save_results(file: Path, measured: list[Result], current: Collection[str]) -> list[Result]:
     with results.locked(file), writing(file):
         try:
-            old = read_results(file)[0]  # again, since the command may have taken hours
+            old = read_results(file)[0]  # reread, since the command may have taken hours
         except InputError as error:
             aside = _save_aside(file, "new", measured)
             remedy = f"The new results are in {shown(aside)}, for --merge. {error.remedy}"
             raise InputError(error.place, error.cause, remedy) from None
-        # Only a result for the code that is built now shows an older one to be outdated.
+        # An old result is outdated only if the new one measured the currently built code.
         renewed = {results.subject(result) for result in measured if result["code"] in current}
         final = results.updated((r for r in old if results.subject(r) not in renewed), measured)
         results.write(file, final)
@@ -100,7 +100,7 @@ def _save_results(file: Path, measured: list[Result], current: Collection[str]) 
 
 
 def _save_aside(file: Path, label: str, measured: list[Result]) -> Path:
-    """In a new file, since an earlier one may not have been merged yet."""
+    """Save to a new file, since an earlier one may not have been merged yet."""
     aside = next(path for path in names_beside(file, label) if not os.path.lexists(path))
     with writing(aside):
         results.write(aside, measured)
@@ -110,6 +110,6 @@ def _save_aside(file: Path, label: str, measured: list[Result]) -> Path:
 def _current_code(manifest: Manifest) -> set[str]:
     try:
         record = read_record(package_folder(manifest.root / manifest.out, manifest.name))
-    except InputError:  # it is built elsewhere
+    except InputError:  # the package is built elsewhere
         return set()
     return {code for variant in record.variants for code in variant.code.values()}
