@@ -1,11 +1,11 @@
-"""The `aotc` program, as a process of its own."""
+"""The entry point of the `aotc` command and of `python -m aotc`."""
 
 import gc
 
 
 def run() -> None:
-    # Most of a short command is imports, which make many objects and no garbage. Searching them
-    # for cycles, then and again at exit, would add a fifth to its time.
+    # A short command is mostly imports, which create many objects and no garbage. Scanning them for
+    # cycles, during the run and again at exit, would add a fifth to its time.
     gc.set_threshold(200_000)
     from aotc.cli import main
 

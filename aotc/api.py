@@ -1,6 +1,6 @@
-"""What aotc does, as functions. They never print or exit; a fault raises an `aotc.Error`.
+"""aotc's Python API. The functions never print or exit; they raise `aotc.Error` on failure.
 
-Each imports what it needs when it is called, so that no command pays for another's libraries.
+Each function imports its dependencies when called, so that a command loads only what it uses.
 """
 
 from __future__ import annotations
@@ -57,7 +57,17 @@ def build(
     memory_limit: int | None = None,
     progress: Progress | None = None,
 ) -> BuildResult:
-    """Build a manifest's package. The keywords are the options of `aotc build`, sizes in bytes."""
+    """Compile a manifest's kernels and write their Python package, as `aotc build` does.
+
+    `manifest` is the TOML file or its folder. The keywords are the options of `aotc build`, with
+    sizes in bytes and times in seconds. `cache=False` is `--no-cache`, and `progress` is notified
+    as jobs finish. With `plan`, `check` or `shard`, no package is written.
+
+    Returns a `BuildResult` with the package's path, the job counts and the warnings.
+
+    Raises `InputError` if the manifest, a file or an option is wrong. Raises `BuildError` if a
+    compile, link or limit fails, the package cannot be written, or `check` finds it out of date.
+    """
     from aotc.cache.settings import is_switched_on, open_store
     from aotc.cache.store import Store
     from aotc.pipeline.events import Progress
@@ -110,7 +120,14 @@ def inspect(
     top: int | None = None,
     jobs: int = 1,
 ) -> Report:
-    """Read a package or any CUDA binary. The keywords are the options of `aotc inspect`."""
+    """Report the resource use, occupancy, sizes and GPU coverage of compiled kernels.
+
+    `path` is a package or its manifest, or a fatbin, cubin, PTX file, object, library, executable
+    or wheel. The keywords are the options of `aotc inspect`, with `shared` in bytes.
+
+    Returns a `Report`. Raises `InputError` if the file is missing, damaged or has no CUDA code, or
+    if an option is invalid or matches no kernel or target.
+    """
     from aotc.report.gpus import parse_driver, parse_gpu
     from aotc.report.inspection import read_report
     from aotc.report.selection import Query
@@ -138,7 +155,15 @@ def diff(
     kernels: Sequence[str] = (),
     targets: Sequence[str] = (),
 ) -> Diff:
-    """Compare two packages, binaries or saved reports. A regression is counted, and not raised."""
+    """Compare the kernels of two builds, as `aotc diff` does.
+
+    `old` and `new` are anything that `inspect` reads, or a report saved as JSON. `fail_on` lists
+    the checks that count as regressions, such as "registers" or "size=5%". `kernels` and `targets`
+    narrow the comparison.
+
+    Returns a `Diff`. A regression raises nothing: it is counted in `Diff.regressions`. Raises
+    `InputError` if a side cannot be read, an option is invalid, or the two cannot be compared.
+    """
     from aotc.report.diff import compare, parse_checks
     from aotc.report.snapshot import take_snapshot
 
@@ -155,7 +180,14 @@ def render(
     *,
     manifest: StrPath = DEFAULT_MANIFEST,
 ) -> tuple[str, str]:
-    """The name and CUDA source of the first variant that has `params`, or else the defaults."""
+    """Render the CUDA source of one variant of a kernel, without compiling it.
+
+    `kernel` names a kernel or module of `manifest`. The first variant that matches `params` is
+    rendered; for omitted params, the manifest's defaults are preferred.
+
+    Returns the variant's name and its source. Raises `InputError` if the manifest or the template
+    is wrong, or no such kernel or variant exists.
+    """
     from aotc.manifest.load import load_manifest
     from aotc.manifest.render import Renderer
     from aotc.manifest.variants import expand, pick
@@ -172,7 +204,11 @@ def _several(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def locate(place: StrPath) -> Path:
-    """A binary; or a package, given its folder, its manifest, or the folder that holds either."""
+    """Resolve a path given to `inspect` or `diff` to a file or a package's folder.
+
+    `place` is a file, a package, a manifest, or a folder that holds a manifest or one package.
+    Raises `InputError` if it does not exist, or does not lead to exactly one built package.
+    """
     path = Path(place)
     if is_package(path):
         return path

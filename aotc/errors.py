@@ -1,4 +1,4 @@
-"""Faults that are the user's to fix. Each has a place, a cause and a remedy."""
+"""Errors that the user can fix. Each has a place, a cause and a remedy."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Error(Exception):
         self.remedy = remedy
 
     def messages(self) -> list[tuple[str, str, str]]:
-        """The severity, place and text of each thing to tell."""
+        """The severity, place and text of each message to print."""
         return [("error", self.place, self.cause + (f"\n  {self.remedy}" if self.remedy else ""))]
 
     def __str__(self) -> str:
@@ -41,11 +41,11 @@ class BuildError(Error):
 
 @contextlib.contextmanager
 def scratch_space() -> Iterator[None]:
-    """Around work that keeps temporary files, whose disk may be full."""
+    """Turn a full disk into a `BuildError`, around code that writes temporary files."""
     try:
         yield
     except OSError as error:
-        # tempfile tries a write in each folder, and reports them all as not found.
+        # If every candidate folder is full, tempfile raises FileNotFoundError, not ENOSPC.
         if error.errno not in NO_ROOM and "No usable temporary directory" not in str(error):
             raise
         remedy = "Free some space, or set TMPDIR to another folder."
@@ -54,7 +54,7 @@ def scratch_space() -> Iterator[None]:
 
 
 def suggest(word: str, known: Iterable[str], noun: str) -> str:
-    """`Did you mean ...?` if something is close to the word, and otherwise all that is known."""
+    """`Did you mean ...?` if a known name is close to `word`, or else a list of the known names."""
     import difflib
 
     known = list(known)

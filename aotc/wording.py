@@ -1,4 +1,4 @@
-"""Counts, sizes, paths and users' text, as messages give them."""
+"""Formatting counts, sizes, paths and untrusted text for messages."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import os
 import re
 from pathlib import Path
 
-# GitHub Actions obeys these at the start of a line. Any other `::name` there is C++.
+# GitHub Actions runs these commands at the start of a line. Any other `::name` there is C++.
 _WORKFLOW_COMMAND = re.compile(
     r"^([ \t]*?) ?(?=::(?:error|warning|notice|debug|echo|(?:end)?group|\w+-[\w-]+)(?: .*)?::)",
     re.IGNORECASE | re.MULTILINE,
 )
-# GitHub Actions, Azure Pipelines and TeamCity obey these anywhere in a line.
+# GitHub Actions, Azure Pipelines and TeamCity run these commands anywhere in a line.
 _LOG_COMMAND = re.compile(r"(##(?:vso|teamcity)?)\[", re.IGNORECASE)
 
 
@@ -20,7 +20,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def abridged(items: list[str], most: int = 3) -> list[str]:
-    """The first few, and a count of the rest unless that would stand for only one."""
+    """The first `most` items, then "and N more". A single extra item is listed instead."""
     rest = len(items) - most
     return items if rest <= 1 else [*items[:most], f"and {rest} more"]
 
@@ -34,31 +34,31 @@ def byte_size(size: float) -> str:
 
 
 def printable(text: str) -> str:
-    """With escapes in place of what a terminal would obey, or a reader not see."""
+    """Escape control characters and other unprintable characters."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def inert(text: str) -> str:
-    """Lines that a terminal and a CI runner will show, and not obey."""
+    """Escape terminal controls and CI runner commands, but keep newlines and tabs."""
     return without_commands(re.sub(r"[^\t\n -~]+", lambda match: printable(match[0]), text))
 
 
 def without_commands(text: str, bracket: str = "\\[") -> str:
-    """With a backslash in each command to a CI runner, or with `bracket` for its `[`."""
+    """Disable CI runner commands: put a backslash before `::`, and `bracket` in place of `[`."""
     text = _LOG_COMMAND.sub(lambda match: match[1] + bracket, text)
     return _WORKFLOW_COMMAND.sub(r"\1\\", text)
 
 
 def shown(path: Path) -> str:
-    """A path as the user would type it from here."""
+    """The path relative to the working directory if it is inside it, and otherwise absolute."""
     path = Path(os.path.abspath(path))
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def parse_size(text: str) -> int:
-    """`512M`, `1.5GiB` or a number of bytes. The units are powers of 1,024."""
+    """Parse `512M`, `1.5GiB` or a number of bytes. The units are powers of 1,024."""
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
     if match is None:
         raise ValueError(f"{text!r} is not a size, such as 512M or 2G")
