@@ -11,7 +11,7 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 from aotc.binary import ptx
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.dwarf_types import Die, TypeReader, is_const, name_of, spell, target_of
-from aotc.binary.mangling import LIBRARY_NAMESPACES, qualified_name, without_private_prefix
+from aotc.binary.mangling import variable_name, without_private_prefix
 
 # DWARFInfo's unused section arguments. pyelftools releases add more, so pyproject.toml pins it.
 _OTHER_SECTIONS = (None,) * 16
@@ -43,13 +43,9 @@ class DebugInfo:
     def variables(self, symbols: Collection[str]) -> Iterator[Variable]:
         """The variables among `symbols` that the host can read or write by name."""
         for symbol in symbols:
-            own = without_private_prefix(symbol)
-            die, parts = self._definitions.get(own), qualified_name(own)
-            if die is None or parts is None or is_const(target_of(die)):
-                continue
-            in_library = len(parts) > 1 and parts[0] in LIBRARY_NAMESPACES
-            if not in_library and not parts[0].startswith("__"):
-                yield Variable("::".join(parts), symbol, self._types.read(target_of(die)))
+            die, name = self._definitions.get(without_private_prefix(symbol)), variable_name(symbol)
+            if die is not None and name and not is_const(target_of(die)):
+                yield Variable(name, symbol, self._types.read(target_of(die)))
 
 
 def _top_level_entries(text: str) -> Iterator[Die]:

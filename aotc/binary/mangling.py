@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pycxxfilt
 
 # Variables in these namespaces are not exposed to the host.
-LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
+_LIBRARY_NAMESPACES = ("cuda", "cub", "thrust", "cooperative_groups", "nv")
 
 # The namespaces that the compiler adds for static symbols and unnamed namespaces.
 _PRIVATE_NAMESPACES = ("_GLOBAL__N_", "_INTERNAL_")
@@ -64,17 +64,12 @@ def qualified_name(symbol: str) -> list[str] | None:
     return [part for part in parts if not part.startswith(_PRIVATE_NAMESPACES)] or None
 
 
-def outermost_name(symbol: str) -> str:
-    """The outermost namespace or class of a symbol, even a template's. Empty if there is none."""
-    if symbol.startswith("_ZNSt"):
-        return "std"
-    rest = symbol[3:] if symbol.startswith("_ZN") else ""
-    while match := _LENGTH.match(rest):
-        end = match.end() + int(match[1])
-        if not rest.startswith(_PRIVATE_NAMESPACES, match.end()):
-            return rest[match.end() : end]
-        rest = rest[end:]
-    return ""
+def variable_name(symbol: str) -> str | None:
+    """The name by which the host reaches a variable. None for a library's, or a template's."""
+    parts = qualified_name(without_private_prefix(symbol))
+    if parts is None or parts[0].startswith("__"):
+        return None
+    return None if len(parts) > 1 and parts[0] in _LIBRARY_NAMESPACES else "::".join(parts)
 
 
 def last_name(symbol: str) -> str:

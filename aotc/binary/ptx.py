@@ -108,27 +108,21 @@ def section(ptx: str, name: str) -> bytes:
     return bytes(data)
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Where a line of PTX came from."""
+def source_positions(ptx: str, line: int) -> list[tuple[str, int]]:
+    """The file and line that a PTX line came from, and then of each call that inlined it.
 
-    entry: str | None  # None inside a device function
-    positions: tuple[tuple[str, int], ...]  # file and line, then each call that inlined it
-
-
-def origin(ptx: str, line: int) -> Origin:
-    """The kernel and source positions of a PTX line. Positions need PTX with line info."""
+    Empty unless the PTX has line info.
+    """
     files = dict(_FILE.findall(ptx))
-    entry, wanted = None, None
     positions: list[tuple[str, int]] = []
-    is_complete = False
+    wanted = None
     for text in reversed(ptx.split("\n")[:line]):
-        if match := _ENTRY.match(text):
-            entry = match[1]
-        if match or _FUNCTION.match(text):
+        if _ENTRY.match(text) or _FUNCTION.match(text):
             break
         found = _POSITION.findall(text)
-        if found and not is_complete and wanted in (None, found[0]):
+        if found and wanted in (None, found[0]):
             positions.append((files.get(found[0][0], "?"), int(found[0][1])))
-            wanted, is_complete = found[-1], len(found) == 1
-    return Origin(entry, tuple(positions))
+            if len(found) == 1:
+                break
+            wanted = found[-1]
+    return positions

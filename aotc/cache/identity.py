@@ -7,19 +7,21 @@ import hashlib
 import os
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_RUNTIME_IN_JOBS = ("runtime/config.py", "runtime/targets.py")
 
 
 def toolchain_identity() -> str:
     """A hash of the aotc code that runs jobs and encodes their results."""
-    return code_identity("binary", "ptx", "toolchain", "cache")
+    return code_identity("binary", "cache", "manifest", "ptx", "toolchain", *_RUNTIME_IN_JOBS)
 
 
 @functools.cache
-def code_identity(*folders: str) -> str:
-    """A hash of the source in and below these folders of aotc."""
+def code_identity(*paths: str) -> str:
+    """A hash of the source in these files and folders of aotc."""
     identity = hashlib.sha256()
-    for top in folders:
-        for folder, children, files in os.walk(os.path.join(_PACKAGE, top)):
+    for top in (os.path.join(_PACKAGE, path) for path in paths):
+        alone = os.path.dirname(top), list[str](), [os.path.basename(top)]
+        for folder, children, files in os.walk(top) if os.path.isdir(top) else [alone]:
             children[:] = sorted(set(children) - {"__pycache__"})
             for name in sorted(files):
                 identity.update(name.encode())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import sys
 from typing import Any, NoReturn
 
@@ -44,8 +45,8 @@ class _Commands(click.Group):
             _fail(lost_stdout(error))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Read the raw arguments, since parsing them may be what fails.
-        as_json = "--json" in ctx.args
+        # Read the raw arguments, since parsing them may be what fails. After `--` come a program's.
+        as_json = "--json" in itertools.takewhile("--".__ne__, ctx.args)
         try:
             return super().invoke(ctx)
         except click.UsageError as error:

@@ -21,10 +21,9 @@ def package_files(
     variants: Sequence[BuiltVariant],
     record: bytes,
     toolkit: tuple[int, int],
-    pruning: Pruning | None = None,
+    pruning: Pruning,
 ) -> dict[str, bytes]:
     """The contents of each file, by its path within the package."""
-    pruning = pruning or Pruning()
     record_file = content_name("build", record, ".json")
     files = {
         "py.typed": b"",

@@ -66,6 +66,7 @@ class _Build:
             check_kind(self._package, request)
         if request.mode == "plan":
             self._plan()
+            self._flush_cache()
         elif request.shard:
             self._compile_shard()
         else:
@@ -129,11 +130,13 @@ class _Build:
             assembler = Assembler(context, manifest.compress or find_toolkit().default_compression)
             on_compiled = None if request.shard else Links(context, assembler.add).add
             try:
-                Compiles(context, self._history, self._inputs, self._progress, on_compiled).run()
+                Compiles(context, self._history, self._inputs, self._progress, on_compiled).start()
+                scheduler.run()
             finally:
                 if misses:
                     self._history.save(forget_others=not (request.is_partial or request.shard))
         self._mishaps += scheduler.cluster.warnings
+        self._flush_cache()  # now, so that the uploads arrive even if a later check fails
         messages = [*plan.warnings, *merge((step, log.diagnostics[step]) for step in steps)]
         if scheduler.untried:
             text = f"stopped with {counted(scheduler.untried, 'job')} untried"
@@ -170,13 +173,26 @@ class _Build:
             result, variants=len(variants), warnings=messages, changed=bool(changes)
         )
 
+    def _flush_cache(self) -> None:
+        """Wait for the uploads, and note any fault of the local or the remote cache."""
+        store = self._store
+        if store.fault:
+            text = f"the cache cannot be written: {store.fault.strerror}"
+            remedy = "Free some space, or pass another --cache-dir."
+            self._mishaps.append(Message("warning", str(store.folder), None, text, remedy))
+        if remote := store.remote:
+            remote.finish()
+            if fault := remote.fault:
+                text = f"the remote cache {fault.cause}"
+                self._mishaps.append(Message("warning", remote.name, None, text, fault.remedy))
+
     def _all_mishaps(self) -> list[Message]:
         remedy = "Build again, to be sure of having its latest contents."
         stale = [
             Message("warning", file_of(name), None, "changed during the build", remedy)
             for name in sorted(self._inputs.stale)
         ]
-        return [*stale, *self._mishaps, *_flush_cache(self._store)]
+        return [*stale, *dict.fromkeys(self._mishaps)]
 
 
 def _misses(steps: Sequence[Step]) -> list[Compile]:
@@ -197,18 +213,3 @@ def _connected(store: Store, request: Request) -> Iterator[None]:
             store.remote.close()
         if store.has_grown:
             store.prune(store.max_size)
-
-
-def _flush_cache(store: Store) -> list[Message]:
-    """Wait for the uploads, and return a warning for each cache failure."""
-    warnings = []
-    if store.fault:
-        text = f"the cache cannot be written: {store.fault.strerror}"
-        remedy = "Free some space, or pass another --cache-dir."
-        warnings.append(Message("warning", str(store.folder), None, text, remedy))
-    if remote := store.remote:
-        remote.finish()
-        if fault := remote.fault:
-            text = f"the remote cache {fault.cause}"
-            warnings.append(Message("warning", remote.name, None, text, fault.remedy))
-    return warnings

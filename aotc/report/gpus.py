@@ -120,7 +120,8 @@ def parse_gpu(text: str) -> Gpu:
     if match := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)[af]?", text.strip().lower(), re.ASCII):
         number = int(match[1] + match[2])
         # A bare number such as 980 is a model, unless it is a known compute capability.
-        if not text.strip().isdecimal() or number in MULTIPROCESSORS:
+        is_known = number in MULTIPROCESSORS or any(gpu.capability == number for gpu in GPUS)
+        if is_known or not text.strip().isdecimal():
             return gpu_with(number)
     words = _words(text)
     known = {model: gpu for gpu in GPUS for model in gpu.models}

@@ -22,7 +22,7 @@ def mapped(function: Callable[[int], Result], count: int, workers: int) -> Itera
 
     They only save time. If one dies or cannot start, this process does what is left.
     """
-    done = 0
+    done, others = 0, set(multiprocessing.active_children())
     try:
         pool = ProcessPoolExecutor(
             workers, multiprocessing.get_context("fork"), _start, (function,)
@@ -35,6 +35,10 @@ def mapped(function: Callable[[int], Result], count: int, workers: int) -> Itera
         finally:
             pool.shutdown(cancel_futures=True)
     except (BrokenExecutor, NotImplementedError, OSError):
+        # If a fork failed, the pool leaves the earlier workers waiting, and Python waits for them.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+            worker.join()
         yield from map(function, range(done, count))
 
 

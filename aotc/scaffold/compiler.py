@@ -28,7 +28,7 @@ class CachedCompiler:
         waiting: list[Work] = []
         for name in names:
             wants_ir = unit.options.is_linked and f"compute_{name}" in targets
-            job = Job(unit, name, name == architecture(targets[0]), wants_ir)
+            job = Job(unit, name, wants_interface=True, wants_ir=wants_ir)
             if entry := self._store.find(Recipe.of(job).key, self._files):
                 done[name] = Finished(codec.decode(entry.payload), 0, entry.inputs)
             else:

@@ -73,7 +73,7 @@ class _Prober:
             if options == found.options:
                 return replace(found, fault=fault)
             found = replace(found, options=options)
-        sets = [_kernels_in(compiled) for compiled in built.values()]
+        sets = [[kernel_name(e.function.symbol) for e in c.entries] for c in built.values()]
         fitting = [t for t in targets if architecture(t) in built]
         return replace(
             found,
@@ -120,10 +120,11 @@ class _Prober:
         self, unit: Unit, wanted: Sequence[str], targets: Sequence[str]
     ) -> dict[str, Compiled | Failed]:
         done = self._compiler.compile(unit, wanted, targets)
-        failed = [t for t in wanted if isinstance(done[architecture(t)].outcome, Failed)]
-        if unit.entries and failed:  # perhaps only because an entry is overloaded, or under an #if
+        # An entry may be overloaded or under an #if, and a macro or a header may add kernels.
+        wrong = [t for t in wanted if not _has_just(unit.entries, done[architecture(t)].outcome)]
+        if unit.entries and wrong:
             module = replace(unit, entries=(), is_module=True)
-            done |= self._compiler.compile(module, failed, targets)
+            done |= self._compiler.compile(module, wrong, targets)
         self._headers = {header for finished in done.values() for header in finished.inputs}
         return {name: finished.outcome for name, finished in done.items()}
 
@@ -160,9 +161,11 @@ class _Prober:
         return self._symbols[source, options]
 
 
-def _kernels_in(compiled: Compiled) -> list[KernelName]:
-    """All the cubin's exported kernels, which may be more than the requested entries."""
-    return list(map(kernel_name, exported_kernels(read_cubin(compiled.cubin).functions)))
+def _has_just(entries: Sequence[str], outcome: Compiled | Failed) -> bool:
+    """Whether the file built, and has no kernel beside these."""
+    if isinstance(outcome, Failed):
+        return False
+    return len(exported_kernels(read_cubin(outcome.cubin).functions)) == len(entries)
 
 
 def _first_error(outcome: Compiled | Failed) -> Diagnostic:

@@ -51,7 +51,7 @@ def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled]) -> Compiled:
     settings = Settings(capability, is_debug, _distance, _path_of)
     translation = Translation(program, kernels, variables, settings)
     if translation.obstacles:
-        raise CompileFailure(*_refusals(translation, kernels, job.unit))
+        raise CompileFailure(*_unsupported(translation, kernels, job.unit))
     return replace(merged, cubin=compile_library(translation.text, is_debug))
 
 
@@ -87,7 +87,7 @@ def _path_of(file: str) -> str:
     return os.path.abspath(with_real_paths(file))
 
 
-def _refusals(
+def _unsupported(
     translation: Translation, kernels: Sequence[Kernel], unit: Unit
 ) -> Iterator[Diagnostic]:
     """One error for each unsupported feature on each of the user's source lines."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from aotc.manifest.paths import is_in_package
 from aotc.toolchain.deps.inputs import toolkit_name
-from aotc.toolchain.deps.path_map import CAN_MOUNT, HERE, PathMap
+from aotc.toolchain.deps.path_map import HAS_PROC, HERE, PathMap
 from aotc.toolchain.flags import DEFINES, flags_for, split_defines
 from aotc.toolchain.headers import nvcc_macros, preludes
 from aotc.toolchain.headers.mirror import with_changed_headers
@@ -62,7 +62,7 @@ def _run_nvrtc(
     text = nvcc_macros.renamed(unit.text)
     count = len(find_toolkit().include_dirs)
     toolkit = [f"--include-path={paths.spell(toolkit_name(index))}" for index in range(count)]
-    here = HERE if options.lineinfo and not options.debug and CAN_MOUNT else ""
+    here = HERE if options.lineinfo and not options.debug and HAS_PROC else ""
 
     def spelled(folder: str) -> str:
         if is_in_package(folder) or (paths.mirror and os.path.isabs(folder)):

@@ -10,7 +10,7 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from aotc.cache.bucket import without_credentials
+from aotc.cache.bucket import Bucket, without_credentials
 from aotc.cache.remote import Remote
 from aotc.cache.store import key_of
 from aotc.toolchain.deps.inputs import Files
@@ -154,3 +154,11 @@ def test_wrong_usage(shared, monkeypatch):
     assert "no other machine gets this shard's work" in said
     monkeypatch.setitem(sys.modules, "fsspec", None)
     assert 'pip install "aotc[s3]"' in shared.failure("--remote-cache=s3://b", status=2)
+
+
+def test_uploads_arrive_though_the_build_then_fails_a_limit(shared, remote, monkeypatch):
+    write = Bucket.write
+    monkeypatch.setattr(Bucket, "write", lambda *arguments: (time.sleep(1), write(*arguments)))
+    shared.kernel(SOURCE, "limits = { registers = 2 }", targets=["sm_80", "sm_90"])
+    assert "registers" in shared.failure()
+    assert len(entries(remote)) == 2

@@ -233,3 +233,13 @@ def test_a_build_whose_jobs_are_all_cached_starts_no_worker(project, monkeypatch
     monkeypatch.delattr("aotc.pipeline.execute.workers.Workers")
     assert project.compiles() == []
     assert project.files() == files
+
+
+def test_json_is_not_taken_from_the_arguments_of_a_users_command(project):
+    assert project.run("trace", "--", "true", "--json", status=1).stdout == ""
+
+
+def test_the_time_limit_is_for_compilers_and_not_for_packing(project):
+    project.kernel(settings='params = { B = [32, 64] }\ntune = ["B"]\nblock = "B"')
+    project.build("--shard", "1/1")
+    assert project.build("--timeout", "0.001")["changed"]

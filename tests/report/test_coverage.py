@@ -6,7 +6,7 @@ import pytest
 
 import aotc
 from aotc.report.coverage import holes
-from aotc.report.gpus import dotted, parse_driver, parse_gpu
+from aotc.report.gpus import GPUS, dotted, parse_driver, parse_gpu
 from aotc.runtime.targets import starts_with_zstd, toolkit_of_ptx
 from aotc.toolchain.nvidia.installation import find_toolkit
 from tests.project import run_bare
@@ -203,3 +203,8 @@ def test_gpus_and_drivers_as_people_write_them():
     for text in ("new", "999"):
         with pytest.raises(aotc.InputError, match="nvidia-smi"):
             parse_driver(text)
+
+
+@pytest.mark.parametrize("gpu", GPUS, ids=lambda gpu: str(gpu.capability))
+def test_a_bare_capability_names_its_gpu(gpu):
+    assert parse_gpu(str(gpu.capability)).capability == gpu.capability

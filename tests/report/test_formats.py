@@ -271,3 +271,13 @@ def test_a_killed_inspection_leaves_no_process():
     parent.kill()
     parent.wait()
     assert wait_until(lambda: have_ended(workers))
+
+
+def test_the_work_is_done_and_no_process_is_left_if_a_fork_fails(monkeypatch):
+    def refuse():
+        raise BlockingIOError
+
+    forks, before = iter([os.fork, refuse]), psutil.Process().children()
+    monkeypatch.setattr(os, "fork", lambda: next(forks)())
+    assert list(mapped(str, 3, workers=2)) == ["0", "1", "2"]
+    assert psutil.Process().children() == before

@@ -20,6 +20,7 @@ FILES = {
     "hopper.cu": '__global__ void fences() { asm volatile("wgmma.fence.sync.aligned;"); }',
     "broken.cu": "__global__ void broken() { oops; }",
 }
+FROM_A_MACRO = f"#define MAKE __global__ void made(%s) {{}}\nMAKE\n{KERNEL}"
 
 
 def test_the_manifest_builds_and_the_rest_is_told(project):
@@ -71,6 +72,7 @@ def test_every_file_can_be_a_module(project):
         (["plain.cu"], ["--modules"]),
         (["2 overloads é.cu"], []),
         (["instances.cu"], []),
+        (["macro.cu"], []),
         (["caller.cu", "callee.cu"], []),
     ],
 )
@@ -78,7 +80,9 @@ def test_the_first_build_reuses_the_compiles_for_the_oldest_and_newest_targets(
     project, files, options
 ):
     instances = f"{FILES['templates.cu']}\ntemplate __global__ void fill<int, 1>(int*);\n{KERNEL}"
-    for name, text in (FILES | {"instances.cu": instances}).items():
+    for name, text in (
+        FILES | {"instances.cu": instances, "macro.cu": FROM_A_MACRO % "int"}
+    ).items():
         path = project.write(name, text)
     wait_until_settled(path)
     project.run("init", *files, *options)
@@ -88,3 +92,12 @@ def test_the_first_build_reuses_the_compiles_for_the_oldest_and_newest_targets(
     ]
     assert left
     assert not {targets[0], targets[-1]} & {target for own in left for target in own}
+
+
+@pytest.mark.parametrize(
+    "text", ["__global__ void k(long double) {}", FROM_A_MACRO % "long double"]
+)
+def test_a_fault_in_a_signature_comments_the_table_out(project, text):
+    project.write("k.cu", text)
+    assert "takes a long double" in project.run("init", "k.cu").stderr
+    assert "# [modules.k]" in (project.root / "kernels.toml").read_text()

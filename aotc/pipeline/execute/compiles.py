@@ -39,8 +39,8 @@ class Compiles:
         self._on_compiled = on_compiled
         self._results: dict[Step, Compiled] = {}
 
-    def run(self) -> None:
-        """Returns once no work is left, including what the later stages submit."""
+    def start(self) -> None:
+        """Submit the jobs that the cache lacks, and pass on the units that it has whole."""
         steps = [step for own in self._steps.values() for step in own]
         for step in longest_first(steps):
             if step.entry:
@@ -51,7 +51,6 @@ class Compiles:
         self._scheduler.start()  # the compilers run while the cached units are assembled
         for planned in self._steps:
             self._try_to_complete(planned)
-        self._scheduler.run()
 
     def _take_first(self, step: Step, finished: Finished[Compiled]) -> None:
         has_failed = isinstance(finished.outcome, Failed)

@@ -69,7 +69,8 @@ class Scheduler:
 
     def _new_executor(self) -> Workers | Cluster:
         """Create the executor, importing it only now: a fully cached build needs none."""
-        if self._request.scheduler and self.untried:
+        has_only_tasks = all(isinstance(work, Task) for work, _ in self._waiting)  # which run here
+        if self._request.scheduler and not has_only_tasks:
             from aotc.pipeline.execute.cluster.dispatch import Cluster
 
             return Cluster(self._request, self.cluster)

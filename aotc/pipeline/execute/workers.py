@@ -22,7 +22,7 @@ import psutil
 
 from aotc.pipeline.execute import machine
 from aotc.pipeline.request import JobLimits
-from aotc.toolchain.job import Diagnostic, Failed, Finished, Work
+from aotc.toolchain.job import Diagnostic, Failed, Finished, Task, Work
 from aotc.wording import byte_size
 
 _WATCH_SECONDS = 0.1
@@ -78,8 +78,9 @@ class Workers:
             yield from self._take(*self._replies.get(timeout=timeout))
         if time.monotonic() > self._watched + _WATCH_SECONDS and self._replies.empty():
             self._watched = time.monotonic()
-            for worker in list(self._busy):
-                if fault := self._overrun(worker):
+            for worker, work in list(self._busy.items()):
+                # The limits are on compilers. A task only reads code that one has already made.
+                if not isinstance(work, Task) and (fault := self._overrun(worker)):
                     yield self._fail(worker, fault)
 
     def _take(

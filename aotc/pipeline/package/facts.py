@@ -40,7 +40,8 @@ def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, An
             wants_shared=lacks_size and ".extern .shared" in program,
             wants_accesses=planned.shares_a_source,
         )
-        traced.add(portable)
+        if analysis.tuned:
+            traced.add(portable)
         if analysis.tuned or analysis.wants_shared or analysis.wants_accesses:
             wanted[name] = analysis
     return wanted

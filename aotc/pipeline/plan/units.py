@@ -116,8 +116,8 @@ def make_plan(
     compilers: Compilers,
     kernels: Sequence[str],
     targets: Sequence[str],
-    keeps: Callable[[Variant], bool] = lambda variant: True,
-    whole: Collection[Unit] = (),
+    keeps: Callable[[Variant], bool],
+    whole: Collection[Unit],
 ) -> Plan:
     """Group the selected variants into units. The sources in `whole` are never split."""
     renderer = Renderer(manifest)

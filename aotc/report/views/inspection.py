@@ -26,9 +26,9 @@ _LARGEST_IN_SUMMARY = 10
 _NONE = Faint("-")
 
 
-def sheets(report: Report, show: Sequence[str] = ()) -> list[Sheet]:
+def sheets(report: Report, show: Sequence[str]) -> list[Sheet]:
     """`show` names some of `SECTIONS`."""
-    return [sheet for name in show or usual_sections(report) for sheet in SECTIONS[name](report)]
+    return [sheet for name in show for sheet in SECTIONS[name](report)]
 
 
 def usual_sections(report: Report, is_narrowed: bool = False) -> list[str]:

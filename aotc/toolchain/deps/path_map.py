@@ -13,7 +13,7 @@ from typing import Self
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 
 HERE = "/proc/self/cwd/"
-CAN_MOUNT = os.path.isdir(HERE)
+HAS_PROC = os.path.isdir(HERE)
 
 _FIRST_DESCRIPTOR = 200
 
@@ -43,8 +43,8 @@ class PathMap:
             path = with_real_paths(folder) or "."
             if self.mirror and not is_toolkits(folder) and os.path.isabs(path):
                 path = self.mirror + path if os.path.isdir(self.mirror + path) else path
-            can_mount = CAN_MOUNT and os.path.isdir(path)
-            self._spellings[folder] = self._mount(path) if can_mount else path
+            can_open = HAS_PROC and os.path.isdir(path)
+            self._spellings[folder] = self._open(path) if can_open else path
         return self._spellings[folder]
 
     def portable(self, text: str) -> str:
@@ -54,7 +54,7 @@ class PathMap:
                 text = text.replace(f"{spelling}/", posixpath.join(folder, ""))
         return text.replace(HERE, "")
 
-    def _mount(self, path: str) -> str:
+    def _open(self, path: str) -> str:
         import fcntl
 
         opened = os.open(path, os.O_RDONLY)

@@ -199,8 +199,8 @@ def _locate_ptxas_errors(job: Job) -> list[Diagnostic]:
     diagnostics, calls = [], CallGraph(output.ptx)
     for diagnostic in _diagnostics_of(output):
         if diagnostic.file == PTX_FILE and diagnostic.line:
-            origin = ptx.origin(output.ptx, diagnostic.line)
-            positions = [(output.portable(file), line) for file, line in origin.positions]
+            origin = ptx.source_positions(output.ptx, diagnostic.line)
+            positions = [(output.portable(file), line) for file, line in origin]
             own = [position for position in positions if not _is_compilers(position[0])]
             file, line = own[0] if own else (PTX_FILE, None)
             file = file.removeprefix(os.getcwd() + os.sep)  # line info makes paths absolute

@@ -11,12 +11,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from aotc.binary.mangling import LIBRARY_NAMESPACES, outermost_name
+from aotc.binary.mangling import variable_name
 from aotc.toolchain.flags import pre_included
 from aotc.toolchain.job import Output, Unit
 from aotc.toolchain.nvidia.nvrtc import compile_program
 
-_NAMESPACES = (*LIBRARY_NAMESPACES, "cute", "cutlass", "std")
 _VARIABLE = re.compile(r"^\.global [^=;\n]* (_Z\w+)[^;\n]*;\n", re.MULTILINE)
 _END_OF_HEADER = ".address_size 64\n"
 # Matches any #include except the C library's and CUDA's runtime and number type headers.
@@ -47,7 +46,10 @@ def is_worth_dropping(unit: Unit) -> bool:
 def compile_without_them(
     name: str, text: str, flags: Sequence[str], names: Sequence[str], headers: Mapping[str, str]
 ) -> Output:
-    """`compile_program` for an `sm_` target, without dead variables. Instructions are unchanged."""
+    """`compile_program` for an `sm_` target, without dead variables.
+
+    A kernel's code is unchanged, but for its offsets into the table of variables' addresses.
+    """
     to_ptx = [flag.replace("-architecture=sm_", "-architecture=compute_") for flag in flags]
     front = compile_program(name, text, to_ptx, names, headers)
     if not front.succeeded:
@@ -56,19 +58,19 @@ def compile_without_them(
     body = ptx.partition(_END_OF_HEADER)[2]
     to_cubin = [flag for flag in flags if not flag.startswith(_OF_THE_FRONT_END)]
     back = compile_program(name, _WRAPPER.format(body), [*to_cubin, "--minimal"], (), {})
-    if body not in back.ptx:  # the user's own assembly holds bytes that a C++ string cannot
+    # Inline assembly may hold bytes that a C++ string cannot, and `-Xptxas -g` keeps the wrapper.
+    if body not in back.ptx or b"__aotc_before" in back.cubin:
         return compile_program(name, text, flags, names, headers)
     log = f"{front.log}\n{back.log}"
     return replace(front, succeeded=back.succeeded, log=log, ptx=ptx, cubin=back.cubin)
 
 
 def without_dead_variables(ptx: str) -> str:
-    """Drop unused library variables. The user's stay, since the host may read or write them."""
+    """Drop each variable that no code uses, and that the host has no name for either."""
     uses = Counter(re.findall(r"_Z\w+", ptx))
 
     def kept(declaration: re.Match[str]) -> str:
-        owner = outermost_name(declaration[1])
-        is_a_librarys = owner in _NAMESPACES or owner.startswith("__aotc")
-        return "" if is_a_librarys and uses[declaration[1]] == 1 else declaration[0]
+        is_dead = uses[declaration[1]] == 1 and variable_name(declaration[1]) is None
+        return "" if is_dead else declaration[0]
 
     return _VARIABLE.sub(kept, ptx)

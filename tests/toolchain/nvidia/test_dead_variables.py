@@ -24,6 +24,7 @@ extern "C" __global__ void k(float* x) {
 VARIABLES = """
 #include <cuda/std/type_traits>
 namespace mine { __device__ int only_for_the_host; }
+namespace cutlass { __device__ int also_the_users; }
 namespace cub { __device__ int dead, in_code, in_an_initializer; }
 __device__ int* table[] = {&cub::in_an_initializer};
 extern "C" __global__ void k(int* x) { *x = cub::in_code + cuda::std::is_same_v<int, int>; }
@@ -51,6 +52,7 @@ def test_a_cub_fatbin_is_no_larger_than_nvccs(project):
 def test_what_is_used_or_is_the_users_stays(project):
     assert set(read_cubin(compiled(VARIABLES).cubin).variables) >= {
         "_ZN4mine17only_for_the_hostE",
+        "_ZN7cutlass14also_the_usersE",
         "_ZN3cub7in_codeE",
         "_ZN3cub17in_an_initializerE",
         "table",
@@ -77,3 +79,8 @@ def test_the_second_run_assembles_as_the_first_would_have(project, monkeypatch, 
 def test_any_bytes_in_inline_assembly(project, comment):
     text = f'{VARIABLES}__global__ void odd() {{ asm volatile("// a {comment} b" ::); }}'
     assert "_Z3oddv" in read_cubin(compiled(text).cubin).functions
+
+
+@pytest.mark.parametrize("flag", ["-g", "-c"])
+def test_the_wrapper_never_reaches_the_cubin(project, flag):
+    assert b"__aotc_before" not in compiled(VARIABLES, flags=(f"--ptxas-options={flag}",)).cubin

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from aotc.cache.identity import code_identity
+from aotc.cache.identity import code_identity, toolchain_identity
 from aotc.pipeline.execute.cluster.header_bundle import Unpacked
 from aotc.pipeline.execute.workers import Workers
 from aotc.pipeline.request import JobLimits
@@ -38,7 +38,7 @@ def toolchain() -> Toolchain:
     return {
         "compiler": toolkit.compiler,
         "libraries": toolkit.identity,
-        "aotc": code_identity("binary", "manifest", "pipeline", "ptx", "toolchain"),
+        "aotc": toolchain_identity() + code_identity("pipeline"),
     }
 
 
