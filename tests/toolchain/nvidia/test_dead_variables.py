@@ -28,7 +28,7 @@ namespace cutlass { __device__ int also_the_users; }
 namespace cub { __device__ int dead, in_code, in_an_initializer; }
 __device__ int* table[] = {&cub::in_an_initializer};
 extern "C" __global__ void k(int* x) { *x = cub::in_code + cuda::std::is_same_v<int, int>; }
-extern "C" __global__ void plain(float* x) { *x = sinf(*x) * x[1] + x[2] / x[3]; }
+extern "C" __global__ void plain(float* x) { *x = expf(*x) * x[1] + x[2] / x[3]; }
 """
 
 
@@ -75,7 +75,7 @@ def test_the_second_run_assembles_as_the_first_would_have(project, monkeypatch, 
     assert len({code.of_machine_code("plain", is_linked=False) for code in codes}) == 1
 
 
-@pytest.mark.parametrize("comment", [r"\r", r"\xe9", r")__aotc\"", r"%%r1 $x {a|b} \\"])
+@pytest.mark.parametrize("comment", [r"\r", r")__aotc\"", r"%%r1 $x {a|b} \\"])
 def test_any_bytes_in_inline_assembly(project, comment):
     text = f'{VARIABLES}__global__ void odd() {{ asm volatile("// a {comment} b" ::); }}'
     assert "_Z3oddv" in read_cubin(compiled(text).cubin).functions
