@@ -44,7 +44,7 @@ class Store:
     def __init__(self, folder: Path | None, max_size: int = DEFAULT_MAX_SIZE) -> None:
         self.folder = folder
         self.max_size = max_size
-        self.has_grown = False
+        self._has_grown = False
         self.fault: OSError | None = None
         self.remote: Remote | None = None
 
@@ -94,7 +94,7 @@ class Store:
         assert self.folder is not None
         path = self.folder / entry.name
         unfinished = path.with_name(f"{path.name}.{os.urandom(8).hex()}{UNFINISHED}")
-        self.has_grown |= not path.exists()
+        self._has_grown |= not path.exists()
         try:
             self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,6 +117,10 @@ class Store:
     def usage(self) -> Usage:
         sizes = [status.st_size for _, status in self._all()]
         return Usage(len(sizes), sum(sizes))
+
+    def prune_if_grown(self) -> None:
+        if self._has_grown:
+            self.prune(self.max_size)
 
     def prune(self, max_size: int) -> Usage:
         """Evict the least recently used entries until the rest fit. Returns what was removed."""

@@ -211,5 +211,4 @@ def _connected(store: Store, request: Request) -> Iterator[None]:
     finally:
         if store.remote:
             store.remote.close()
-        if store.has_grown:
-            store.prune(store.max_size)
+        store.prune_if_grown()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import os
 import re
 import shutil
@@ -18,6 +17,7 @@ from aotc.errors import InputError
 from aotc.report.model import FunctionRow, ImageRow, Report
 from aotc.report.sources import Part, open_source
 from aotc.runtime.saving import is_vacant, save
+from aotc.toolchain.nvidia.wheels import find_program
 from aotc.wording import inert, printable, shown
 
 _NVDISASM_SECONDS = 600
@@ -81,12 +81,9 @@ def find_nvdisasm() -> str:
         if program := shutil.which("nvdisasm", path=folder):
             return program
         raise InputError("NVDISASM_PATH", f"{folder} has no nvdisasm", "Correct it, or unset it.")
-    try:
-        files = importlib.metadata.files("nvidia-cuda-nvdisasm") or []
-        return next(str(file.locate()) for file in files if file.stem == "nvdisasm")
-    except (importlib.metadata.PackageNotFoundError, StopIteration):
-        remedy = "Run `pip install nvidia-cuda-nvdisasm`."
-        raise InputError("nvdisasm", "is not installed", remedy) from None
+    if program := find_program("nvidia-cuda-nvdisasm", "nvdisasm"):
+        return program
+    raise InputError("nvdisasm", "is not installed", "Run `pip install nvidia-cuda-nvdisasm`.")
 
 
 def _selected(path: Path, report: Report) -> Iterator[tuple[ImageRow, Part, Image]]:

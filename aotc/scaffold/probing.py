@@ -45,8 +45,7 @@ def probe(sources: Sequence[str], store: Store, *, only_modules: bool) -> Iterat
     with Workers(Path.cwd(), JobLimits()) as workers:
         prober = _Prober(texts, CachedCompiler(workers, store), only_modules)
         yield from map(prober.probe, sources)
-    if store.has_grown:
-        store.prune(store.max_size)
+    store.prune_if_grown()
 
 
 class _Prober:

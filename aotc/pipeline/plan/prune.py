@@ -67,8 +67,6 @@ class Pruner:
 
     def drop_losers(self, variants: Sequence[BuiltVariant]) -> bool:
         """Make `keeps` reject candidates that were measured and never won. True if it found any."""
-        if self._losers:
-            return False
         valid = self._valid(variants)
         measured = {_key(built.variant) for built, _ in valid}
         won = set()

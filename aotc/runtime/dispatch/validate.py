@@ -140,8 +140,7 @@ def _of_variant(
     if options.get("stream") is not None:
         problems.attempt(streams.handle_of, options["stream"])
     config = LaunchConfig()
-    cooperative = options.get("cooperative")
-    config.cooperative = variant._launch.cooperative if cooperative is None else bool(cooperative)
+    config.cooperative = variant._is_cooperative(options)
     config.dependent = bool(options.get("dependent"))
     for option in SIZE_OPTIONS:
         size, value = variant._varying.get(option), None

@@ -102,8 +102,7 @@ class Launchable:
             config.cluster = self._size("cluster", values, options)
         else:
             config.block, config.shared, config.cluster = self._fixed_rest
-        cooperative = options.get("cooperative")
-        config.cooperative = self._launch.cooperative if cooperative is None else bool(cooperative)
+        config.cooperative = self._is_cooperative(options)
         config.dependent = bool(options.get("dependent"))
         if self._required_block and self._required_block != config.block:
             raise ValueError(
@@ -111,6 +110,10 @@ class Launchable:
                 "that the kernel was compiled for"
             )
         return config
+
+    def _is_cooperative(self, options: Mapping[str, Any]) -> bool:
+        given = options.get("cooperative")
+        return self._launch.cooperative if given is None else bool(given)
 
     def _size(self, option: str, values: Any, options: Mapping[str, Any]) -> Any:
         if options and options.get(option) is not None:

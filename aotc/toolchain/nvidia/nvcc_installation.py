@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from aotc.toolchain.nvidia.wheels import find_wheel
+from aotc.toolchain.nvidia.wheels import find_program
 
 MISSING = 'Install the extra with `pip install "aotc[nvcc]"`, or put nvcc on PATH or in CUDACXX.'
 
@@ -49,8 +49,8 @@ def identity(host_compiler: str) -> str | None:
 
 def _places() -> Iterator[str]:
     """Where to look for nvcc. The `aotc[nvcc]` wheel is first, since it matches our libraries."""
-    if wheel := find_wheel("nvidia-cuda-nvcc"):
-        yield from (f for f in wheel.files() if os.path.basename(f) in ("nvcc", "nvcc.exe"))
+    if own := find_program("nvidia-cuda-nvcc", "nvcc"):
+        yield own
     yield "nvcc"
     for home in (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"):
         if home:

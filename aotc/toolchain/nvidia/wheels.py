@@ -41,6 +41,12 @@ def find_wheel(name: str) -> Wheel | None:
     return _installed().get(name.replace("-", "_"))
 
 
+def find_program(wheel: str, name: str) -> str | None:
+    """The path of a program, if the wheel that brings it is installed."""
+    files = found.files() if (found := find_wheel(wheel)) else ()
+    return next((file for file in files if os.path.basename(file) in (name, f"{name}.exe")), None)
+
+
 @functools.cache
 def _installed() -> dict[str, Wheel]:
     wheels: dict[str, Wheel] = {}
