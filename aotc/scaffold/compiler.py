@@ -29,7 +29,8 @@ class CachedCompiler:
         for name in names:
             wants_ir = unit.options.is_linked and f"compute_{name}" in targets
             job = Job(unit, name, wants_interface=True, wants_ir=wants_ir)
-            if entry := self._store.find(Recipe.of(job).key, self._files):
+            entry = self._store.find(Recipe.of(job).key, self._files)
+            if entry and codec.has_interface(entry.payload):
                 done[name] = Finished(codec.decode(entry.payload), 0, entry.inputs)
             else:
                 waiting.append(job)

@@ -101,3 +101,11 @@ def test_a_fault_in_a_signature_comments_the_table_out(project, text):
     project.write("k.cu", text)
     assert "takes a long double" in project.run("init", "k.cu").stderr
     assert "# [modules.k]" in (project.root / "kernels.toml").read_text()
+
+
+def test_a_cached_job_that_read_no_signatures_is_not_trusted(project):
+    project.write("k.cu", "__global__ void k(long double) {}")
+    project.write("kernels.toml", '[package]\nname = "pkg"\n[kernels.k]\nsource = "k.cu"')
+    project.failure("--keep-going")  # only its first target reads the signatures, and fails
+    (project.root / "kernels.toml").unlink()
+    assert "takes a long double" in project.run("init", "k.cu").stderr
