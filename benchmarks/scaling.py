@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from aotc.pipeline.execute.machine import default_worker_count
+from aotc.pipeline.execute.machine import usable_cores
 from benchmarks.harness import aotc_build, print_setting, seconds_to_run
 
 PACKAGE = '[package]\nname = "many"\ntargets = ["sm_80", "sm_90"]\n'
@@ -48,7 +48,7 @@ def measure(files):
         project = Path(name)
         for file, text in files.items():
             (project / file).write_text(text)
-        command = aotc_build(project, default_worker_count())
+        command = aotc_build(project, usable_cores())
         start, used, peak = time.perf_counter(), processor_seconds(), 0
         build = psutil.Popen(command, stderr=subprocess.DEVNULL)
         while build.poll() is None:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from aotc.runtime.tuning import results
-from aotc.toolchain.nvidia.nvrtc import compile_program
+from aotc.toolchain.nvidia.nvrtc import Compilation, compile_program
 from tests.project import HEADER
 from tests.test_tutorial import Reader, with_aotc_on_the_path
 
@@ -148,7 +148,7 @@ def test_the_linking_page(project, driver, fresh_import):
     project.write("apply.cu", f"{op}; __global__ void apply(float* x, int n) {{ *x = op(n); }}")
     project.write("kernels.toml", HEADER + blocks("docs/linking.md", "toml")[1])
     ptx = compile_program(
-        "op.cu", f"{op} {{ return -x; }}", ["-rdc=true", "--no-cache"], [], {}
+        Compilation("op.cu", f"{op} {{ return -x; }}", ["-rdc=true", "--no-cache"], [], {})
     ).ptx
     project.write("op.ptx", ptx), project.build()
     package = fresh_import("build", "pkg")

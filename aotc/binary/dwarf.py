@@ -27,6 +27,14 @@ class DebugInfo:
             if linkage is not None and "DW_AT_declaration" not in die.attributes:
                 self._definitions[without_private_prefix(linkage.value.decode())] = die
 
+    @property
+    def has_met_incomplete(self) -> bool:
+        """Whether any type that was read so far is, or points to, one without a definition."""
+        return self._types.has_met_incomplete
+
+    def defines(self, symbol: str) -> bool:
+        return without_private_prefix(symbol) in self._definitions
+
     def arguments(self, symbol: str) -> tuple[Argument, ...] | None:
         function = self._definitions.get(without_private_prefix(symbol))
         if function is None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from elftools.dwarf.die import DIE
 
 from aotc.binary.ctype import Array, CType, Enum, Field, Opaque, Pointer, Scalar, Struct, digest_of
-from aotc.binary.layouts import depth, merge_union, recognise, sole_scalar, vector_alignment
+from aotc.binary.layouts import depth, merge_union, pointer_to, recognise
 from aotc.binary.mangling import last_name
 
 _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
@@ -19,6 +19,7 @@ _POINTERS = {
     "DW_TAG_rvalue_reference_type": "&&",
 }
 _CLASSES = ("DW_TAG_structure_type", "DW_TAG_class_type")
+_UNION = "DW_TAG_union_type"
 _BITS = ("DW_AT_bit_offset", "DW_AT_bit_size")
 
 # DW_ATE_*. Character types count as integers.
@@ -54,6 +55,7 @@ class TypeReader:
 
     def __init__(self) -> None:
         self._known: dict[tuple[int, bool], CType] = {}
+        self.has_met_incomplete = False  # a class without a size, or an enum without members
 
     def read(self, die: DIE | None) -> CType:
         try:
@@ -88,12 +90,14 @@ class TypeReader:
                 (last_name(name_of(member)), _number(member, "DW_AT_const_value"))
                 for member in die.iter_children()
             ]
+            self.has_met_incomplete |= not values
             return Enum(name, size, tuple(values))
         if die.tag == "DW_TAG_array_type":
             array = self._convert(target_of(die), follow_pointers)
             for count in reversed(_extents(die)):
                 array = Array(array, count)
             return array
+        self.has_met_incomplete |= not size and die.tag in (*_CLASSES, _UNION)
         members = [(m, self._convert(target_of(m), follow_pointers)) for m in _members(die)]
         if size and (fields := _fields(die, members)) is not None:
             return recognise(Struct(name, size, fields))
@@ -104,18 +108,8 @@ class TypeReader:
         return Opaque(name, size, digest_of(layout))
 
     def _pointer(self, target: DIE | None) -> Pointer:
-        item = innermost = self._convert(target, follow_pointers=False)
-        while isinstance(innermost, Array):
-            innermost = innermost.element
-        element = sole_scalar(item)
-        return Pointer(
-            item=item if item.size else None,
-            element=element.dtype if element else None,
-            is_record=isinstance(innermost, Struct | Opaque),
-            any_sign=_is_signless(target),
-            const=is_const(target),
-            alignment=vector_alignment(item),
-        )
+        item = self._convert(target, follow_pointers=False)
+        return pointer_to(item, const=is_const(target), any_sign=_is_signless(target))
 
 
 def spell(die: DIE | None, *, outermost: bool = False) -> str:
@@ -188,7 +182,7 @@ def _fields(die: DIE, members: Sequence[tuple[DIE, CType]]) -> tuple[Field, ...]
         else:
             return None
         parts.append(Struct("", kind.size, tuple(field for field in added if field.type.size)))
-    if die.tag == "DW_TAG_union_type":
+    if die.tag == _UNION:
         return merge_union(parts)
     fields = tuple(field for part in parts for field in part.fields)
     is_named = len({field.name for field in fields}) == len(fields)

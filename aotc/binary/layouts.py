@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from aotc.binary.ctype import Array, CType, Enum, Field, Pointer, Scalar, Struct
+from aotc.binary.ctype import Array, CType, Enum, Field, Opaque, Pointer, Scalar, Struct
 from aotc.binary.torch_types import torch_type
 from aotc.runtime.arrays.dtypes import DTYPES
 
@@ -46,6 +46,21 @@ def recognise(struct: Struct) -> CType:
         alignment = element.size if count == 3 else min(struct.size, 16)
         return Array(element, count, int(match["alignment"] or alignment))
     return struct
+
+
+def pointer_to(item: CType, *, const: bool, any_sign: bool) -> Pointer:
+    innermost = item
+    while isinstance(innermost, Array):
+        innermost = innermost.element
+    element = sole_scalar(item)
+    return Pointer(
+        item=item if item.size else None,
+        element=element.dtype if element else None,
+        is_record=isinstance(innermost, Struct | Opaque),
+        any_sign=any_sign,
+        const=const,
+        alignment=vector_alignment(item),
+    )
 
 
 def sole_scalar(kind: CType) -> Scalar | None:

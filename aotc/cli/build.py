@@ -39,7 +39,7 @@ _JSON_FIELDS = (
     "-j",
     "--jobs",
     type=click.IntRange(min=1),
-    help="Compilers to run at once. [default: what the cores and the memory allow]",
+    help="Compilers to run at once, if the memory allows. [default: the cores]",
 )
 @click.option(
     "--target", "targets", multiple=True, help="Build for this target, not the manifest's. Repeats."

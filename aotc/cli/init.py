@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from importlib import resources
 from pathlib import Path
@@ -22,13 +23,25 @@ _EXAMPLE_SOURCE = "templates/axpy.cu.j2"
 @click.argument("files", metavar="[FILE.cu]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--name", default="mykernels", show_default=True, help="The package's import name.")
 @click.option("--modules", is_flag=True, help="Make a module of every file.")
+@click.option(
+    "--target",
+    "spellings",
+    multiple=True,
+    help="Build for this target, not for every GPU. Repeats.",
+)
 @cache_dir_option
 @scratch_space()
-def init(files: tuple[Path, ...], name: str, modules: bool, cache_dir: Path | None) -> None:
+def init(
+    files: tuple[Path, ...],
+    name: str,
+    modules: bool,
+    spellings: tuple[str, ...],
+    cache_dir: Path | None,
+) -> None:
     """Write a kernels.toml here: for the kernels in these files, or for an example.
 
-    The files are compiled, to find their kernels and the settings that they need. The first
-    build takes those compiles from the cache.
+    The files are compiled for the oldest target, to find their kernels and the settings that they
+    need. The first build takes those compiles from the cache.
     """
     from aotc.manifest.keys import Key
     from aotc.manifest.names import check_package_name
@@ -36,11 +49,15 @@ def init(files: tuple[Path, ...], name: str, modules: bool, cache_dir: Path | No
     check_package_name(name, Key("--name", ""))
     starter = resources.files(__package__) / "starter"
     manifest = (starter / "package.toml").read_text("utf-8").replace("mykernels", name)
+    if targets := _checked_targets(spellings):
+        manifest = (
+            manifest.partition("# Without `targets`")[0] + f"targets = {json.dumps(targets)}\n"
+        )
     for file in (DEFAULT_MANIFEST, *([] if files else [_EXAMPLE_SOURCE])):
         if os.path.lexists(file):
             raise InputError(file, "already exists", "Move it away, or run this in another folder.")
     if files:
-        tables, can_build = _tables_for(files, open_store(cache_dir), only_modules=modules)
+        tables, can_build = _tables_for(files, targets, open_store(cache_dir), only_modules=modules)
         contents = {DEFAULT_MANIFEST: manifest + tables}
     else:
         can_build = True
@@ -51,6 +68,21 @@ def init(files: tuple[Path, ...], name: str, modules: bool, cache_dir: Path | No
     _create(contents)
     step = "aotc build" if can_build else "complete and uncomment a table, then run aotc build"
     say(f"Wrote {' and '.join(contents)}. Next: {step}")
+
+
+def _checked_targets(spellings: tuple[str, ...]) -> tuple[str, ...]:
+    if not spellings:
+        return ()
+    from aotc.manifest.targets import TargetError, check_supported, parse_targets
+    from aotc.toolchain.nvidia.installation import find_toolkit
+    from aotc.toolchain.nvidia.nvrtc import supported_capabilities
+
+    try:
+        targets = parse_targets(spellings)
+        check_supported(targets, supported_capabilities(), find_toolkit().compiler)
+    except TargetError as error:
+        raise InputError("--target", error.cause, error.remedy) from None
+    return targets
 
 
 def _create(contents: dict[str, str]) -> None:
@@ -71,14 +103,16 @@ def _create(contents: dict[str, str]) -> None:
         undo.pop_all()
 
 
-def _tables_for(files: tuple[Path, ...], store: Store, *, only_modules: bool) -> tuple[str, bool]:
+def _tables_for(
+    files: tuple[Path, ...], targets: tuple[str, ...], store: Store, *, only_modules: bool
+) -> tuple[str, bool]:
     """The text of the tables, and whether any of them is ready to build."""
     from aotc.scaffold.probing import probe
     from aotc.scaffold.tables import Tables
 
     tables = Tables(only_modules=only_modules)
     sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
-    for index, file in enumerate(probe(sources, store, only_modules=only_modules), 1):
+    for index, file in enumerate(probe(sources, targets, store, only_modules=only_modules), 1):
         say(f"[{index}/{len(sources)}] {file.source}")
         for message in tables.add(file):
             print_message(*message.located(Path.cwd()))

@@ -31,6 +31,7 @@ _UNBREAKABLE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_INCLUDE = re.compile(r"\s*#\s*include")
 _ENDS_A_BRANCH = re.compile(r"\s*#\s*(el|endif)")
 
 
@@ -58,14 +59,22 @@ def with_line_directives(text: str, marked: str, file: str) -> str:
     expected: Origin | None = (file, 1)
     for number, (line, origin) in enumerate(zip(lines, _origins(lines, marked, file), strict=True)):
         if origin != expected and line.strip() and number not in unbreakable:
-            escaped = origin[0].replace("\\", "\\\\").replace('"', '\\"')
-            output.append(f'#line {origin[1]} "{escaped}"')
+            output += _lines_to_reach(origin, expected, line)
             expected = origin
         output.append(line)
         # The preprocessor may skip a branch and its #line directives, so emit a new one after it.
         if expected is not None:
             expected = None if _ENDS_A_BRANCH.match(line) else (expected[0], expected[1] + 1)
     return "\n".join(output)
+
+
+def _lines_to_reach(origin: Origin, expected: Origin | None, line: str) -> list[str]:
+    file, number = origin
+    # NVRTC precompiles no header after a #line, so blank lines lead to an #include if they can.
+    if expected and expected[0] == file and expected[1] < number and _INCLUDE.match(line):
+        return [""] * (number - expected[1])
+    escaped = file.replace("\\", "\\\\").replace('"', '\\"')
+    return [f'#line {number} "{escaped}"']
 
 
 def _origins(lines: list[str], marked: str, file: str) -> list[Origin]:

@@ -37,6 +37,15 @@ class Compile(NamedTuple):
     reason: str
 
 
+class Status(NamedTuple):
+    """How far a running job has come."""
+
+    phase: str
+    seconds: float
+    memory: int
+    last_seconds: float | None = None  # what it took in an earlier build
+
+
 @dataclass(frozen=True)
 class BuildResult:
     package: Path
@@ -59,6 +68,9 @@ class Progress:
 
     def started(self, compiles: Sequence[Compile]) -> None:
         pass
+
+    def running(self, compile: Compile, status: Status) -> None:
+        """Called several times a second, for each job that runs on this machine."""
 
     def finished(self, compile: Compile, seconds: float, failed: bool) -> None:
         pass

@@ -30,13 +30,14 @@ class Tables:
         plain = [kernel for kernel in file.declared if kernel.template is None]
         built = [kernel.name.rpartition("::")[2] for kernel in file.kernels]
         is_simple = sorted(built) == sorted(kernel.name for kernel in plain) and not file.varies
-        if built and (self._only_modules or not is_simple):
+        has_kernels = bool(built or (plain and file.varies))
+        if has_kernels and (self._only_modules or not is_simple):
             self._add("modules", _stem(file), file)
         elif built:
             for kernel in plain:
                 self._add("kernels", kernel.name, file, entry=kernel.qualified_name)
         templates = [k for k in file.declared if k.template is not None and k.name not in built]
-        remarks = [] if built or templates else ["holds no kernel, so it gets no table."]
+        remarks = [] if has_kernels or templates else ["holds no kernel, so it gets no table."]
         for kernel in templates:
             self._add("kernels", kernel.name, file, *kernel.instantiation(), is_on=False)
             remarks += [f"{kernel.name} is a template, which needs an `entry`; fill in its table."]

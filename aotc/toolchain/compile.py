@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,12 +38,16 @@ from aotc.toolchain.nvidia.log import (
     verbose_remark,
     with_callees,
 )
+from aotc.toolchain.precompiled import precompiler_for
 from aotc.toolchain.reflect.signatures import Signatures
 from aotc.toolchain.retry import best_attempt, warnings_about
 
 
-def run_job(job: Job) -> Finished[Compiled]:
-    """Compile a job and list its inputs. The working directory must be the manifest's folder."""
+def run_job(job: Job, announce: Callable[[str], None] = lambda phase: None) -> Finished[Compiled]:
+    """Compile a job and list its inputs. The working directory must be the manifest's folder.
+
+    `announce` is told each phase of the job as it starts.
+    """
     folders = [os.path.dirname(unit.source) for unit in job.units]
     folders += include_dirs_of(job.unit.options)
     started, start = Start(folders), time.monotonic()
@@ -51,9 +55,15 @@ def run_job(job: Job) -> Finished[Compiled]:
     listings: dict[str, list[str]] = {unit.source: [] for unit in job.units}
     tools = [identity_input(job.unit)] if job.unit.options.compiler == "nvcc" else []
     inputs = {name: files.state(name) for name in tools}
+    precompiler = precompiler_for(job.shared_opening) if job.shared_opening else None
 
     def compile(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
-        output = invoke(unit, target, *extra, names=names, known="\n".join(listings[unit.source]))
+        is_debug_pass = unit.options.debug and target.startswith("compute_")
+        announce("reading signatures" if is_debug_pass else "compiling")
+        if unit.is_twin:
+            return invoke(unit, target, *extra, names=names)
+        known = "\n".join(listings[unit.source])
+        output = invoke(unit, target, *extra, names=names, known=known, precompiler=precompiler)
         # A failed attempt's headers count too: its errors chose the next attempt.
         listings[unit.source].append(output.headers)
         return _with_portable_files(output) if job.host else output
@@ -62,7 +72,7 @@ def run_job(job: Job) -> Finished[Compiled]:
         if job.host:
             from aotc.toolchain.cpu import compile_for_cpu  # few builds need the translator
 
-            compiled = compile_for_cpu(job, lambda job: _compile(job, compile))
+            compiled = compile_for_cpu(job, lambda job: _compile(job, compile), announce)
         else:
             compiled = _compile(job, compile)
         for unit in job.units:

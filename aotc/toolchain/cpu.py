@@ -28,12 +28,15 @@ _REMEDY = (
 )
 
 
-def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled]) -> Compiled:
+def compile_for_cpu(
+    job: Job, for_gpu: Callable[[Job], Compiled], announce: Callable[[str], None]
+) -> Compiled:
     assert job.host is not None
     capability, is_debug = job.host.capability, job.unit.options.debug
     results = [for_gpu(Job(_marked(u), str(capability), wants_interface=True)) for u in job.units]
     merged = _merged(results)
     assert merged.interface is not None
+    announce("translating the PTX")
     try:
         program = Program([parse(result.ptx) for result in results])
     except ParseError as error:
@@ -52,6 +55,7 @@ def compile_for_cpu(job: Job, for_gpu: Callable[[Job], Compiled]) -> Compiled:
     translation = Translation(program, kernels, variables, settings)
     if translation.unsupported:
         raise CompileFailure(*_unsupported(translation, kernels, job.unit))
+    announce("compiling C")
     return replace(merged, cubin=compile_library(translation.text, is_debug))
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from aotc.manifest.paths import is_in_package
@@ -18,8 +19,8 @@ from aotc.toolchain.invoke_nvcc import run_nvcc
 from aotc.toolchain.job import Output, Unit
 from aotc.toolchain.nvidia import dead_variables
 from aotc.toolchain.nvidia.installation import OWN_HEADERS, find_toolkit
-from aotc.toolchain.nvidia.nvrtc import compile_program
-from aotc.toolchain.nvidia.stderr import with_stderr
+from aotc.toolchain.nvidia.nvrtc import Compilation, compile_and_trace, compile_program
+from aotc.toolchain.precompiled import Precompiler
 from aotc.toolchain.reflect import probe
 
 _RELATIVE_LINE_DIRECTIVE = re.compile(r'^(#line \d+ ")(?!/)', re.MULTILINE)
@@ -27,7 +28,12 @@ _ABSOLUTE_PRE_INCLUDE = re.compile(r"(--pre-include=)(/.*)")
 
 
 def invoke(
-    unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None, known: str = ""
+    unit: Unit,
+    target: str,
+    *extra: str,
+    names: Sequence[str] | None = None,
+    known: str = "",
+    precompiler: Precompiler | None = None,
 ) -> Output:
     """Compile a unit for `target`: `sm_90`, `compute_90` to stop at PTX, or `lto_90` for LTO-IR.
 
@@ -35,11 +41,7 @@ def invoke(
     the constants. nvcc gives lowered names only when it stops at PTX. `known` lists the headers of
     an earlier compile.
     """
-    wanted = (
-        [*unit.entries, *map(probe.expression_for, unit.entries)] if names is None else [*names]
-    )
-    if names is None:
-        wanted += map(probe.expression_for_constant, unit.constants)
+    wanted = probe.expressions_for(unit) if names is None else names
     flags = [
         f"--gpu-architecture={target.replace('lto_', 'sm_')}",
         *(["--dlink-time-opt"] if target.startswith("lto_") else []),
@@ -50,16 +52,37 @@ def invoke(
     def run(paths: PathMap) -> Output:
         if unit.options.compiler == "nvcc":
             return run_nvcc(unit, target, [*flags, *extra], wanted, paths)
-        return _run_nvrtc(unit, target, [*flags, *extra], wanted, paths)
+        return _run_nvrtc(unit, target, [*flags, *extra], wanted, paths, precompiler)
 
     return with_changed_headers(unit, run, known)
 
 
 def _run_nvrtc(
-    unit: Unit, target: str, flags: list[str], names: Sequence[str], paths: PathMap
+    unit: Unit,
+    target: str,
+    flags: Sequence[str],
+    names: Sequence[str],
+    paths: PathMap,
+    precompiler: Precompiler | None,
 ) -> Output:
+    compilation = _compilation_for(unit, flags, names, paths)
+    if unit.is_twin:
+        return compile_program(compilation)
+    compile: Callable[[Compilation], Output] = compile_and_trace
+    if precompiler and not paths.mirror:  # a mirror lasts for only one compile
+        compile = functools.partial(precompiler.compile, unit, paths)
+    if target.startswith("sm_") and dead_variables.is_worth_dropping(unit):
+        output = dead_variables.compile_without_them(compilation, compile)
+    else:
+        output = compile(compilation)
+    return replace(output, uses_host_macros=nvcc_macros.uses_host_macros(compilation.text))
+
+
+def _compilation_for(
+    unit: Unit, flags: Sequence[str], names: Sequence[str], paths: PathMap
+) -> Compilation:
     (options, defines), source = split_defines(unit.options), unit.source
-    text = nvcc_macros.renamed(unit.text)
+    text = unit.text if unit.is_twin else nvcc_macros.renamed(unit.text)
     count = len(find_toolkit().include_dirs)
     toolkit = [f"--include-path={paths.spell(toolkit_name(index))}" for index in range(count)]
     here = HERE if options.lineinfo and not options.debug and HAS_PROC else ""
@@ -81,7 +104,7 @@ def _run_nvrtc(
     text = _RELATIVE_LINE_DIRECTIVE.sub(rf"\1{here}", text) if here else text
     prelude = "" if unit.has_host_macros else nvcc_macros.WITHOUT_HOST_MACROS
     prelude += probe.header_text() + nvcc_macros.DEFINITIONS + preludes.includes(unit, paths)
-    headers = {probe.HEADER: prelude, DEFINES: defines}
+    headers = {} if unit.is_twin else {probe.HEADER: prelude, DEFINES: defines}
     if unit.standard == "none":
         searched = [*flags_for(options), *toolkit[len(OWN_HEADERS) :]]
     else:
@@ -92,11 +115,7 @@ def _run_nvrtc(
         *(f"--pre-include={header}" for header in headers),
         "--no-cache",  # the driver's cache would start CUDA, and a hit there has no ptxas log
         "--device-int128",
-        "-Xcudafe=-H",  # lists each header that is read, on standard error
         *searched,
         *flags,
     ]
-    drops = target.startswith("sm_") and dead_variables.is_worth_dropping(unit)
-    compile = dead_variables.compile_without_them if drops else compile_program
-    output, listing = with_stderr(lambda: compile(source, text, flags, names, headers))
-    return replace(output, headers=listing, uses_host_macros=nvcc_macros.uses_host_macros(text))
+    return Compilation(source, text, flags, names, headers)

@@ -21,9 +21,12 @@ from aotc.toolchain.job import CompileFailure, Diagnostic, Output, Unit
 from aotc.toolchain.nvidia.log import NAME_MAP, read_diagnostics
 from aotc.toolchain.nvidia.nvcc_installation import MISSING, find_nvcc
 from aotc.toolchain.reflect import probe
+from aotc.toolchain.reflect.preprocessed import EXPANDS_A_NAME, expansion_of
 
 _OUTPUTS = {"sm": "cubin", "compute": "ptx", "lto": "ltoir"}
 _NAME_VARIABLE = "__aotc_name_"
+_PROBE = "template <class __aotc_T> __global__ void __aotc_probe() {}"
+_SPACES = ("host", "device", "global")
 _ENTER_OR_LEAVE = re.compile(rb'^# \d+ "(.*)" ([12])\b', re.MULTILINE)
 
 
@@ -45,10 +48,13 @@ def run_nvcc(
     defines += neighbours.pre_includes(options, paths)  # after the defines, which they must see
     user_flags = [flag for flag in flags_for(options) if not flag.startswith("--pre-include=")]
     stem = re.sub(r"\W", "_", unit.source, flags=re.ASCII)[-100:]
-    placed = replace(
-        unit, text=neighbours.with_full_paths(unit.text, posixpath.dirname(unit.source), paths)
-    )
-    text = preludes.includes(unit, paths) + _text(placed, defines, names, kind)
+    if unit.is_twin:
+        text = _twins_text(unit, names)
+        user_flags.append("--define-macro=__CUDA_RUNTIME_H__")  # its text has that header already
+    else:
+        placed = neighbours.with_full_paths(unit.text, posixpath.dirname(unit.source), paths)
+        text = preludes.includes(unit, paths)
+        text += _text(replace(unit, text=placed), defines, names, kind)
     with tempfile.TemporaryDirectory() as scratch:
 
         def produced(suffix: str) -> bytes:
@@ -80,8 +86,9 @@ def run_nvcc(
         ptx = produced("ptx").decode(errors="surrogateescape")
         log = _with_system_names(result.stdout.decode(errors="replace"))
         log = log.replace(f"{folder}/{stem}.cu", unit.source)
+        preprocessed = b"" if unit.is_twin else produced("cpp1.ii")
         # If the preprocessor failed, use the files that its errors name.
-        headers = [*_headers(produced("cpp1.ii"))] or [d.file for d in read_diagnostics(log)]
+        headers = [*_headers(preprocessed)] or [d.file for d in read_diagnostics(log)]
         return Output(
             succeeded=not result.returncode,
             log=log,
@@ -90,6 +97,7 @@ def run_nvcc(
             lowered_names=_lowered_names(ptx),
             ir=produced("ltoir"),
             headers="\n".join([*headers, NAME_MAP]),
+            preprocessed=preprocessed,
         )
 
 
@@ -102,13 +110,23 @@ def _text(unit: Unit, defines: str, names: Sequence[str], kind: str) -> str:
     source = unit.source.replace('"', '\\"')
     lines = [f'#line 1 "{DEFINES}"', defines, f'#line 1 "{source}"', unit.text, ""]
     if kind == "ptx":
-        definition = "template <class __aotc_T> __global__ void __aotc_probe() {}"
-        lines = [probe.header_text(), definition, *lines]
-    space, wanted = ("__device__ ", names) if kind == "ptx" else ("", unit.entries if names else ())
-    lines.append(f'#line 1 "{NAME_MAP}"')
-    for index, name in enumerate(wanted):
-        lines.append(f"{space}void* {_NAME_VARIABLE}{index} = (void*)({name});")
+        lines = [probe.header_text(), _PROBE, *lines, *_addresses("__device__ ", names)]
+    elif names:
+        addresses = _addresses("", unit.entries)
+        lines += [*addresses, EXPANDS_A_NAME, f'#line 1 "{NAME_MAP}"', *map(expansion_of, names)]
     return "\n".join(lines) + "\n"
+
+
+def _twins_text(unit: Unit, names: Sequence[str]) -> str:
+    spaces = [f"#define __{space}__ __attribute__(({space}))" for space in _SPACES]
+    lines = [unit.text, *spaces, probe.header_text(), _PROBE, *_addresses("__device__ ", names)]
+    return "\n".join(lines) + "\n"
+
+
+def _addresses(space: str, names: Sequence[str]) -> Iterator[str]:
+    yield f'#line 1 "{NAME_MAP}"'
+    for index, name in enumerate(names):
+        yield f"{space}void* {_NAME_VARIABLE}{index} = (void*)({name});"
 
 
 def _lowered_names(ptx: str) -> tuple[str, ...]:

@@ -47,6 +47,7 @@ class Unit:
     has_device_api: bool = False  # cudaGridDependencySynchronize and its like
     defaults_to_device: bool = True  # a function needs no __device__
     constants: tuple[str, ...] = ()  # C++ expressions to evaluate
+    is_twin: bool = False  # its text is already preprocessed: see reflect/debug_pass.py
 
     @property
     def as_source(self) -> Source:
@@ -71,6 +72,9 @@ class Job:
     wants_interface: bool
     wants_ir: bool = False  # for link-time optimisation, or to link into PTX
     host: Host | None = None  # for the cpu target
+    # If set, its worker precompiles the source's opening, for its next jobs with the same value.
+    shared_opening: str = ""
+    expected_memory: int = 0  # the bytes that are set aside for it
 
     @property
     def units(self) -> tuple[Unit, ...]:
@@ -151,6 +155,7 @@ class Output:
     lowered_names: tuple[str, ...]
     ir: bytes = b""  # in place of the PTX and the cubin, if it was asked for
     headers: str = ""  # the headers that were read, one per line, indented by depth
+    preprocessed: bytes = field(default=b"", repr=False)  # see reflect/preprocessed.py
     portable: Callable[[str], str] = str  # rewrites the paths in a text as input names
     uses_host_macros: bool = False  # see nvcc_macros.py
 
@@ -228,6 +233,7 @@ class Finished(Generic[Product]):
     seconds: float
     inputs: Mapping[str, str | None] = field(default_factory=dict)  # see deps/inputs.py
     stale: str = ""  # an input that changed while the compiler ran; then `inputs` is empty
+    peak_memory: int = 0  # as its pool saw it, so 0 for a very short job
 
 
 class CompileFailure(Exception):

@@ -1,4 +1,7 @@
-"""A worker process. It reads jobs from its standard input, and writes back their results."""
+"""A worker process. It reads jobs from its standard input, and writes back their results.
+
+Before a result it may write strings, each of which names a phase of the job.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from aotc.toolchain.job import Finished, Job, Link, Pack, Work
@@ -17,19 +21,26 @@ from aotc.toolchain.job import Finished, Job, Link, Pack, Work
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+    # If Linux must kill a process for memory, a worker is the one whose job can be run again.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
     with open(os.dup(1), "wb") as results:
         os.dup2(2, 1)  # so that nothing a compiler prints is taken for a result
+
+        def reply(message: object) -> None:
+            pickle.dump(message, results)
+            results.flush()
+
         result: object = None  # the first reply only says that the worker is ready
         while True:
-            pickle.dump(result, results)
-            results.flush()
+            reply(result)
             try:
                 # Run jobs on the main thread: NVRTC overflows the stack of any other.
                 root, job = jobs.get()
                 os.chdir(root)
-                result = _run(job)
+                result = _run(job, reply)
             except Exception as error:
                 import traceback
 
@@ -37,12 +48,12 @@ def main() -> None:
                 result = error
 
 
-def _run(work: Work) -> Finished[Any]:
+def _run(work: Work, announce: Callable[[str], None]) -> Finished[Any]:
     """Run one piece of work. Imports are lazy, since a short build waits for workers to start."""
     if isinstance(work, Job):
         from aotc.toolchain.compile import run_job
 
-        return run_job(work)
+        return run_job(work, announce)
     if isinstance(work, Link):
         from aotc.toolchain.link import run_link
 

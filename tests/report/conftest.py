@@ -8,7 +8,7 @@ import pytest
 
 from aotc.toolchain.nvidia.libraries import load_library
 from aotc.toolchain.nvidia.nvcc_installation import find_nvcc
-from aotc.toolchain.nvidia.nvrtc import compile_program
+from aotc.toolchain.nvidia.nvrtc import Compilation, compile_program
 from tests.driver import wheel_file
 from tests.toolkit import MAJOR, RUNTIME_WHEEL
 
@@ -39,7 +39,7 @@ def images():
     flags = ["--no-cache"]  # or NVRTC calls into the test driver, if that is loaded
     outputs = {
         number: compile_program(
-            "zoo.cu", SOURCE.read_text(), [f"-arch=sm_{number}", *flags], [], {}
+            Compilation("zoo.cu", SOURCE.read_text(), [f"-arch=sm_{number}", *flags], [], {})
         )
         for number in ("80", "90", "90a", "100f", "120")
     }

@@ -76,9 +76,7 @@ def test_every_file_can_be_a_module(project):
         (["caller.cu", "callee.cu"], []),
     ],
 )
-def test_the_first_build_reuses_the_compiles_for_the_oldest_and_newest_targets(
-    project, files, options
-):
+def test_the_first_build_reuses_the_compile_for_the_oldest_target(project, files, options):
     instances = f"{FILES['templates.cu']}\ntemplate __global__ void fill<int, 1>(int*);\n{KERNEL}"
     for name, text in (
         FILES | {"instances.cu": instances, "macro.cu": FROM_A_MACRO % "int"}
@@ -91,7 +89,7 @@ def test_the_first_build_reuses_the_compiles_for_the_oldest_and_newest_targets(
         job["targets"] for job in project.build("--plan")["compiles"] if job["source"] == files[0]
     ]
     assert left
-    assert not {targets[0], targets[-1]} & {target for own in left for target in own}
+    assert {target for own in left for target in own} == set(targets[1:])
 
 
 @pytest.mark.parametrize(

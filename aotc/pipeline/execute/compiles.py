@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from aotc.cache import codec
-from aotc.pipeline.events import Progress
+from aotc.pipeline.events import Progress, Status
 from aotc.pipeline.execute.context import Context
 from aotc.pipeline.execute.log import InputLog
 from aotc.pipeline.execute.lookup import History, Step, longest_first
@@ -46,11 +46,16 @@ class Compiles:
             if step.entry:
                 self._inputs.add(step.entry.inputs)
             else:
-                self._scheduler.submit(step.job, partial(self._take_first, step))
+                take, show = partial(self._take_first, step), partial(self._show, step)
+                self._scheduler.submit(step.job, take, cost=step.cost, on_status=show)
         self._store.create()  # first, or a running compile could take the new folder for an edit
         self._scheduler.start()  # the compilers run while the cached units are assembled
         for planned in self._steps:
             self._try_to_complete(planned)
+
+    def _show(self, step: Step, status: Status) -> None:
+        last_seconds = step.cost.seconds if step.cost.is_measured else None
+        self._progress.running(step.compile, status._replace(last_seconds=last_seconds))
 
     def _take_first(self, step: Step, finished: Finished[Compiled]) -> None:
         has_failed = isinstance(finished.outcome, Failed)
@@ -69,7 +74,7 @@ class Compiles:
             self._inputs.stale.add(finished.stale)
         else:
             self._store.put(step.recipe.key, finished.inputs, codec.encode(outcome), shared=True)
-            self._history.note(step, finished.seconds)
+            self._history.note(step, finished)
         if self._on_compiled:
             self._results[step] = outcome
             self._try_to_complete(step.planned)
@@ -97,7 +102,8 @@ class Compiles:
                     continue
                 if result.interface is None:  # the error needs the interface, to name the argument
                     again = replace(step.job, wants_interface=True)
-                    self._scheduler.submit(again, partial(self._take, step), is_urgent=True)
+                    take = partial(self._take, step)
+                    self._scheduler.submit(again, take, cost=step.cost, is_urgent=True)
                 else:
                     self._log.diagnostics[step] = faults
                     self._log.fail()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,13 +13,12 @@ from aotc.cache.recipe import Recipe
 from aotc.cache.store import Store, key_of
 from aotc.manifest.model import Manifest
 from aotc.pipeline.events import Compile
+from aotc.pipeline.execute.costs import Cost, guess_cost
 from aotc.pipeline.plan.units import Plan, PlannedUnit
 from aotc.pipeline.request import Shard
 from aotc.toolchain.deps.inputs import Files
-from aotc.toolchain.job import Job
+from aotc.toolchain.job import Compiled, Finished, Job
 from aotc.wording import abridged
-
-_HEAVY_INCLUDE = re.compile(r"#\s*include\s*[<\"](cub|cuda/|cute|cutlass|thrust|cooperative)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class Step:
     recipe: Recipe
     entry: Entry | None
     reason: str
-    expected_seconds: float
+    cost: Cost
 
     @property
     def compile(self) -> Compile:
@@ -47,26 +45,27 @@ class Step:
 
 
 class History:
-    """Each job's last recipe and duration. Used only to explain misses and to order jobs."""
+    """Each job's last recipe and cost. Used only to explain misses and to schedule jobs."""
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store = store
         # Prefer this checkout's history, and fall back to the last build of the same package name.
         self._keys = [
-            key_of("history", manifest.name, place, list(Recipe.__dataclass_fields__))
+            key_of("history", manifest.name, place, [*Recipe.__dataclass_fields__, *Cost._fields])
             for place in (str(manifest.root / manifest.file), None)
         ]
         entry = next((entry for key in self._keys for entry in store.entries(key)), None)
         self._last_runs = json.loads(entry.payload) if entry else {}
         self._present: set[str] = set()
 
-    def recall(self, job_name: str) -> tuple[Recipe, float] | None:
+    def recall(self, job_name: str) -> tuple[Recipe, Cost] | None:
         self._present.add(job_name)
         known = self._last_runs.get(job_name)
-        return known and (Recipe(**known[0]), known[1])
+        return known and (Recipe(**known[0]), Cost(*known[1]))
 
-    def note(self, step: Step, seconds: float) -> None:
-        self._last_runs[step.job_name] = vars(step.recipe), seconds
+    def note(self, step: Step, finished: Finished[Compiled]) -> None:
+        cost = Cost(finished.seconds, finished.peak_memory, is_measured=True)
+        self._last_runs[step.job_name] = vars(step.recipe), cost
 
     def save(self, *, forget_others: bool) -> None:
         kept = {
@@ -94,8 +93,8 @@ def look_up(
             entry, reasons = None, ["it is now the target that gives the signatures"]
         else:
             reasons = [] if entry else _reasons(recipe, last and last[0], store, files)
-        seconds = last[1] if last else _guess_seconds(job)
-        steps.append(Step(planned, job, recipe, entry, "; ".join(reasons), seconds))
+        cost = last[1] if last else guess_cost(job)
+        steps.append(Step(planned, job, recipe, entry, "; ".join(reasons), cost))
     return steps
 
 
@@ -105,9 +104,9 @@ def _share(jobs: list[tuple[PlannedUnit, Job]], shard: Shard) -> list[tuple[Plan
     The times are estimates and never come from history, since all the machines must agree.
     """
     loads, share = [(0.0, number) for number in range(1, shard.count + 1)], []
-    for planned, job in sorted(jobs, key=lambda pair: -_guess_seconds(pair[1])):
+    for planned, job in sorted(jobs, key=lambda pair: -guess_cost(pair[1]).seconds):
         seconds, number = loads[0]
-        heapq.heapreplace(loads, (seconds + _guess_seconds(job), number))
+        heapq.heapreplace(loads, (seconds + guess_cost(job).seconds, number))
         if number == shard.number:
             share.append((planned, job))
     return share
@@ -125,8 +124,8 @@ def longest_first(steps: Sequence[Step]) -> list[Step]:
     longest: dict[PlannedUnit, tuple[float, int]] = {}
     for step in steps:
         seconds, order = longest.get(step.planned, (0.0, len(longest)))
-        longest[step.planned] = min(seconds, -step.expected_seconds), order
-    return sorted(steps, key=lambda step: (longest[step.planned], -step.expected_seconds))
+        longest[step.planned] = min(seconds, -step.cost.seconds), order
+    return sorted(steps, key=lambda step: (longest[step.planned], -step.cost.seconds))
 
 
 def _job_name(planned: PlannedUnit, job: Job) -> str:
@@ -146,12 +145,3 @@ def _reasons(recipe: Recipe, last: Recipe | None, store: Store, files: Files) ->
         reasons += dict.fromkeys(map(files.describe_change, files.changed(nearest.inputs)))
     fallback = "its entry was pruned or is damaged" if last else "it was never built"
     return abridged(reasons) or [fallback]
-
-
-def _guess_seconds(job: Job) -> float:
-    unit = job.unit
-    headers = 2.5 if _HEAVY_INCLUDE.search(unit.text) else 0.05 * unit.text.count("#include")
-    headers += unit.options.compiler == "nvcc"
-    return headers * (1 + job.wants_interface) + max(1, len(unit.entries)) * (
-        0.03 + len(unit.text) / 50_000
-    )

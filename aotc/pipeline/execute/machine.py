@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-# Room for a compile over CUB, with some to spare.
-_MEMORY_PER_WORKER = 1 << 30
-
 _ROOT = Path("/")
-
-
-def default_worker_count(root: Path = _ROOT) -> int:
-    return max(1, min(usable_cores(root), usable_memory(root) // _MEMORY_PER_WORKER))
 
 
 def default_memory_limit() -> int:
@@ -23,7 +17,7 @@ def default_memory_limit() -> int:
     return usable_memory(_ROOT) * 3 // 4
 
 
-def usable_cores(root: Path) -> int:
+def usable_cores(root: Path = _ROOT) -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     for group in _control_groups(root, "cpu"):
@@ -34,10 +28,32 @@ def usable_cores(root: Path) -> int:
 
 
 def usable_memory(root: Path) -> int:
-    limits = [int(psutil.virtual_memory().total)]
-    for group in _control_groups(root, "memory"):
-        limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
-    return min(limits)
+    limits = (limit for _, limit in _memory_limits(root))
+    return min(limits, default=int(psutil.virtual_memory().total))
+
+
+def free_memory(root: Path = _ROOT) -> int:
+    """How much more can be taken now, before something is killed or swapped out."""
+    amounts = [int(psutil.virtual_memory().available)]
+    for group, limit in _memory_limits(root):
+        used = sum(_numbers(group, "memory.current", "memory.usage_in_bytes"))
+        counts = dict(line.split()[:2] for line in _read(group / "memory.stat").splitlines())
+        prefix = "total_" if "total_active_file" in counts else ""  # as cgroup v1 has it
+        # Files' cached pages count as used, but are given up when memory is needed.
+        cached = sum(int(counts.get(f"{prefix}{kind}active_file", 0)) for kind in ("", "in"))
+        amounts.append(limit - used + cached)
+    return min(amounts)
+
+
+@functools.cache
+def _memory_limits(root: Path) -> list[tuple[Path, int]]:
+    total = psutil.virtual_memory().total
+    return [
+        (group, limit)
+        for group in _control_groups(root, "memory")
+        for limit in _numbers(group, "memory.max", "memory.limit_in_bytes")
+        if limit < total
+    ]
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from aotc.pipeline.events import Status
+from aotc.pipeline.execute.backlog import Backlog, Vacancy
 from aotc.pipeline.execute.cluster.report import ClusterReport
+from aotc.pipeline.execute.costs import Cost
 from aotc.pipeline.request import Request
 from aotc.toolchain.job import Finished, Task, Work
 
@@ -16,14 +18,22 @@ if TYPE_CHECKING:
 
 Callback = Callable[[Finished[Any]], None]
 
+_NO_COST = Cost()
+
+
+class _Callbacks(NamedTuple):
+    on_finished: Callback
+    on_status: Callable[[Status], None] | None
+
 
 class Scheduler:
     """Hands work to the workers or the cluster, and each result to the callback of its work."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._waiting: deque[tuple[Work, Callback]] = deque()
-        self._running: dict[int, tuple[Work, Callback]] = {}  # by id(work)
+        self._waiting = Backlog()
+        self._callbacks: dict[int, _Callbacks] = {}  # by id(work), whether it waits or runs
+        self._running: dict[int, Work] = {}  # likewise
         self._executor: Workers | Cluster | None = None
         self._is_stopped = False
         self.cluster = ClusterReport()
@@ -35,8 +45,17 @@ class Scheduler:
         if self._executor:
             self._executor.stop()
 
-    def submit(self, work: Work, callback: Callback, *, is_urgent: bool = False) -> None:
-        (self._waiting.appendleft if is_urgent else self._waiting.append)((work, callback))
+    def submit(
+        self,
+        work: Work,
+        callback: Callback,
+        *,
+        cost: Cost = _NO_COST,
+        on_status: Callable[[Status], None] | None = None,
+        is_urgent: bool = False,
+    ) -> None:
+        self._waiting.add(work, cost, is_urgent=is_urgent)
+        self._callbacks[id(work)] = _Callbacks(callback, on_status)
 
     def start(self) -> None:
         """Give each free worker something to do, and return at once."""
@@ -48,8 +67,9 @@ class Scheduler:
         """Returns once all the work is done, including any that the callbacks submit."""
         self.start()
         for work, finished in self._executor.run(self._next) if self._executor else ():
-            _, callback = self._running.pop(id(work))
-            callback(finished)
+            del self._running[id(work)]
+            self._waiting.learn(work, finished.peak_memory)
+            self._callbacks.pop(id(work)).on_finished(finished)
 
     def note_failure(self) -> None:
         self._is_stopped = not self._request.keep_going
@@ -58,22 +78,28 @@ class Scheduler:
     def untried(self) -> int:
         """How many compiles and links were left, because another had failed."""
         left = [*self._waiting, *self._running.values()]
-        return sum(not isinstance(work, Task) for work, _ in left)
+        return sum(not isinstance(work, Task) for work in left)
 
-    def _next(self) -> Work | None:
-        if self._is_stopped or not self._waiting:
+    def _next(self, vacancy: Vacancy) -> Work | None:
+        taken = None if self._is_stopped else self._waiting.take(vacancy)
+        if taken is None:
             return None
-        work, _ = queued = self._waiting.popleft()
-        self._running[id(work)] = queued
+        submitted, work = taken
+        self._running[id(work)] = work
+        self._callbacks[id(work)] = self._callbacks.pop(id(submitted))
         return work
+
+    def _show(self, work: Work, status: Status) -> None:
+        if on_status := self._callbacks[id(work)].on_status:
+            on_status(status)
 
     def _new_executor(self) -> Workers | Cluster:
         """Create the executor, importing it only now: a fully cached build needs none."""
-        has_only_tasks = all(isinstance(work, Task) for work, _ in self._waiting)  # which run here
+        has_only_tasks = all(isinstance(work, Task) for work in self._waiting)  # which run here
         if self._request.scheduler and not has_only_tasks:
             from aotc.pipeline.execute.cluster.dispatch import Cluster
 
-            return Cluster(self._request, self.cluster)
+            return Cluster(self._request, self.cluster, self._show)
         from aotc.pipeline.execute.workers import Workers
 
-        return Workers(self._request.root, self._request.limits)
+        return Workers(self._request.root, self._request.limits, self._show)

@@ -1,46 +1,65 @@
 """Running jobs in worker processes, so that a crash, hang or memory overrun fails only one job.
 
 A standard process pool would not do: when one worker dies, it fails every pending job.
+
+A job starts only if the memory that it is expected to need is free. If memory runs short all the
+same, the youngest job is stopped and waits for more. The oldest never is, so the build advances.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
-import pickle
+import math
 import queue
 import signal
-import subprocess
-import sys
-import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import psutil
-
+from aotc.pipeline.events import Status
 from aotc.pipeline.execute import machine
+from aotc.pipeline.execute.backlog import NextWork, Vacancy
+from aotc.pipeline.execute.worker_process import Reply, WorkerProcess
 from aotc.pipeline.request import JobLimits
-from aotc.toolchain.job import Diagnostic, Failed, Finished, Task, Work
+from aotc.toolchain.job import Diagnostic, Failed, Finished, Job, Task, Work
 from aotc.wording import byte_size
 
 _WATCH_SECONDS = 0.1
-_START = (
-    "import gc, sys; gc.set_threshold(200_000); sys.path[:] = sys.argv[1:]\n"  # see __main__.py
-    "from aotc.toolchain.worker import main; main()"
-)
+# Left free for each running job: what a compiler can take between two looks, and some more.
+_MARGIN = 128 << 20
+_KILLED = -getattr(signal, "SIGKILL", 9)
+
+Done = Iterator[tuple[Work, Finished[Any]]]
+
+
+@dataclass
+class _Run:
+    work: Work
+    expected_memory: float  # infinite for work that must run alone
+    may_precompile: bool = True
+    memory: int = 0  # at the last look
+    peak_memory: int = 0
 
 
 class Workers:
-    def __init__(self, root: Path, limits: JobLimits) -> None:
+    def __init__(
+        self,
+        root: Path,
+        limits: JobLimits,
+        on_status: Callable[[Work, Status], None] = lambda work, status: None,
+    ) -> None:
         self.root = root  # where the next job runs
-        self._count = limits.workers or machine.default_worker_count()
+        self._count = limits.workers or machine.usable_cores()
         self._seconds = limits.seconds
         self._memory = limits.memory or machine.default_memory_limit()
-        self._idle: list[_Worker] = []
-        self._busy: dict[_Worker, Work] = {}
-        self._replies: queue.SimpleQueue[_Reply] = queue.SimpleQueue()
+        self._on_status = on_status
+        self._idle: list[WorkerProcess] = []
+        self._busy: dict[WorkerProcess, _Run] = {}  # from the oldest
+        self._postponed: deque[_Run] = deque()
+        self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self._watched = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -55,121 +74,127 @@ class Workers:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._busy)
+        return bool(self._busy or self._postponed)
 
-    def run(self, next_job: Callable[[], Work | None]) -> Iterator[tuple[Work, Finished[Any]]]:
-        """Asks for a job whenever a worker is free, and ends when none is left or running."""
+    def run(self, next_work: NextWork) -> Done:
+        """Asks for work whenever a worker is free, and ends when none is left or running."""
         while True:
-            self.fill(next_job)
+            self.fill(next_work)
             if not self._busy:
                 return
             yield from self.collect(_WATCH_SECONDS)
 
-    def fill(self, next_job: Callable[[], Work | None]) -> None:
-        while len(self._busy) < self._count and (job := next_job()):
+    def fill(self, next_work: NextWork) -> None:
+        while len(self._busy) < self._count and (run := self._next_run(next_work)):
+            work = run.work
+            if not run.may_precompile:
+                self._stop_idle()  # they may hold precompiled headers, and so memory
+                work = replace(work, shared_opening="") if isinstance(work, Job) else work
             with _interrupts_held():
-                worker = self._idle.pop() if self._idle else _Worker(self._replies)
-                self._busy[worker] = job
-            worker.submit(self.root, job)
+                worker = self._idle.pop() if self._idle else WorkerProcess(self._replies)
+                self._busy[worker] = run
+            worker.submit(self.root, work)
 
-    def collect(self, timeout: float) -> Iterator[tuple[Work, Finished[Any]]]:
+    def collect(self, timeout: float) -> Done:
         """Yield a job that finishes within `timeout`, if any, and fail those over their limits."""
         with contextlib.suppress(queue.Empty):
             yield from self._take(*self._replies.get(timeout=timeout))
         if time.monotonic() > self._watched + _WATCH_SECONDS and self._replies.empty():
             self._watched = time.monotonic()
-            for worker, work in list(self._busy.items()):
-                # The limits are on compilers. A task only reads code that one has already made.
-                if not isinstance(work, Task) and (fault := self._overrun(worker)):
-                    yield self._fail(worker, fault)
+            for worker in list(self._busy):
+                yield from self._watch(worker)
+            self._relieve_memory()
 
-    def _take(
-        self, worker: _Worker, reply: Finished[Any] | Exception | None
-    ) -> Iterator[tuple[Work, Finished[Any]]]:
+    def _next_run(self, next_work: NextWork) -> _Run | None:
+        memory = self._unclaimed_memory()
+        if self._postponed:  # nothing may pass these, or they might never have room
+            return (
+                self._postponed.popleft() if self._postponed[0].expected_memory <= memory else None
+            )
+        opening = self._idle[-1].opening if self._idle else ""
+        work = next_work(Vacancy(memory, opening, [w.opening for w in self._busy], self._count))
+        if work is None:
+            return None
+        return _Run(work, work.expected_memory if isinstance(work, Job) else 0)
+
+    def _unclaimed_memory(self) -> float:
+        """What one more job may take. A first job may take all that it can get."""
+        if not self._busy:
+            return math.inf
+        to_come = sum(max(0, run.expected_memory - run.memory) for run in self._busy.values())
+        return machine.free_memory() - to_come - _MARGIN * (len(self._busy) + 1)
+
+    def _watch(self, worker: WorkerProcess) -> Done:
+        run = self._busy[worker]
+        run.memory = worker.memory()
+        run.peak_memory = max(run.peak_memory, run.memory)
+        # The limits are on compilers. A task only reads code that one has already made.
+        if not isinstance(run.work, Task) and (
+            fault := self._overrun(worker.seconds(), run.memory)
+        ):
+            yield from self._fail(worker, fault)
+        else:
+            self._on_status(run.work, Status(worker.phase, worker.seconds(), run.memory))
+
+    def _relieve_memory(self) -> None:
+        while len(self._idle) + len(self._busy) > 1:
+            if machine.free_memory() > _MARGIN * len(self._busy):
+                return
+            if self._idle:
+                self._stop_idle()
+            else:
+                youngest, run = self._busy.popitem()
+                youngest.stop()
+                self._postpone(run, max(run.expected_memory, 2 * run.peak_memory))
+
+    def _take(self, worker: WorkerProcess, reply: Finished[Any] | Exception | None) -> Done:
         if isinstance(reply, Exception):
             raise reply
         if worker not in self._busy:  # it died while it was idle, or we stopped it
             self._idle = [other for other in self._idle if other is not worker]
             worker.stop()
-        elif reply is None:
-            yield self._fail(worker, _death(worker.stop()))
-        else:
+        elif reply is not None:
+            run = self._busy.pop(worker)
             self._idle.append(worker)
-            yield self._busy.pop(worker), reply
+            yield run.work, replace(reply, peak_memory=run.peak_memory)
+        elif (status := worker.stop()) == _KILLED and self._had_company(self._busy[worker]):
+            self._postpone(self._busy.pop(worker), math.inf)  # memory may have run out
+        else:
+            yield from self._fail(worker, _death(status))
 
-    def _fail(self, worker: _Worker, fault: Diagnostic) -> tuple[Work, Finished[Any]]:
+    def _had_company(self, run: _Run) -> bool:
+        return self._count > 1 and run.expected_memory != math.inf
+
+    def _fail(self, worker: WorkerProcess, fault: Diagnostic) -> Done:
         worker.stop()
-        return self._busy.pop(worker), Finished(Failed((fault,)), worker.seconds())
+        run = self._busy.pop(worker)
+        if worker.opening:  # no job may fail for being given a precompiled header
+            self._postpone(run, run.expected_memory)
+        else:
+            yield run.work, Finished(Failed((fault,)), worker.seconds())
 
-    def _overrun(self, worker: _Worker) -> Diagnostic | None:
-        if worker.seconds() > self._seconds:
+    def _postpone(self, run: _Run, expected_memory: float) -> None:
+        self._postponed.append(_Run(run.work, expected_memory, may_precompile=False))
+
+    def _stop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().stop()
+
+    def _overrun(self, seconds: float, memory: int) -> Diagnostic | None:
+        if seconds > self._seconds:
             message = f"the compiler was stopped at its time limit of {self._seconds:g} s"
             return Diagnostic("error", message, remedy="Raise --timeout, or simplify the source.")
-        if worker.memory() > self._memory:
+        if memory > self._memory:
             message = f"the compiler was stopped at its memory limit of {byte_size(self._memory)}"
             remedy = "Raise --memory-limit, or simplify the source."
             return Diagnostic("error", message, remedy=remedy)
         return None
 
 
-class _Worker:
-    """A worker process, with a thread for its pipes so that the build never blocks on one."""
-
-    def __init__(self, replies: queue.SimpleQueue[_Reply]) -> None:
-        command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
-        self._process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._jobs: queue.SimpleQueue[tuple[Path, Work] | None] = queue.SimpleQueue()
-        self._since: float | None = None  # starting up does not count towards a job's time
-        self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)
-        self._thread.start()
-
-    def submit(self, root: Path, job: Work) -> None:
-        self._since = None
-        self._jobs.put((root, job))
-
-    def seconds(self) -> float:
-        return time.monotonic() - (self._since or time.monotonic())
-
-    def memory(self) -> int:
-        total = 0
-        # Listing children scans the whole process table, so skip it for short jobs.
-        for process in self._family() if self.seconds() > 1 else [self._process]:
-            with contextlib.suppress(psutil.Error):
-                total += process.memory_info().rss
-        return total
-
-    def stop(self) -> int:
-        """Kill the process and its children, and return its exit status."""
-        for process in self._family():
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        self._jobs.put(None)
-        self._thread.join()
-        return int(self._process.wait())
-
-    def _family(self) -> list[psutil.Process]:
-        with contextlib.suppress(psutil.Error):
-            return [self._process, *self._process.children(recursive=True)]
-        return []
-
-    def _converse(self, replies: queue.SimpleQueue[_Reply]) -> None:
-        jobs, results = self._process.stdin, self._process.stdout
-        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), jobs, results:
-            pickle.load(results)
-            while job := self._jobs.get():
-                self._since = time.monotonic()
-                pickle.dump(job, jobs)
-                jobs.flush()
-                replies.put((self, pickle.load(results)))
-        replies.put((self, None))
-
-
-_Reply = tuple[_Worker, Finished[Any] | Exception | None]  # None once the worker is dead
-
-
 def _death(status: int) -> Diagnostic:
-    if status == -getattr(signal, "SIGKILL", 9):
-        return Diagnostic("error", "the compiler was killed", remedy="If memory ran out, lower -j.")
+    if status == _KILLED:
+        remedy = "If memory ran out, this one job needs more than the machine had free."
+        return Diagnostic("error", "the compiler was killed", remedy=remedy)
     how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     return Diagnostic("error", f"the compiler crashed ({how})", remedy="Simplify the source.")
 

@@ -7,14 +7,15 @@ which take four fifths of the fatbin. nvcc makes none of them, and NVRTC has no 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from aotc.binary.mangling import variable_name
 from aotc.ptx.program import Program
+from aotc.ptx.syntax import Variable
 from aotc.toolchain.flags import pre_included
 from aotc.toolchain.job import Output, Unit
-from aotc.toolchain.nvidia.nvrtc import compile_program
+from aotc.toolchain.nvidia.nvrtc import Compilation, compile_program
 
 _END_OF_HEADER = ".address_size 64\n"
 # Matches any #include except the C library's and CUDA's runtime and number type headers.
@@ -43,43 +44,45 @@ def is_worth_dropping(unit: Unit) -> bool:
 
 
 def compile_without_them(
-    name: str, text: str, flags: Sequence[str], names: Sequence[str], headers: Mapping[str, str]
+    compilation: Compilation, compile: Callable[[Compilation], Output]
 ) -> Output:
-    """`compile_program` for an `sm_` target, without dead variables.
+    """`compile` for an `sm_` target, without dead variables.
 
     A kernel's code is unchanged, but for its offsets into the table of variables' addresses.
     """
-    to_ptx = [flag.replace("-architecture=sm_", "-architecture=compute_") for flag in flags]
-    front = compile_program(name, text, to_ptx, names, headers)
+    front = compile(compilation.stopping_at_ptx())
     if not front.succeeded:
         return front
     ptx = without_dead_variables(front.program)
     body = ptx.partition(_END_OF_HEADER)[2]
-    to_cubin = [flag for flag in flags if not flag.startswith(_OF_THE_FRONT_END)]
-    back = compile_program(name, _WRAPPER.format(body), [*to_cubin, "--minimal"], (), {})
+    flags = [flag for flag in compilation.flags if not flag.startswith(_OF_THE_FRONT_END)]
+    wrapped = Compilation(compilation.name, _WRAPPER.format(body), [*flags, "--minimal"], (), {})
+    back = compile_program(wrapped)
     # Inline assembly may hold bytes that a C++ string cannot, and `-Xptxas -g` keeps the wrapper.
     if body not in back.ptx or b"__aotc_before" in back.cubin:
-        return compile_program(name, text, flags, names, headers)
+        return compile(compilation)
     log = f"{front.log}\n{back.log}"
     return replace(front, succeeded=back.succeeded, log=log, ptx=ptx, cubin=back.cubin)
 
 
-def without_dead_variables(program: Program) -> str:
-    """The PTX without each variable that no code names, and that the host has no name for."""
-    module = program.modules[0]
+def dead_variables(program: Program) -> list[Variable]:
+    """The variables that no code names, and that the host has no name for."""
     named = {each for owner in program.module_of for each in program.candidates(owner)}
+    return [
+        variable
+        for variable in program.modules[0].variables.values()
+        if (variable.space == "global" and not variable.linkage and variable not in named)
+        and (variable.name.startswith("_Z") and variable_name(variable.name) is None)
+    ]
+
+
+def without_dead_variables(program: Program) -> str:
+    text = program.modules[0].text
     kept, position = [], 0
-    for variable in module.variables.values():
-        is_private = variable.space == "global" and not variable.linkage
-        if not is_private or variable in named or not variable.name.startswith("_Z"):
-            continue
-        if (
-            variable.span
-            and variable.span.start >= position
-            and variable_name(variable.name) is None
-        ):
-            kept.append(module.text[position : variable.span.start])
+    for variable in dead_variables(program):
+        if variable.span and variable.span.start >= position:
+            kept.append(text[position : variable.span.start])
             position = variable.span.stop
-            if module.text.startswith("\n", position):
+            if text.startswith("\n", position):
                 position += 1
-    return "".join([*kept, module.text[position:]])
+    return "".join([*kept, text[position:]])

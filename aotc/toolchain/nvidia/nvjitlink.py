@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from aotc.binary.objects import Part
+from aotc.toolchain.nvidia.capture import with_stderr
 from aotc.toolchain.nvidia.libraries import load_library
-from aotc.toolchain.nvidia.stderr import with_stderr
 
 _SERVE = (
     "import sys; sys.path[:] = sys.argv[1:]\n"

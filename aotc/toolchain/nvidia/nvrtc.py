@@ -3,22 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aotc.errors import BuildError
 from aotc.manifest.files import encode
 from aotc.toolchain.job import Output
+from aotc.toolchain.nvidia.capture import with_file, with_stderr
 from aotc.toolchain.nvidia.libraries import load_library
+
+
+@dataclass(frozen=True)
+class Compilation:
+    name: str  # of the source
+    text: str
+    flags: Sequence[str]
+    names: Sequence[str]  # C++ name expressions, which NVRTC instantiates and mangles
+    headers: Mapping[str, str]  # those in memory, by name
+
+    def with_flags(self, *more: str) -> Compilation:
+        return replace(self, flags=[*self.flags, *more])
+
+    def stopping_at_ptx(self) -> Compilation:
+        flags = [flag.replace("-architecture=sm_", "-architecture=compute_") for flag in self.flags]
+        return replace(self, flags=flags)
 
 
 def supported_capabilities() -> tuple[int, ...]:
     return tuple(_checked(_bindings().nvrtcGetSupportedArchs()))
 
 
-def compile_program(
-    name: str, text: str, flags: Sequence[str], names: Sequence[str], headers: Mapping[str, str]
-) -> Output:
-    """`names` are C++ name expressions, which NVRTC instantiates and mangles."""
+def reserve_for_precompiled_headers(size: int) -> None:
+    """Set the size of NVRTC's heap for them. Any that was made before becomes useless."""
+    _bindings().nvrtcSetPCHHeapSize(size)  # if it fails, so does precompiling
+
+
+def compile_and_trace(compilation: Compilation) -> Output:
+    """`compile_program`, with the headers that it read and the text that they came to.
+
+    The text is empty if there was no room to write it.
+    """
+
+    def listing_headers(*options: str) -> tuple[Output, str]:
+        # These go to the front end, whose `-H` lists each header on standard error.
+        traced = compilation.with_flags(*(f"-Xcudafe={option}" for option in ("-H", *options)))
+        return with_stderr(lambda: compile_program(traced))
+
+    (output, listing), preprocessed = with_file(
+        lambda path: listing_headers("--preprocess", "--no_preproc_only", f"--output={path}")
+    )
+    if not output.succeeded and "preprocessing output file" in output.log:
+        (output, listing), preprocessed = listing_headers(), b""
+    return replace(output, headers=listing, preprocessed=preprocessed)
+
+
+def compile_program(compilation: Compilation) -> Output:
+    name, text, flags = compilation.name, compilation.text, compilation.flags
+    names, headers = compilation.names, compilation.headers
     nvrtc = _bindings()
     program = _checked(
         nvrtc.nvrtcCreateProgram(

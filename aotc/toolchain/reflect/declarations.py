@@ -15,6 +15,7 @@ _NOT_CODE = re.compile(
 _STATEMENT = re.compile(r"([^;{}]*)([;{}]|\Z)")
 _NAMESPACE = re.compile(r"\bnamespace\s+([\w:]+)\s*$")
 _TEMPLATE = re.compile(r"\btemplate\s*<(.*?)>(?=[^<>]*__global__)", re.DOTALL)
+_CONDITIONAL_OR_KERNEL = re.compile(r"(?m)^[ \t]*#[ \t]*(if|elif|endif)(.*)|\b__global__\b")
 _NAME = re.compile(r"\b(?!__\w+__\b|void\b)([A-Za-z_]\w*)\s*\(")
 
 
@@ -55,3 +56,18 @@ def declared_kernels(text: str) -> list[DeclaredKernel]:
         namespace = _NAMESPACE.search(statement)
         scopes.append(namespace[1] if namespace else "")
     return list(kernels.values())
+
+
+def has_a_kernel_for_some_targets(text: str) -> bool:
+    """Whether a kernel is under an #if that tests `__CUDA_ARCH__`."""
+    tests: list[str] = []  # those of each open #if, with its #elifs
+    for keyword, test in _CONDITIONAL_OR_KERNEL.findall(text):
+        if keyword == "if":
+            tests.append(test)
+        elif keyword == "elif" and tests:
+            tests[-1] += test
+        elif keyword == "endif" and tests:
+            tests.pop()
+        elif not keyword and any("__CUDA_ARCH" in each for each in tests):
+            return True
+    return False

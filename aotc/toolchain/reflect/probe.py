@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from importlib import resources
 
 from aotc.binary.ctype import Argument, Enum, Pointer
+from aotc.toolchain.job import Unit
 
 HEADER = "__aotc_probe.h"
 
@@ -28,6 +29,12 @@ class Facts:
 @functools.cache
 def header_text() -> str:
     return resources.files(__package__).joinpath("probe.h").read_text(encoding="utf-8")
+
+
+def expressions_for(unit: Unit) -> list[str]:
+    """What a compile mangles: the entries, then their prototypes, then the constants."""
+    prototypes = map(expression_for, unit.entries)
+    return [*unit.entries, *prototypes, *map(expression_for_constant, unit.constants)]
 
 
 def expression_for(entry: str) -> str:

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
 from aotc.binary.ctype import Argument, Interface, Scalar
-from aotc.binary.cubin import Function
-from aotc.binary.dwarf import DebugInfo
-from aotc.binary.dwarf_types import MAX_NESTING, TooDeep
-from aotc.binary.mangling import exported_kernels, kernel_name, source_name
+from aotc.binary.cubin import Function, is_literal
+from aotc.binary.mangling import exported_kernels, kernel_name, source_name, variable_name
 from aotc.toolchain.job import CompileFailure, Diagnostic, Invoke, Job, Output
-from aotc.toolchain.nvidia.log import read_diagnostics
-from aotc.toolchain.reflect import probe
-
-_OPTIMISE_DEBUG = "--dopt"  # with it, -G emits only line numbers
-
-
-# Under -G, NVRTC 13.5 cannot compile these for GPUs before sm_100. No signature depends on them.
-_WITHOUT_DOT_PRODUCTS = (
-    "#define __dp4a(...) 0\n#define __dp2a_lo(...) 0\n#define __dp2a_hi(...) 0\n#line 1\n"
-)
+from aotc.toolchain.nvidia.dead_variables import dead_variables
+from aotc.toolchain.reflect import debug_pass, probe
+from aotc.toolchain.reflect.plain import PlainKernels
+from aotc.toolchain.reflect.preprocessed import Preprocessed
 
 
 class Signatures:
@@ -36,13 +27,13 @@ class Signatures:
         self._compile = compile
         if job.unit.is_module:
             self.symbols = exported_kernels(functions)
-            self._names = [kernel_name(symbol).expression for symbol in self.symbols]
+            self._unnamed = [kernel_name(symbol).expression for symbol in self.symbols]
             lowered = self._debug.lowered_names if self.symbols else ()
             lowered = lowered[: len(lowered) - len(job.unit.constants)]
             self.prototypes = list(lowered) or [""] * len(self.symbols)
         else:
-            self._names = list(job.unit.entries)
-            count = len(self._names)
+            self._unnamed = []
+            count = len(job.unit.entries)
             lowered = output.lowered_names or (self._debug.lowered_names if count else ())
             self.symbols = [
                 self._defined(index, symbol) for index, symbol in enumerate(lowered[:count])
@@ -63,61 +54,99 @@ class Signatures:
             return Interface((), ())
         # Comparing prototypes across targets catches most type changes, but not the members of a
         # struct or enum, which `__CUDA_ARCH__` can change. Those need DWARF on every target.
-        facts = [probe.facts_in(prototype) if prototype else [] for prototype in self.prototypes]
+        facts = map(probe.facts_in, filter(None, self.prototypes))
         has_members = any(fact.has_members for kernel_facts in facts for fact in kernel_facts)
         if not (self._job.wants_interface or has_members or unit.is_module):
             return None
-        program = self._debug.program
+        described = self._variables_to_describe(variables)
+        if not described and (plain := self._plain_interface()):
+            return plain
+        if self._twin and (from_twin := self._read(self._twin, variables, described)):
+            return from_twin
+        from_whole = self._read(self._whole, variables, described)
+        assert from_whole
+        return from_whole
+
+    def _variables_to_describe(self, symbols: Collection[str]) -> list[str]:
+        """Those of the cubin's variables whose types or constness may matter."""
+        if not symbols:
+            return []
+        program = self._output.program
+        variables = [v for name, v in program.modules[0].variables.items() if name in symbols]
+        named = [v for v in variables if not is_literal(v.name)]
+        named = [v for v in named if v.space != "shared" or variable_name(v.name)]
+        dead = set(dead_variables(program)) if named else set()
+        return [variable.name for variable in named if variable not in dead]
+
+    def _plain_interface(self) -> Interface | None:
+        unit = self._job.unit
+        if unit.is_module or unit.options.compiler == "nvcc" or not self._preprocessed:
+            return None
+        kernels = PlainKernels(self._preprocessed)
+        # Two entries may spell one kernel differently, and the compiler keeps the first spelling.
+        by_symbol: dict[str, tuple[Argument, ...]] = {}
+        for entry, symbol, prototype in zip(
+            unit.entries, self.symbols, self.prototypes, strict=True
+        ):
+            sizes = self._functions[symbol].parameter_sizes
+            arguments = kernels.arguments(entry, symbol, prototype, sizes)
+            if arguments is None:
+                return None
+            by_symbol.setdefault(symbol, arguments)
+        return Interface(tuple(by_symbol[symbol] for symbol in self.symbols), ())
+
+    def _read(
+        self, debug: Output, variables: Collection[str], described: Collection[str]
+    ) -> Interface | None:
+        """The interface in a debug pass's DWARF. None if it is the twin's, and may lack something.
+
+        A kernel's body may be all that uses a variable, or that instantiates a type.
+        """
+        from aotc.binary.dwarf import DebugInfo  # most jobs never need pyelftools
+        from aotc.binary.dwarf_types import MAX_NESTING, TooDeep
+
+        program = debug.program
         info = DebugInfo(program.section(".debug_info"), program.section(".debug_abbrev"))
-        twins = _Twins([kernel.name for kernel in program.kernels])
-        signatures = []
+        counterparts = _Counterparts([kernel.name for kernel in program.kernels])
         try:
-            for index, symbol in enumerate(self.symbols):
-                arguments = self._checked(index, info.arguments(twins.of(symbol)))
-                signatures.append(tuple(map(probe.complete, arguments, facts[index])) or arguments)
+            found = [info.arguments(counterparts.of(symbol)) for symbol in self.symbols]
             mutable, const = tuple(info.variables(variables)), tuple(info.constants(variables))
-            return Interface(tuple(signatures), mutable, const)
         except TooDeep as name:
             message = f"the type `{name}` has over {MAX_NESTING} levels of structs and arrays"
             remedy = "Flatten it, or let kernels and variables hold it by a `void*`."
-            raise CompileFailure(Diagnostic("error", message, unit.source, remedy=remedy)) from None
+            source = self._job.unit.source
+            raise CompileFailure(Diagnostic("error", message, source, remedy=remedy)) from None
+        if debug is self._twin:
+            expected = [self._functions[symbol].parameter_sizes for symbol in self.symbols]
+            is_whole = all(map(info.defines, described)) and not info.has_met_incomplete
+            if not is_whole or list(map(_sizes, found)) != expected:
+                return None
+        signatures = tuple(self._completed(*each) for each in enumerate(found))
+        return Interface(signatures, mutable, const)
 
     @functools.cached_property
-    def _debug(self) -> Output:
-        """The output with DWARF, for names and layouts. It usually takes a second compile."""
-        unit, names = self._job.unit, None
-        is_optimised = any(flag.startswith(_OPTIMISE_DEBUG) for flag in unit.options.flags)
-        if unit.is_module:
-            names = list(map(probe.expression_for_constant, unit.constants))
-            # Some kernels cannot be named in C++. If this fails, use DWARF without the probes.
-            output = self._compile_with_dwarf([*map(probe.expression_for, self._names), *names])
-            if output.succeeded:
-                return output
-        elif unit.options.debug and unit.options.compiler == "nvrtc" and not is_optimised:
-            return self._output
-        output = self._compile_with_dwarf(names)
-        if not output.succeeded:
-            remedy = "This came from the -G pass that reads the signatures."
-            errors = [d for d in read_diagnostics(output.log) if d.severity == "error"]
-            raise CompileFailure(*(replace(error, remedy=remedy) for error in errors))
-        return output
+    def _preprocessed(self) -> Preprocessed | None:
+        """None unless it is whole, which the names at its end show."""
+        text = Preprocessed(self._output.preprocessed)
+        has_names = len(text.names) == len(probe.expressions_for(self._job.unit))
+        return text if self._output.preprocessed and has_names else None
 
-    def _compile_with_dwarf(self, names: Sequence[str] | None) -> Output:
-        # Stop at PTX: under -G, ptxas rejects dead code that the real build drops.
-        options = self._job.unit.options
-        flags = tuple(
-            f for f in options.flags if not f.startswith(("--ptxas-options", _OPTIMISE_DEBUG))
-        )
-        unit = replace(
-            self._job.unit, options=replace(options, debug=True, opt_level=None, flags=flags)
-        )
-        as_built = () if options.debug else ("--undefine-macro=__CUDACC_DEBUG__",)
-        target = f"compute_{self._job.architecture}"
-        output = self._compile(unit, target, *as_built, names=names)
-        if not output.succeeded and "unsupported operation" in output.log:
-            unit = replace(unit, text=_WITHOUT_DOT_PRODUCTS + unit.text)
-            output = self._compile(unit, target, *as_built, names=names)
-        return output
+    @functools.cached_property
+    def _twin(self) -> Output | None:
+        if debug_pass.has_dwarf_already(self._job.unit) or not self._preprocessed:
+            return None
+        return debug_pass.compile_twin(self._job, self._preprocessed, self._unnamed, self._compile)
+
+    @functools.cached_property
+    def _whole(self) -> Output:
+        if debug_pass.has_dwarf_already(self._job.unit):
+            return self._output
+        return debug_pass.compile_whole(self._job, self._unnamed, self._compile)
+
+    @property
+    def _debug(self) -> Output:
+        """A debug pass, for the mangled names that the real compile could not give."""
+        return self._twin or self._whole
 
     def _defined(self, index: int, symbol: str) -> str:
         symbol = self._built.of(symbol)
@@ -126,13 +155,15 @@ class Signatures:
         return symbol
 
     @functools.cached_property
-    def _built(self) -> _Twins:
-        return _Twins(self._functions)
+    def _built(self) -> _Counterparts:
+        return _Counterparts(self._functions)
 
-    def _checked(self, index: int, arguments: tuple[Argument, ...] | None) -> tuple[Argument, ...]:
-        """Check the DWARF's parameter sizes against the cubin's parameter table."""
+    def _completed(
+        self, index: int, arguments: tuple[Argument, ...] | None
+    ) -> tuple[Argument, ...]:
+        """Check the DWARF's parameter sizes against the cubin's, and add what DWARF omits."""
         expected = self._functions[self.symbols[index]].parameter_sizes
-        found = None if arguments is None else tuple(argument.type.size for argument in arguments)
+        found = _sizes(arguments)
         if found != expected and any(a.type == Scalar("float128", 16) for a in arguments or ()):
             raise self._failure(index, "takes a long double, which GPUs lack", "Use double.")
         if arguments is None or found != expected:
@@ -141,7 +172,9 @@ class Signatures:
                 f"has parameters of {expected} bytes, but its debug information gives {found}",
                 "Make sure that -G does not change its parameters; otherwise, report this to aotc.",
             )
-        return arguments
+        if not (prototype := self.prototypes[index]):
+            return arguments
+        return tuple(map(probe.complete, arguments, probe.facts_in(prototype)))
 
     def _failure(self, index: int, cause: str, remedy: str) -> CompileFailure:
         unit = self._job.unit
@@ -153,8 +186,12 @@ class Signatures:
         )
 
 
-class _Twins:
-    """Finds a symbol's twin in another compile, where a static kernel's hash may differ."""
+def _sizes(arguments: tuple[Argument, ...] | None) -> tuple[int, ...] | None:
+    return None if arguments is None else tuple(argument.type.size for argument in arguments)
+
+
+class _Counterparts:
+    """Finds a symbol's counterpart in another compile, where a static kernel's hash may differ."""
 
     def __init__(self, symbols: Collection[str]) -> None:
         self._symbols = set(symbols)

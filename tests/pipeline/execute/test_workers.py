@@ -9,11 +9,9 @@ import pytest
 
 from aotc.binary.fatbin import SIGNATURE
 from aotc.cache.store import Store
-from aotc.pipeline.execute import machine
 from tests.project import HEADER, KERNEL, have_ended, wait_until
 
 RUNAWAY = "__device__ char huge[1LL << 31] = {1};\n__global__ void k(char* x) { *x = huge[*x]; }"
-GIB = 1 << 30
 
 
 @pytest.fixture
@@ -51,16 +49,24 @@ def test_a_runaway_allocation(project):
     assert "the compiler was stopped at its memory limit of 200.0 MiB" in message
 
 
-@pytest.mark.parametrize(
-    ("fate", "text"), [(signal.SIGSEGV, "crashed (Segmentation"), (signal.SIGKILL, "was killed")]
-)
-def test_a_compiler_that_dies(hanging, fate, text):
+def test_a_compiler_that_crashes(hanging):
     build, workers = start_and_get_stuck(hanging)
     for worker in workers:  # the idle one too, which must not count
-        worker.send_signal(fate)
+        worker.send_signal(signal.SIGSEGV)
     message = build.communicate()[1]
     assert (build.returncode, message.count("error:")) == (1, 1)
-    assert f"k.cu: error: the compiler {text}" in message
+    assert "k.cu: error: the compiler crashed (Segmentation" in message
+
+
+def test_a_compiler_that_is_killed_runs_once_more_alone(hanging):
+    build, workers = start_and_get_stuck(hanging)
+    for worker in workers:
+        worker.kill()
+    (second,) = wait_until(lambda: set(build.children()) - set(workers))
+    second.kill()
+    message = build.communicate()[1]
+    assert (build.returncode, message.count("error:")) == (1, 1)
+    assert "k.cu: error: the compiler was killed" in message
 
 
 def test_ctrl_c_stops_the_build_and_its_workers(hanging):
@@ -88,27 +94,3 @@ def test_keep_going_reports_every_failure(project):
     project.kernel("#error number {{ N }}\n", "params.N = [1, 2, 3]", file="k.cu.j2")
     assert project.failure("-j1").count("error: #error") == 1
     assert project.failure("-j1", "--keep-going").count("error: #error") == 3
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 64),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/ci/job", {"ci/job/memory.max": "max", "ci/memory.max": 5 * GIB}, 5),
-        ("0::/", {"memory.max": GIB // 2}, 1),
-        ("4:memory:/a\n2:pids:/", {"memory/a/memory.limit_in_bytes": 2 * GIB}, 2),
-        ("3:cpu,cpuacct:/a", {"cpu/cpu.cfs_quota_us": 400, "cpu/cpu.cfs_period_us": 100}, 4),
-        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100}, 64),
-    ],
-)
-def test_the_default_jobs_keep_to_a_containers_limits(
-    project, monkeypatch, membership, files, expected
-):
-    plenty = psutil.virtual_memory()._replace(total=1000 * GIB)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: plenty)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
-    project.write("proc/self/cgroup", membership)
-    for name, value in files.items():
-        project.write(f"sys/fs/cgroup/{name}", f"{value}\n")
-    assert machine.default_worker_count(project.root) == expected

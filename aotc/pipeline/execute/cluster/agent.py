@@ -48,7 +48,7 @@ def run(job: Work, bundle: bytes | None, limits: JobLimits, wanted: Toolchain) -
     workers, jobs = _compilers.within(limits), [job]
     files = _unpack(bundle) if bundle else None
     workers.root = files.root if files else Path(_scratch())
-    ((_, finished),) = workers.run(lambda: jobs.pop() if jobs else None)
+    ((_, finished),) = workers.run(lambda vacancy: jobs.pop() if jobs else None)
     return finished
 
 

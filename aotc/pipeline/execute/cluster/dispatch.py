@@ -14,7 +14,8 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-from aotc.pipeline.events import Message
+from aotc.pipeline.events import Message, Status
+from aotc.pipeline.execute.backlog import NextWork, Vacancy
 from aotc.pipeline.execute.cluster import agent
 from aotc.pipeline.execute.cluster.connection import SAME_TOOLCHAIN, Connection
 from aotc.pipeline.execute.cluster.header_bundle import HeaderBundles
@@ -35,12 +36,14 @@ _POLL_SECONDS = 0.02
 class Cluster:
     """Runs jobs on a Dask cluster, with the same interface as `Workers`."""
 
-    def __init__(self, request: Request, report: ClusterReport) -> None:
+    def __init__(
+        self, request: Request, report: ClusterReport, on_status: Callable[[Work, Status], None]
+    ) -> None:
         assert request.scheduler
         self._request = request
         self._report = report
         self._dask = Connection(request.scheduler)
-        self._local = Workers(request.root, request.limits)
+        self._local = Workers(request.root, request.limits, on_status)
         self._bundles = HeaderBundles(request.root)
         self._files = Files(request.root)
         self._unsent: deque[Work] = deque()
@@ -61,7 +64,7 @@ class Cluster:
                 Message("warning", self._request.manifest.name, None, text, remedy)
             )
 
-    def run(self, next_job: Callable[[], Work | None]) -> Iterator[tuple[Work, Finished[Any]]]:
+    def run(self, next_job: NextWork) -> Iterator[tuple[Work, Finished[Any]]]:
         while True:
             self.fill(next_job)
             if not self._sent and not self._local.is_busy:
@@ -69,15 +72,15 @@ class Cluster:
             yield from self._collect_from_cluster(_POLL_SECONDS if self._sent else 0)
             yield from self._collect_from_here(0 if self._sent else _POLL_SECONDS)
 
-    def fill(self, next_job: Callable[[], Work | None]) -> None:
+    def fill(self, next_job: NextWork) -> None:
         self._dask.refresh()
         self._recall_stranded()
         if not self._has_stopped:
-            self._hand_out(lambda: self._unsent.popleft() if self._unsent else next_job())
+            self._hand_out(lambda v: self._unsent.popleft() if self._unsent else next_job(v))
 
-    def _hand_out(self, next_job: Callable[[], Work | None]) -> None:
+    def _hand_out(self, next_job: NextWork) -> None:
         room = _JOBS_PER_THREAD * sum(self._dask.threads.values())
-        while len(self._sent) < room and (job := next_job()):
+        while len(self._sent) < room and (job := next_job(Vacancy())):
             if _depends_on_this_machine(job) or (
                 isinstance(job, Job) and job.unit.source in self._kept_here
             ):
@@ -85,10 +88,10 @@ class Cluster:
             else:
                 self._send(job)
 
-        def next_for_here() -> Work | None:
+        def next_for_here(vacancy: Vacancy) -> Work | None:
             if self._for_here:
                 return self._for_here.popleft()
-            job = None if room else next_job()
+            job = None if room else next_job(vacancy)
             self._lost_workers |= isinstance(job, Job | Link)
             return job
 

@@ -1,0 +1,84 @@
+"""One worker process, as the build sees it. Its own side is toolchain/worker.py."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from aotc.toolchain.job import Finished, Job, Work
+
+_START = (
+    "import gc, sys; gc.set_threshold(200_000); sys.path[:] = sys.argv[1:]\n"  # see __main__.py
+    "from aotc.toolchain.worker import main; main()"
+)
+
+
+class WorkerProcess:
+    """A worker process, with a thread for its pipes so that the build never blocks on one."""
+
+    def __init__(self, replies: queue.SimpleQueue[Reply]) -> None:
+        command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
+        self._process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._jobs: queue.SimpleQueue[tuple[Path, Work] | None] = queue.SimpleQueue()
+        self._since: float | None = None  # starting up does not count towards a job's time
+        self.phase = ""
+        self.opening = ""  # the `shared_opening` that it has precompiled
+        self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)
+        self._thread.start()
+
+    def submit(self, root: Path, job: Work) -> None:
+        self._since, self.phase = None, "compiling"
+        if isinstance(job, Job) and job.shared_opening:
+            self.opening = job.shared_opening
+        self._jobs.put((root, job))
+
+    def seconds(self) -> float:
+        return time.monotonic() - (self._since or time.monotonic())
+
+    def memory(self) -> int:
+        total = 0
+        # Listing children scans the whole process table, so skip it for short jobs.
+        for process in self._family() if self.seconds() > 1 else [self._process]:
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    def stop(self) -> int:
+        """Kill the process and its children, and return its exit status."""
+        for process in self._family():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self._jobs.put(None)
+        self._thread.join()
+        return int(self._process.wait())
+
+    def _family(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            return [self._process, *self._process.children(recursive=True)]
+        return []
+
+    def _converse(self, replies: queue.SimpleQueue[Reply]) -> None:
+        jobs, results = self._process.stdin, self._process.stdout
+        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), jobs, results:
+            pickle.load(results)
+            while job := self._jobs.get():
+                self._since = time.monotonic()
+                pickle.dump(job, jobs)
+                jobs.flush()
+                while isinstance(reply := pickle.load(results), str):
+                    self.phase = reply
+                replies.put((self, reply))
+        replies.put((self, None))
+
+
+Reply = tuple[WorkerProcess, Finished[Any] | Exception | None]  # None once the worker is dead

@@ -1,0 +1,196 @@
+"""The arguments of a kernel that takes only numbers, and pointers to them, with no DWARF.
+
+Their types come from the mangled prototype, and their names from the kernel's definition. Only the
+plainest forms are read. For any other the answer is None, and a debug pass gives the arguments.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aotc.binary.ctype import Argument, CType, Field, Opaque, Scalar, Struct
+from aotc.binary.layouts import pointer_to, recognise
+from aotc.binary.mangling import KernelName, demangle, kernel_name
+from aotc.toolchain.reflect import probe
+from aotc.toolchain.reflect.preprocessed import Preprocessed
+
+# By the demangler's names, which are DWARF's too. Sizes are the compiler's to give.
+_BUILT_IN = {
+    "bool": "bool",
+    **dict.fromkeys(["float", "double"], "float"),
+    **dict.fromkeys(["char", "signed char", "short", "int", "long", "long long"], "int"),
+    **{f"unsigned {name}": "uint" for name in ("char", "short", "int", "long", "long long")},
+}
+_KEYWORDS = {word for name in (*_BUILT_IN, "void") for word in name.split()}
+# Those of CUDA's vectors that the compiler defines by itself.
+_VECTOR = re.compile(r"(?P<u>u?)(?P<element>char|short|int|long|longlong|float|double)[1-4]")
+
+_QUALIFIERS = ("const", "volatile")
+_IGNORED = re.compile(
+    r"__attribute__\s*\(\(\s*(?:grid_constant|unused)\s*\)\)|\[\[\s*maybe_unused\s*\]\]"
+    r"|\b(?:typename|struct|__restrict|__restrict__)\b"
+)
+_WORD = re.compile(r"(?:\s*::\s*)?[A-Za-z_]\w*(?:\s*::\s*[A-Za-z_]\w*)*|\S", re.ASCII)
+_CALLED = re.compile(r"\b(\w+)\s*[(<]")
+_TEMPLATE = re.compile(r"\btemplate\s*<")
+_CLOSING = {"(": ")", "<": ">", "[": "]", "{": "}"}
+
+
+@dataclass(frozen=True)
+class _Declared:
+    """As in `const T* x`."""
+
+    base: str
+    qualifiers: tuple[str, ...]  # of the base
+    is_pointer: bool
+    name: str
+
+
+class PlainKernels:
+    def __init__(self, preprocessed: Preprocessed) -> None:
+        self._names = {_without_spaces(name) for name in preprocessed.names}
+        self._heads: dict[str, list[str]] = {}  # by each word that may be the kernel's name
+        for definition in preprocessed.definitions:
+            for word in set(_CALLED.findall(definition.head)):
+                self._heads.setdefault(word, []).append(definition.head)
+
+    def arguments(
+        self, entry: str, symbol: str, prototype: str, sizes: Sequence[int]
+    ) -> tuple[Argument, ...] | None:
+        """`sizes` are those of the cubin's parameter table."""
+        kernel = kernel_name(symbol)
+        name = kernel.name.rpartition("::")[2]
+        heads = self._heads.get(name, [])
+        if len(heads) != 1:  # overloads and specialisations may each have names of their own
+            return None
+        declared = _parameters(heads[0], name)
+        substitutes = self._substitutes(entry, kernel, heads[0])
+        actual = _types_in(prototype)
+        if declared is None or substitutes is None or actual is None:
+            return None
+        if not len(declared) == len(actual) == len(sizes):
+            return None
+        arguments = []
+        for parameter, type_, size, facts in zip(
+            declared, actual, sizes, probe.facts_in(prototype), strict=True
+        ):
+            kind = _ctype(type_, facts.item_size if type_.is_pointer else size)
+            spelling = _spelling(parameter, substitutes.get(parameter.base, parameter.base), type_)
+            if kind is None or spelling is None or kind.size != size:
+                return None
+            arguments.append(Argument(parameter.name, kind, spelling))
+        return tuple(arguments)
+
+    def _substitutes(self, entry: str, kernel: KernelName, head: str) -> dict[str, str] | None:
+        """Each template parameter's argument, as the entry spells it. Empty if it leaves it out."""
+        if kernel.template_arguments is None:
+            return {}
+        template = _TEMPLATE.search(head)
+        given = re.fullmatch(r"[\w:\s]+(<.*)", entry, re.DOTALL)
+        if not template or not given or _without_spaces(entry) not in self._names:
+            return None
+        parameters, arguments = _list_at(head, template.end() - 1), _list_at(given[1], 0)
+        if parameters is None or arguments is None or "..." in "".join(parameters):
+            return None
+        names = [re.split(r"\W", part.partition("=")[0].strip())[-1] for part in parameters]
+        return dict.fromkeys(names, "") | dict(zip(names, arguments, strict=False))
+
+
+@functools.lru_cache(maxsize=64)
+def _parameters(head: str, name: str) -> list[_Declared] | None:
+    found = re.search(rf"\b{name}\s*\(([^()]*(?:\(\([^()]*\)\)[^()]*)*)\)\s*$", head)
+    if found is None:
+        return None
+    return _each_declared([] if found[1].strip() in ("", "void") else found[1].split(","))
+
+
+def _types_in(prototype: str) -> list[_Declared] | None:
+    found = re.search(r"__aotc_facts<[^<>]*>([^<>]*)>\s*>\(\)$", demangle(prototype))
+    return _each_declared(found[1].split(",")[1:]) if found else None
+
+
+def _each_declared(texts: Sequence[str]) -> list[_Declared] | None:
+    declared = [each for each in map(_declared, texts) if each]
+    return declared if len(declared) == len(texts) else None
+
+
+def _declared(text: str) -> _Declared | None:
+    """Read a parameter or a type, of which the base is some keywords or one name."""
+    specifiers, star, declarator = _IGNORED.sub(" ", text).partition("*")
+    words = _WORD.findall(specifiers)
+    qualifiers = tuple(each for each in _QUALIFIERS if each in words)
+    words = [_without_spaces(word) for word in words if word not in _QUALIFIERS]
+    base = [word for word in words if word in _KEYWORDS] or words[:1]
+    rest = words[len(base) :]
+    if not base or words[: len(base)] != base or (star and rest):
+        return None
+    rest += (word for word in _WORD.findall(declarator) if word not in _QUALIFIERS)
+    name = "".join(rest)
+    if len(rest) > 1 or not re.fullmatch(r"[\w:]+", base[0]) or not re.fullmatch(r"\w*", name):
+        return None
+    return _Declared(" ".join(base), qualifiers, bool(star), name)
+
+
+def _ctype(actual: _Declared, size: int) -> CType | None:
+    """`size` is that of the base."""
+    item = Opaque("void", 0) if actual.base == "void" else _number(actual.base, size)
+    if item is None or not actual.is_pointer:
+        return item
+    return pointer_to(item, const="const" in actual.qualifiers, any_sign=actual.base == "char")
+
+
+def _number(name: str, size: int) -> CType | None:
+    if kind := _BUILT_IN.get(name):
+        return Scalar(kind if kind == "bool" else f"{kind}{8 * size}", size)
+    fields: list[Field] = []
+    if vector := _VECTOR.fullmatch(name):
+        count = int(name[-1])
+        kind = "uint" if vector["u"] else _BUILT_IN.get(vector["element"], "int")
+        element = Scalar(f"{kind}{8 * size // count}", size // count)
+        fields = [Field("xyzw"[index], index * element.size, element) for index in range(count)]
+    known = recognise(Struct(name, size, tuple(fields)))
+    return None if isinstance(known, Struct) else known
+
+
+def _spelling(declared: _Declared, base: str, actual: _Declared) -> str | None:
+    """The type as DWARF spells it: by its typedef if it has one. None if they disagree."""
+    spelled = _declared(base)
+    if spelled is None or spelled != _Declared(spelled.base, (), False, ""):
+        return None
+    name, words = spelled.base.rpartition("::")[2], set(spelled.base.split())
+    if declared.is_pointer and not actual.is_pointer:
+        return None
+    if words <= _KEYWORDS:
+        implied = {"int", "signed"}
+        if words - implied != set(actual.base.split()) - implied:
+            return None
+        if declared.is_pointer != actual.is_pointer:
+            return None
+        name = actual.base
+    return " ".join([*declared.qualifiers, f"{name}*"]) if declared.is_pointer else name
+
+
+def _list_at(text: str, start: int) -> list[str] | None:
+    """The items between the bracket at `start` and its partner. None if it has none."""
+    expected: list[str] = []
+    items, item_start = [], start + 1
+    for position in range(start, len(text)):
+        character = text[position]
+        is_operator = character in "<>" and expected[-1:] == [")"]
+        if character in _CLOSING and not is_operator:
+            expected.append(_CLOSING[character])
+        elif character == expected[-1]:
+            expected.pop()
+        if not expected or (character == "," and len(expected) == 1):
+            items.append(text[item_start:position].strip())
+            item_start = position + 1
+        if not expected:
+            return items
+    return None
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
