@@ -172,14 +172,16 @@ typedef struct ResidentBlock {
   u64 stalled_hash;
 } ResidentBlock;
 
-// How one run of a sanitized launch differs from another. Zero is the first run.
+// How one run of a sanitized launch differs from another.
 typedef struct {
   bool is_replay;    // it prints nothing, and will be undone
   bool is_reversed;  // blocks and warps start in another order
-  u8 poison;         // each byte of the first `poisoned_count` undefined values. The rest are zero
+  bool counts_suppressions;
+  u8 poison;  // each byte of the first `poisoned_count` undefined values. The rest are zero
   u64 poisoned_count;
-  u64 reported_read;  // the number, from 1, of an undefined read that is a fault
-  u64 max_work;       // of a replay, after which it is stopped
+  u64 reported_read;                // the number, from 1, of an undefined read that is a fault
+  u64 max_work;                     // of a replay, after which it is stopped
+  const Sanitizer* logs_places_of;  // null, or an earlier run. See sanitizer/logs.c
 } Trial;
 
 // One host thread's share of a launch.

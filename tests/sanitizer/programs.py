@@ -1,7 +1,8 @@
 """Random programs for kernels/interpreter.cu, and a slow judge of their races.
 
 The judge follows the PTX ISA's definitions over a graph of events. It shares no code, and no data
-structure, with the sanitizer. It adds the three rules that docs/sanitizer.md gives for `strict`.
+structure, with the sanitizer. It adds the three rules that docs/sanitizer.md gives for `strict`,
+and the idiom of stores of one value.
 """
 
 from collections import defaultdict
@@ -18,6 +19,7 @@ class Operation(NamedTuple):
     scope: str = ""  # empty for a plain access
     order: str = ""  # "a" for acquire, "r" for release, or both
     gives_value: bool = True
+    byte: int = 0  # each byte that it stores, if other stores may have the same
 
 
 def _scoped(name, access, order="", **more):
@@ -33,10 +35,13 @@ OPERATIONS = [
     Operation("ld", "r", scope="gpu"), *_scoped("st", "w"),
     *_scoped("ld", "r", "a"), *_scoped("st", "w", "r"), *_scoped("atom", "rw", "ar"),
     *_scoped("fence", "", "ar"),
+    *(Operation("st", "w", width, byte=0xA0) for width in (4, 1, 8)),
+    Operation("st", "w", byte=0xB0),
 ]  # fmt: skip
 BARRIERS, READS, WRITES = [0, 1], [4, 4, 6], [5, 5, 7, 8]
 ATOMICS = [*range(9, 16), 10, 12, 12, 13, 15]
 ORDERING = [2, 2, 3, *range(16, 22), 17, 19, 21, 21, *[22] * 3, *[23] * 6]
+CONSTANT_STORES = [*[24] * 6, 25, 26, 27, 27]
 
 
 class Step(NamedTuple):
@@ -95,6 +100,16 @@ def with_data_around(rng, steps, cast, space):
     readers = [rng.choice(actors[:4]), *rng.sample(cast, rng.choice([0, 0, 2, 3]))]
     reads = [Step(READS[0], *reader, space) for reader in readers]
     return [*reads, *steps, Step(WRITES[0], *rng.choice(actors[-4:]), space)]
+
+
+def constant_move(rng, cast, space, is_fine):
+    """A step or two of a program whose stores mostly have one value."""
+    if is_fine and rng.random() < 0.2:
+        giver, taker = sorted(rng.sample(cast, 2))
+        return [Step(19, *giver, space + 8), Step(17, *taker, space + 8)]
+    barriers = [*BARRIERS, 2, 3] if is_fine else BARRIERS
+    step = random_step(rng, rng.choice([barriers, READS, *[CONSTANT_STORES] * 2]), cast, space)
+    return [step._replace(place=space) if step.place >= space + 8 else step]
 
 
 def mirrored(steps):
@@ -231,7 +246,23 @@ class Execution:
                     return True
         return False
 
-    def has_race(self):
+    def _have_one_value(self, first, second):
+        """Whether both store one value, or one reads back a store that is not overwritten."""
+        if first.operation.byte and second.operation.byte:
+            return first.operation.byte == second.operation.byte
+        read, store = (first, second) if second.operation.byte else (second, first)
+        if not store.operation.byte or read.operation.access != "r" or read.operation.scope:
+            return False
+        return all(self._reads_back(read, byte) for byte in read.bytes & store.bytes)
+
+    def _reads_back(self, read, byte):
+        """Whether a read follows some store that no store beside the read follows."""
+        stores = [e for e in self.events.values() if e.operation.byte and byte in e.bytes]
+        beside = [e for e in stores if e.number not in read.past and read.number not in e.past]
+        followed = read.past.difference(*(store.past for store in beside))
+        return any(store.number in followed for store in stores)
+
+    def has_race(self, strict):
         events = list(self.events.values())
         return any(
             first.bytes & second.bytes
@@ -239,6 +270,7 @@ class Execution:
             and first.number not in second.past
             and not are_morally_strong(first, second)
             and not self._is_excused(first, second)
+            and (strict or not self._have_one_value(first, second))
             for index, second in enumerate(events)
             for first in events[:index]
         )

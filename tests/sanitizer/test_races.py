@@ -104,6 +104,97 @@ def test_an_idiom_passes_unless_the_sanitizer_is_strict(racy, name, answer):
         kernel(*zeros())
 
 
+# By how far apart they are, two threads of a grid with blocks of 64.
+PAIRS = {"lanes": (1, 2), "warps": (1, 33), "blocks": (1, 65)}
+
+
+def each_pair(*distances):
+    """The last arguments of a kernel of values.cu: both orders, and both memories in a block."""
+    for distance in distances:
+        for pair in (PAIRS[distance], PAIRS[distance][::-1]):
+            yield *pair, False
+            if distance != "blocks":
+                yield *pair, True
+
+
+def lines_of_race(racy, name, *arguments, **settings):
+    x, y = zeros()
+    with racy.runtime.sanitize(), pytest.raises(racy.runtime.KernelError, match="races") as raised:
+        getattr(racy.values, name)(x, x, y, *arguments, **settings)
+    return {*re.findall(r"values\.cu:\d+", str(raised.value).partition("\n")[0])}
+
+
+def marked_lines(name):
+    return {place_of("values.cu", f"{name}: {side}") for side in ("one", "other")}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stored_another",
+        "read_the_old",
+        "updated",
+        "read_between",
+        "went_and_came_back",
+        "stored_another_long_ago",
+        "stored_another_byte",
+        "added_atomically",
+        "with_a_heap",
+    ],
+)
+def test_a_store_of_one_value_races_with_what_came_before_the_other(racy, name):
+    for pair in each_pair(*PAIRS):
+        assert lines_of_race(racy, name, *pair) == marked_lines(name), pair
+
+
+def test_so_does_a_volatile_one_outside_its_warp(racy):
+    for pair in each_pair("warps", "blocks"):
+        assert lines_of_race(racy, "volatile_stores", *pair) == marked_lines("volatile_stores")
+
+
+def test_so_does_an_asynchronous_copy(racy):
+    assert lines_of_race(racy, "copied_by_two", block=2) == marked_lines("copied_by_two")
+
+
+@pytest.mark.parametrize("name", ["read_its_own", "first_update", "only_in_reverse"])
+def test_an_earlier_value_in_another_block(racy, name):
+    assert lines_of_race(racy, name, block=1) == marked_lines(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "ordered", "unordered"),
+    [
+        ("before_a_warp_barrier", ["lanes"], ["warps", "blocks"]),
+        ("before_a_block_barrier", ["lanes", "warps"], ["blocks"]),
+    ],
+)
+def test_a_barrier_orders_an_earlier_value_for_its_own_threads(racy, name, ordered, unordered):
+    for pair in each_pair(*ordered):
+        x, y = zeros()
+        with racy.runtime.sanitize():
+            getattr(racy.values, name)(x, x, y, *pair)
+    for pair in each_pair(*unordered):
+        assert lines_of_race(racy, name, *pair) == marked_lines(name), pair
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "in_a_loop",
+        "across_warp_barriers",
+        "across_fences",
+        "in_a_loop_with_a_heap",
+        "reset_in_each_round",
+        "after_a_release",
+    ],
+)
+def test_many_threads_may_raise_one_flag(racy, name):
+    x, y = zeros()
+    with racy.runtime.sanitize():
+        getattr(racy.values, name)(x, y, grid=3, block=256)
+    assert y[0] == 40 * 3 * 256
+
+
 def test_many_blocks_take_one_lock(racy):
     """Each knows of all before it, which a flat vector clock would make quadratic."""
     x, y = zeros()

@@ -25,7 +25,7 @@ def verdict_on(racy, steps, is_fine, strict):
     """The sanitizer's, once the checker has agreed with it."""
 
     def has_race(steps):
-        return Execution(steps, run(racy, racy.trace, steps, is_fine, strict)).has_race()
+        return Execution(steps, run(racy, racy.trace, steps, is_fine, strict)).has_race(strict)
 
     try:
         run(racy, racy.interpret, steps, is_fine, strict)
@@ -64,3 +64,20 @@ def test_both_find_the_same_races(racy, choices, is_fine, strict):
             probed = probe(rng, steps, cast, space)
             verdicts[verdict_on(racy, probed, is_fine, strict)] += 1
     assert min(verdicts["clean"], verdicts["race"]) > verdicts.total() / 10, verdicts
+
+
+@pytest.mark.parametrize("is_fine", [False, True], ids=["barriers", "releases"])
+def test_both_excuse_the_same_stores_of_one_value(racy, is_fine):
+    """A program grows by each move that brings no race."""
+    verdicts = Counter()
+    for seed in range(SKELETONS // 2):
+        rng, steps = random.Random(seed), []
+        cast, space = programs.random_cast(rng)[: rng.randint(2, 5)], rng.choice([0, SHARED])
+        for _ in range(PROBES):
+            point = rng.choice([len(steps), rng.randint(0, len(steps))])
+            move = programs.constant_move(rng, cast, space, is_fine)
+            longer = [*steps[:point], *move, *steps[point:]]
+            verdicts[verdict := verdict_on(racy, longer, is_fine, strict=False)] += 1
+            if verdict == "clean":
+                steps = longer
+    assert min(verdicts["clean"], verdicts["race"]) > verdicts.total() / 20, verdicts

@@ -55,6 +55,12 @@ def test_suppressions_are_counted(racy, strict):
     }
 
 
+def test_a_suppression_of_an_overwritten_store_is_counted(racy):
+    with racy.runtime.sanitize() as sanitizer:
+        racy.overwrites(zeros())
+    assert sanitizer.suppressed == {"race:excused.cu:28": 1}
+
+
 def test_a_suppression_hides_no_other_race(racy):
     with racy.runtime.sanitize():
         with pytest.raises(racy.runtime.KernelError, match=r"excused.cu:6: a write of other"):

@@ -87,6 +87,8 @@ class _Group:
     start: int  # the lowest offset
     members: list[Instruction] = field(default_factory=list)
     stored: set[int] = field(default_factory=set)  # the offsets of its stores
+    loaded: set[int] = field(default_factory=set)
+    is_overtaken: bool = False  # since its check, another group has had a load that may alias it
 
     def add(self, access: Instruction) -> None:
         offset = access.addresses[0].offset
@@ -94,6 +96,17 @@ class _Group:
         self.start = min(self.start, offset)
         if access.opcode == "st":
             self.stored.add(offset)
+        else:
+            self.loaded.add(offset)
+
+    def may_store(self, offset: int) -> bool:
+        """Whether the sanitizer may see a store as early as the group's check."""
+        # It compares a store's value, so no other may overwrite that first.
+        if offset in self.stored:
+            return False
+        # It would take another group's earlier load for one that reads the store back. That hides
+        # nothing if this group has loaded the same place.
+        return not self.is_overtaken or offset in self.loaded
 
 
 class Checks:
@@ -119,8 +132,11 @@ class Checks:
                 open_groups.clear()
             if is_plain and not self._is_parameter(i):
                 key, offset = self._key_of(i), i.addresses[0].offset
-                # The sanitizer compares a store's value, so no other may overwrite it first.
-                if key in open_groups and i.opcode == "st" and offset in open_groups[key].stored:
+                if (
+                    key in open_groups
+                    and i.opcode == "st"
+                    and not open_groups[key].may_store(offset)
+                ):
                     del open_groups[key]
                 group = self._groups[i] = open_groups.get(key) or self._new_group(key, offset)
                 group.add(i)
@@ -129,6 +145,10 @@ class Checks:
                 if i.opcode == "st":
                     for aliased in [k for k in open_groups if _may_alias(k.space, key.space)]:
                         del open_groups[aliased]
+                elif not i.has("nc"):  # which reads memory that nothing writes
+                    for other in open_groups.values():
+                        if other is not group and _may_alias(other.space, group.space):
+                            other.is_overtaken = True
                 if not is_alone:
                     open_groups[key] = group
             if open_groups:

@@ -14,11 +14,16 @@ void start_sanitizer(Worker* worker) {
   sanitizer->is_strict = launch->is_strict;
   sanitizer->orders_finely = launch->kernel->orders_finely;
   sanitizer->has_suppressions = launch->race_suppressions != NULL;
-  sanitizer->keeps_journal = launch->kernel->may_need_replay;
+  // Any kernel may have stores of one value. They need logs, and so a replay if it can have one.
+  bool may_need_logs = !launch->is_strict;
+  sanitizer->logs_everything = may_need_logs && launch->kernel->uses_heap;
+  sanitizer->keeps_journal =
+      launch->kernel->may_need_replay || (may_need_logs && !launch->kernel->uses_heap);
   for (u32 i = 0; i < launch->array_count; ++i) {
     sanitizer->keeps_journal |= launch->arrays[i].is_uninitialised;
   }
   worker->sanitizer = sanitizer;
+  start_logs(sanitizer, NULL);
 }
 
 // A thread's stores have been made once another thread runs, or once it checks another store in the

@@ -88,6 +88,7 @@ void watch_block_start(ResidentBlock* resident) {
   if (!resident->order) {
     resident->order = take(sanitizer, sizeof(BlockOrder));
     resident->order->threads = take(sanitizer, worker->thread_count * sizeof(ThreadClocks));
+    start_logs(sanitizer, resident->block.shared);
   }
   BlockOrder* order = resident->order;
   if (order->has_clocks) {

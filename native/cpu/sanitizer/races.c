@@ -3,12 +3,10 @@
 // The history is a list: first all but the plain reads, and then those, each from the newest. An
 // access leaves it when a later one supersedes it, which means that whatever would race with the
 // old one must race with the new one too. So an atomic never replaces a plain access.
+// Stores of one value are the exception, which logs.c makes up for.
 #include <string.h>
 
 #include "sanitizer.h"
-
-// Of unordered accesses like the current one, so many stay: enough for the lanes of a warp.
-enum { MAX_ALIKE = WARP_SIZE };
 
 // Each of these flags lets an access pass beside some others.
 enum { EXCUSES = STRONG | DEVICE_WIDE | IN_FLIGHT | IS_FLAG | IS_GUESS | SUPPRESSED };
@@ -65,6 +63,7 @@ typedef struct {
   Epoch epoch;
   Source source;
   Distance distance;
+  const u8* value;  // what it has stored in the granule, if it is a store
 } Earlier;
 
 // The current access, at one granule.
@@ -72,6 +71,8 @@ typedef struct {
   Current* current;
   u64 granule;
   u32 size;
+  bool is_logged;
+  bool meets_a_store;        // it passes only if it stores what an unordered store has
   bool is_pending;           // a race is among the pending ones
   bool follows_an_observer;  // an atomic update that happens before it has read all that is older
   // Of the plain stores in the history, which have all stored one value:
@@ -145,8 +146,8 @@ static bool is_guess_beside_atomic(u32 ours, u32 theirs) {
 static bool is_read_of_common_value(const Visit* visit, const Earlier* earlier) {
   u32 ours = visit->current->source.flags;
   u32 theirs = earlier->source.flags;
-  return (ours == READS && theirs == WRITES && visit->follows_a_store) ||
-         (ours == WRITES && theirs == READS && visit->is_beside_a_store);
+  return (may_read_back(ours) && theirs == WRITES && visit->follows_a_store) ||
+         (ours == WRITES && may_read_back(theirs) && visit->is_beside_a_store);
 }
 
 // Whether the pair is a race that real code relies on. docs/sanitizer.md lists these.
@@ -177,14 +178,16 @@ static Race race_with(const Visit* visit, const Earlier* earlier) {
       .address = visit->granule,
       .size = visit->size,
       .lacks_fence = is_seen(visit->current, earlier->epoch),
+      .is_logged = visit->is_logged,
   };
-  memcpy(race.old_value, (void*)visit->granule, visit->size);
+  memcpy(race.earlier_value, earlier->value, visit->size);
   return race;
 }
 
 // Stores of one value are an idiom too, but the value is known only once the store has been made.
 static void add_pending_race(Visit* visit, const Earlier* earlier) {
   Sanitizer* sanitizer = visit->current->sanitizer;
+  visit->meets_a_store = true;
   if (visit->is_pending) {
     return;
   }
@@ -205,10 +208,12 @@ void resolve_pending_races(Worker* worker, Space space) {
     if (space != GENERIC && space != race.region.space) {
       sanitizer->pending_races[kept_count] = race;
       ++kept_count;
-    } else if (memcmp(race.old_value, (void*)race.address, race.size) != 0) {
+    } else if (memcmp(race.earlier_value, (void*)race.address, race.size) != 0) {
       race.later.is_counted |= race.later.epoch.source == counted_source;
       report_unless_suppressed(&race.later, &race);
       counted_source = race.later.epoch.source;
+    } else if (!race.is_logged) {
+      note_excused_store(&race);
     }
   }
   sanitizer->pending_count = kept_count;
@@ -223,6 +228,7 @@ static void judge(Visit* visit, const Earlier* earlier) {
   if (theirs & IN_FLIGHT || (ours & IN_FLIGHT && theirs & WRITES)) {
     // If threads make the same copy, their values are compared as they land.
     if (are_stores && current->source.site == earlier->source.site && !is_strict) {
+      visit->meets_a_store = true;
       return;
     }
   } else if (is_allowed(visit, earlier) || (!is_strict && is_idiom(visit, earlier))) {
@@ -236,6 +242,15 @@ static void judge(Visit* visit, const Earlier* earlier) {
 }
 
 // ---- The history
+
+static Earlier earlier_at(const Current* current, Epoch epoch, const u8* value) {
+  return (Earlier){
+      .epoch = epoch,
+      .source = source_of(current->sanitizer, epoch.source),
+      .distance = distance_of(current->viewpoint, epoch),
+      .value = value,
+  };
+}
 
 static bool is_ordered(const Visit* visit, const Earlier* earlier, bool conflicts) {
   const Current* current = visit->current;
@@ -293,9 +308,7 @@ static bool visit_records(Visit* visit, Record** link) {
   bool has_alike_at[DISTANCE_COUNT] = {0};
   bool has_write = false;
   while (*link) {
-    Earlier earlier = {.epoch = (*link)->epoch};
-    earlier.source = source_of(current->sanitizer, earlier.epoch.source);
-    earlier.distance = distance_of(current->viewpoint, earlier.epoch);
+    Earlier earlier = earlier_at(current, (*link)->epoch, (const u8*)visit->granule);
     u32 theirs = earlier.source.flags;
     if (theirs & WRITES && !has_write) {
       has_write = true;
@@ -406,7 +419,7 @@ static void pack(Sanitizer* sanitizer, Page* page, u32 index, Record* records) {
     reads[i] = rest->epoch;
     rest = rest->next;
   }
-  if (rest) {
+  if (rest || log_of(page, index)) {
     page->cells[index] = (Cell){.write.time = IS_LISTED, .records = records};
     return;
   }
@@ -422,26 +435,76 @@ static void pack(Sanitizer* sanitizer, Page* page, u32 index, Record* records) {
   }
 }
 
-void check_granule(Current* current, Page* page, u64 granule) {
+static void check_history(Visit* visit, Page* page, u32 index) {
+  Current* current = visit->current;
   Sanitizer* sanitizer = current->sanitizer;
   const Region* region = current->region;
   u32 flags = current->source.flags;
-  u32 index = granule % PAGE_SIZE >> page->shift;
   if (flags == READS && add_read(current, &page->cells[index])) {
     return;
   }
-  Visit visit = {.current = current, .granule = granule, .size = 1 << page->shift};
   Record* records = unpack(current, page, index);
-  if (flags == READS || flags == WRITES) {
-    look_at_stores(&visit, records);
+  if (may_read_back(flags) || flags == WRITES) {
+    look_at_stores(visit, records);
   }
-  bool has_write = visit_records(&visit, &records);
+  bool has_write = visit_records(visit, &records);
   if (flags & WRITES && region->space != SHARED && sanitizer->keeps_journal) {
-    save_granule(sanitizer, page, granule);
+    save_granule(sanitizer, page, visit->granule);
   }
   if (flags & READS && !has_write && starts_undefined(region)) {
-    read_undefined(current, granule, visit.size);
+    read_undefined(current, visit->granule, visit->size);
   }
   push_record(sanitizer, flags == READS ? reads_in(sanitizer, &records) : &records, current->epoch);
   pack(sanitizer, page, index, records);
+}
+
+// ---- The log
+
+// A read cannot rely on a store that the current one overwrites. Had it come after the current one,
+// it would not have found that store in the history either.
+static void drop_overwritten(const Current* current, Record** link) {
+  while (*link) {
+    if (happens_before(current, (*link)->epoch)) {
+      drop_record(current->sanitizer, link);
+    } else {
+      link = &(*link)->next;
+    }
+  }
+}
+
+// Judges a store by each access in the log, of which the history may have dropped any.
+static void judge_by_log(Visit visit, Log* log) {
+  const Current* current = visit.current;
+  visit.follows_an_observer = false;
+  for (LogEntry* entry = log->entries; entry; entry = entry->next) {
+    Earlier earlier = earlier_at(current, entry->epoch, entry->value + visit.granule % MAX_GRANULE);
+    if (is_ordered(&visit, &earlier, true)) {
+      visit.follows_an_observer |= is_observing_update(entry->flags);
+      continue;
+    }
+    // Here each write has a value of its own, and each read has its own stores.
+    visit.is_pending = false;
+    drop_overwritten(current, &entry->stores);
+    visit.is_beside_a_store = entry->stores != NULL;
+    judge(&visit, &earlier);
+  }
+}
+
+void check_granule(Current* current, Page* page, u64 granule) {
+  u32 flags = current->source.flags;
+  u32 index = granule % PAGE_SIZE >> page->shift;
+  Log* log = log_of(page, index);
+  Visit visit = {
+      .current = current, .granule = granule, .size = 1 << page->shift, .is_logged = log != NULL};
+  check_history(&visit, page, index);
+  if (!log || flags & IN_FLIGHT) {  // a copy is logged when it lands
+    return;
+  }
+  if (flags & WRITES) {
+    settle_last_write(log, granule, visit.size);
+  }
+  if (visit.meets_a_store) {
+    judge_by_log(visit, log);
+  }
+  add_to_log(current, log, page->cells[index].records, granule, visit.size);
 }

@@ -3,7 +3,8 @@
 // A sanitized launch is deterministic, and its journal can undo it. So if it has read undefined
 // values, it is replayed with others in their place, and they are a fault only if the outcome
 // changes. And if its threads have talked through atomics, it is replayed with blocks and warps
-// starting in another order, since a lock that lacks a fence may race in only one of them. The
+// starting in another order, since a lock that lacks a fence may race in only one of them. A run
+// in which threads have stored one value is repeated with logs of those places: see logs.c. The
 // caller always gets the results of the first run.
 #include "sanitizer.h"
 
@@ -36,28 +37,28 @@ static u64 outcome_of(Worker* worker) {
 }
 
 // Runs the launch again and undoes that. Returns whether its outcome differs from the first's.
-static bool replay(Replays* replays, Trial trial) {
+// `worker` must be zero, and the caller frees it.
+static bool replay(Replays* replays, Trial trial, Worker* worker) {
   if (replays->is_interrupted) {
     return false;
   }
   *replays->launch = replays->before;
   trial.is_replay = true;
   trial.max_work = replays->max_work * (trial.is_reversed ? REVERSED_WORK_FACTOR : 1);
-  Worker worker = {.launch = replays->launch, .python = replays->python, .trial = trial};
-  run_worker(&worker);
+  *worker = (Worker){.launch = replays->launch, .python = replays->python, .trial = trial};
+  run_worker(worker);
   bool differs = false;
-  if (worker.sanitizer) {  // unless the host had no memory for it
-    differs = !trial.is_reversed && outcome_of(&worker) != replays->outcome;
-    swap_writes(worker.sanitizer);
+  if (worker->sanitizer) {  // unless the host had no memory for it
+    differs = trial.poison && outcome_of(worker) != replays->outcome;
+    swap_writes(worker->sanitizer);
   }
-  replays->is_interrupted = worker.is_interrupted;
-  free_worker(&worker);
+  replays->is_interrupted = worker->is_interrupted;
   return differs;
 }
 
 // Replays the launch, and makes its fault the launch's, if it has one.
-static void report_from(Replays* replays, Trial trial) {
-  replay(replays, trial);
+static void report_from(Replays* replays, Trial trial, Worker* worker) {
+  replay(replays, trial, worker);
   if (replays->launch->has_fault && !replays->is_interrupted) {
     replays->after.has_fault = true;
     replays->after.fault = replays->launch->fault;
@@ -65,8 +66,17 @@ static void report_from(Replays* replays, Trial trial) {
   }
 }
 
+static void try_out(Replays* replays, Trial trial) {
+  Worker worker = {0};
+  report_from(replays, trial, &worker);
+  free_worker(&worker);
+}
+
 static bool matters(Replays* replays, u8 poison, u64 count) {
-  return replay(replays, (Trial){.poison = poison, .poisoned_count = count});
+  Worker worker = {0};
+  bool differs = replay(replays, (Trial){.poison = poison, .poisoned_count = count}, &worker);
+  free_worker(&worker);
+  return differs;
 }
 
 // The number of a read that changes the outcome, when it and all before it get the poison. To
@@ -99,28 +109,59 @@ static void check_undefined_reads(Replays* replays) {
     if (!matters(replays, poison, 0)) {
       u64 culprit = find_culprit(replays, poison);
       Trial trial = {.poison = poison, .poisoned_count = culprit - 1, .reported_read = culprit};
-      report_from(replays, trial);
+      try_out(replays, trial);
     }
     return;
   }
+}
+
+// `numbers` is one of the launch's two tables of suppressions.
+static void reset_uses(const Launch* launch, const u32* numbers) {
+  for (u32 site = 0; numbers && site < launch->program->site_count; ++site) {
+    if (numbers[site]) {
+      launch->suppression_uses[numbers[site] - 1] = 0;
+    }
+  }
+}
+
+// A suppression may apply to a race that only a log shows, so this run counts their uses anew.
+static void check_excused_stores(Replays* replays, const Sanitizer* first) {
+  const Launch* launch = &replays->before;
+  reset_uses(launch, launch->race_suppressions);
+  reset_uses(launch, launch->undefined_suppressions);
+  try_out(replays, (Trial){.counts_suppressions = true, .logs_places_of = first});
+}
+
+// Its threads mostly store one value where those of the first run did, but may do so elsewhere too.
+static void check_reversed(Replays* replays, const Sanitizer* first) {
+  Worker worker = {0};
+  report_from(replays, (Trial){.is_reversed = true, .logs_places_of = first}, &worker);
+  if (!replays->after.has_fault && worker.sanitizer && worker.sanitizer->unlogged_places.count) {
+    try_out(replays, (Trial){.is_reversed = true, .logs_places_of = worker.sanitizer});
+  }
+  free_worker(&worker);
 }
 
 static void run_replays(Replays* replays, Worker* first) {
   Sanitizer* sanitizer = first->sanitizer;
   bool has_undefined_reads = sanitizer->undefined_count && replays->after.fault.finding != RACE;
   bool may_depend_on_order = sanitizer->has_communicated && !replays->after.has_fault;
-  if (!has_undefined_reads && !may_depend_on_order) {
+  bool needs_logs = sanitizer->unlogged_places.count && !replays->after.has_fault;
+  if (!has_undefined_reads && !may_depend_on_order && !needs_logs) {
     return;
   }
   replays->outcome = has_undefined_reads ? outcome_of(first) : 0;
   replays->undefined_count = sanitizer->undefined_count;
   replays->max_work = WORK_FACTOR * first->work + SPARE_WORK;
   swap_writes(sanitizer);
-  if (has_undefined_reads) {
+  if (needs_logs) {
+    check_excused_stores(replays, sanitizer);
+  }
+  if (has_undefined_reads && replays->after.fault.finding != RACE) {
     check_undefined_reads(replays);
   }
   if (may_depend_on_order && !replays->after.has_fault) {
-    report_from(replays, (Trial){.is_reversed = true});
+    check_reversed(replays, sanitizer);
   }
   swap_writes(sanitizer);
   *replays->launch = replays->after;
@@ -130,7 +171,8 @@ void run_sanitized(Launch* launch, const PythonApi* python) {
   // The heap cannot be undone. So such a kernel runs once, and its first undefined read is a fault.
   bool can_replay = !launch->kernel->uses_heap;
   Replays replays = {.launch = launch, .python = python, .before = *launch};
-  Worker first = {.launch = launch, .python = python, .trial.reported_read = can_replay ? 0 : 1};
+  Trial trial = {.counts_suppressions = true, .reported_read = can_replay ? 0 : 1};
+  Worker first = {.launch = launch, .python = python, .trial = trial};
   run_worker(&first);
   replays.after = *launch;
   if (can_replay && first.sanitizer && first.sanitizer->keeps_journal && !first.is_interrupted) {

@@ -5,9 +5,10 @@
 // counter gives every access a time. What happens before a thread's next access is then a set of
 // bounds on those times.
 //
-//   replay.c     runs a launch again, with other values for undefined memory or in another order
+//   replay.c     runs a launch again, with other undefined values, with logs, or in another order
 //   accesses.c   the check of each access, and the usual case in which a cell suffices
 //   races.c      the general case: a list of earlier accesses, and what excuses a conflict
+//   logs.c       what a store has superseded, where threads store one value
 //   reports.c    the text of a race
 //   undefined.c  reads of what nothing wrote
 //   ordering.c   barriers, fences, and release and acquire
@@ -99,6 +100,27 @@ typedef struct {
 
 enum { PAGE_BITS = 12, PAGE_SIZE = 1 << PAGE_BITS, MAX_GRANULE = 16 };
 
+// Of unordered accesses like the current one, so many stay: enough for the lanes of a warp.
+enum { MAX_ALIKE = WARP_SIZE };
+
+// When the newest store that a plain read follows was made, among the barriers of the reader.
+typedef enum { NO_STORE, BEFORE_BLOCK_BARRIER, BEFORE_WARP_BARRIER, SINCE_BARRIERS } Recency;
+
+// An access in a log. See logs.c.
+typedef struct LogEntry {
+  Epoch epoch;
+  u32 flags;
+  Recency recency;
+  Record* stores;         // of a plain read: the plain stores that happen before it
+  u8 value[MAX_GRANULE];  // of a write, by its address's low bits. See `settle_last_write`
+  struct LogEntry* next;  // an older one
+} LogEntry;
+
+typedef struct {
+  bool is_kept;  // if so, its cell is always a list, so that races.c sees every access
+  LogEntry* entries;
+} Log;
+
 // What a page of global memory held before the launch wrote it. The sets have a bit for each byte.
 typedef struct {
   u8 saved[PAGE_SIZE];
@@ -112,6 +134,7 @@ typedef struct {
   u32 shift;  // a granule has 1 << shift bytes
   Cell* cells;
   Epoch* other_reads;  // null until a cell needs one
+  Log* logs;           // null unless some granule has one
   Journal* journal;    // null until global memory is written
 } Page;
 
@@ -120,9 +143,19 @@ Page* fetch_page(Sanitizer* sanitizer, u64 address, u64 width);
 
 void add_other_reads(Sanitizer* sanitizer, Page* page);
 
+// Gives a log to each granule in some bytes of a page. Nothing may have accessed them yet.
+void keep_logs(Sanitizer* sanitizer, Page* page, u64 address, u32 size);
+
+// Null if the granule has none.
+static inline Log* log_of(const Page* page, u32 index) {
+  return page->logs && page->logs[index].is_kept ? &page->logs[index] : NULL;
+}
+
 // Puts an access at the head of a list, or takes the record at `link` out of one.
 void push_record(Sanitizer* sanitizer, Record** records, Epoch epoch);
 void drop_record(Sanitizer* sanitizer, Record** link);
+
+Record* copy_of_records(Sanitizer* sanitizer, const Record* records);
 
 // Call this before a granule of global memory is written, if the launch `keeps_journal`.
 void save_granule(Sanitizer* sanitizer, Page* page, u64 granule);
@@ -237,17 +270,40 @@ typedef struct {
   u64 address;
   u32 size;
   bool lacks_fence;  // see `is_seen`
-  u8 old_value[MAX_GRANULE];
+  bool is_logged;    // its granule has a log
+  u8 earlier_value[MAX_GRANULE];
 } Race;
 
 // The number that an epoch keeps for an access of the program, as a thread now makes it.
 u32 number_source(Sanitizer* sanitizer, const Thread* thread, const Access* access);
 Source source_of(const Sanitizer* sanitizer, u32 number);
 
+// Whether a read may be one of a value that threads have stored.
+static inline bool may_read_back(u32 flags) { return (flags & ~IS_GUESS) == READS; }
+
 // Checks an access against the history of one granule, and adds it. Faults on a race.
 void check_granule(Current* current, Page* page, u64 granule);
 
 NORETURN void report_race(const Race* race);
+
+// ---- logs.c
+
+// Notes a race of two stores that has passed, since their values are equal, in a granule with no
+// log.
+void note_excused_store(const Race* race);
+
+// Starts the logs that the run's `Trial` asks for: those in a new resident block's shared memory,
+// or with null those in global memory.
+void start_logs(Sanitizer* sanitizer, const u8* shared);
+
+Log copy_of_log(Sanitizer* sanitizer, Log log);
+void clear_log(Sanitizer* sanitizer, Log* log);
+
+// A write is checked before it is made, so its entry has no value until the next write calls this.
+void settle_last_write(Log* log, u64 granule, u32 size);
+
+// `history` is the list in the granule's cell.
+void add_to_log(const Current* current, Log* log, const Record* history, u64 granule, u32 size);
 
 // ---- undefined.c
 
@@ -265,14 +321,16 @@ struct Sanitizer {
   bool orders_finely;  // see `KernelInfo`
   bool has_suppressions;
   bool keeps_journal;     // it has outputs to check, or it may have to be replayed
+  bool logs_everything;   // it cannot be replayed with only the logs that it needs
   bool has_communicated;  // one thread has read another's atomic or volatile write
   u64 undefined_count;    // of reads
 
   Page* recent_pages[RECENT_PAGES];  // by their numbers' low bits
   Table pages;
-  Table chains;  // by address. See ordering.c
+  Table chains;           // by address. See ordering.c
+  Table unlogged_places;  // a set. See `note_excused_store`
 
-  // Unordered stores, which are races if they change their memory. They have yet to be made.
+  // Unordered stores, which are races if their values differ. They have yet to be made.
   Race* pending_races;
   u32 pending_count;
   u32 pending_capacity;
@@ -292,6 +350,7 @@ struct Sanitizer {
   u64 taken_size;
   Clock* free_clocks;
   Record* free_records;
+  LogEntry* free_entries;
 };
 
 // Makes room for one more item in an array that has `count` of them, and returns the array.
@@ -306,10 +365,10 @@ static inline u32 suppression_of(const u32* numbers, u32 site, u32 caller) {
   return numbers[site] ? numbers[site] : numbers[caller];
 }
 
-// Counts a use of a suppression, once for each access of a launch's first run.
+// Counts a use of a suppression, once for each access of a launch.
 static inline void count_suppressed(Current* current, u32 suppression) {
   Worker* worker = current->sanitizer->worker;
-  if (!current->is_counted && !worker->trial.is_replay) {
+  if (!current->is_counted && worker->trial.counts_suppressions) {
     ++worker->launch->suppression_uses[suppression - 1];
   }
   current->is_counted = true;

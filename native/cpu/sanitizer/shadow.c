@@ -26,21 +26,40 @@ void drop_record(Sanitizer* sanitizer, Record** link) {
   sanitizer->free_records = record;
 }
 
-static Cell copy_of(Sanitizer* sanitizer, Cell cell) {
-  if (cell.write.time != IS_LISTED) {
-    return cell;
-  }
-  Cell copy = {.write = cell.write};
-  Record** end = &copy.records;
-  for (const Record* record = cell.records; record; record = record->next) {
+Record* copy_of_records(Sanitizer* sanitizer, const Record* records) {
+  Record* copy = NULL;
+  Record** end = &copy;
+  for (const Record* record = records; record; record = record->next) {
     push_record(sanitizer, end, record->epoch);
     end = &(*end)->next;
   }
   return copy;
 }
 
+static Cell copy_of(Sanitizer* sanitizer, Cell cell) {
+  if (cell.write.time == IS_LISTED) {
+    cell.records = copy_of_records(sanitizer, cell.records);
+  }
+  return cell;
+}
+
 void add_other_reads(Sanitizer* sanitizer, Page* page) {
   page->other_reads = take(sanitizer, (PAGE_SIZE >> page->shift) * sizeof(Epoch));
+}
+
+static void add_logs(Sanitizer* sanitizer, Page* page) {
+  page->logs = take(sanitizer, (PAGE_SIZE >> page->shift) * sizeof(Log));
+}
+
+void keep_logs(Sanitizer* sanitizer, Page* page, u64 address, u32 size) {
+  if (!page->logs) {
+    add_logs(sanitizer, page);
+  }
+  u32 first = address % PAGE_SIZE >> page->shift;
+  for (u32 i = first; i < first + (size >> page->shift); ++i) {
+    page->logs[i].is_kept = true;
+    page->cells[i].write.time = IS_LISTED;
+  }
 }
 
 // Gives a page finer granules, each with the history of the one that it was part of.
@@ -52,11 +71,17 @@ static void split(Sanitizer* sanitizer, Page* page, u32 shift) {
   if (coarse.other_reads) {
     add_other_reads(sanitizer, page);
   }
+  if (coarse.logs) {
+    add_logs(sanitizer, page);
+  }
   for (u32 i = 0; coarse.cells && i < count; ++i) {
     u32 whole = i >> (coarse.shift - shift);
     page->cells[i] = copy_of(sanitizer, coarse.cells[whole]);
     if (coarse.other_reads) {
       page->other_reads[i] = coarse.other_reads[whole];
+    }
+    if (coarse.logs) {
+      page->logs[i] = copy_of_log(sanitizer, coarse.logs[whole]);
     }
   }
 }
@@ -72,6 +97,9 @@ Page* fetch_page(Sanitizer* sanitizer, u64 address, u64 width) {
   if (!page->cells || shift < page->shift) {
     page->number = number;
     split(sanitizer, page, shift);
+    if (sanitizer->logs_everything && !page->logs) {
+      keep_logs(sanitizer, page, number << PAGE_BITS, PAGE_SIZE);
+    }
   }
   return page;
 }
@@ -82,6 +110,11 @@ static void clear_cell(Sanitizer* sanitizer, Page* page, u32 index) {
     drop_record(sanitizer, &cell->records);
   }
   *cell = (Cell){0};
+  Log* log = log_of(page, index);
+  if (log) {
+    clear_log(sanitizer, log);
+    cell->write.time = IS_LISTED;
+  }
   if (page->other_reads) {
     page->other_reads[index] = (Epoch){0};
   }

@@ -22,3 +22,9 @@ __global__ void between(int* x) {
 __global__ void uses_garbage(int* x) {
   __shared__ int tile[64]; x[threadIdx.x] = *(volatile int*)&tile[threadIdx.x];
 }
+
+// Only the first store races with the other threads'.
+__global__ void overwrites(volatile int* x) {
+  if (threadIdx.x == 0) *x = 1;
+  *x = 2;
+}

@@ -6,6 +6,7 @@ struct Step {
 
 #define LOAD(text) asm volatile(text " %0, [%1];" : "=r"(value) : "l"(place) : "memory")
 #define STORE(text) asm volatile(text " [%0], %1;" ::"l"(place), "r"(step + 1) : "memory")
+#define PUT(text, value) asm volatile(text " [%0], " #value ";" ::"l"(place) : "memory")
 #define ADD(text) asm volatile(text ".add.u32 %0, [%1], 1;" : "=r"(value) : "l"(place) : "memory")
 #define REDUCE(text) asm volatile(text ".add.u32 [%0], 1;" ::"l"(place) : "memory")
 #define PLAIN(text) asm volatile(text ::: "memory")
@@ -44,6 +45,10 @@ __global__ void interpret(const Step* steps, int count, char* memory, long long*
       case 13: LOAD("ld.relaxed.gpu.u32"); break;
       case 14: STORE("st.relaxed.cta.u32"); break;
       case 15: STORE("st.relaxed.gpu.u32"); break;
+      case 24: PUT("st.u32", 0xA0A0A0A0); break;
+      case 25: PUT("st.u8", 0xA0); break;
+      case 26: PUT("st.u64", 0xA0A0A0A0A0A0A0A0); break;
+      case 27: PUT("st.u32", 0xB0B0B0B0); break;
     }
     if (FINE) switch (s.operation) {
       case 16: LOAD("ld.acquire.cta.u32"); break;
