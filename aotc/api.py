@@ -71,7 +71,7 @@ def build(
     from aotc.cache.settings import is_switched_on, open_store
     from aotc.cache.store import Store
     from aotc.pipeline.events import Progress
-    from aotc.pipeline.package.stamp import check_stamp
+    from aotc.pipeline.package.stamp import check_stamp, has_stamp
     from aotc.toolchain.deps.inputs import Files
 
     if not cache and (remote_cache or shard):
@@ -100,9 +100,14 @@ def build(
     files = Files(request.root)
     if not request.shard and (result := check_stamp(store, request, files)):
         return result
-    from aotc.pipeline.build import run_build
+    from aotc.pipeline.execute.spawning import Spawner
 
-    return run_build(request, store, files, progress or Progress())
+    with Spawner() as spawner:
+        if not (plan or request.scheduler or has_stamp(store, request, files)):
+            spawner.start_ahead()  # there is probably something to compile
+        from aotc.pipeline.build import run_build
+
+        return run_build(request, store, files, progress or Progress(), spawner)
 
 
 @scratch_space()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
@@ -252,3 +252,9 @@ def _members(
         offset, start = offset + _ENTRY.size, end
     if start != payload.unpacked_size:
         raise damaged
+
+
+def joined(fatbins: Sequence[bytes]) -> bytes:
+    """One fatbin with the entries of all these, each of which is one container."""
+    entries = b"".join(fatbin[_CONTAINER.size :] for fatbin in fatbins)
+    return _CONTAINER.pack(SIGNATURE, len(entries)) + entries

@@ -16,6 +16,12 @@ def render(template: str, **values: object) -> bytes:
     return _environment().get_template(template).render(banner=BANNER, **values).encode()
 
 
+def compile_all() -> None:
+    """Do now what the first `render` of each template would have to."""
+    for name in _environment().list_templates(["j2"]):
+        _environment().get_template(name)
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(

@@ -7,19 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from aotc.cache.store import Store
+from aotc.codegen import templates
 from aotc.codegen.model import BuiltVariant, CheckedVariant
 from aotc.codegen.package import package_files
 from aotc.errors import Problems
 from aotc.manifest.load import read_manifest
 from aotc.manifest.model import Manifest
 from aotc.pipeline.events import BuildResult, Compile, Message, Progress
-from aotc.pipeline.execute.compiles import Compiles
+from aotc.pipeline.execute.compiles import Compiles, Following
 from aotc.pipeline.execute.context import Context
 from aotc.pipeline.execute.diagnostics import CompileError, merge
 from aotc.pipeline.execute.links import Links
 from aotc.pipeline.execute.log import InputLog, StepLog
 from aotc.pipeline.execute.lookup import History, Step, by_unit, look_up
 from aotc.pipeline.execute.scheduler import Scheduler
+from aotc.pipeline.execute.spawning import Spawner
 from aotc.pipeline.package.assemble import Assembler
 from aotc.pipeline.package.check import check_kind, out_of_date
 from aotc.pipeline.package.publish import check_destination, differences, publish
@@ -42,16 +44,21 @@ _SLOWEST = 3
 _KEEP_GOING = "--keep-going runs them all"
 
 
-def run_build(request: Request, store: Store, files: Files, progress: Progress) -> BuildResult:
+def run_build(
+    request: Request, store: Store, files: Files, progress: Progress, spawner: Spawner
+) -> BuildResult:
     with _connected(store, request):
-        return _Build(request, store, files, progress).run()
+        return _Build(request, store, files, progress, spawner).run()
 
 
 class _Build:
     """One build. It plans and compiles, and repeats that if the compiled code changes the plan."""
 
-    def __init__(self, request: Request, store: Store, files: Files, progress: Progress) -> None:
+    def __init__(
+        self, request: Request, store: Store, files: Files, progress: Progress, spawner: Spawner
+    ) -> None:
         self._request, self._store, self._files, self._progress = request, store, files, progress
+        self._spawner = spawner
         self._compilers = Compilers(store)
         self._manifest = _checked_manifest(request, self._compilers)
         self._pruner = Pruner(self._manifest, request.traces)
@@ -128,14 +135,17 @@ class _Build:
         """Compiles, links and assembles each unit. A shard only compiles, and so returns none."""
         request, manifest, misses = self._request, self._manifest, _misses(steps)
         self._progress.started(misses)
-        with Scheduler(request) as scheduler:
+        with Scheduler(request, self._spawner) as scheduler:
             log = StepLog(on_failure=scheduler.note_failure)
             context = Context(by_unit(steps), scheduler, self._store, log)
             compress = manifest.compress or find_toolkit().default_compression
             assembler = Assembler(context, compress, problems)
-            on_compiled = None if request.shard else Links(context, assembler.add).add
+            links = Links(context, assembler.add)
+            following = None if request.shard else Following(links.add, assembler.pack_ahead)
             try:
-                Compiles(context, self._history, self._inputs, self._progress, on_compiled).start()
+                Compiles(context, self._history, self._inputs, self._progress, following).start()
+                if following and misses:
+                    templates.compile_all()  # while the compilers run
                 scheduler.run()
             finally:
                 if misses:

@@ -6,6 +6,7 @@ Before a result it may write strings, each of which names a phase of the job.
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import pickle
 import queue
@@ -19,7 +20,8 @@ from typing import Any
 from aotc.toolchain.job import Finished, Job, Link, Pack, Work
 
 
-def main() -> None:
+def main(*, prepare: bool) -> None:
+    """With `prepare`, load the compiler at once. Otherwise it waits for a job that needs it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
     # If Linux must kill a process for memory, a worker is the one whose job can be run again.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
@@ -33,6 +35,8 @@ def main() -> None:
             pickle.dump(message, results)
             results.flush()
 
+        if prepare:
+            _load_the_compiler()
         result: object = None  # the first reply only says that the worker is ready
         while True:
             reply(result)
@@ -46,6 +50,12 @@ def main() -> None:
 
                 error.add_note(traceback.format_exc())
                 result = error
+
+
+def _load_the_compiler() -> None:
+    with contextlib.suppress(Exception):  # the first job will meet it again, and report it
+        importlib.import_module("aotc.toolchain.compile")
+        importlib.import_module("aotc.toolchain.nvidia.nvrtc").supported_capabilities()
 
 
 def _run(work: Work, announce: Callable[[str], None]) -> Finished[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from aotc.cache import codec
 from aotc.pipeline.events import Progress, Status
@@ -13,16 +14,22 @@ from aotc.pipeline.execute.log import InputLog
 from aotc.pipeline.execute.lookup import History, Step, longest_first
 from aotc.pipeline.plan.units import PlannedUnit
 from aotc.pipeline.verify.signatures import disagreements
-from aotc.toolchain.job import Compiled, Failed, Finished
+from aotc.toolchain.job import Compiled, Failed, Finished, Job
 
 Results = Mapping[str, Compiled]  # by architecture
 
 
-class Compiles:
-    """Calls `on_compiled` for each unit, once all its jobs are done and their signatures agree.
+class Following(NamedTuple):
+    """What is done with compiled code."""
 
-    A shard has only some of a unit's jobs, so it passes None, and only fills the cache.
-    """
+    # For each unit, once all its jobs are done and their signatures agree.
+    on_compiled: Callable[[PlannedUnit, Results], None]
+    # For a job whose unit still waits for others, if a worker would be idle until then.
+    ahead: Callable[[PlannedUnit, Job, Compiled], None]
+
+
+class Compiles:
+    """A shard has only some of a unit's jobs, so nothing follows, and it only fills the cache."""
 
     def __init__(
         self,
@@ -30,14 +37,15 @@ class Compiles:
         history: History,
         inputs: InputLog,
         progress: Progress,
-        on_compiled: Callable[[PlannedUnit, Results], None] | None,
+        following: Following | None,
     ) -> None:
         self._steps, self._scheduler, self._store, self._log = context
         self._history = history
         self._inputs = inputs
         self._progress = progress
-        self._on_compiled = on_compiled
+        self._following = following
         self._results: dict[Step, Compiled] = {}
+        self._not_ahead: dict[Step, None] = {}  # of those, the ones that `ahead` has not seen
 
     def start(self) -> None:
         """Submit the jobs that the cache lacks, and pass on the units that it has whole."""
@@ -75,20 +83,26 @@ class Compiles:
         else:
             self._store.put(step.recipe.key, finished.inputs, codec.encode(outcome), shared=True)
             self._history.note(step, finished)
-        if self._on_compiled:
-            self._results[step] = outcome
-            self._try_to_complete(step.planned)
+        if not self._following:
+            return
+        self._results[step], self._not_ahead[step] = outcome, None
+        self._try_to_complete(step.planned)
+        if self._scheduler.is_drained:
+            for each in filter(self._results.__contains__, self._not_ahead):
+                self._following.ahead(each.planned, each.job, self._results[each])
+            self._not_ahead.clear()
 
     def _try_to_complete(self, planned: PlannedUnit) -> None:
         steps = self._steps[planned]
-        if not self._on_compiled or not all(step.entry or step in self._results for step in steps):
+        if not self._following or not all(step.entry or step in self._results for step in steps):
             return
         for step in steps:
             if step.entry and step not in self._results:
                 self._results[step] = codec.decode(step.entry.payload)
                 self._log.diagnostics[step] = list(self._results[step].diagnostics)
         if self._targets_agree(planned):
-            self._on_compiled(planned, {s.job.architecture: self._results.pop(s) for s in steps})
+            results = {step.job.architecture: self._results.pop(step) for step in steps}
+            self._following.on_compiled(planned, results)
 
     def _targets_agree(self, planned: PlannedUnit) -> bool:
         steps = self._steps[planned]

@@ -9,6 +9,7 @@ from aotc.pipeline.events import Status
 from aotc.pipeline.execute.backlog import Backlog, Vacancy
 from aotc.pipeline.execute.cluster.report import ClusterReport
 from aotc.pipeline.execute.costs import Cost
+from aotc.pipeline.execute.spawning import Spawner
 from aotc.pipeline.request import Request
 from aotc.toolchain.job import Finished, Task, Work
 
@@ -29,8 +30,8 @@ class _Callbacks(NamedTuple):
 class Scheduler:
     """Hands work to the workers or the cluster, and each result to the callback of its work."""
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, spawner: Spawner) -> None:
+        self._request, self._spawner = request, spawner
         self._waiting = Backlog()
         self._callbacks: dict[int, _Callbacks] = {}  # by id(work), whether it waits or runs
         self._running: dict[int, Work] = {}  # likewise
@@ -75,6 +76,11 @@ class Scheduler:
         self._is_stopped = not self._request.keep_going
 
     @property
+    def is_drained(self) -> bool:
+        """Whether no work waits, so that a worker that finishes has nothing more to do."""
+        return not self._waiting
+
+    @property
     def untried(self) -> int:
         """How many compiles and links were left, because another had failed."""
         left = [*self._waiting, *self._running.values()]
@@ -102,4 +108,4 @@ class Scheduler:
             return Cluster(self._request, self.cluster, self._show)
         from aotc.pipeline.execute.workers import Workers
 
-        return Workers(self._request.root, self._request.limits, self._show)
+        return Workers(self._request.root, self._request.limits, self._show, self._spawner)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pickle
 import queue
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -17,18 +15,13 @@ import psutil
 
 from aotc.toolchain.job import Finished, Job, Work
 
-_START = (
-    "import gc, sys; gc.set_threshold(200_000); sys.path[:] = sys.argv[1:]\n"  # see __main__.py
-    "from aotc.toolchain.worker import main; main()"
-)
-
 
 class WorkerProcess:
     """A worker process, with a thread for its pipes so that the build never blocks on one."""
 
-    def __init__(self, replies: queue.SimpleQueue[Reply]) -> None:
-        command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
-        self._process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def __init__(self, process: subprocess.Popen[bytes], replies: queue.SimpleQueue[Reply]) -> None:
+        self._process = process
+        self._watched = psutil.Process(process.pid)
         self._jobs: queue.SimpleQueue[tuple[Path, Work] | None] = queue.SimpleQueue()
         self._since: float | None = None  # starting up does not count towards a job's time
         self.phase = ""
@@ -48,7 +41,7 @@ class WorkerProcess:
     def memory(self) -> int:
         total = 0
         # Listing children scans the whole process table, so skip it for short jobs.
-        for process in self._family() if self.seconds() > 1 else [self._process]:
+        for process in self._family() if self.seconds() > 1 else [self._watched]:
             with contextlib.suppress(psutil.Error):
                 total += process.memory_info().rss
         return total
@@ -60,15 +53,16 @@ class WorkerProcess:
                 process.kill()
         self._jobs.put(None)
         self._thread.join()
-        return int(self._process.wait())
+        return self._process.wait()
 
     def _family(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
-            return [self._process, *self._process.children(recursive=True)]
+            return [self._watched, *self._watched.children(recursive=True)]
         return []
 
     def _converse(self, replies: queue.SimpleQueue[Reply]) -> None:
         jobs, results = self._process.stdin, self._process.stdout
+        assert jobs and results
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), jobs, results:
             pickle.load(results)
             while job := self._jobs.get():

@@ -22,6 +22,7 @@ from typing import Any, Self
 from aotc.pipeline.events import Status
 from aotc.pipeline.execute import machine
 from aotc.pipeline.execute.backlog import NextWork, Vacancy
+from aotc.pipeline.execute.spawning import Spawner, interrupts_held
 from aotc.pipeline.execute.worker_process import Reply, WorkerProcess
 from aotc.pipeline.request import JobLimits
 from aotc.toolchain.job import Diagnostic, Failed, Finished, Job, Task, Work
@@ -50,12 +51,14 @@ class Workers:
         root: Path,
         limits: JobLimits,
         on_status: Callable[[Work, Status], None] = lambda work, status: None,
+        spawner: Spawner | None = None,
     ) -> None:
         self.root = root  # where the next job runs
         self._count = limits.workers or machine.usable_cores()
         self._seconds = limits.seconds
         self._memory = limits.memory or machine.default_memory_limit()
         self._on_status = on_status
+        self._spawner = spawner or Spawner()
         self._idle: list[WorkerProcess] = []
         self._busy: dict[WorkerProcess, _Run] = {}  # from the oldest
         self._postponed: deque[_Run] = deque()
@@ -90,8 +93,8 @@ class Workers:
             if not run.may_precompile:
                 self._stop_idle()  # they may hold precompiled headers, and so memory
                 work = replace(work, shared_opening="") if isinstance(work, Job) else work
-            with _interrupts_held():
-                worker = self._idle.pop() if self._idle else WorkerProcess(self._replies)
+            with interrupts_held():
+                worker = self._idle.pop() if self._idle else self._new_worker()
                 self._busy[worker] = run
             worker.submit(self.root, work)
 
@@ -104,6 +107,9 @@ class Workers:
             for worker in list(self._busy):
                 yield from self._watch(worker)
             self._relieve_memory()
+
+    def _new_worker(self) -> WorkerProcess:
+        return WorkerProcess(self._spawner.take(), self._replies)
 
     def _next_run(self, next_work: NextWork) -> _Run | None:
         memory = self._unclaimed_memory()
@@ -197,20 +203,3 @@ def _death(status: int) -> Diagnostic:
         return Diagnostic("error", "the compiler was killed", remedy=remedy)
     how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     return Diagnostic("error", f"the compiler crashed ({how})", remedy="Simplify the source.")
-
-
-@contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Block SIGINT while a worker starts.
-
-    The worker inherits the mask, so Ctrl-C misses it. We get the signal once we can stop the
-    worker.
-    """
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -7,9 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import PurePosixPath
 
 from aotc.binary.ctype import Argument, Variable
+from aotc.binary.fatbin import joined
 from aotc.binary.mangling import demangle, source_name
 from aotc.codegen.model import Binary, BuiltVariant, Fatbin
 from aotc.errors import Problems
@@ -20,17 +22,20 @@ from aotc.manifest.variants import Variant
 from aotc.pipeline.execute.compiles import Results
 from aotc.pipeline.execute.context import Context
 from aotc.pipeline.execute.links import LinkedUnit
-from aotc.pipeline.execute.tasks import run_tasks
+from aotc.pipeline.execute.tasks import Tasks
 from aotc.pipeline.package.elements import with_elements
 from aotc.pipeline.package.facts import analyses, source_of, with_facts
 from aotc.pipeline.plan.link_files import for_architecture
 from aotc.pipeline.plan.units import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
-from aotc.toolchain.job import Entry, Pack, Task
+from aotc.toolchain.job import Compiled, Entry, Job, Pack, Task
 
-# Task names: `_FATBIN`, an architecture for an analysis, or a unit for a run-time link input.
-_TaskName = str | PlannedUnit
-_FATBIN = "fatbin"
+# A task is named by its architecture if it is an analysis. A pack is named by its number, after
+# None for the unit's own fatbin, or after the unit that is an input of a run-time link.
+_TaskName = str | tuple[PlannedUnit | None, int]
+
+# Compressing this much takes about 10 ms, which is worth a task of its own.
+_LARGE_IMAGE = 32 << 10
 
 
 class Assembler:
@@ -41,7 +46,7 @@ class Assembler:
 
     def __init__(self, context: Context, compress: str, problems: Problems) -> None:
         self._problems = problems
-        self._context = context
+        self._tasks = Tasks(context)
         self._compress = compress
         self.built: defaultdict[Variant, list[BuiltVariant]] = defaultdict(list)
 
@@ -51,19 +56,37 @@ class Assembler:
         tasks: dict[_TaskName, Task] = {}
         tasks.update(analyses(unit, variants).items())
         tasks.update(self._packs(unit, fatbin.targets))
-        run_tasks(self._context, unit.planned, tasks, partial(self._finish, unit, fatbin, variants))
+        self._tasks.run(unit.planned, tasks, partial(self._finish, unit, fatbin, variants))
+
+    def pack_ahead(self, planned: PlannedUnit, job: Job, result: Compiled) -> None:
+        """Compress one job's code, while the unit's other jobs still run."""
+        if result.is_relocatable or job.host:
+            return
+        for pack in self._packs_of(planned, planned.targets_of(job), {job.architecture: result}):
+            if len(pack.images[0]) >= _LARGE_IMAGE:
+                self._tasks.run_ahead(planned, pack)
 
     def _packs(self, unit: LinkedUnit, targets: Sequence[str]) -> Iterator[tuple[_TaskName, Pack]]:
         planned = unit.planned
-        if targets:
-            yield _FATBIN, self._pack(planned, targets, unit.shipped)
+        for number, pack in enumerate(self._packs_of(planned, targets, unit.shipped)):
+            yield (None, number), pack
         for part in unit.compiled if targets and planned.unit.options.relocatable else ():
-            yield part, self._pack(part, for_gpus(planned.targets), unit.compiled[part])
+            packs = self._packs_of(part, for_gpus(planned.targets), unit.compiled[part])
+            for number, pack in enumerate(packs):
+                yield (part, number), pack
 
-    def _pack(self, planned: PlannedUnit, targets: Sequence[str], results: Results) -> Pack:
-        by_target = ((target, results[architecture(target)]) for target in targets)
-        images = tuple(encode(r.ptx) if is_ptx(target) else r.cubin for target, r in by_target)
-        return Pack(tuple(targets), images, self._compress, PurePosixPath(planned.unit.source).name)
+    def _packs_of(
+        self, planned: PlannedUnit, targets: Sequence[str], results: Results
+    ) -> Iterator[Pack]:
+        """The parts of a fatbin, in order: each large image, and each run of small ones."""
+        images = {}
+        for target in targets:
+            result = results[architecture(target)]
+            images[target] = encode(result.ptx) if is_ptx(target) else result.cubin
+        name = PurePosixPath(planned.unit.source).name
+        for _, run in groupby(targets, lambda t: t if len(images[t]) >= _LARGE_IMAGE else ""):
+            some = tuple(run)
+            yield Pack(some, tuple(images[target] for target in some), self._compress, name)
 
     def _finish(
         self,
@@ -72,12 +95,20 @@ class Assembler:
         variants: Sequence[BuiltVariant],
         outputs: Mapping[_TaskName, bytes],
     ) -> None:
-        pieces = tuple(_pieces(unit, fatbin.stem, outputs)) if unit.planned in outputs else ()
+        pieces = tuple(_pieces(unit, fatbin.stem, outputs)) if (unit.planned, 0) in outputs else ()
         facts = {name: json.loads(outputs[name]) for name in unit.shipped if name in outputs}
         sources = {v.name: source_of(v.symbol, unit, facts) for v in fatbin.variables}
-        fatbin = replace(fatbin, data=outputs.get(_FATBIN, b""), pieces=pieces, sources=sources)
+        fatbin = replace(fatbin, data=_packed(outputs, None), pieces=pieces, sources=sources)
         for built in variants:
             self.built[built.variant].append(with_facts(replace(built, fatbin=fatbin), unit, facts))
+
+
+def _packed(outputs: Mapping[_TaskName, bytes], owner: PlannedUnit | None) -> bytes:
+    """A fatbin from the outputs of its packs. Empty if it has none."""
+    parts: list[bytes] = []
+    while (owner, len(parts)) in outputs:
+        parts.append(outputs[owner, len(parts)])
+    return joined(parts) if parts else b""
 
 
 def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
@@ -163,11 +194,11 @@ def _variables(unit: LinkedUnit) -> tuple[Variable, ...]:
     return tuple(v for alike in by_name.values() for v in alike.values() if len(alike) == 1)
 
 
-def _pieces(unit: LinkedUnit, stem: str, packed: Mapping[_TaskName, bytes]) -> Iterator[Binary]:
+def _pieces(unit: LinkedUnit, stem: str, outputs: Mapping[_TaskName, bytes]) -> Iterator[Binary]:
     """The inputs of a run-time link, which the driver performs on the user's machine."""
     planned, gpus = unit.planned, for_gpus(unit.planned.targets)
     for part in unit.compiled:
-        yield Binary(stem if part is planned else "linked", "fatbin", packed[part], gpus)
+        yield Binary(stem if part is planned else "linked", "fatbin", _packed(outputs, part), gpus)
     chosen = {t: for_architecture(planned.files, architecture(t)) for t in gpus}
     for file in planned.files:
         targets = tuple(target for target, files in chosen.items() if file in files)

@@ -54,6 +54,11 @@ def check_stamp(store: Store, request: Request, files: Files) -> BuildResult | N
     )
 
 
+def has_stamp(store: Store, request: Request, files: Files) -> bool:
+    """Whether these inputs were built before, even if their package is gone."""
+    return store.find(_key(request), files) is not None
+
+
 def _has_leftovers(package: Path, stamp: Stamp) -> bool:
     """Whether stale files or staging folders remain, as after a build that was killed."""
     beside = package.parent.glob(f".{package.name}.aotc-*")

@@ -1,8 +1,10 @@
-"""Capturing what NVIDIA's libraries write to standard error or to a file, and not to their logs."""
+"""Capturing what NVIDIA's libraries write to streams and files, and not to their logs."""
 
 from __future__ import annotations
 
+import ctypes
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,9 +12,6 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 T = TypeVar("T")
-
-_DESCRIPTORS = "/proc/self/fd"
-_FIRST_FILE_DESCRIPTOR = 190
 
 
 def with_stderr(call: Callable[[], T]) -> tuple[T, str]:
@@ -28,26 +27,42 @@ def with_stderr(call: Callable[[], T]) -> tuple[T, str]:
         return result, os.fsdecode(file.read())
 
 
-def with_file(call: Callable[[str], T]) -> tuple[T, bytes]:
-    """Call with the path of a file to write. Returns its contents too.
+def with_output_file(call: Callable[[str | None], T]) -> tuple[T, bytes]:
+    """Call with the path of a file to write, or None for standard output. Returns the bytes too.
 
     The path is the same each time, since a precompiled header serves only the same flags.
     """
-    if not os.path.isdir(_DESCRIPTORS):
-        path = Path(tempfile.gettempdir(), f"aotc-{os.getpid()}.out")
-        path.touch(exist_ok=False)
-        try:
-            return call(str(path)), path.read_bytes()
-        finally:
-            path.unlink()
-    import fcntl
+    if platform.libc_ver()[0] == "glibc":
+        return _with_stdout_in_memory(lambda: call(None))
+    path = Path(tempfile.gettempdir(), f"aotc-{os.getpid()}.out")
+    path.touch(exist_ok=False)
+    try:
+        return call(str(path)), path.read_bytes()
+    finally:
+        path.unlink(missing_ok=True)
 
-    with _scratch_file() as file:
-        descriptor = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _FIRST_FILE_DESCRIPTOR)
-        try:
-            return call(f"{_DESCRIPTORS}/{descriptor}"), file.read()
-        finally:
-            os.close(descriptor)
+
+def _with_stdout_in_memory(call: Callable[[], T]) -> tuple[T, bytes]:
+    """NVRTC flushes each line that it writes, and to a file that adds a tenth to a compile.
+
+    glibc lets a program assign another stream to `stdout`.
+    """
+    libc = ctypes.CDLL(None)
+    libc.open_memstream.restype = ctypes.c_void_p
+    data, size = ctypes.c_void_p(), ctypes.c_size_t()
+    stream = libc.open_memstream(ctypes.byref(data), ctypes.byref(size))
+    if not stream:
+        raise MemoryError
+    stdout = ctypes.c_void_p.in_dll(libc, "stdout")
+    original, stdout.value = stdout.value, stream
+    try:
+        result = call()
+    finally:
+        stdout.value = original
+        libc.fclose(ctypes.c_void_p(stream))
+        written = ctypes.string_at(data, size.value)
+        libc.free(data)
+    return result, written
 
 
 def _scratch_file() -> IO[bytes]:

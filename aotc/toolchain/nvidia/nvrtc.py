@@ -9,7 +9,7 @@ from typing import Any
 from aotc.errors import BuildError
 from aotc.manifest.files import encode
 from aotc.toolchain.job import Output
-from aotc.toolchain.nvidia.capture import with_file, with_stderr
+from aotc.toolchain.nvidia.capture import with_output_file, with_stderr
 from aotc.toolchain.nvidia.libraries import load_library
 
 
@@ -49,9 +49,11 @@ def compile_and_trace(compilation: Compilation) -> Output:
         traced = compilation.with_flags(*(f"-Xcudafe={option}" for option in ("-H", *options)))
         return with_stderr(lambda: compile_program(traced))
 
-    (output, listing), preprocessed = with_file(
-        lambda path: listing_headers("--preprocess", "--no_preproc_only", f"--output={path}")
-    )
+    def preprocessing_to(path: str | None) -> tuple[Output, str]:
+        destination = [f"--output={path}"] if path else []
+        return listing_headers("--preprocess", "--no_preproc_only", *destination)
+
+    (output, listing), preprocessed = with_output_file(preprocessing_to)
     if not output.succeeded and "preprocessing output file" in output.log:
         (output, listing), preprocessed = listing_headers(), b""
     return replace(output, headers=listing, preprocessed=preprocessed)

@@ -54,13 +54,15 @@ def _with_dwarf(job: Job, kernels: Sequence[str], names: Sequence[str], compile:
     options, target = job.unit.options, f"compute_{job.architecture}"
     flags = (f for f in options.flags if not f.startswith(("--ptxas-options", _OPTIMISE_DEBUG)))
     unit = replace(job.unit, options=replace(options, debug=True, opt_level=None, flags=(*flags,)))
-    as_built = () if options.debug else ("--undefine-macro=__CUDACC_DEBUG__",)
+    extra = [] if options.debug else ["--undefine-macro=__CUDACC_DEBUG__"]
+    if options.compiler == "nvcc":
+        extra.append("-Xcicc=--no-opt-byval")  # or an unused, large struct is not in the DWARF
 
     def mangling(wanted: Sequence[str]) -> Output:
-        output = compile(unit, target, *as_built, names=wanted)
+        output = compile(unit, target, *extra, names=wanted)
         if not output.succeeded and "unsupported operation" in output.log:
             without = replace(unit, text=_WITHOUT_DOT_PRODUCTS + unit.text)
-            return compile(without, target, *as_built, names=wanted)
+            return compile(without, target, *extra, names=wanted)
         return output
 
     output = mangling([*map(probe.expression_for, kernels), *names])
