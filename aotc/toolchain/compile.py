@@ -28,6 +28,7 @@ from aotc.toolchain.job import (
     Finished,
     Invoke,
     Job,
+    Makes,
     Output,
     Unit,
 )
@@ -64,6 +65,8 @@ def run_job(job: Job, announce: Callable[[str], None] = lambda phase: None) -> F
             return invoke(unit, target, *extra, names=names)
         known = "\n".join(listings[unit.source])
         output = invoke(unit, target, *extra, names=names, known=known, precompiler=precompiler)
+        if unit.makes == "text":  # it read what an earlier compile did, and may have stopped early
+            return output
         # A failed attempt's headers count too: its errors chose the next attempt.
         listings[unit.source].append(output.headers)
         return _with_portable_files(output) if job.host else output
@@ -119,7 +122,8 @@ def _compile(job: Job, compile: Invoke) -> Compiled:
 
 def _compile_unit(job: Job, compile: Invoke) -> Compiled:
     target = f"sm_{job.architecture}"
-    unit, output = best_attempt(job.unit, lambda unit: compile(unit, target))
+    makes: Makes = "code and text" if job.wants_interface or job.unit.is_module else "code"
+    unit, output = best_attempt(job.unit, lambda unit: compile(replace(unit, makes=makes), target))
     job = replace(job, unit=unit)
     if not output.succeeded:
         raise CompileFailure(*explain_failure(job, output))

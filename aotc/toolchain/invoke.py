@@ -69,7 +69,8 @@ def _run_nvrtc(
     if unit.is_twin:
         return compile_program(compilation)
     compile: Callable[[Compilation], Output] = compile_and_trace
-    if precompiler and not paths.mirror:  # a mirror lasts for only one compile
+    # A mirror lasts for only one compile.
+    if precompiler and not paths.mirror and unit.makes != "text":
         compile = functools.partial(precompiler.compile, unit, paths)
     if target.startswith("sm_") and dead_variables.is_worth_dropping(unit):
         output = dead_variables.compile_without_them(compilation, compile)
@@ -118,4 +119,4 @@ def _compilation_for(
         *searched,
         *flags,
     ]
-    return Compilation(source, text, flags, names, headers)
+    return Compilation(source, text, flags, names, headers, unit.makes)

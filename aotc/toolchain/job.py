@@ -23,6 +23,9 @@ Severity = Literal["error", "warning", "remark"]
 # headers at all.
 Standard = Literal["c++", "c", "included", "none"]
 
+# What a compile is to yield. The text is the preprocessor's, which adds a tenth to NVRTC's time.
+Makes = Literal["code", "code and text", "text"]
+
 
 class Source(NamedTuple):
     """A source text and its macros. Its author expects one copy of each of its variables."""
@@ -47,6 +50,7 @@ class Unit:
     has_device_api: bool = False  # cudaGridDependencySynchronize and its like
     defaults_to_device: bool = True  # a function needs no __device__
     constants: tuple[str, ...] = ()  # C++ expressions to evaluate
+    makes: Makes = "code"
     is_twin: bool = False  # its text is already preprocessed: see reflect/debug_pass.py
 
     @property

@@ -106,11 +106,12 @@ class _Header:
         log, uses = _USED.subn("", output.log)
         if uses != 1 or any(_OPENING in text for text in (self._log, log, output.ptx)):
             return None
+        text = _without_look_ahead(output.preprocessed)
         return replace(
             output,
             log=self._log + log,
             headers=self._listing + output.headers,
-            preprocessed=self._preprocessed + output.preprocessed,
+            preprocessed=text and self._preprocessed + text,
         )
 
 
@@ -124,7 +125,8 @@ def _precompile(unit: Unit, paths: PathMap, opening: Compilation) -> _Header | N
     except OSError:
         return None
     made = compile_and_trace(opening.with_flags(*_FLAGS, f"--create-pch={_file_in(folder)}"))
-    if made.succeeded and made.preprocessed and _CREATED.search(made.log):
+    has_text = bool(made.preprocessed) or opening.makes == "code"
+    if made.succeeded and has_text and _CREATED.search(made.log):
         try:
             listing = paths.portable(made.headers)
             return _Header(folder, made, find_inputs(unit, [listing], start))
@@ -132,6 +134,12 @@ def _precompile(unit: Unit, paths: PathMap, opening: Compilation) -> _Header | N
             pass
     folder.cleanup()
     return None
+
+
+def _without_look_ahead(preprocessed: bytes) -> bytes:
+    """NVRTC first reads a source as far as its first token, and writes that part of it twice."""
+    first_marker = preprocessed[: preprocessed.find(b"\n") + 1]
+    return preprocessed[max(0, preprocessed.find(first_marker, 1)) :]
 
 
 def _file_in(folder: tempfile.TemporaryDirectory[str]) -> str:

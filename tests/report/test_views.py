@@ -196,3 +196,25 @@ def test_any_table_fits_its_width(rows, width):
     lines = list(as_lines([sheet], width))
     assert max(map(len, lines)) <= width
     assert "".join(lines).count("1") == len(rows)
+
+
+@pytest.mark.parametrize("view", [[], ["--markdown"]])
+def test_names_of_thousands_of_characters_stay_readable_and_apart(project, view):
+    arguments = ", ".join(f"a::b::Tuple<a::b::Layout<{n}>, a::b::Layout<{n}>>" for n in range(50))
+    uses = (
+        f"template __global__ void k<a::b::Tuple<{arguments}, a::b::Tuple<{last}>>>(int);"
+        for last in ("int", "char")
+    )
+    project.module(
+        "namespace a::b { template <class...> struct Tuple {}; template <int> struct Layout {}; }\n"
+        f"template <class T> __global__ void k(int n) {{}}\n"
+        f"{''.join(uses)}\n"
+        f"__global__ void {'long' * 500}() {{}}"
+    ).build()
+    (fatbin,) = project.package.rglob("*.fatbin")
+    text = project.run("inspect", fatbin, "--show=kernels", *view).stdout.replace("\\", "")
+    assert max(map(len, text.splitlines())) < 200
+    assert len(set(re.findall(r"Tuple(?:<|&lt;)…\S+ #(\w{8})", text))) == 2
+    assert "longlon…" in text
+    assert "Long names are shortened" in text
+    assert min(len(each["kernel"]) for each in project.inspect(fatbin)["functions"]) >= 2000

@@ -4,6 +4,9 @@ import pytest
 import tomllib
 
 from aotc.manifest.targets import default_targets
+from aotc.pipeline.execute import machine
+from aotc.pipeline.execute.worker_process import WorkerProcess
+from aotc.scaffold.compiler import CachedCompiler
 from aotc.toolchain.deps.staleness import wait_until_settled
 from aotc.toolchain.nvidia.nvrtc import supported_capabilities
 from tests.project import KERNEL
@@ -107,3 +110,36 @@ def test_a_cached_job_that_read_no_signatures_is_not_trusted(project):
     project.failure("--keep-going")  # only its first target reads the signatures, and fails
     (project.root / "kernels.toml").unlink()
     assert "takes a long double" in project.run("init", "k.cu").stderr
+
+
+def test_every_file_is_compiled_once_and_side_by_side(project, monkeypatch):
+    events, submit, take = [], WorkerProcess.submit, CachedCompiler._take
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    monkeypatch.setattr(
+        WorkerProcess,
+        "submit",
+        lambda self, root, job: (events.append(job.architecture), submit(self, root, job)),
+    )
+    monkeypatch.setattr(CachedCompiler, "_take", lambda *a: (events.append("done"), take(*a)))
+    for name in "ab":
+        project.write(f"{name}.cu", f"__global__ void {name}(int* x) {{ *x = __CUDA_ARCH__; }}")
+    project.run("init", "--target", "9.0+PTX", "--target", "sm_86", "a.cu", "b.cu")
+    assert events == ["86", "86", "done", "done"]
+    manifest = tomllib.loads((project.root / "kernels.toml").read_text())
+    assert manifest["package"]["targets"] == ["sm_86", "sm_90", "compute_90"]
+    assert list(manifest["kernels"]) == ["a", "b"]
+
+
+def test_a_file_for_only_some_of_the_chosen_targets(project):
+    project.write("ampere.cu", FILES["ampere.cu"])
+    project.write("late.cu", "#if __CUDA_ARCH__ >= 800\n__global__ void late() {}\n#endif")
+    project.run("init", "--target", "75 80 cpu", "ampere.cu", "late.cu")
+    manifest = tomllib.loads((project.root / "kernels.toml").read_text())
+    assert manifest["kernels"]["waits"]["targets"] == ["sm_80", "cpu"]
+    assert manifest["modules"] == {"late": {"source": "late.cu"}}
+
+
+def test_a_wrong_target_writes_nothing(project):
+    told = project.run("init", "--target", "sm_37", status=2).stderr
+    assert told.startswith("--target: error: NVRTC")
+    assert not list(project.root.iterdir())

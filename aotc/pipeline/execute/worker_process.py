@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from aotc.toolchain.job import Finished, Job, Work
+from aotc.toolchain.job import Finished, Job, Link, Work
 
 
 class WorkerProcess:
@@ -24,6 +24,7 @@ class WorkerProcess:
         self._watched = psutil.Process(process.pid)
         self._jobs: queue.SimpleQueue[tuple[Path, Work] | None] = queue.SimpleQueue()
         self._since: float | None = None  # starting up does not count towards a job's time
+        self._may_have_children = False
         self.phase = ""
         self.opening = ""  # the `shared_opening` that it has precompiled
         self._thread = threading.Thread(target=self._converse, args=(replies,), daemon=True)
@@ -31,6 +32,7 @@ class WorkerProcess:
 
     def submit(self, root: Path, job: Work) -> None:
         self._since, self.phase = None, "compiling"
+        self._may_have_children |= _runs_programs(job)
         if isinstance(job, Job) and job.shared_opening:
             self.opening = job.shared_opening
         self._jobs.put((root, job))
@@ -46,16 +48,22 @@ class WorkerProcess:
                 total += process.memory_info().rss
         return total
 
-    def stop(self) -> int:
-        """Kill the process and its children, and return its exit status."""
+    def kill(self) -> None:
+        """Kill the process and its children, without waiting for them to end."""
         for process in self._family():
             with contextlib.suppress(psutil.Error):
                 process.kill()
+
+    def stop(self) -> int:
+        """`kill`, and return the process's exit status."""
+        self.kill()
         self._jobs.put(None)
         self._thread.join()
         return self._process.wait()
 
     def _family(self) -> list[psutil.Process]:
+        if not self._may_have_children:
+            return [self._watched]
         with contextlib.suppress(psutil.Error):
             return [self._watched, *self._watched.children(recursive=True)]
         return []
@@ -76,3 +84,9 @@ class WorkerProcess:
 
 
 Reply = tuple[WorkerProcess, Finished[Any] | Exception | None]  # None once the worker is dead
+
+
+def _runs_programs(work: Work) -> bool:
+    if isinstance(work, Job):
+        return bool(work.host) or work.unit.options.compiler == "nvcc"
+    return isinstance(work, Link)

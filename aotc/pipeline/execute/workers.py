@@ -72,7 +72,10 @@ class Workers:
         self.stop()
 
     def stop(self) -> None:
-        for worker in (*self._idle, *self._busy):
+        workers = [*self._idle, *self._busy]
+        for worker in workers:  # all first, since each takes a while to give its memory back
+            worker.kill()
+        for worker in workers:
             worker.stop()
 
     @property

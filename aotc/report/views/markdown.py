@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from aotc.report.views.long_names import with_short_names
 from aotc.report.views.sheet import Sheet, tone_of
 from aotc.wording import printable
 
@@ -16,7 +17,7 @@ _MARKUP = re.compile(
 
 
 def as_markdown(sheets: Iterable[Sheet]) -> str:
-    return "\n\n".join(block for sheet in sheets for block in _blocks(sheet))
+    return "\n\n".join(block for sheet in map(with_short_names, sheets) for block in _blocks(sheet))
 
 
 def _blocks(sheet: Sheet) -> Iterator[str]:

@@ -10,6 +10,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from aotc.report.views.long_names import with_short_names
 from aotc.report.views.sheet import Sheet, tone_of
 from aotc.wording import printable
 
@@ -20,7 +21,7 @@ _CODES = {"good": 32, "doubtful": 33, "bad": 31, "faint": 2, "name": 1}
 
 
 def as_lines(sheets: Iterable[Sheet], width: int, colour: bool = False) -> Iterator[str]:
-    for index, sheet in enumerate(sheets):
+    for index, sheet in enumerate(map(with_short_names, sheets)):
         if index:
             yield ""
         if sheet.rows:

@@ -6,6 +6,7 @@ would shadow a header, and each file that `__has_include` may have probed.
 
 from __future__ import annotations
 
+import functools
 import os
 import posixpath
 import re
@@ -148,12 +149,18 @@ def _passed_over(header: str, search_path: Sequence[str]) -> Iterator[str]:
 
     The #include's spelling is not known, so every possible spelling is covered.
     """
-    for index, folder in enumerate(search_path):
-        prefix = folder.rstrip("/") + "/" if folder else ""
-        spelling = header.removeprefix(prefix)
-        if header.startswith(prefix) and not is_toolkits(spelling):
-            earlier = (other for other in search_path[:index] if not is_toolkits(other))
-            yield from (posixpath.join(other, spelling) for other in earlier)
+    earlier: list[str] = []
+    for prefix, is_the_users in map(_as_prefix, search_path):
+        if earlier and header.startswith(prefix) and not is_toolkits(header[len(prefix) :]):
+            yield from (posixpath.join(other, header[len(prefix) :]) for other in earlier)
+        if is_the_users:
+            earlier.append(prefix)
+
+
+@functools.cache
+def _as_prefix(folder: str) -> tuple[str, bool]:
+    """The start of the names in a folder, and whether a file may come to be there."""
+    return folder.rstrip("/") + "/" if folder else "", not is_toolkits(folder)
 
 
 def _system_folders(header: str) -> list[str]:

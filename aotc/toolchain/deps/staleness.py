@@ -50,11 +50,12 @@ class Start:
 
 
 def unchanged_contents(name: str, start: Start) -> bytes:
-    path = Path(with_real_paths(name))
+    path = with_real_paths(name)  # not a Path, which would double the time for each header
     try:
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise StaleInput(name)
-        data = path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
     except OSError:
         raise StaleInput(name) from None
     require_unchanged(name, start)  # after reading, so that the check covers `data`
@@ -62,10 +63,10 @@ def unchanged_contents(name: str, start: Start) -> bytes:
 
 
 def require_unchanged(name: str, start: Start) -> None:
-    path = Path(with_real_paths(name))
+    path = with_real_paths(name)
     try:
-        lookups = () if is_toolkits(name) else _lookups(path, Path())
-        if start.precedes(path.stat()) or any(start.may_be_swapped(*step) for step in lookups):
+        lookups = () if is_toolkits(name) else _lookups(Path(path), Path())
+        if start.precedes(os.stat(path)) or any(start.may_be_swapped(*step) for step in lookups):
             raise StaleInput(name)
     except OSError:
         raise StaleInput(name) from None

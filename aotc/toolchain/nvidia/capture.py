@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import platform
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,6 +10,10 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 T = TypeVar("T")
+
+_DESCRIPTORS = "/proc/self/fd"
+_FIRST_DESCRIPTOR = 190
+_TOKEN = os.urandom(8).hex()
 
 
 def with_stderr(call: Callable[[], T]) -> tuple[T, str]:
@@ -27,42 +29,25 @@ def with_stderr(call: Callable[[], T]) -> tuple[T, str]:
         return result, os.fsdecode(file.read())
 
 
-def with_output_file(call: Callable[[str | None], T]) -> tuple[T, bytes]:
-    """Call with the path of a file to write, or None for standard output. Returns the bytes too.
+def with_output_file(call: Callable[[str], T]) -> tuple[T, bytes]:
+    """Call with the path of a file to write. Returns its contents too.
 
     The path is the same each time, since a precompiled header serves only the same flags.
     """
-    if platform.libc_ver()[0] == "glibc":
-        return _with_stdout_in_memory(lambda: call(None))
-    path = Path(tempfile.gettempdir(), f"aotc-{os.getpid()}.out")
-    path.touch(exist_ok=False)
-    try:
-        return call(str(path)), path.read_bytes()
-    finally:
-        path.unlink(missing_ok=True)
+    if not os.path.isdir(_DESCRIPTORS):
+        path = Path(tempfile.gettempdir(), f"aotc-{os.getpid()}-{_TOKEN}")
+        try:
+            return call(str(path)), path.read_bytes() if path.exists() else b""
+        finally:
+            path.unlink(missing_ok=True)
+    import fcntl
 
-
-def _with_stdout_in_memory(call: Callable[[], T]) -> tuple[T, bytes]:
-    """NVRTC flushes each line that it writes, and to a file that adds a tenth to a compile.
-
-    glibc lets a program assign another stream to `stdout`.
-    """
-    libc = ctypes.CDLL(None)
-    libc.open_memstream.restype = ctypes.c_void_p
-    data, size = ctypes.c_void_p(), ctypes.c_size_t()
-    stream = libc.open_memstream(ctypes.byref(data), ctypes.byref(size))
-    if not stream:
-        raise MemoryError
-    stdout = ctypes.c_void_p.in_dll(libc, "stdout")
-    original, stdout.value = stdout.value, stream
-    try:
-        result = call()
-    finally:
-        stdout.value = original
-        libc.fclose(ctypes.c_void_p(stream))
-        written = ctypes.string_at(data, size.value)
-        libc.free(data)
-    return result, written
+    with _scratch_file() as file:
+        descriptor = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
+        try:
+            return call(f"{_DESCRIPTORS}/{descriptor}"), file.read()
+        finally:
+            os.close(descriptor)
 
 
 def _scratch_file() -> IO[bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from aotc.errors import BuildError
 from aotc.manifest.files import encode
-from aotc.toolchain.job import Output
+from aotc.toolchain.job import Makes, Output
 from aotc.toolchain.nvidia.capture import with_output_file, with_stderr
 from aotc.toolchain.nvidia.libraries import load_library
 
@@ -20,6 +20,7 @@ class Compilation:
     flags: Sequence[str]
     names: Sequence[str]  # C++ name expressions, which NVRTC instantiates and mangles
     headers: Mapping[str, str]  # those in memory, by name
+    makes: Makes = "code"
 
     def with_flags(self, *more: str) -> Compilation:
         return replace(self, flags=[*self.flags, *more])
@@ -39,24 +40,26 @@ def reserve_for_precompiled_headers(size: int) -> None:
 
 
 def compile_and_trace(compilation: Compilation) -> Output:
-    """`compile_program`, with the headers that it read and the text that they came to.
+    """`compile_program`, with the headers that it read, and the text that they came to if wanted.
 
     The text is empty if there was no room to write it.
     """
 
-    def listing_headers(*options: str) -> tuple[Output, str]:
+    def listing_headers(*options: str) -> Output:
         # These go to the front end, whose `-H` lists each header on standard error.
         traced = compilation.with_flags(*(f"-Xcudafe={option}" for option in ("-H", *options)))
-        return with_stderr(lambda: compile_program(traced))
+        output, listing = with_stderr(lambda: compile_program(traced))
+        return replace(output, headers=listing)
 
-    def preprocessing_to(path: str | None) -> tuple[Output, str]:
-        destination = [f"--output={path}"] if path else []
-        return listing_headers("--preprocess", "--no_preproc_only", *destination)
-
-    (output, listing), preprocessed = with_output_file(preprocessing_to)
+    if compilation.makes == "code":
+        return listing_headers()
+    go_on = ["--no_preproc_only"] if compilation.makes == "code and text" else []
+    output, text = with_output_file(
+        lambda path: listing_headers("--preprocess", *go_on, f"--output={path}")
+    )
     if not output.succeeded and "preprocessing output file" in output.log:
-        (output, listing), preprocessed = listing_headers(), b""
-    return replace(output, headers=listing, preprocessed=preprocessed)
+        return listing_headers() if go_on else output
+    return replace(output, preprocessed=text)
 
 
 def compile_program(compilation: Compilation) -> Output:

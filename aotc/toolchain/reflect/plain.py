@@ -28,7 +28,7 @@ _KEYWORDS = {word for name in (*_BUILT_IN, "void") for word in name.split()}
 # Those of CUDA's vectors that the compiler defines by itself.
 _VECTOR = re.compile(r"(?P<u>u?)(?P<element>char|short|int|long|longlong|float|double)[1-4]")
 
-_QUALIFIERS = ("const", "volatile")
+_QUALIFIER = re.compile(r"\b(?:const|volatile)\b")
 _IGNORED = re.compile(
     r"__attribute__\s*\(\(\s*(?:grid_constant|unused)\s*\)\)|\[\[\s*maybe_unused\s*\]\]"
     r"|\b(?:typename|struct|__restrict|__restrict__)\b"
@@ -120,14 +120,13 @@ def _each_declared(texts: Sequence[str]) -> list[_Declared] | None:
 def _declared(text: str) -> _Declared | None:
     """Read a parameter or a type, of which the base is some keywords or one name."""
     specifiers, star, declarator = _IGNORED.sub(" ", text).partition("*")
-    words = _WORD.findall(specifiers)
-    qualifiers = tuple(each for each in _QUALIFIERS if each in words)
-    words = [_without_spaces(word) for word in words if word not in _QUALIFIERS]
+    qualifiers = tuple(sorted(set(_QUALIFIER.findall(specifiers))))
+    words = list(map(_without_spaces, _WORD.findall(_QUALIFIER.sub(" ", specifiers))))
     base = [word for word in words if word in _KEYWORDS] or words[:1]
     rest = words[len(base) :]
     if not base or words[: len(base)] != base or (star and rest):
         return None
-    rest += (word for word in _WORD.findall(declarator) if word not in _QUALIFIERS)
+    rest += _WORD.findall(_QUALIFIER.sub(" ", declarator))
     name = "".join(rest)
     if len(rest) > 1 or not re.fullmatch(r"[\w:]+", base[0]) or not re.fullmatch(r"\w*", name):
         return None

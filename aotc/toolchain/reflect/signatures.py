@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from aotc.binary.ctype import Argument, Interface, Scalar
 from aotc.binary.cubin import Function, is_literal
@@ -127,9 +128,12 @@ class Signatures:
     @functools.cached_property
     def _preprocessed(self) -> Preprocessed | None:
         """None unless it is whole, which the names at its end show."""
-        text = Preprocessed(self._output.preprocessed)
-        has_names = len(text.names) == len(probe.expressions_for(self._job.unit))
-        return text if self._output.preprocessed and has_names else None
+        unit, data = self._job.unit, self._output.preprocessed
+        if not data and unit.options.compiler == "nvrtc":
+            target = f"compute_{self._job.architecture}"
+            data = self._compile(replace(unit, makes="text"), target).preprocessed
+        text = Preprocessed(data)
+        return text if data and len(text.names) == len(probe.expressions_for(unit)) else None
 
     @functools.cached_property
     def _twin(self) -> Output | None:
