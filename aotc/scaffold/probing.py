@@ -40,7 +40,7 @@ class Probed:
     declared: Sequence[DeclaredKernel]
     options: Options
     kernels: Sequence[KernelName] = ()
-    varies: bool = False  # whether the set of kernels may differ between targets
+    needs_module: bool = False  # its kernels may differ by target, or a name alone is not enough
     targets: Sequence[str] = ()  # set if only some of the targets compile
     fault: Diagnostic | None = None  # set if no target compiles
 
@@ -62,6 +62,7 @@ class _Prober:
         self._chosen = chosen
         self._only_modules = only_modules
         self._headers: set[str] = set()  # the inputs of the last compiles
+        self._needs_module = False  # it compiled as one, but not with its kernels as entries
 
     def probe(self, source: str) -> Compiling[Probed]:
         found = Probed(source, declared_kernels(self._texts[source]), Options())
@@ -105,7 +106,9 @@ class _Prober:
         return replace(
             file,
             kernels=list(dict.fromkeys(name for names in sets for name in names)),
-            varies=is_conditional or any(names != sets[0] for names in sets),
+            needs_module=self._needs_module
+            or is_conditional
+            or any(each != sets[0] for each in sets),
             targets=[*file.targets, *{CPU} & set(self._chosen)] if file.targets else (),
         )
 
@@ -144,6 +147,7 @@ class _Prober:
         if unit.entries and wrong:
             module = replace(unit, entries=(), is_module=True)
             done |= zip(wrong, (yield [_job(module, name, targets) for name in wrong]), strict=True)
+            self._needs_module = any(isinstance(done[name].outcome, Compiled) for name in wrong)
         self._headers = {header for finished in done.values() for header in finished.inputs}
         return {name: finished.outcome for name, finished in done.items()}
 

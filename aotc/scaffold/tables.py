@@ -29,8 +29,10 @@ class Tables:
             return [self._add_broken(file, file.fault)]
         plain = [kernel for kernel in file.declared if kernel.template is None]
         built = [kernel.name.rpartition("::")[2] for kernel in file.kernels]
-        is_simple = sorted(built) == sorted(kernel.name for kernel in plain) and not file.varies
-        has_kernels = bool(built or (plain and file.varies))
+        is_simple = (
+            sorted(built) == sorted(kernel.name for kernel in plain) and not file.needs_module
+        )
+        has_kernels = bool(built or (plain and file.needs_module))
         if has_kernels and (self._only_modules or not is_simple):
             self._add("modules", _stem(file), file)
         elif built:

@@ -143,3 +143,9 @@ def test_a_wrong_target_writes_nothing(project):
     told = project.run("init", "--target", "sm_37", status=2).stderr
     assert told.startswith("--target: error: NVRTC")
     assert not list(project.root.iterdir())
+
+
+def test_a_kernel_that_shares_its_name_with_a_function(project):
+    project.write("k.cu", f"__device__ int k(int x) {{ return x; }}\n{KERNEL}")
+    project.run("init", "--target", "90", "k.cu")
+    assert project.build()["variants"] == 1
