@@ -28,9 +28,9 @@ class DebugInfo:
                 self._definitions[without_private_prefix(linkage.value.decode())] = die
 
     @property
-    def has_met_incomplete(self) -> bool:
-        """Whether any type that was read so far is, or points to, one without a definition."""
-        return self._types.has_met_incomplete
+    def may_depend_on_use(self) -> bool:
+        """Whether other code in the source could change any of the types that were read so far."""
+        return self._types.may_depend_on_use
 
     def defines(self, symbol: str) -> bool:
         return without_private_prefix(symbol) in self._definitions

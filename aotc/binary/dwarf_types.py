@@ -10,7 +10,7 @@ from elftools.dwarf.die import DIE
 
 from aotc.binary.ctype import Array, CType, Enum, Field, Opaque, Pointer, Scalar, Struct, digest_of
 from aotc.binary.layouts import depth, merge_union, pointer_to, recognise
-from aotc.binary.mangling import last_name
+from aotc.binary.mangling import demangle, last_name
 
 _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
 _POINTERS = {
@@ -55,7 +55,9 @@ class TypeReader:
 
     def __init__(self) -> None:
         self._known: dict[tuple[int, bool], CType] = {}
-        self.has_met_incomplete = False  # a class without a size, or an enum without members
+        # Whether a type was read that the DWARF has in full only if code uses it: a class without
+        # a size, or an enum that is a member of a template.
+        self.may_depend_on_use = False
 
     def read(self, die: DIE | None) -> CType:
         try:
@@ -90,14 +92,14 @@ class TypeReader:
                 (last_name(name_of(member)), _number(member, "DW_AT_const_value"))
                 for member in die.iter_children()
             ]
-            self.has_met_incomplete |= not values
+            self.may_depend_on_use |= not values or "<" in demangle(name_of(die))
             return Enum(name, size, tuple(values))
         if die.tag == "DW_TAG_array_type":
             array = self._convert(target_of(die), follow_pointers)
             for count in reversed(_extents(die)):
                 array = Array(array, count)
             return array
-        self.has_met_incomplete |= not size and die.tag in (*_CLASSES, _UNION)
+        self.may_depend_on_use |= not size and die.tag in (*_CLASSES, _UNION)
         members = [(m, self._convert(target_of(m), follow_pointers)) for m in _members(die)]
         if size and (fields := _fields(die, members)) is not None:
             return recognise(Struct(name, size, fields))

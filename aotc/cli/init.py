@@ -3,6 +3,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from importlib import resources
 from pathlib import Path
 
@@ -50,9 +51,7 @@ def init(
     starter = resources.files(__package__) / "starter"
     manifest = (starter / "package.toml").read_text("utf-8").replace("mykernels", name)
     if targets := _checked_targets(spellings):
-        manifest = (
-            manifest.partition("# Without `targets`")[0] + f"targets = {json.dumps(targets)}\n"
-        )
+        manifest = re.sub(r"(?m)^#.*\n", "", manifest) + f"targets = {json.dumps(targets)}\n"
     for file in (DEFAULT_MANIFEST, *([] if files else [_EXAMPLE_SOURCE])):
         if os.path.lexists(file):
             raise InputError(file, "already exists", "Move it away, or run this in another folder.")

@@ -74,5 +74,6 @@ class CachedCompiler(Generic[T]):
         assert isinstance(job, Job)
         key = Recipe.of(job).key
         self._finished[key] = finished
+        self._backlog.learn(job, finished.peak_memory)
         if isinstance(finished.outcome, Compiled) and not finished.stale:
             self._store.put(key, finished.inputs, codec.encode(finished.outcome))

@@ -16,6 +16,7 @@ from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.model import Options
 from aotc.manifest.targets import default_targets, for_gpus
 from aotc.pipeline.execute.workers import Workers
+from aotc.pipeline.plan.targets import USUAL_CAPABILITY
 from aotc.pipeline.request import JobLimits
 from aotc.runtime.targets import CPU, architecture, capability_of
 from aotc.scaffold.compiler import CachedCompiler, Compiling
@@ -92,8 +93,8 @@ class _Prober:
 
     def _targets_for(self, options: Options) -> Sequence[str]:
         """From the oldest."""
-        if chosen := for_gpus(self._chosen):
-            return chosen
+        if self._chosen:
+            return for_gpus(self._chosen) or [f"sm_{USUAL_CAPABILITY}"]  # which the CPU emulates
         if options.compiler == "nvcc" and (nvcc := nvcc_installation.find_nvcc()):
             return default_targets(nvcc_installation.supported_capabilities(nvcc))
         return default_targets(nvrtc.supported_capabilities())

@@ -6,10 +6,10 @@ import re
 
 _BLANK = r"(?:\s|//[^\n\\]*\n|/\*.*?\*/)*+"
 # A line with a backslash or a block comment may go on, so the opening ends before it. NVRTC
-# precompiles nothing after a #line.
+# precompiles nothing after a #line, and an opening's lines are not numbered as its source's are.
 _DIRECTIVE = re.compile(
     rf"{_BLANK}(?P<line>#[ \t]*(?P<keyword>include|define|undef|if|ifdef|ifndef|elif|else|endif)\b"
-    r"(?:(?!/\*)[^\n\\])*+)\n",
+    r"(?:(?!/\*|__LINE__)[^\n\\])*+)\n",
     re.DOTALL,
 )
 

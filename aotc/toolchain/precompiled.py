@@ -41,12 +41,17 @@ _OPENING = "__aotc_opening.cu"
 # Instantiating early would change the order of the functions, and so the package's bytes.
 _FLAGS = ("--instantiate-templates-in-pch=false",)
 _CREATED = re.compile(r'(?m)^".*": creating precompiled header file ".*"\n')
+_LINE_MARKER = re.compile(r"(?m)^#line .*")
+_HARMLESS = r"\s*(?:once|p(?:ush|op)_macro|(?:nv_)?diag|GCC (?:diagnostic|system_header))"
+_HARMLESS_PRAGMA = re.compile(
+    rf'#\s*pragma{_HARMLESS}.*|_Pragma\s*\(\s*"{_HARMLESS}(?:\\.|[^"])*"\s*\)'
+)
 _USED = re.compile(r'(?m)^".*": using precompiled header file ".*"\n')
 
 
 @functools.lru_cache(maxsize=1)
 def precompiler_for(shared_opening: str) -> Precompiler:
-    """Only the newest is kept, since each holds files of hundreds of megabytes."""
+    """The same one until `shared_opening` changes, since each holds files of hundreds of MB."""
     return Precompiler()
 
 
@@ -62,24 +67,30 @@ class Precompiler:
         opening = _opening_of(compilation)
         # The flags name folders by descriptors, so they alone do not tell which headers are read.
         key = os.getcwd(), *include_dirs_of(unit.options), repr(opening)
-        known = self._headers.get(key)
-        is_stale = known is not None and not Files(Path.cwd()).are_current(known.inputs)
-        # The flags of a retry may be one source's alone, so they must come twice.
-        is_due = key not in self._headers and (key in self._seen or not self._seen)
-        self._seen.add(key)
-        if is_stale or is_due:
+        if self._is_due(key):
             self._headers[key] = _precompile(unit, paths, opening)
-        if header := self._headers.get(key):
-            if output := header.compile(compilation):
-                return output
+        self._seen.add(key)
+        header = self._headers.get(key)
+        output = header.compile(compilation) if header else None
+        if header and not output:
             self._headers[key] = None
-        return compile_and_trace(compilation)
+        return output if output and output.succeeded else compile_and_trace(compilation)
+
+    def _is_due(self, key: Hashable) -> bool:
+        if key in self._headers:
+            header = self._headers[key]
+            return header is not None and not Files(Path.cwd()).are_current(header.inputs)
+        # The first flags are every job's. Those of a retry may be one source's, until they recur.
+        is_first = not self._seen
+        return is_first or key in self._seen
 
 
 def _opening_of(compilation: Compilation) -> Compilation:
     name = posixpath.join(posixpath.dirname(compilation.name), _OPENING)
     text = opening_of(compilation.text) + ";\n"  # the state is saved at the first token
-    return replace(compilation, name=name, text=text, names=()).stopping_at_ptx()
+    return replace(
+        compilation, name=name, text=text, names=(), makes="code and text"
+    ).stopping_at_ptx()
 
 
 class _Header:
@@ -102,7 +113,8 @@ class _Header:
 
     def compile(self, compilation: Compilation) -> Output | None:
         """None if the output might differ from that of a plain compile."""
-        output = compile_and_trace(compilation.with_flags(*_FLAGS, f"--use-pch={self._path}"))
+        as_made = replace(compilation, makes="code and text")  # the flags must be the same
+        output = compile_and_trace(as_made.with_flags(*_FLAGS, f"--use-pch={self._path}"))
         log, uses = _USED.subn("", output.log)
         if uses != 1 or any(_OPENING in text for text in (self._log, log, output.ptx)):
             return None
@@ -125,8 +137,7 @@ def _precompile(unit: Unit, paths: PathMap, opening: Compilation) -> _Header | N
     except OSError:
         return None
     made = compile_and_trace(opening.with_flags(*_FLAGS, f"--create-pch={_file_in(folder)}"))
-    has_text = bool(made.preprocessed) or opening.makes == "code"
-    if made.succeeded and has_text and _CREATED.search(made.log):
+    if made.succeeded and _CREATED.search(made.log) and _can_be_resumed(made.preprocessed):
         try:
             listing = paths.portable(made.headers)
             return _Header(folder, made, find_inputs(unit, [listing], start))
@@ -134,6 +145,19 @@ def _precompile(unit: Unit, paths: PathMap, opening: Compilation) -> _Header | N
             pass
     folder.cleanup()
     return None
+
+
+def _can_be_resumed(preprocessed: bytes) -> bool:
+    """Whether the state after an opening, of which this is the text, can serve any source."""
+    code = _LINE_MARKER.sub("", preprocessed.decode(errors="replace").rpartition(";")[0])
+    if not code or _OPENING in code:  # which __BASE_FILE__ would give
+        return False
+    # A pragma waits for the token after it, and NVRTC 13.5 does not save one that still waits.
+    for line in reversed(code.splitlines()):
+        rest = _HARMLESS_PRAGMA.sub("", line)
+        if rest.strip():
+            return "pragma" not in rest.lower()
+    return True
 
 
 def _without_look_ahead(preprocessed: bytes) -> bytes:

@@ -149,3 +149,13 @@ def test_a_kernel_that_shares_its_name_with_a_function(project):
     project.write("k.cu", f"__device__ int k(int x) {{ return x; }}\n{KERNEL}")
     project.run("init", "--target", "90", "k.cu")
     assert project.build()["variants"] == 1
+
+
+def test_the_cpu_alone_gets_no_gpu_beside_it(project):
+    project.write("ampere.cu", FILES["ampere.cu"])
+    project.run("init", "--target", "cpu", "ampere.cu")
+    manifest = tomllib.loads((project.root / "kernels.toml").read_text())
+    assert (manifest["package"]["targets"], manifest["kernels"]) == (
+        ["cpu"],
+        {"waits": {"source": "ampere.cu"}},
+    )

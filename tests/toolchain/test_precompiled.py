@@ -130,6 +130,27 @@ def test_messages_name_the_jobs_own_source(jobs, text):
     assert "a.cu" in [each.file for each in jobs.run(text=text, entries=("k",)).diagnostics]
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "#pragma pack(1)",
+        '_Pragma("pack(push, 1)")\n#pragma nv_diag_suppress 177',
+        "#define NAME __BASE_FILE__\n__device__ const char name[] = NAME;",
+    ],
+)
+def test_an_opening_whose_state_would_not_carry_over(jobs, header):
+    jobs.write("odd.h", f"{header}\n")
+    text = '#include "odd.h"\nstruct P { char a; int b; };\n__global__ void k(P* p) { p[1].b = 1; }'
+    assert jobs.run(text=text, entries=("k",)).cubin
+    assert jobs.used == 0
+
+
+def test_cub_is_precompiled(jobs):
+    text = "#include <cub/block/block_reduce.cuh>\n__global__ void k() {}"
+    assert run_job(jobs.job(text=text, entries=("k",))).outcome.cubin
+    assert jobs.used == 1
+
+
 def test_no_file_is_left_for_a_kill_to_strand(jobs, monkeypatch, tmp_path_factory):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("scratch")))
     jobs.run()
@@ -156,6 +177,7 @@ def test_a_nearly_full_disk_is_left_alone(jobs, monkeypatch):
         ("#include <a>\n#if A\n#include <b>\nint x;\n#endif\n", "#include <a>\n"),
         ("#include <a>\n#define B \\\n#include <b>\n", "#include <a>\n"),
         ("#include <a>\n// so \\\n#include <b>\n", "#include <a>\n"),
+        ("#include <a>\n#if __LINE__ > 2\n#include <b>\n#endif\n", "#include <a>\n"),
         ('#include <a>\n#line 7 "t"\n#include <b>\n', "#include <a>\n"),
     ],
 )

@@ -31,6 +31,7 @@ from aotc.wording import byte_size
 _WATCH_SECONDS = 0.1
 # Left free for each running job: what a compiler can take between two looks, and some more.
 _MARGIN = 128 << 20
+_ALL_MEMORY = math.inf  # so the work runs alone
 _KILLED = -getattr(signal, "SIGKILL", 9)
 
 Done = Iterator[tuple[Work, Finished[Any]]]
@@ -39,7 +40,7 @@ Done = Iterator[tuple[Work, Finished[Any]]]
 @dataclass
 class _Run:
     work: Work
-    expected_memory: float  # infinite for work that must run alone
+    expected_memory: float
     may_precompile: bool = True
     memory: int = 0  # at the last look
     peak_memory: int = 0
@@ -129,7 +130,7 @@ class Workers:
     def _unclaimed_memory(self) -> float:
         """What one more job may take. A first job may take all that it can get."""
         if not self._busy:
-            return math.inf
+            return _ALL_MEMORY
         to_come = sum(max(0, run.expected_memory - run.memory) for run in self._busy.values())
         return machine.free_memory() - to_come - _MARGIN * (len(self._busy) + 1)
 
@@ -138,10 +139,11 @@ class Workers:
         run.memory = worker.memory()
         run.peak_memory = max(run.peak_memory, run.memory)
         # The limits are on compilers. A task only reads code that one has already made.
-        if not isinstance(run.work, Task) and (
-            fault := self._overrun(worker.seconds(), run.memory)
-        ):
-            yield from self._fail(worker, fault)
+        is_limited = not isinstance(run.work, Task)
+        if is_limited and worker.seconds() > self._seconds:
+            yield self._fail(worker, _over_time(self._seconds))
+        elif is_limited and run.memory > self._memory:
+            yield from self._fail_or_retry(worker, _over_memory(self._memory))
         else:
             self._on_status(run.work, Status(worker.phase, worker.seconds(), run.memory))
 
@@ -166,21 +168,27 @@ class Workers:
             run = self._busy.pop(worker)
             self._idle.append(worker)
             yield run.work, replace(reply, peak_memory=run.peak_memory)
-        elif (status := worker.stop()) == _KILLED and self._had_company(self._busy[worker]):
-            self._postpone(self._busy.pop(worker), math.inf)  # memory may have run out
+        elif (status := worker.stop()) == _KILLED and self._may_run_alone(self._busy[worker]):
+            self._postpone(self._busy.pop(worker), _ALL_MEMORY)  # it may have run out
         else:
-            yield from self._fail(worker, _death(status))
+            yield from self._fail_or_retry(worker, _death(status))
 
-    def _had_company(self, run: _Run) -> bool:
-        return self._count > 1 and run.expected_memory != math.inf
+    def _may_run_alone(self, run: _Run) -> bool:
+        """Whether it had to share the machine, and so might do better with all of it."""
+        return self._count > 1 and run.expected_memory != _ALL_MEMORY
 
-    def _fail(self, worker: WorkerProcess, fault: Diagnostic) -> Done:
+    def _fail_or_retry(self, worker: WorkerProcess, fault: Diagnostic) -> Done:
+        if not worker.opening:
+            yield self._fail(worker, fault)
+            return
+        # A precompiled header takes memory, even after its jobs. No job may fail for that.
         worker.stop()
         run = self._busy.pop(worker)
-        if worker.opening:  # no job may fail for being given a precompiled header
-            self._postpone(run, run.expected_memory)
-        else:
-            yield run.work, Finished(Failed((fault,)), worker.seconds())
+        self._postpone(run, run.expected_memory)
+
+    def _fail(self, worker: WorkerProcess, fault: Diagnostic) -> tuple[Work, Finished[Any]]:
+        worker.stop()
+        return self._busy.pop(worker).work, Finished(Failed((fault,)), worker.seconds())
 
     def _postpone(self, run: _Run, expected_memory: float) -> None:
         self._postponed.append(_Run(run.work, expected_memory, may_precompile=False))
@@ -189,15 +197,15 @@ class Workers:
         while self._idle:
             self._idle.pop().stop()
 
-    def _overrun(self, seconds: float, memory: int) -> Diagnostic | None:
-        if seconds > self._seconds:
-            message = f"the compiler was stopped at its time limit of {self._seconds:g} s"
-            return Diagnostic("error", message, remedy="Raise --timeout, or simplify the source.")
-        if memory > self._memory:
-            message = f"the compiler was stopped at its memory limit of {byte_size(self._memory)}"
-            remedy = "Raise --memory-limit, or simplify the source."
-            return Diagnostic("error", message, remedy=remedy)
-        return None
+
+def _over_time(limit: float) -> Diagnostic:
+    message = f"the compiler was stopped at its time limit of {limit:g} s"
+    return Diagnostic("error", message, remedy="Raise --timeout, or simplify the source.")
+
+
+def _over_memory(limit: int) -> Diagnostic:
+    message = f"the compiler was stopped at its memory limit of {byte_size(limit)}"
+    return Diagnostic("error", message, remedy="Raise --memory-limit, or simplify the source.")
 
 
 def _death(status: int) -> Diagnostic:

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.fatbin import joined
@@ -30,9 +30,15 @@ from aotc.pipeline.plan.units import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
 from aotc.toolchain.job import Compiled, Entry, Job, Pack, Task
 
-# A task is named by its architecture if it is an analysis. A pack is named by its number, after
-# None for the unit's own fatbin, or after the unit that is an input of a run-time link.
-_TaskName = str | tuple[PlannedUnit | None, int]
+
+class _Part(NamedTuple):
+    """Names the pack of one part of a fatbin."""
+
+    piece: PlannedUnit | None  # an input of a run-time link, or None for the unit's own fatbin
+    number: int
+
+
+_TaskName = _Part | str  # an analysis is named by its architecture
 
 # Compressing this much takes about 10 ms, which is worth a task of its own.
 _LARGE_IMAGE = 32 << 10
@@ -63,17 +69,17 @@ class Assembler:
         if result.is_relocatable or job.host:
             return
         for pack in self._packs_of(planned, planned.targets_of(job), {job.architecture: result}):
-            if len(pack.images[0]) >= _LARGE_IMAGE:
+            if _is_large(pack.images[0]):
                 self._tasks.run_ahead(planned, pack)
 
     def _packs(self, unit: LinkedUnit, targets: Sequence[str]) -> Iterator[tuple[_TaskName, Pack]]:
         planned = unit.planned
         for number, pack in enumerate(self._packs_of(planned, targets, unit.shipped)):
-            yield (None, number), pack
+            yield _Part(None, number), pack
         for part in unit.compiled if targets and planned.unit.options.relocatable else ():
             packs = self._packs_of(part, for_gpus(planned.targets), unit.compiled[part])
             for number, pack in enumerate(packs):
-                yield (part, number), pack
+                yield _Part(part, number), pack
 
     def _packs_of(
         self, planned: PlannedUnit, targets: Sequence[str], results: Results
@@ -84,8 +90,13 @@ class Assembler:
             result = results[architecture(target)]
             images[target] = encode(result.ptx) if is_ptx(target) else result.cubin
         name = PurePosixPath(planned.unit.source).name
-        for _, run in groupby(targets, lambda t: t if len(images[t]) >= _LARGE_IMAGE else ""):
-            some = tuple(run)
+        runs: list[list[str]] = []
+        for target, image in images.items():
+            if runs and not _is_large(image) and not _is_large(images[runs[-1][-1]]):
+                runs[-1].append(target)
+            else:
+                runs.append([target])
+        for some in map(tuple, runs):
             yield Pack(some, tuple(images[target] for target in some), self._compress, name)
 
     def _finish(
@@ -95,7 +106,9 @@ class Assembler:
         variants: Sequence[BuiltVariant],
         outputs: Mapping[_TaskName, bytes],
     ) -> None:
-        pieces = tuple(_pieces(unit, fatbin.stem, outputs)) if (unit.planned, 0) in outputs else ()
+        pieces = (
+            tuple(_pieces(unit, fatbin.stem, outputs)) if _Part(unit.planned, 0) in outputs else ()
+        )
         facts = {name: json.loads(outputs[name]) for name in unit.shipped if name in outputs}
         sources = {v.name: source_of(v.symbol, unit, facts) for v in fatbin.variables}
         fatbin = replace(fatbin, data=_packed(outputs, None), pieces=pieces, sources=sources)
@@ -103,11 +116,15 @@ class Assembler:
             self.built[built.variant].append(with_facts(replace(built, fatbin=fatbin), unit, facts))
 
 
-def _packed(outputs: Mapping[_TaskName, bytes], owner: PlannedUnit | None) -> bytes:
+def _is_large(image: bytes) -> bool:
+    return len(image) >= _LARGE_IMAGE
+
+
+def _packed(outputs: Mapping[_TaskName, bytes], piece: PlannedUnit | None) -> bytes:
     """A fatbin from the outputs of its packs. Empty if it has none."""
     parts: list[bytes] = []
-    while (owner, len(parts)) in outputs:
-        parts.append(outputs[owner, len(parts)])
+    while _Part(piece, len(parts)) in outputs:
+        parts.append(outputs[_Part(piece, len(parts))])
     return joined(parts) if parts else b""
 
 

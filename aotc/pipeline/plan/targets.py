@@ -20,7 +20,7 @@ from aotc.runtime.targets import CPU, capability_of
 from aotc.toolchain.host_compiler import MISSING
 from aotc.wording import abridged
 
-_USUAL_CAPABILITY = 80
+USUAL_CAPABILITY = 80
 
 
 def kernel_targets(
@@ -52,7 +52,7 @@ def cpu_passes_for(manifest: Manifest, kernel: KernelTable, compilers: Compilers
     """The capability that the CPU emulates: the oldest target's, the likeliest to be portable."""
     listed = kernel.targets or manifest.targets
     capabilities = set(map(capability_of, for_gpus(listed.names if listed else ())))
-    return min(capabilities & set(compilers.of(kernel).capabilities), default=_USUAL_CAPABILITY)
+    return min(capabilities & set(compilers.of(kernel).capabilities), default=USUAL_CAPABILITY)
 
 
 def no_host_compiler(manifest: Manifest, kernels: Sequence[str]) -> Message:

@@ -6,15 +6,23 @@ unit's *twin* first: its preprocessed text, with the body of each kernel left ou
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from aotc.toolchain.flags import macros_of
 from aotc.toolchain.job import CompileFailure, Invoke, Job, Output, Unit
 from aotc.toolchain.nvidia.log import read_diagnostics
 from aotc.toolchain.reflect import probe
 from aotc.toolchain.reflect.preprocessed import Preprocessed
 
 _OPTIMISE_DEBUG = "--dopt"  # with it, -G emits only line numbers
+
+_ENUM = r"enum\s+(?:class|struct)\s+(?:(?:__attribute__\s*\(\(.*?\)\)|\[\[.*?\]\])\s*)*"
+_SCOPED_ENUM = re.compile(
+    rf"{_ENUM}(?P<name>\w+)(?:\s|#.*)*+(?::[^:{{;][^{{;]*)?\{{(?:\s|#.*)*+(?P<first>\w+)[^;]*;"
+)
+_ENUM_OUTSIDE_ITS_TEMPLATE = re.compile(rf"{_ENUM}[\w:]+\s*<")
 
 # Under -G, NVRTC 13.5 cannot compile these for GPUs before sm_100. No signature depends on them.
 _WITHOUT_DOT_PRODUCTS = (
@@ -32,12 +40,25 @@ def has_dwarf_already(unit: Unit) -> bool:
 def compile_twin(
     job: Job, preprocessed: Preprocessed, kernels: Sequence[str], compile: Invoke
 ) -> Output | None:
-    """None if the twin does not compile. `kernels` are a module's, whose prototypes are wanted."""
+    """None if there can be no twin. `kernels` are a module's, whose prototypes are wanted."""
+    text = _twins_text(job.unit, preprocessed)
+    if _ENUM_OUTSIDE_ITS_TEMPLATE.search(text):
+        return None
     flags = [flag for flag in job.unit.options.flags if not flag.startswith("--pre-include=")]
     options = replace(job.unit.options, flags=(*flags, "--disable-warnings"))
-    twin = replace(job.unit, text=preprocessed.without_bodies(), options=options, is_twin=True)
+    twin = replace(job.unit, text=text, options=options, is_twin=True)
     output = _with_dwarf(replace(job, unit=twin), kernels, preprocessed.names, compile)
     return output if output.succeeded else None
+
+
+def _twins_text(unit: Unit, preprocessed: Preprocessed) -> str:
+    # nvcc leaves a __grid_constant__ parameter out of the DWARF if nothing uses it.
+    text = preprocessed.without_bodies().replace("__attribute__((grid_constant))", "")
+    # A template's scoped enum is a mere integer in the DWARF, until something names an enumerator.
+    text = _SCOPED_ENUM.sub(r'\g<0> static_assert(sizeof(\g<name>::\g<first>), "");', text)
+    # The flags still define their macros, which the source may have undefined.
+    names = (name.partition("(")[0] for name in macros_of(unit.options))
+    return "".join(f"#undef {name}\n" for name in names) + text
 
 
 def compile_whole(job: Job, kernels: Sequence[str], compile: Invoke) -> Output:

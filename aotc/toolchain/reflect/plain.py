@@ -10,6 +10,7 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from aotc.binary.ctype import Argument, CType, Field, Opaque, Scalar, Struct
 from aotc.binary.layouts import pointer_to, recognise
@@ -34,27 +35,30 @@ _IGNORED = re.compile(
     r"|\b(?:typename|struct|__restrict|__restrict__)\b"
 )
 _WORD = re.compile(r"(?:\s*::\s*)?[A-Za-z_]\w*(?:\s*::\s*[A-Za-z_]\w*)*|\S", re.ASCII)
-_CALLED = re.compile(r"\b(\w+)\s*[(<]")
 _TEMPLATE = re.compile(r"\btemplate\s*<")
 _CLOSING = {"(": ")", "<": ">", "[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
 class _Declared:
-    """As in `const T* x`."""
+    """A parameter, as in `const T* x`, or a type, which has no name."""
 
     base: str
     qualifiers: tuple[str, ...]  # of the base
     is_pointer: bool
     name: str
 
+    @property
+    def is_only_a_base(self) -> bool:
+        return not (self.qualifiers or self.is_pointer or self.name)
+
 
 class PlainKernels:
     def __init__(self, preprocessed: Preprocessed) -> None:
         self._names = {_without_spaces(name) for name in preprocessed.names}
-        self._heads: dict[str, list[str]] = {}  # by each word that may be the kernel's name
+        self._heads: dict[str, list[str]] = {}  # by each of their words
         for definition in preprocessed.definitions:
-            for word in set(_CALLED.findall(definition.head)):
+            for word in set(re.findall(r"\w+", definition.head)):
                 self._heads.setdefault(word, []).append(definition.head)
 
     def arguments(
@@ -85,7 +89,7 @@ class PlainKernels:
         return tuple(arguments)
 
     def _substitutes(self, entry: str, kernel: KernelName, head: str) -> dict[str, str] | None:
-        """Each template parameter's argument, as the entry spells it. Empty if it leaves it out."""
+        """Each type parameter's argument, as the entry spells it. Empty where that is in doubt."""
         if kernel.template_arguments is None:
             return {}
         template = _TEMPLATE.search(head)
@@ -95,8 +99,11 @@ class PlainKernels:
         parameters, arguments = _list_at(head, template.end() - 1), _list_at(given[1], 0)
         if parameters is None or arguments is None or "..." in "".join(parameters):
             return None
-        names = [re.split(r"\W", part.partition("=")[0].strip())[-1] for part in parameters]
-        return dict.fromkeys(names, "") | dict(zip(names, arguments, strict=False))
+        substitutes = {}
+        for parameter, argument in zip_longest(parameters, arguments, fillvalue=""):
+            *kind, name = re.split(r"\W+", parameter.partition("=")[0].strip())
+            substitutes[name] = argument if kind in (["class"], ["typename"]) else ""
+        return substitutes
 
 
 @functools.lru_cache(maxsize=64)
@@ -157,7 +164,7 @@ def _number(name: str, size: int) -> CType | None:
 def _spelling(declared: _Declared, base: str, actual: _Declared) -> str | None:
     """The type as DWARF spells it: by its typedef if it has one. None if they disagree."""
     spelled = _declared(base)
-    if spelled is None or spelled != _Declared(spelled.base, (), False, ""):
+    if spelled is None or not spelled.is_only_a_base:
         return None
     name, words = spelled.base.rpartition("::")[2], set(spelled.base.split())
     if declared.is_pointer and not actual.is_pointer:

@@ -23,7 +23,6 @@ _NAME = re.compile(r'^#pragma nv_mangled_name (.*)|"__aotc_name"\s*"(.*)"\s*\)',
 _LINE_MARKER = r"^#(?:line)? \d+.*"
 
 _GLOBAL = "__attribute__((global))"
-_GRID_CONSTANT = "__attribute__((grid_constant))"
 # Each bracket and semicolon, and everything that may hide one.
 _TOKEN = re.compile(
     r"""[(){};] | ^[ \t]*\#[^\n]* | R"(?P<fence>[^(\s"]*)\(.*?\)(?P=fence)"
@@ -81,8 +80,7 @@ class Preprocessed:
             if end and not _PRAGMA.search(text, start, end):  # which would outlast the body
                 kept.append(text[position:start])
                 position = end
-        # nvcc leaves a __grid_constant__ parameter out of the DWARF if nothing uses it.
-        return "".join([*kept, text[position:]]).replace(_GRID_CONSTANT, "")
+        return "".join([*kept, text[position:]])
 
     def _statement_start(self, position: int) -> int:
         # Each search stops at the last one's find, so that none goes through the whole text.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
-from aotc.binary.ctype import Argument, Interface, Scalar
+from aotc.binary.ctype import Argument, Interface, Scalar, Variable
 from aotc.binary.cubin import Function, is_literal
 from aotc.binary.mangling import exported_kernels, kernel_name, source_name, variable_name
 from aotc.toolchain.job import CompileFailure, Diagnostic, Invoke, Job, Output
@@ -14,6 +15,16 @@ from aotc.toolchain.nvidia.dead_variables import dead_variables
 from aotc.toolchain.reflect import debug_pass, probe
 from aotc.toolchain.reflect.plain import PlainKernels
 from aotc.toolchain.reflect.preprocessed import Preprocessed
+
+if TYPE_CHECKING:
+    from aotc.binary.dwarf import DebugInfo
+
+
+class _Dwarf(NamedTuple):
+    signatures: Sequence[tuple[Argument, ...] | None]  # None for a kernel that it lacks
+    mutable: tuple[Variable, ...]
+    const: tuple[str, ...]
+    info: DebugInfo
 
 
 class Signatures:
@@ -62,11 +73,11 @@ class Signatures:
         described = self._variables_to_describe(variables)
         if not described and (plain := self._plain_interface()):
             return plain
-        if self._twin and (from_twin := self._read(self._twin, variables, described)):
-            return from_twin
-        from_whole = self._read(self._whole, variables, described)
-        assert from_whole
-        return from_whole
+        found = self._twin and self._read(self._twin, variables)
+        if not found or not self._is_complete(found, described):
+            found = self._read(self._whole, variables)
+        signatures = tuple(self._completed(*each) for each in enumerate(found.signatures))
+        return Interface(signatures, found.mutable, found.const)
 
     def _variables_to_describe(self, symbols: Collection[str]) -> list[str]:
         """Those of the cubin's variables whose types or constness may matter."""
@@ -96,13 +107,7 @@ class Signatures:
             by_symbol.setdefault(symbol, arguments)
         return Interface(tuple(by_symbol[symbol] for symbol in self.symbols), ())
 
-    def _read(
-        self, debug: Output, variables: Collection[str], described: Collection[str]
-    ) -> Interface | None:
-        """The interface in a debug pass's DWARF. None if it is the twin's, and may lack something.
-
-        A kernel's body may be all that uses a variable, or that instantiates a type.
-        """
+    def _read(self, debug: Output, variables: Collection[str]) -> _Dwarf:
         from aotc.binary.dwarf import DebugInfo  # most jobs never need pyelftools
         from aotc.binary.dwarf_types import MAX_NESTING, TooDeep
 
@@ -117,13 +122,14 @@ class Signatures:
             remedy = "Flatten it, or let kernels and variables hold it by a `void*`."
             source = self._job.unit.source
             raise CompileFailure(Diagnostic("error", message, source, remedy=remedy)) from None
-        if debug is self._twin:
-            expected = [self._functions[symbol].parameter_sizes for symbol in self.symbols]
-            is_whole = all(map(info.defines, described)) and not info.has_met_incomplete
-            if not is_whole or list(map(_sizes, found)) != expected:
-                return None
-        signatures = tuple(self._completed(*each) for each in enumerate(found))
-        return Interface(signatures, mutable, const)
+        return _Dwarf(found, mutable, const, info)
+
+    def _is_complete(self, twin: _Dwarf, described: Collection[str]) -> bool:
+        """A kernel's body may be all that uses a variable, or that instantiates a type."""
+        expected = [self._functions[symbol].parameter_sizes for symbol in self.symbols]
+        has_variables = all(map(twin.info.defines, described))
+        has_types = not twin.info.may_depend_on_use
+        return has_variables and has_types and list(map(_sizes, twin.signatures)) == expected
 
     @functools.cached_property
     def _preprocessed(self) -> Preprocessed | None:

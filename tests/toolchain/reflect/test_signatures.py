@@ -88,6 +88,12 @@ def test_a_kernel_in_a_header_takes_one_compile(project):
             "(void (*)(int))k",
             ["int late"],
         ),
+        (
+            "namespace a { __global__ void k(int one) {} }\n__global__ void (k)(int two) {}",
+            "k",
+            ["int two"],
+        ),
+        ("template <class T, int> __global__ void k(T* x, int n) {}", "k<float, 3>", None),
         ("template <class... T> __global__ void k(T... all) {}", "k<int>", ["int all"]),
         ("template <class T = int> __global__ void k(T x) {}", "k<>", ["int x"]),
         ("#define U size_t\ntemplate <class T> __global__ void k(T x) {}", "k<U>", ["size_t x"]),
@@ -136,10 +142,30 @@ def test_nvcc_describes_a_grid_constant_that_only_the_body_uses(project):
         "template <class T> struct Node { T value; };\nstruct P { Node<int>* node; };\n"
         "__global__ void k(P p) { p.node->value = 1; }",
         "__global__ void k(int* x) { static const int t[] = {1, 5, 3}; *x = t[*x]; }",
+        "template <class T> struct G { enum class Mode : char { plain, relu } mode; };\n"
+        "__global__ void k(G<int> g, int* y) { *y = g.mode == G<int>::Mode::relu; }",
+        "template <class T> struct G { enum class Mode { plain, relu }; };\n"
+        "__global__ void k(G<int>::Mode mode, int* y) { *y = int(mode); }",
     ],
 )
 def test_what_only_a_body_makes_takes_the_whole_source(project, text):
     assert checked(job(text, "k"))[1] == ["twin", "whole"]
+
+
+def test_an_enum_that_is_defined_outside_its_template(project):
+    text = """
+    template <class T> struct G { enum class Mode; };
+    template <class T> enum class G<T>::Mode { plain, relu };
+    __global__ void k(G<int>::Mode mode, int* y) { *y = mode == G<int>::Mode::relu; }
+    """
+    assert checked(job(text, "k"))[1] == ["whole"]
+
+
+@pytest.mark.parametrize("compiler", ["nvrtc", "nvcc"])
+def test_a_macro_of_the_flags_that_the_source_undefines(project, compiler):
+    text = "#undef NV\nstruct P { int NV; };\n__global__ void k(P p) {}"
+    flags = ("--define-macro=NV=Q",)
+    assert checked(job(text, "k", flags=flags, compiler=compiler))[1] == ["twin"]
 
 
 def test_a_later_target_reads_only_what_may_differ(project):

@@ -90,7 +90,9 @@ class Cluster:
 
         def next_for_here(vacancy: Vacancy) -> Work | None:
             if self._for_here:
-                return self._for_here.popleft()
+                first = self._for_here[0]
+                is_too_large = isinstance(first, Job) and first.expected_memory > vacancy.memory
+                return None if is_too_large else self._for_here.popleft()
             job = None if room else next_job(vacancy)
             self._lost_workers |= isinstance(job, Job | Link)
             return job
