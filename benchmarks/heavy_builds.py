@@ -12,7 +12,7 @@ from benchmarks.harness import print_setting, print_table, take_turns
 from benchmarks.rivals import JOBS, Workload, cold, has_nvcc
 
 HEAVY = Path(__file__).parent / "heavy"
-ROUNDS = 5
+ROUNDS = 3
 
 
 def for_cub(folder, with_nvcc):

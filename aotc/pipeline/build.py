@@ -141,7 +141,7 @@ class _Build:
             compress = manifest.compress or find_toolkit().default_compression
             assembler = Assembler(context, compress, problems)
             links = Links(context, assembler.add)
-            following = None if request.shard else Following(links.add, assembler.pack_ahead)
+            following = None if request.shard else Following(links.add, assembler.start_ahead)
             try:
                 Compiles(context, self._history, self._inputs, self._progress, following).start()
                 if following and misses:

@@ -146,7 +146,8 @@ def _compile_unit(job: Job, compile: Invoke) -> Compiled:
     )
 
     signatures = Signatures(job, output, functions, compile)
-    diagnostics = [*warnings_about(unit), *place_warnings(job, output)]
+    of_entries = () if unit.is_module else signatures.symbols
+    diagnostics = [*warnings_about(unit), *place_warnings(job, output, of_entries)]
     if unit.options.verbose:
         diagnostics.append(verbose_remark(f"the compiler's log for {target}", output.log))
     compiled = Compiled(

@@ -14,7 +14,7 @@ from aotc.pipeline.execute.log import InputLog
 from aotc.pipeline.execute.lookup import History, Step, longest_first
 from aotc.pipeline.plan.units import PlannedUnit
 from aotc.pipeline.verify.signatures import disagreements
-from aotc.toolchain.job import Compiled, Failed, Finished, Job
+from aotc.toolchain.job import Compiled, Failed, Finished
 
 Results = Mapping[str, Compiled]  # by architecture
 
@@ -24,8 +24,8 @@ class Following(NamedTuple):
 
     # For each unit, once all its jobs are done and their signatures agree.
     on_compiled: Callable[[PlannedUnit, Results], None]
-    # For a job whose unit still waits for others, if a worker would be idle until then.
-    ahead: Callable[[PlannedUnit, Job, Compiled], None]
+    # For a unit that still waits for some jobs, if a worker would be idle until then.
+    ahead: Callable[[PlannedUnit, Results], None]
 
 
 class Compiles:
@@ -45,7 +45,7 @@ class Compiles:
         self._progress = progress
         self._following = following
         self._results: dict[Step, Compiled] = {}
-        self._not_ahead: dict[Step, None] = {}  # of those, the ones that `ahead` has not seen
+        self._with_news: dict[PlannedUnit, None] = {}  # results that `ahead` has not seen
 
     def start(self) -> None:
         """Submit the jobs that the cache lacks, and pass on the units that it has whole."""
@@ -85,12 +85,20 @@ class Compiles:
             self._history.note(step, finished)
         if not self._following:
             return
-        self._results[step], self._not_ahead[step] = outcome, None
+        self._results[step] = outcome
+        self._with_news[step.planned] = None
         self._try_to_complete(step.planned)
-        if self._scheduler.is_drained:
-            for each in filter(self._results.__contains__, self._not_ahead):
-                self._following.ahead(each.planned, each.job, self._results[each])
-            self._not_ahead.clear()
+        while self._with_news and self._scheduler.is_drained:
+            planned, _ = self._with_news.popitem()
+            if results := self._agreeing_so_far(planned):
+                self._following.ahead(planned, results)
+
+    def _agreeing_so_far(self, planned: PlannedUnit) -> Results:
+        """The unit's results that are not passed on yet. Empty if their kernels' types differ."""
+        steps = filter(self._results.__contains__, self._steps[planned])
+        results = {step.job.architecture: self._results[step] for step in steps}
+        types = {tuple(entry.prototype for entry in each.entries) for each in results.values()}
+        return results if len(types) == 1 else {}
 
     def _try_to_complete(self, planned: PlannedUnit) -> None:
         steps = self._steps[planned]

@@ -120,12 +120,18 @@ def by_unit(steps: Sequence[Step]) -> dict[PlannedUnit, list[Step]]:
 
 
 def longest_first(steps: Sequence[Step]) -> list[Step]:
-    """Order jobs so that no long one starts last. A unit's jobs stay together, to pack it early."""
+    """Order jobs so that no long one starts last. A unit's jobs stay together, to pack it early.
+
+    The job that gives a unit's signatures leads the others, since its analyses need them.
+    """
     longest: dict[PlannedUnit, tuple[float, int]] = {}
     for step in steps:
         seconds, order = longest.get(step.planned, (0.0, len(longest)))
         longest[step.planned] = min(seconds, -step.cost.seconds), order
-    return sorted(steps, key=lambda step: (longest[step.planned], -step.cost.seconds))
+    return sorted(
+        steps,
+        key=lambda step: (longest[step.planned], not step.job.wants_interface, -step.cost.seconds),
+    )
 
 
 def _job_name(planned: PlannedUnit, job: Job) -> str:

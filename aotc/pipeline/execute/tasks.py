@@ -48,7 +48,7 @@ class Tasks:
                 self._start(planned, task, key).append(partial(take, name))
 
     def run_ahead(self, planned: PlannedUnit, task: Task) -> None:
-        """Start a task that `run` is going to ask for."""
+        """Start a task that `run` is likely to ask for."""
         key = _key(task)
         if key not in self._ahead and not self._context.store.find(key):
             self._start(planned, task, key)

@@ -28,7 +28,7 @@ from aotc.pipeline.package.facts import analyses, source_of, with_facts
 from aotc.pipeline.plan.link_files import for_architecture
 from aotc.pipeline.plan.units import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
-from aotc.toolchain.job import Compiled, Entry, Job, Pack, Task
+from aotc.toolchain.job import Entry, Pack, Task
 
 
 class _Part(NamedTuple):
@@ -64,13 +64,23 @@ class Assembler:
         tasks.update(self._packs(unit, fatbin.targets))
         self._tasks.run(unit.planned, tasks, partial(self._finish, unit, fatbin, variants))
 
-    def pack_ahead(self, planned: PlannedUnit, job: Job, result: Compiled) -> None:
-        """Compress one job's code, while the unit's other jobs still run."""
-        if result.is_relocatable or job.host:
+    def start_ahead(self, planned: PlannedUnit, results: Results) -> None:
+        """Start the tasks that the results so far call for, while the unit's other jobs run."""
+        if any(result.is_relocatable for result in results.values()):
             return
-        for pack in self._packs_of(planned, planned.targets_of(job), {job.architecture: result}):
-            if _is_large(pack.images[0]):
-                self._tasks.run_ahead(planned, pack)
+        targets = tuple(target for target in planned.targets if architecture(target) in results)
+        tasks: list[Task] = [
+            pack
+            for pack in self._packs_of(planned, for_gpus(targets), results)
+            if _is_large(pack.images[0])
+        ]
+        if next(iter(results.values())).interface:
+            part = replace(planned, targets=targets, sources=())
+            unit = LinkedUnit(part, {part: results}, results)
+            variants = list(_variants(unit, _unpacked_fatbin(unit), Problems()))
+            tasks += analyses(unit, variants).values()
+        for task in tasks:
+            self._tasks.run_ahead(planned, task)
 
     def _packs(self, unit: LinkedUnit, targets: Sequence[str]) -> Iterator[tuple[_TaskName, Pack]]:
         planned = unit.planned

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,12 +61,13 @@ def explain_failure(job: Job, output: Output) -> list[Diagnostic]:
     ]
 
 
-def place_warnings(job: Job, output: Output) -> list[Diagnostic]:
-    symbols = output.lowered_names[: len(job.unit.entries)]
+def place_warnings(job: Job, output: Output, symbols: Sequence[str]) -> list[Diagnostic]:
+    """`symbols` are those of the unit's entries."""
     warnings = [warning for warning in _diagnostics_of(output) if warning.file != NAME_MAP]
     losses = [warning for warning in warnings if warning.message.startswith(PERFORMANCE_LOSS)]
     others = [_with_named_entries(each, symbols) for each in warnings if each not in losses]
-    return [_placed(each, job.unit) for each in (*others, *place_losses(job, output, losses))]
+    losses = place_losses(job, output, symbols, losses)
+    return [_placed(each, job.unit) for each in (*others, *losses)]
 
 
 def _diagnostics_of(output: Output) -> list[Diagnostic]:
@@ -215,7 +217,7 @@ def _locate_ptxas_errors(job: Job) -> list[Diagnostic]:
     return diagnostics
 
 
-def _with_named_entries(diagnostic: Diagnostic, symbols: tuple[str, ...]) -> Diagnostic:
+def _with_named_entries(diagnostic: Diagnostic, symbols: Sequence[str]) -> Diagnostic:
     words = set(re.findall(r"[\w$]+", diagnostic.message)) if diagnostic.line is None else set()
     named = tuple(index for index, symbol in enumerate(symbols) if symbol in words)
     return replace(diagnostic, entries=diagnostic.entries or named)

@@ -7,23 +7,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Diagnostic, Job, Output
 
 if TYPE_CHECKING:
     from aotc.ptx.program import Program
 
 
-def place_losses(job: Job, output: Output, losses: Sequence[Diagnostic]) -> list[Diagnostic]:
+def place_losses(
+    job: Job, output: Output, symbols: Sequence[str], losses: Sequence[Diagnostic]
+) -> list[Diagnostic]:
     """Give each loss its entries. One that concerns none of them becomes a remark."""
     unit = job.unit
     if unit.options.lto:  # the link makes other machine code, and reports on that
         return []
     if not losses or not unit.entries:
         return list(losses)
-    symbols = output.lowered_names[: len(unit.entries)]
-    if not symbols:  # nvcc gives them only where it stops at PTX
-        symbols = invoke(unit, f"compute_{job.architecture}", names=unit.entries).lowered_names
     placed = []
     for loss in losses:
         named = re.search(r"function '([^']+)'", loss.message)
@@ -35,7 +33,7 @@ def place_losses(job: Job, output: Output, losses: Sequence[Diagnostic]) -> list
         )
         if entries:
             placed.append(replace(loss, entries=entries, is_exact=len(culprits) == 1))
-        elif culprits and symbols:
+        elif culprits:
             placed.append(replace(loss, severity="remark"))
         else:
             placed.append(loss)
