@@ -116,6 +116,7 @@ def _compilation_for(
         *(f"--pre-include={header}" for header in headers),
         "--no-cache",  # the driver's cache would start CUDA, and a hit there has no ptxas log
         "--device-int128",
+        "-Xcudafe=--signed_chars",  # Arm's NVRTC would make char unsigned, and DWARF never says so
         *searched,
         *flags,
     ]

@@ -165,6 +165,13 @@ def test_a_signal_ends_any_launch(portable_site, call):
     assert run_bare(WITHOUT_NUMPY + script, [portable_site], CUDA_VISIBLE_DEVICES="") == "1998.0\n"
 
 
+def test_a_python_without_memfd_create_as_conda_forges_is(portable_site):
+    script = (
+        f"    import os; vars(os).pop('memfd_create', None)\n{WITHOUT_NUMPY}\n    print(doubled())"
+    )
+    assert run_bare(script, [portable_site], CUDA_VISIBLE_DEVICES="") == "1998.0\n"
+
+
 def test_memory_does_not_grow_with_the_grid(portable_site):
     script = """
     import resource

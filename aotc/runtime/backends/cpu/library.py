@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ...spec import FileSpec
     from .. import Function
 
+_MFD_CLOEXEC = 1
+
 _runtimes: dict[str, ctypes.CDLL] = {}  # this package's cpu runtime, once it is loaded
 
 
@@ -72,7 +74,7 @@ def _opened(data: bytes, owner: str) -> ctypes.CDLL:
     """Load a library from memory, so it is exactly the verified bytes, even from a zip file."""
     # The descriptor stays open because the dynamic loader identifies a library by its path. The
     # path has the pid, because in a debugger /proc/self would be the debugger.
-    descriptor = os.memfd_create(owner[:200])
+    descriptor = _memory_file(owner)
     try:
         with open(descriptor, "wb", closefd=False) as file:
             file.write(data)
@@ -82,3 +84,12 @@ def _opened(data: bytes, owner: str) -> ctypes.CDLL:
         raise NoImageError(
             f"{owner} cannot run on this cpu: {error}. Build the package on this machine."
         ) from None
+
+
+def _memory_file(name: str) -> int:
+    # Not os.memfd_create, which conda-forge's Python lacks: it is built for an older C library.
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor: int = libc.memfd_create(name.encode()[:200], _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
