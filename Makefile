@@ -14,7 +14,7 @@ $(VENV)-python/FREE_THREADED: PACKAGE := python-freethreading
 # CUDA sources are left as they are: tests name their lines, and want them as people write them.
 C_SOURCES := $(shell find aotc/ptx native tests benchmarks -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: all build format lint test test-full test-cu12 test-frameworks gpu-kit test-gpu clean
+.PHONY: all build format lint test test-full test-cu12 test-frameworks test-windows gpu-kit test-gpu clean
 
 all: build
 	$(BIN)/aotc inspect
@@ -56,6 +56,10 @@ test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
 		$(patsubst %,tests/pipeline/%.py,test_build verify/test_limits package/test_reproducible) \
 		$(patsubst %,tests/report/test_%.py,coverage diff formats views)
 
+# Builds on Windows, under Wine. It needs Debian's wine and wine64, and micromamba or conda.
+test-windows: $(VENV)-wine/installed
+	WINEPREFIX=$(abspath $(VENV)-wine) $(BIN)/pytest tests/windows
+
 # All that a GPU machine with no network needs, in build/gpu-kit. It is built by CUDA 13.0, whose
 # PTX and links any R580 driver takes.
 KIT_PYTHONS ?= 3.11 3.12
@@ -80,6 +84,10 @@ $(TOOLS)/installed: tests/full/tools.txt
 	$(if $(CONDA),,$(error The programs in $< need micromamba or conda))
 	rm -rf $(TOOLS)
 	$(CONDA_CREATE) $(TOOLS) --file $<
+	touch $@
+
+$(VENV)-wine/installed: $(VENV)/installed tests/windows/setup.sh
+	tests/windows/setup.sh $(abspath $(VENV)-wine) $(BIN)/python $(CONDA)
 	touch $@
 
 $(VENV)-python/%:

@@ -34,6 +34,7 @@ from aotc.toolchain.job import (
 )
 from aotc.toolchain.nvidia.installation import find_toolkit
 from aotc.toolchain.nvidia.log import (
+    NAME_MAP,
     read_function_spills,
     read_spills,
     verbose_remark,
@@ -67,6 +68,11 @@ def run_job(job: Job, announce: Callable[[str], None] = lambda phase: None) -> F
         output = invoke(unit, target, *extra, names=names, known=known, precompiler=precompiler)
         if unit.makes == "text":  # it read what an earlier compile did, and may have stopped early
             return output
+        if output.succeeded and not output.headers.rstrip().endswith(NAME_MAP):
+            # Without it, a header that must be changed first would have been compiled as it is.
+            cause = "the compiler's list of the headers that it read was lost"
+            remedy = "Check the free space in the temporary folder."
+            raise CompileFailure(Diagnostic("error", cause, unit.source, remedy=remedy))
         # A failed attempt's headers count too: its errors chose the next attempt.
         listings[unit.source].append(output.headers)
         return _with_portable_files(output) if job.host else output

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from aotc.manifest.paths import is_in_package
 from aotc.toolchain.deps.inputs import toolkit_name
-from aotc.toolchain.deps.path_map import HAS_PROC, HERE, PathMap
+from aotc.toolchain.deps.path_map import HERE, PathMap
 from aotc.toolchain.flags import DEFINES, flags_for, split_defines
 from aotc.toolchain.headers import nvcc_macros, preludes
 from aotc.toolchain.headers.mirror import with_changed_headers
@@ -20,6 +20,7 @@ from aotc.toolchain.job import Output, Unit
 from aotc.toolchain.nvidia import dead_variables
 from aotc.toolchain.nvidia.installation import OWN_HEADERS, find_toolkit
 from aotc.toolchain.nvidia.nvrtc import Compilation, compile_and_trace, compile_program
+from aotc.toolchain.platforms import HAS_PROC, NVRTC_SIGNED_CHAR
 from aotc.toolchain.precompiled import Precompiler
 from aotc.toolchain.reflect import probe
 
@@ -116,7 +117,7 @@ def _compilation_for(
         *(f"--pre-include={header}" for header in headers),
         "--no-cache",  # the driver's cache would start CUDA, and a hit there has no ptxas log
         "--device-int128",
-        "-Xcudafe=--signed_chars",  # Arm's NVRTC would make char unsigned, and DWARF never says so
+        *NVRTC_SIGNED_CHAR,
         *searched,
         *flags,
     ]

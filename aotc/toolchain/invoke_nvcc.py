@@ -7,7 +7,6 @@ import os
 import posixpath
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,14 +20,13 @@ from aotc.toolchain.headers import neighbours, preludes
 from aotc.toolchain.job import CompileFailure, Diagnostic, Output, Unit
 from aotc.toolchain.nvidia.log import NAME_MAP, read_diagnostics
 from aotc.toolchain.nvidia.nvcc_installation import MISSING, find_nvcc
+from aotc.toolchain.platforms import NVCC_SIGNED_CHAR
 from aotc.toolchain.reflect import probe
 from aotc.toolchain.reflect.preprocessed import EXPANDS_A_NAME, expansion_of
 
 _OUTPUTS = {"sm": "cubin", "compute": "ptx", "lto": "ltoir"}
 _NAME_VARIABLE = "__aotc_name_"
 _PROBE = "template <class __aotc_T> __global__ void __aotc_probe() {}"
-# As under NVRTC: see invoke.py. The first is for the host's headers. Windows needs neither.
-_SIGNED_CHAR = ("--compiler-options=-fsigned-char", "-Xcicc=--signed_chars")
 _SPACES = ("host", "device", "global")
 _ENTER_OR_LEAVE = re.compile(rb'^# \d+ "(.*)" ([12])\b', re.MULTILINE)
 
@@ -78,7 +76,7 @@ def run_nvcc(
                 *(f"--compiler-options={flag}" for flag in neighbours.search_flags(unit, paths)),
                 f"-Xcicc=--orig_src_path_name=/{stem}.cu",  # static symbols hash this path
                 *("--expt-relaxed-constexpr", "--extended-lambda"),  # as under NVRTC
-                *(() if sys.platform == "win32" else _SIGNED_CHAR),
+                *NVCC_SIGNED_CHAR,
                 *map(as_nvcc_argument, user_flags),
                 *flags,
             ],

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from aotc.toolchain.deps.includes import find_inputs
 from aotc.toolchain.deps.inputs import Files, Inputs
-from aotc.toolchain.deps.path_map import HAS_PROC, PathMap
+from aotc.toolchain.deps.path_map import PathMap
 from aotc.toolchain.deps.staleness import StaleInput, Start
 from aotc.toolchain.flags import include_dirs_of
 from aotc.toolchain.job import Output, Unit
@@ -31,6 +31,7 @@ from aotc.toolchain.nvidia.nvrtc import (
     reserve_for_precompiled_headers,
 )
 from aotc.toolchain.opening import opening_of
+from aotc.toolchain.platforms import HAS_PROC
 from aotc.toolchain.reflect.preprocessed import without_names
 
 # CUB's headers take 0.3 GB, and CUTLASS's 0.8. The heap's unused part takes no memory.

@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 from aotc.manifest.model import Options
 from aotc.toolchain import precompiled
 from aotc.toolchain.compile import run_job
+from aotc.toolchain.deps import path_map
 from aotc.toolchain.deps.staleness import wait_until_settled
 from aotc.toolchain.job import Job, Unit
+from aotc.toolchain.nvidia import capture
 from aotc.toolchain.opening import opening_of
 
 HEADER = """
@@ -75,6 +77,9 @@ class Jobs:
 
 @pytest.fixture
 def jobs(project, monkeypatch):
+    # Flags name descriptors, which must not move. Unlike a worker, pytest may have hundreds open.
+    monkeypatch.setattr(capture, "_FIRST_DESCRIPTOR", 890)
+    monkeypatch.setattr(path_map, "_FIRST_DESCRIPTOR", 900)
     yield Jobs(project, monkeypatch)
     precompiled.precompiler_for.cache_clear()
 

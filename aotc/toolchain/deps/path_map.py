@@ -11,9 +11,9 @@ import posixpath
 from typing import Self
 
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
+from aotc.toolchain.platforms import HAS_PROC, with_slashes
 
 HERE = "/proc/self/cwd/"
-HAS_PROC = os.path.isdir(HERE)
 
 _FIRST_DESCRIPTOR = 200
 
@@ -44,14 +44,15 @@ class PathMap:
             if self.mirror and not is_toolkits(folder) and os.path.isabs(path):
                 path = self.mirror + path if os.path.isdir(self.mirror + path) else path
             can_open = HAS_PROC and os.path.isdir(path)
-            self._spellings[folder] = self._open(path) if can_open else path
+            self._spellings[folder] = self._open(path) if can_open else with_slashes(path)
         return self._spellings[folder]
 
     def portable(self, text: str) -> str:
         """Turn the compiler's paths in `text` back into input names."""
         for folder, spelling in sorted(self._spellings.items(), key=lambda pair: -len(pair[1])):
             if os.path.isabs(spelling):
-                text = text.replace(f"{spelling}/", posixpath.join(folder, ""))
+                for separator in {"/", os.sep}:
+                    text = text.replace(spelling + separator, posixpath.join(folder, ""))
         return text.replace(HERE, "")
 
     def _open(self, path: str) -> str:

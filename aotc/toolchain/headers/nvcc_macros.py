@@ -35,10 +35,12 @@ VALUES = {
     "__GLIBC_MINOR__": "36",
 }
 WITHOUT_HOST_MACROS = "#define __AOTC_NO_HOST_MACROS\n"  # goes before DEFINITIONS
+# Code takes them to mean that `long` has 64 bits, so Windows gets none, as it does under nvcc.
+_IF_AS_ON_LINUX = "#elif defined(__LP64__) && !defined(__AOTC_NO_HOST_MACROS)\n"
 # A value from `defines` or `flags` takes precedence.
 DEFINITIONS = "".join(
     f"#ifdef {name}\n#define {PREFIX}{name} {name}\n"
-    + ("#else\n" if name in _NVCCS_OWN else "#elif !defined(__AOTC_NO_HOST_MACROS)\n")
+    + ("#else\n" if name in _NVCCS_OWN else _IF_AS_ON_LINUX)
     + f"#define {PREFIX}{name} {value}\n#endif\n"
     for name, value in VALUES.items()
 )

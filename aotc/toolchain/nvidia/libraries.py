@@ -10,6 +10,7 @@ from pathlib import Path
 
 from aotc.binary.objects import Part
 from aotc.errors import InputError
+from aotc.toolchain.nvidia.capture import loading
 from aotc.toolchain.nvidia.installation import REINSTALL, library_wheel
 
 
@@ -40,7 +41,7 @@ def open_library(name: str) -> ctypes.CDLL:
 
 def _open(path: str) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(path)
+        return loading(lambda: ctypes.CDLL(path))
     except OSError as error:
         raise InputError(path, f"cannot be loaded: {error}", REINSTALL) from None
 

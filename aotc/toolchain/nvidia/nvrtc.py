@@ -11,6 +11,7 @@ from aotc.manifest.files import encode
 from aotc.toolchain.job import Makes, Output
 from aotc.toolchain.nvidia.capture import with_output_file, with_stderr
 from aotc.toolchain.nvidia.libraries import load_library
+from aotc.toolchain.platforms import with_slashes
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def compile_and_trace(compilation: Compilation) -> Output:
         # These go to the front end, whose `-H` lists each header on standard error.
         traced = compilation.with_flags(*(f"-Xcudafe={option}" for option in ("-H", *options)))
         output, listing = with_stderr(lambda: compile_program(traced))
-        return replace(output, headers=listing)
+        return replace(output, headers=with_slashes(listing))
 
     if compilation.makes == "code":
         return listing_headers()

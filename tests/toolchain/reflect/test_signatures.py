@@ -178,7 +178,7 @@ def test_a_later_target_reads_only_what_may_differ(project):
 
 
 def test_a_system_without_proc_gets_the_text_through_a_file(project, monkeypatch):
-    monkeypatch.setattr(capture, "_DESCRIPTORS", "absent")
+    monkeypatch.setattr(capture, "HAS_PROC", False)
     result, passes = checked(job("__global__ void k(int n) {}", "k"))
     assert (spellings(result), passes) == ([["int n"]], [])
 

@@ -19,19 +19,19 @@ template <class _Tp> inline _Tp __powi(_Tp __x, int __n) {
 }
 
 // A NaN's payload is written as an integer literal is. A signalling one cannot be 0.
-constexpr unsigned long __digits(const char* __text, int __base, unsigned long __sum = 0) {
+constexpr size_t __digits(const char* __text, int __base, size_t __sum = 0) {
   return !*__text ? __sum
                   : __digits(__text + 1, __base, __sum * __base + (*__text <= '9' ? *__text - '0' : (*__text | 32) - 'a' + 10));
 }
-constexpr unsigned long __payload(const char* __text) {
+constexpr size_t __payload(const char* __text) {
   return *__text != '0' ? __digits(__text, 10) : (__text[1] | 32) == 'x' ? __digits(__text + 2, 16) : __digits(__text, 8);
 }
 template <class _Bits>
-constexpr _Bits __nan_bits(_Bits __infinity, _Bits __quiet, unsigned long __payload, bool __is_quiet) {
+constexpr _Bits __nan_bits(_Bits __infinity, _Bits __quiet, size_t __payload, bool __is_quiet) {
   return __infinity | __payload % __quiet | (__is_quiet ? __quiet : __payload % __quiet ? 0 : __quiet / 2);
 }
 constexpr double __nan(const char* __text, bool __is_quiet) {
-  return __builtin_bit_cast(double, __nan_bits(0x7fful << 52, 1ul << 51, __payload(__text), __is_quiet));
+  return __builtin_bit_cast(double, __nan_bits(size_t(0x7ff) << 52, size_t(1) << 51, __payload(__text), __is_quiet));
 }
 constexpr float __nanf(const char* __text, bool __is_quiet) {
   return __builtin_bit_cast(float, __nan_bits(0xffu << 23, 1u << 22, __payload(__text), __is_quiet));

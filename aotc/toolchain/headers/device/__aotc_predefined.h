@@ -1,7 +1,31 @@
 #pragma once
 // What GCC predefines about types. The macros that name the compiler and the system would mislead
 // NVIDIA's headers, so only the user's files get those. See nvcc_macros.py.
+#include "__aotc_int64.h"
 #include "__aotc_numbers.h"
+
+#ifdef __LP64__
+#define __LONG_MAX__ 0x7fffffffffffffffL
+#define __LONG_WIDTH__ 64
+#define __SIZEOF_LONG__ 8
+#define __SIZEOF_LONG_DOUBLE__ 16
+#define _LP64 1
+#define __WCHAR_TYPE__ int
+#define __WCHAR_MAX__ 0x7fffffff
+#define __WCHAR_WIDTH__ 32
+#define __WCHAR_MIN__ (-__WCHAR_MAX__ - 1)
+#define __SIZEOF_WCHAR_T__ 4
+#else
+#define __LONG_MAX__ 0x7fffffffL
+#define __LONG_WIDTH__ 32
+#define __SIZEOF_LONG__ 4
+#define __SIZEOF_LONG_DOUBLE__ 8
+#define __WCHAR_TYPE__ unsigned short
+#define __WCHAR_MAX__ 0xffff
+#define __WCHAR_WIDTH__ 16
+#define __WCHAR_MIN__ 0
+#define __SIZEOF_WCHAR_T__ 2
+#endif
 
 #define __SCHAR_MAX__ 0x7f
 #define __SCHAR_WIDTH__ 8
@@ -9,8 +33,6 @@
 #define __SHRT_WIDTH__ 16
 #define __INT_MAX__ 0x7fffffff
 #define __INT_WIDTH__ 32
-#define __LONG_MAX__ 0x7fffffffffffffffL
-#define __LONG_WIDTH__ 64
 #define __LONG_LONG_MAX__ 0x7fffffffffffffffLL
 #define __LONG_LONG_WIDTH__ 64
 
@@ -32,12 +54,12 @@
 #define __UINT32_TYPE__ unsigned int
 #define __UINT32_MAX__ 0xffffffffU
 #define __UINT32_C(x) x##U
-#define __INT64_TYPE__ long
+#define __INT64_TYPE__ __AOTC_INT64
 #define __INT64_MAX__ 0x7fffffffffffffffL
-#define __INT64_C(x) x##L
-#define __UINT64_TYPE__ unsigned long
+#define __INT64_C(x) __AOTC_INT64_C(x)
+#define __UINT64_TYPE__ unsigned __AOTC_INT64
 #define __UINT64_MAX__ 0xffffffffffffffffUL
-#define __UINT64_C(x) x##UL
+#define __UINT64_C(x) __AOTC_UINT64_C(x)
 
 #define __INT_LEAST8_TYPE__ signed char
 #define __INT_LEAST8_MAX__ 0x7f
@@ -54,10 +76,10 @@
 #define __INT_LEAST32_WIDTH__ 32
 #define __UINT_LEAST32_TYPE__ unsigned int
 #define __UINT_LEAST32_MAX__ 0xffffffffU
-#define __INT_LEAST64_TYPE__ long
+#define __INT_LEAST64_TYPE__ __AOTC_INT64
 #define __INT_LEAST64_MAX__ 0x7fffffffffffffffL
 #define __INT_LEAST64_WIDTH__ 64
-#define __UINT_LEAST64_TYPE__ unsigned long
+#define __UINT_LEAST64_TYPE__ unsigned __AOTC_INT64
 #define __UINT_LEAST64_MAX__ 0xffffffffffffffffUL
 
 #define __INT_FAST8_TYPE__ signed char
@@ -65,44 +87,40 @@
 #define __INT_FAST8_WIDTH__ 8
 #define __UINT_FAST8_TYPE__ unsigned char
 #define __UINT_FAST8_MAX__ 0xff
-#define __INT_FAST16_TYPE__ long
+#define __INT_FAST16_TYPE__ __AOTC_INT64
 #define __INT_FAST16_MAX__ 0x7fffffffffffffffL
 #define __INT_FAST16_WIDTH__ 64
-#define __UINT_FAST16_TYPE__ unsigned long
+#define __UINT_FAST16_TYPE__ unsigned __AOTC_INT64
 #define __UINT_FAST16_MAX__ 0xffffffffffffffffUL
-#define __INT_FAST32_TYPE__ long
+#define __INT_FAST32_TYPE__ __AOTC_INT64
 #define __INT_FAST32_MAX__ 0x7fffffffffffffffL
 #define __INT_FAST32_WIDTH__ 64
-#define __UINT_FAST32_TYPE__ unsigned long
+#define __UINT_FAST32_TYPE__ unsigned __AOTC_INT64
 #define __UINT_FAST32_MAX__ 0xffffffffffffffffUL
-#define __INT_FAST64_TYPE__ long
+#define __INT_FAST64_TYPE__ __AOTC_INT64
 #define __INT_FAST64_MAX__ 0x7fffffffffffffffL
 #define __INT_FAST64_WIDTH__ 64
-#define __UINT_FAST64_TYPE__ unsigned long
+#define __UINT_FAST64_TYPE__ unsigned __AOTC_INT64
 #define __UINT_FAST64_MAX__ 0xffffffffffffffffUL
 
-#define __INTMAX_TYPE__ long
+#define __INTMAX_TYPE__ __AOTC_INT64
 #define __INTMAX_MAX__ 0x7fffffffffffffffL
 #define __INTMAX_WIDTH__ 64
-#define __INTMAX_C(x) x##L
-#define __UINTMAX_TYPE__ unsigned long
+#define __INTMAX_C(x) __AOTC_INT64_C(x)
+#define __UINTMAX_TYPE__ unsigned __AOTC_INT64
 #define __UINTMAX_MAX__ 0xffffffffffffffffUL
-#define __UINTMAX_C(x) x##UL
-#define __INTPTR_TYPE__ long
+#define __UINTMAX_C(x) __AOTC_UINT64_C(x)
+#define __INTPTR_TYPE__ __AOTC_INT64
 #define __INTPTR_MAX__ 0x7fffffffffffffffL
 #define __INTPTR_WIDTH__ 64
-#define __UINTPTR_TYPE__ unsigned long
+#define __UINTPTR_TYPE__ unsigned __AOTC_INT64
 #define __UINTPTR_MAX__ 0xffffffffffffffffUL
-#define __PTRDIFF_TYPE__ long
+#define __PTRDIFF_TYPE__ __AOTC_INT64
 #define __PTRDIFF_MAX__ 0x7fffffffffffffffL
 #define __PTRDIFF_WIDTH__ 64
-#define __SIZE_TYPE__ unsigned long
+#define __SIZE_TYPE__ unsigned __AOTC_INT64
 #define __SIZE_MAX__ 0xffffffffffffffffUL
 #define __SIZE_WIDTH__ 64
-#define __WCHAR_TYPE__ int
-#define __WCHAR_MAX__ 0x7fffffff
-#define __WCHAR_WIDTH__ 32
-#define __WCHAR_MIN__ (-__WCHAR_MAX__ - 1)
 #define __WINT_TYPE__ unsigned int
 #define __WINT_MAX__ 0xffffffffU
 #define __WINT_WIDTH__ 32
@@ -116,19 +134,15 @@
 
 #define __SIZEOF_SHORT__ 2
 #define __SIZEOF_INT__ 4
-#define __SIZEOF_LONG__ 8
 #define __SIZEOF_LONG_LONG__ 8
 #define __SIZEOF_INT128__ 16
 #define __SIZEOF_FLOAT__ 4
 #define __SIZEOF_DOUBLE__ 8
-#define __SIZEOF_LONG_DOUBLE__ 16
 #define __SIZEOF_POINTER__ 8
 #define __SIZEOF_SIZE_T__ 8
 #define __SIZEOF_PTRDIFF_T__ 8
-#define __SIZEOF_WCHAR_T__ 4
 #define __SIZEOF_WINT_T__ 4
 #define __BIGGEST_ALIGNMENT__ 16
-#define _LP64 1
 
 // Without these, a test for either byte order would hold.
 #define __ORDER_LITTLE_ENDIAN__ 1234

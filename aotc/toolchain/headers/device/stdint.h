@@ -1,13 +1,15 @@
 #pragma once
+#include "__aotc_int64.h"
+
 typedef signed char int8_t, int_least8_t, int_fast8_t;
 typedef short int16_t, int_least16_t;
 typedef int int32_t, int_least32_t;
-typedef long int64_t, int_least64_t, int_fast16_t, int_fast32_t, int_fast64_t, intptr_t, intmax_t;
+typedef __AOTC_INT64 int64_t, int_least64_t, int_fast16_t, int_fast32_t, int_fast64_t, intptr_t, intmax_t;
 typedef unsigned char uint8_t, uint_least8_t, uint_fast8_t;
 typedef unsigned short uint16_t, uint_least16_t;
 typedef unsigned int uint32_t, uint_least32_t;
-typedef unsigned long uint64_t, uint_least64_t, uint_fast16_t, uint_fast32_t, uint_fast64_t;
-typedef unsigned long uintptr_t, uintmax_t;
+typedef unsigned __AOTC_INT64 uint64_t, uint_least64_t, uint_fast16_t, uint_fast32_t, uint_fast64_t;
+typedef unsigned __AOTC_INT64 uintptr_t, uintmax_t;
 
 #define INT8_MIN (-127 - 1)
 #define INT8_MAX 127
@@ -59,10 +61,10 @@ typedef unsigned long uintptr_t, uintmax_t;
 #define INT8_C(x) x
 #define INT16_C(x) x
 #define INT32_C(x) x
-#define INT64_C(x) x##L
-#define INTMAX_C(x) x##L
+#define INT64_C(x) __AOTC_INT64_C(x)
+#define INTMAX_C(x) __AOTC_INT64_C(x)
 #define UINT8_C(x) x
 #define UINT16_C(x) x
 #define UINT32_C(x) x##U
-#define UINT64_C(x) x##UL
-#define UINTMAX_C(x) x##UL
+#define UINT64_C(x) __AOTC_UINT64_C(x)
+#define UINTMAX_C(x) __AOTC_UINT64_C(x)

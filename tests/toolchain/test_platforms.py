@@ -1,6 +1,7 @@
-"""`char` is signed, even where the compiler's own default is unsigned, as on Arm."""
+"""What differs by platform, as far as Linux on x86-64 can show it. See tests/windows too."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +28,16 @@ def test_a_negative_char_keeps_its_sign(project, monkeypatch, compiler):
     ).outcome
     assert result.interface.signatures[0][0].type.dtype == "int8"
     assert "ld.param.s8" in result.ptx
+
+
+def test_the_standard_types(project):
+    source = (Path(__file__).parent / "headers/sizes.cu").read_text()
+    project.kernel(source, targets=["compute_80"]).build()
+    assert "mul.lo.s64" in project.code()
+
+
+def test_a_lost_list_of_headers_is_an_error(project, monkeypatch):
+    monkeypatch.setattr(nvrtc, "with_stderr", lambda call: (call(), ""))
+    unit = Unit("k.cu", "__global__ void k() {}", Options(), ("k",))
+    (error,) = run_job(Job(unit, "80", True)).outcome.diagnostics
+    assert error.message == "the compiler's list of the headers that it read was lost"
