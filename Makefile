@@ -70,7 +70,7 @@ test-gpu: gpu-kit
 	$(PYTHON) build/gpu-kit/run.py --report build/gpu-report.md
 
 clean:
-	rm -rf $(VENV) $(VENV)-* build aotc/runtime/fast_path/*.so aotc/runtime/backends/cpu/*.so
+	rm -rf $(VENV) $(VENV)-* build aotc/runtime/fast_path/_cache_* aotc/runtime/backends/cpu/runtime.*
 
 # PyTorch may pin CUDA wheels of its own, so each release of it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev

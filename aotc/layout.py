@@ -16,8 +16,14 @@ CONTENT_FOLDER = "_kernels"
 
 UNFINISHED = ".aotc-unfinished"
 
-_CONTENT_NAMED = re.compile(rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json|bin|\w+\.so)")
-_NATIVE = re.compile(r"runtime/(fast_path/_cache_\w+\.abi3|backends/cpu/runtime\.\w+)\.so")
+LIBRARY_SUFFIXES = (".so", ".dll", ".pyd")
+
+_CONTENT_NAMED = re.compile(
+    rf"{CONTENT_FOLDER}/\w+_[\da-f]{{16}}\.(py|fatbin|json|bin|\w+\.so|\w+\.dll)"
+)
+_NATIVE = re.compile(
+    r"runtime/(fast_path/_cache_\w+\.(abi3\.so|pyd)|backends/cpu/runtime\.\w+\.(so|dll))"
+)
 
 
 def content_name(stem: str, data: bytes, suffix: str) -> str:

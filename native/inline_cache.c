@@ -7,6 +7,7 @@
 //
 // Every function needs the GIL. As in Python's C API, arguments are borrowed, and a result is a new
 // reference, or null with an exception set, unless a comment says otherwise.
+#include "../aotc/ptx/c/dll.h"
 #include "arithmetic.h"
 #include "instructions.h"
 #include "launch.h"
@@ -554,7 +555,7 @@ static int initialise(PyObject* module) {
 }
 
 // The build names the module after its platform, so that one package can hold several.
-__attribute__((visibility("default"))) PyObject* MODULE_INIT(void) {
+PYTHON_EXPORT PyObject* MODULE_INIT(void) {
   static PyModuleDef_Slot slots[] = {{Py_mod_exec, initialise}, {0}};
   static PyModuleDef definition = {
       .m_base = PyModuleDef_HEAD_INIT, .m_name = "inline_cache", .m_slots = slots};

@@ -78,7 +78,19 @@ enum { METH_O = 8, Py_EQ = 2, Py_TPFLAGS_BASETYPE = 1 << 10, Py_TPFLAGS_HAVE_GC 
 
 #endif
 
-extern PyObject _Py_NoneStruct, *PyExc_AttributeError, *PyExc_Exception, *PyExc_RecursionError;
+#ifdef _WIN32
+#define PYTHON_EXPORT __declspec(dllexport)
+#define PYTHON_DATA extern __declspec(dllimport)
+#else
+#define PYTHON_EXPORT __attribute__((visibility("default")))
+#define PYTHON_DATA extern
+#endif
+
+// hatch_build.py makes the import library for python3.dll from these lines, each of one name.
+PYTHON_DATA PyObject _Py_NoneStruct;
+PYTHON_DATA PyObject* PyExc_AttributeError;
+PYTHON_DATA PyObject* PyExc_Exception;
+PYTHON_DATA PyObject* PyExc_RecursionError;
 
 void Py_IncRef(PyObject*);
 void Py_DecRef(PyObject*);

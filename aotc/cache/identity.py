@@ -6,6 +6,8 @@ import functools
 import hashlib
 import os
 
+from aotc.layout import LIBRARY_SUFFIXES
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 # The modules of the runtime that a job imports, and so can change its result.
 _RUNTIME_IN_JOBS = ("runtime/arrays/dtypes.py", "runtime/config.py", "runtime/targets.py")
@@ -28,7 +30,7 @@ def code_identity(*paths: str) -> str:
                 identity.update(name.encode())
                 # Headers are tracked as job inputs, so hash only their names: a new one may shadow
                 # another.
-                is_code = name.endswith((".py", ".pyi", ".j2", ".so", "probe.h"))
+                is_code = name.endswith((".py", ".pyi", ".j2", "probe.h", *LIBRARY_SUFFIXES))
                 if is_code or folder.endswith(os.path.join("ptx", "c")):
                     with open(os.path.join(folder, name), "rb", buffering=0) as file:
                         identity.update(file.read())

@@ -13,7 +13,8 @@ from aotc.codegen.lowering import KernelInterface
 from aotc.layout import content_name
 from aotc.manifest.model import Options, Value
 from aotc.manifest.variants import Variant
-from aotc.runtime.targets import CPU, host_platform
+from aotc.runtime.platforms import library_suffix
+from aotc.runtime.targets import CPU
 from aotc.toolchain.job import Entry, Source
 
 
@@ -33,7 +34,7 @@ class Binary:
 
     @functools.cached_property
     def file(self) -> str:
-        suffix = {"fatbin": ".fatbin", "host": f".{host_platform()}.so"}.get(self.kind, ".bin")
+        suffix = {"fatbin": ".fatbin", "host": library_suffix()}.get(self.kind, ".bin")
         return content_name(self.stem, self.data, suffix) if self.data else ""
 
     @functools.cached_property

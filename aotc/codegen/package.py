@@ -11,10 +11,10 @@ from aotc.codegen import templates
 from aotc.codegen.kernel_module import kernel_module
 from aotc.codegen.model import CheckedVariant, Pruning
 from aotc.codegen.names import camel_case
-from aotc.layout import BANNER, CONTENT_FOLDER, content_name
+from aotc.layout import BANNER, CONTENT_FOLDER, LIBRARY_SUFFIXES, content_name
 from aotc.manifest.model import KernelTable
 from aotc.manifest.targets import in_order
-from aotc.runtime.targets import host_platform
+from aotc.runtime.platforms import library_suffix
 
 
 def package_files(
@@ -77,10 +77,11 @@ def runtime_files(*, has_cpu_target: bool) -> dict[str, bytes]:
     The cpu runtime comes only with kernels that need it, and only for their platform.
     """
     folder = Path(runtime.__file__).parent
-    unneeded = set(folder.glob("backends/cpu/*.so"))
+    unneeded = set(folder.glob("backends/cpu/runtime.*"))
     if has_cpu_target:
-        unneeded.discard(folder / f"backends/cpu/runtime.{host_platform()}.so")
-    banners = dict.fromkeys((".py", ".pyi"), f"{BANNER}\n".encode()) | {".so": b""}
+        unneeded.discard(folder / f"backends/cpu/runtime{library_suffix()}")
+    banners = dict.fromkeys((".py", ".pyi"), f"{BANNER}\n".encode())
+    banners |= dict.fromkeys(LIBRARY_SUFFIXES, b"")
     return {
         f"runtime/{path.relative_to(folder).as_posix()}": banners[path.suffix] + path.read_bytes()
         for path in sorted(folder.rglob("*"))

@@ -16,7 +16,7 @@ COUNT = 1000
 def survey(runtime: Any) -> dict[str, object]:
     driver = importlib.import_module(f"{runtime.__name__}.driver")
     try:
-        ctypes.CDLL(driver.LIBRARY)
+        ctypes.CDLL(driver.DRIVER_LIBRARY)
     except OSError:
         return {"error": "none is installed; building needs none", "is_absent": True}
     gpus = [(device.name, device.capability) for device in runtime.devices()]

@@ -18,7 +18,7 @@ from aotc.runtime.saving import is_vacant, may_replace, save
 from aotc.runtime.tracing.journal import MAX_SHAPES, WHOLE
 from aotc.wording import shown
 
-_CODE = (".fatbin", ".bin", ".so")
+_CODE = (".fatbin", ".bin", ".so", ".dll")
 
 
 @dataclass(frozen=True)

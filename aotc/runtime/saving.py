@@ -8,6 +8,8 @@ import os
 import shutil
 from typing import TYPE_CHECKING
 
+from . import platforms
+
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
 
@@ -27,7 +29,7 @@ def save(path: str | os.PathLike[str], data: bytes) -> None:
             os.fsync(file.fileno())  # or a power cut could leave the new name with no contents
         with contextlib.suppress(OSError):  # there may be no old file
             shutil.copymode(real, unfinished)
-        os.replace(unfinished, real)
+        platforms.replace(unfinished, real)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
@@ -39,17 +41,13 @@ def save(path: str | os.PathLike[str], data: bytes) -> None:
 def locked(path: str | os.PathLike[str]) -> Iterator[bool]:
     """Lock the folder that holds `path`, which leaves no lock file in the user's tree.
 
-    Yields False, and locks nothing, where a folder cannot be locked: on Windows and on NFS.
+    Yields False, and locks nothing, where a folder cannot be locked, as on NFS.
     """
     with contextlib.ExitStack() as stack:
         try:
-            import fcntl
-
-            folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
-            stack.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX)
+            stack.callback(platforms.lock_folder(os.path.dirname(os.path.realpath(path))))
             is_locked = True
-        except (ImportError, OSError):
+        except OSError:
             is_locked = False
         yield is_locked
 

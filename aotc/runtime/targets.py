@@ -5,9 +5,6 @@ A target is spelled `sm_90a`, `compute_120` or `cpu`. A capability is a number: 
 
 from __future__ import annotations
 
-import os
-import sys
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -18,21 +15,6 @@ _PTX_IMAGE = 1  # the kind of an entry in a fatbin
 
 # Tegra GPUs run only machine code that was built for exactly them.
 TEGRA = (53, 62, 72, 87, 101, 110)
-
-
-def host_platform() -> str:
-    """The platform as a wheel's tag spells it, such as `linux_x86_64`."""
-    return f"{sys.platform}_{os.uname().machine}" if hasattr(os, "uname") else sys.platform
-
-
-def host_has_fma() -> bool:
-    """Whether this is an x86 processor with FMA and F16C, as nearly all since 2013 are."""
-    try:
-        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
-            flags = next((line for line in file if line.startswith("flags")), "")
-    except OSError:
-        return False
-    return {"fma", "f16c"} <= set(flags.split())
 
 
 def is_ptx(target: str) -> bool:

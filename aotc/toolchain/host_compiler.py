@@ -7,41 +7,52 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from aotc.runtime.targets import host_has_fma, host_platform
+from aotc.manifest.files import encode
+from aotc.runtime.platforms import IS_WINDOWS, host_has_fma, host_platform
 from aotc.toolchain.job import CompileFailure, Diagnostic
 
-MISSING = (
-    'Run `pip install "aotc[cpu]"`, or install gcc or clang, or name a compiler in CC. '
-    "The cpu target builds only on Linux."
+MISSING = 'Run `pip install "aotc[cpu]"`' + (
+    "." if IS_WINDOWS else ", or install gcc or clang, or name a compiler in CC."
 )
 
 _HEADERS = Path(__file__).parents[1] / "ptx" / "c"
 
-# The library links to nothing, so it loads beside any C library. Integers wrap, and each
-# instruction rounds as its PTX says.
+# The library names no C library, so it loads beside any. Integers wrap, and each instruction
+# rounds as its PTX says.
 _FLAGS = (
     "-x c -std=gnu11 -w -shared -nostdlib -fPIC -fvisibility=hidden -fno-stack-protector "
     "-fno-sanitize=undefined -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-math-errno"
 )
 
+# For each platform that has a cpu runtime. A DLL must say where memcpy and its like come from.
+_MACHINE_FLAGS = {
+    "linux_x86_64": "-mcx16",
+    "linux_aarch64": "-mcpu=generic -mno-outline-atomics",
+    "win_amd64": "-mcx16 -target x86_64-windows-gnu -lucrtbase",
+}
+
 
 def find_host_compiler() -> list[str] | None:
     """The compiler's command line, or None if there is none.
 
-    CC names it, or else CXX. Either may include arguments.
+    CC names it, or else CXX. Either may include arguments. On Windows they tend to name MSVC, which
+    lacks the extensions that the C is written in, so there it is always Zig.
     """
+    if host_platform() not in _MACHINE_FLAGS:
+        return None
+    zig = [[path, "cc"] for path in _zig()]
+    if IS_WINDOWS:
+        return next(iter(zig), None)
     variables = (os.environ.get(name, "").strip() for name in ("CC", "CXX"))
     try:
         named = shlex.split(next(filter(None, variables), ""))
     except ValueError:  # an unclosed quote
         return None
-    usual = [["cc"], ["gcc"], ["clang"], *([zig, "cc"] for zig in _zig())]
-    for program, *arguments in [named] if named else usual:
-        if sys.platform == "linux" and (path := shutil.which(program)):
+    for program, *arguments in [named] if named else [["cc"], ["gcc"], ["clang"], *zig]:
+        if path := shutil.which(program):
             return [os.path.abspath(path), *arguments]
     return None
 
@@ -64,12 +75,13 @@ def compile_library(text: str, is_debug: bool) -> bytes:
     command = find_host_compiler()
     if command is None:
         raise CompileFailure(Diagnostic("error", "there is no host compiler", remedy=MISSING))
+    name = "kernels.dll" if IS_WINDOWS else "kernels.so"
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "kernels.c").write_text(text)
+        Path(scratch, "kernels.c").write_bytes(encode(text))
         command += [*_FLAGS.split(), *_machine_flags(command), f"-I{_HEADERS}"]
         command += ["-O0", "-g", f"-ffile-prefix-map={scratch}=."] if is_debug else ["-O2", "-s"]
         result = subprocess.run(
-            [*command, "kernels.c", "-o", "kernels.so"],
+            [*command, "kernels.c", "-o", name],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             cwd=scratch,
@@ -81,7 +93,7 @@ def compile_library(text: str, is_debug: bool) -> bytes:
             detail = tuple(line[:200] for line in result.stderr.splitlines()[:10])
             failure = Diagnostic("error", "the host compiler failed", detail=detail, remedy=MISSING)
             raise CompileFailure(failure)
-        return Path(scratch, "kernels.so").read_bytes()
+        return Path(scratch, name).read_bytes()
 
 
 def _zig() -> list[str]:
@@ -91,8 +103,9 @@ def _zig() -> list[str]:
 
 def _machine_flags(command: list[str]) -> list[str]:
     """Name the instruction set, since a compiler may default to this CPU's native one."""
+    flags = _MACHINE_FLAGS[host_platform()].split()
     if host_platform() == "linux_aarch64":
-        return ["-mcpu=generic", "-mno-outline-atomics"]
+        return flags
     is_zig = any(os.path.basename(word).startswith(("zig", "python-zig")) for word in command)
     baseline = "-march=x86_64" if is_zig else "-march=x86-64"
-    return [baseline, "-mcx16", *(["-mfma", "-mf16c"] if host_has_fma() else [])]
+    return [baseline, *flags, *(["-mfma", "-mf16c"] if host_has_fma() else [])]

@@ -3,9 +3,6 @@
 // The heap is one reservation of address space, with an equal range for each size class. A range is
 // cut into cells of one power of two, each with a header. So any address tells its allocation,
 // which the bounds checks need. All the launches of a package share the heap.
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include "runtime.h"
 
 // Cells are of 32 bytes to 64 MiB. A GPU's whole heap is 8 MiB by default.
@@ -30,8 +27,8 @@ typedef struct {
   Cell* newest_free;
 } SizeClass;
 
-// These, and the headers, change only under the lock. A bounds check reads `heap` and a cell's
-// `size` without it, so those two are atomic.
+// These, and the headers, change only under the lock. A bounds check reads `heap`, a class's
+// `used_size` and a cell's `size` without it, so those are atomic.
 static u8* heap;  // null until the first malloc
 static SizeClass classes[CLASS_COUNT];
 static u64 owner_count;
@@ -46,8 +43,11 @@ static void lock(void) {
 static void unlock(void) { __atomic_store_n(&is_locked, false, __ATOMIC_RELEASE); }
 
 // A child has none of the other threads, so none of them may be changing the heap as it is forked.
-__attribute__((constructor)) static void lock_around_forks(void) {
-  pthread_atfork(lock, unlock, unlock);
+void start_heap(void) {
+  static bool has_started;
+  if (!__atomic_exchange_n(&has_started, true, __ATOMIC_RELAXED)) {
+    around_forks(lock, unlock);
+  }
 }
 
 static u64 cell_size(u32 class_index) { return (u64)MIN_CELL_SIZE << class_index; }
@@ -72,9 +72,12 @@ static Cell* cell_of(u64 address) {
 
 bool find_allocation(u64 address, Region* found) {
   const Cell* cell = cell_of(address);
+  // A cell that was never used may not be committed.
+  u64 used_size = __atomic_load_n(&classes[class_of(address)].used_size, __ATOMIC_ACQUIRE);
+  bool has_header = cell < cell_at(class_of(address), used_size);
   *found = (Region){
       .begin = contents_of(cell),
-      .size = __atomic_load_n(&cell->size, __ATOMIC_RELAXED),
+      .size = has_header ? __atomic_load_n(&cell->size, __ATOMIC_RELAXED) : 0,
       .name = "what malloc gave",
       .is_writable = true,
       .space = GLOBAL,
@@ -86,11 +89,7 @@ bool find_allocation(u64 address, Region* found) {
 // Returns whether there is a heap. The caller holds the lock.
 static bool reserve_heap(void) {
   if (!heap) {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void* memory = mmap(NULL, HEAP_SIZE, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (memory != MAP_FAILED) {
-      __atomic_store_n(&heap, memory, __ATOMIC_RELEASE);
-    }
+    __atomic_store_n(&heap, reserve_memory(HEAP_SIZE), __ATOMIC_RELEASE);
   }
   return heap != NULL;
 }
@@ -114,7 +113,10 @@ static Cell* take_cell(u64 size) {
     return NULL;
   }
   cell = cell_at(class_index, size_class->used_size);
-  size_class->used_size += cell_size(class_index);
+  if (!commit_memory(cell, cell_size(class_index))) {
+    return NULL;
+  }
+  __atomic_fetch_add(&size_class->used_size, cell_size(class_index), __ATOMIC_RELEASE);
   return cell;
 }
 
@@ -158,10 +160,11 @@ void device_free(Block* block, Thread* thread, u8* io) {
     return;
   }
   lock();
-  Cell* cell = is_in_heap(address) ? cell_of(address) : NULL;
-  bool is_allocated = cell && cell->size && address == contents_of(cell);
+  Region found;
+  bool is_allocated =
+      is_in_heap(address) && find_allocation(address, &found) && address == found.begin;
   if (is_allocated) {
-    free_cell(cell);
+    free_cell(cell_of(address));
   }
   unlock();
   if (!is_allocated) {

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "runtime.h"
 
@@ -25,14 +24,6 @@ enum { REVERSED_BLOCKS = 8 };
 
 // ---- The host thread
 
-static u64 read_clock(clockid_t clock) {
-  struct timespec now;
-  clock_gettime(clock, &now);
-  return now.tv_sec * 1000000000ull + now.tv_nsec;
-}
-
-u64 real_time(void) { return read_clock(CLOCK_MONOTONIC); }
-
 // A kernel's clock. Under the sanitizer it counts its readings, so that a launch can be replayed.
 static u64 nanoseconds(Block* block) {
   if (!block->is_sanitized) {
@@ -42,30 +33,20 @@ static u64 nanoseconds(Block* block) {
   return worker_of(block)->clock;
 }
 
-// A kernel's arithmetic must not depend on how the host thread rounds, flushes subnormals or traps.
-// PyTorch and XLA set those, and a new thread inherits them.
-static void use_default_fenv(Worker* worker) {
-  fegetenv(&worker->callers_fenv);
-  fesetenv(FE_DFL_ENV);
-#ifdef __x86_64__
-  enum { DEFAULT_MXCSR = 0x1F80 };
-  __builtin_ia32_ldmxcsr(DEFAULT_MXCSR);  // an old C library leaves SSE's flushing as it is
-#endif
-}
-
 // Gives up the GIL, if this worker has it, and prepares the thread to run kernels.
 static void leave_python(Worker* worker) {
   if (worker->python) {
     worker->python_thread = worker->python->save_thread();
   }
-  use_default_fenv(worker);
-  worker->next_signal_check =
-      read_clock(CLOCK_MONOTONIC_COARSE) + NANOSECONDS_BETWEEN_SIGNAL_CHECKS;
+  // A kernel's arithmetic must not depend on how the host thread rounds, flushes subnormals or
+  // traps. PyTorch and XLA set those, and a new thread inherits them.
+  use_default_floats(&worker->callers_floats);
+  worker->next_signal_check = coarse_time() + NANOSECONDS_BETWEEN_SIGNAL_CHECKS;
 }
 
 // Undoes `leave_python`.
 static void enter_python(Worker* worker) {
-  fesetenv(&worker->callers_fenv);
+  restore_floats(&worker->callers_floats);
   if (worker->python) {
     worker->python->restore_thread(worker->python_thread);
   }
@@ -79,7 +60,7 @@ void check_interrupt(Block* block) {
   if (is_overdue || __atomic_load_n(&worker->launch->is_stopped, __ATOMIC_RELAXED)) {
     stop(worker);
   }
-  if (!worker->python || read_clock(CLOCK_MONOTONIC_COARSE) < worker->next_signal_check) {
+  if (!worker->python || coarse_time() < worker->next_signal_check) {
     return;
   }
   enter_python(worker);
@@ -291,7 +272,7 @@ static void run_blocks(Worker* worker) {
 // `stop` jumps here. The worker lives in the caller's frame, since a jump leaves the locals of this
 // one indeterminate.
 static NOINLINE void run_until_stopped(Worker* worker) {
-  if (setjmp(worker->end) != 0) {
+  if (SET_JUMP(worker->end) != 0) {
     return;
   }
   lay_out_parameters(worker);
@@ -355,5 +336,6 @@ EXPORT void aotc_start(const Program* program) {
       .cos = cosf,
       .tanh = tanhf,
   };
+  start_heap();
   program->start(&runtime);
 }

@@ -1,5 +1,4 @@
 // What translated code cannot do without the C library: assert, and f64 in the directed roundings.
-#include <fenv.h>
 #include <math.h>
 
 #include "runtime.h"
@@ -10,18 +9,13 @@ void device_assert(Block* block, Thread* thread, u8* io) {
 }
 
 f64 rounded(Arithmetic arithmetic, Rounding rounding, f64 a, f64 b, f64 c) {
-  static const int modes[] = {
-      [TO_ZERO] = FE_TOWARDZERO,
-      [DOWNWARD] = FE_DOWNWARD,
-      [UPWARD] = FE_UPWARD,
-  };
   // Volatile, or the compiler could move the arithmetic past the changes of mode.
   volatile f64 x = a;
   volatile f64 y = b;
   volatile f64 z = c;
   volatile f64 result;
   if (rounding != NEAREST) {
-    fesetround(modes[rounding]);
+    set_rounding(rounding);
   }
   switch (arithmetic) {
     case ADD: result = x + y; break;
@@ -31,7 +25,7 @@ f64 rounded(Arithmetic arithmetic, Rounding rounding, f64 a, f64 b, f64 c) {
     default: result = fma(x, y, z); break;
   }
   if (rounding != NEAREST) {
-    fesetround(FE_TONEAREST);
+    set_rounding(NEAREST);
   }
   return result;
 }

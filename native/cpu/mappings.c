@@ -1,7 +1,5 @@
 // The process's own memory map. A pointer that a kernel reads from a table may be to an array that
 // the launch was not told of, and then all that can be checked is that the memory is there.
-#include <stdio.h>
-
 #include "runtime.h"
 
 struct Mapping {
@@ -13,43 +11,34 @@ struct Mapping {
 
 enum { MAPPINGS_PER_ALLOCATION = 256 };
 
-// Lists the readable mappings in `worker->mappings`, which must be empty. Neighbours with the same
-// rights are joined, since one array may lie across them.
-static void read_mappings(Worker* worker) {
-  FILE* file = fopen("/proc/self/maps", "re");
-  if (!file) {
+// The making of `worker->mappings`.
+typedef struct {
+  Worker* worker;
+  Mapping* unused;
+  u32 unused_count;
+} Listing;
+
+// Neighbours with the same rights are joined, since one array may lie across them.
+static void add_mapping(void* context, u64 begin, u64 end, bool is_writable) {
+  Listing* listing = context;
+  Mapping* last = listing->worker->mappings;
+  if (last && last->end == begin && last->is_writable == is_writable) {
+    last->end = end;
     return;
   }
-  Mapping* unused = NULL;
-  u32 unused_count = 0;
-  u64 begin;
-  u64 end;
-  char rights[5];
-  while (fscanf(file, "%llx-%llx %4s%*[^\n]", &begin, &end, rights) == 3) {
-    if (rights[0] != 'r') {
-      continue;
-    }
-    bool is_writable = rights[1] == 'w';
-    Mapping* last = worker->mappings;
-    if (last && last->end == begin && last->is_writable == is_writable) {
-      last->end = end;
-      continue;
-    }
-    if (!unused_count) {
-      unused = allocate(worker, MAPPINGS_PER_ALLOCATION * sizeof(Mapping));
-      unused_count = MAPPINGS_PER_ALLOCATION;
-    }
-    --unused_count;
-    unused[unused_count] =
-        (Mapping){.begin = begin, .end = end, .is_writable = is_writable, .next = last};
-    worker->mappings = &unused[unused_count];
+  if (!listing->unused_count) {
+    listing->unused = allocate(listing->worker, MAPPINGS_PER_ALLOCATION * sizeof(Mapping));
+    listing->unused_count = MAPPINGS_PER_ALLOCATION;
   }
-  fclose(file);
+  --listing->unused_count;
+  Mapping* mapping = &listing->unused[listing->unused_count];
+  *mapping = (Mapping){.begin = begin, .end = end, .is_writable = is_writable, .next = last};
+  listing->worker->mappings = mapping;
 }
 
 bool find_mapping(Worker* worker, u64 address, Region* found) {
   if (!worker->mappings) {
-    read_mappings(worker);
+    visit_mappings(add_mapping, &(Listing){.worker = worker});
   }
   for (const Mapping* mapping = worker->mappings; mapping; mapping = mapping->next) {
     if (mapping->begin <= address && address < mapping->end) {

@@ -3,12 +3,10 @@
 // The compiler packs a call's values into a buffer on the thread's stack. This file walks the
 // format, and hands each conversion and its value to the host's printf. A call's text is written in
 // one piece, as on a GPU, whatever other blocks print.
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "runtime.h"
 
@@ -72,7 +70,7 @@ static const char* append_conversion(Printing* printing, const char* cursor) {
       if (number < 0 && end[-1] == '.') {
         --end;  // a negative precision counts as none
       } else {
-        end += sprintf(end, "%d", number);
+        end += snprintf(end, conversion + CONVERSION_SIZE - end, "%d", number);
       }
     } else if (strchr("lzjtL", *cursor)) {
       is_long = true;
@@ -83,7 +81,8 @@ static const char* append_conversion(Printing* printing, const char* cursor) {
   }
   char letter = *cursor;
   bool is_integer = letter && strchr("diouxX", letter);
-  sprintf(end, "%s%c", is_integer && is_long ? "ll" : "", letter);
+  snprintf(end, conversion + CONVERSION_SIZE - end, "%s%c", is_integer && is_long ? "ll" : "",
+           letter);
   if (letter == '%') {
     append(printing, "%%");
   } else if (is_integer && is_long) {
@@ -103,23 +102,6 @@ static const char* append_conversion(Printing* printing, const char* cursor) {
     append(printing, "%s", conversion);
   }
   return letter ? cursor + 1 : cursor;
-}
-
-// The text bypasses stdout's buffer, which a child that is forked meanwhile would print again.
-// stdout's lock keeps it whole where one write does not take it all.
-static void write_whole(const char* text, u64 length) {
-  flockfile(stdout);
-  fflush(stdout);
-  while (length) {
-    ssize_t written = write(STDOUT_FILENO, text, length);
-    if (written > 0) {
-      text += written;
-      length -= written;
-    } else if (errno != EINTR) {
-      break;
-    }
-  }
-  funlockfile(stdout);
 }
 
 void device_printf(Block* block, Thread* thread, u8* io) {

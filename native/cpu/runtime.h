@@ -8,14 +8,11 @@
 // be called with a lock held, and scratch memory comes from `allocate`, which needs no freeing.
 #pragma once
 
-#include <fenv.h>
-#include <setjmp.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "../../aotc/ptx/c/numbers.h"
+#include "host.h"
 
-#define EXPORT __attribute__((visibility("default")))
 #define NORETURN __attribute__((noreturn))
 #define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
@@ -189,9 +186,9 @@ struct Worker {
   Launch* launch;
   const PythonApi* python;  // null unless this is the thread that Python launched from
   void* python_thread;
-  fenv_t callers_fenv;    // the host thread's own rounding, flushing and traps
-  u64 next_signal_check;  // a time
-  u32 thread_count;       // of a block
+  FloatEnvironment callers_floats;  // the host thread's own rounding, flushing and traps
+  u64 next_signal_check;            // a time
+  u32 thread_count;                 // of a block
   u32 warp_count;
   // For each of the kernel's `pointers`: its array; an empty region at 0 if it is null; or NULL.
   const Region** pointees;
@@ -260,9 +257,6 @@ static inline u64 hash_text(u64 hash, const char* text) {
 // `launch`, `python` and `trial`. It keeps its memory until `free_worker`.
 void run_worker(Worker* worker);
 void free_worker(Worker* worker);
-
-// In nanoseconds, from any start.
-u64 real_time(void);
 
 // Zeroed memory, aligned to 1024 bytes, which the worker owns until it ends. Faults if there is
 // none.
@@ -357,6 +351,9 @@ Name name_element(const Region* region, u64 address, u32 element);
 bool find_mapping(Worker* worker, u64 address, Region* found);
 
 // ---- heap.c
+
+// Call this before any launch.
+void start_heap(void);
 
 bool is_in_heap(u64 address);
 

@@ -20,11 +20,6 @@ def test_random_calls(differential_sites, driver_folder, seed):
     assert hits > launched / 3
 
 
-def test_random_calls_without_the_extension(differential_sites, driver_folder):
-    sites = differential_sites
-    assert run_differential(sites, driver_folder, 3, 10_000, AOTC_NO_FAST_PATH="1")[1] == 0
-
-
 def assert_alike(driver, launcher, *arguments):
     for _ in range(2):  # the first may be what teaches it
         found = outcome(driver, [], launcher, *arguments)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.arrays import DLPackArray, InterfaceArray
-from tests.fast_path.differential import Stream, tune
+from tests.fast_path.differential import tune
 from tests.project import run_bare
 
 
@@ -116,22 +116,6 @@ def test_after_preload_a_launch_needs_no_file(site, driver_folder, tmp_path):
         print(samples.gain._hits, set(sys.modules) - modules)
     """
     assert run_bare(script, [tmp_path], driver=driver_folder) == "1 set()\n"
-
-
-def test_without_the_extension_a_plan_is_reused(tunable_site, driver, fresh_import, monkeypatch):
-    monkeypatch.setenv("AOTC_NO_FAST_PATH", "1")
-    t = fresh_import(tunable_site, "tunable")
-    stream = Stream(driver.stream())
-    tune(driver, t.runtime, t.add, {200: 256})
-    driver.events()
-    with driver.primary():
-        for n in (1, 40, 70):
-            t.staged(256, y=256, n=n, KIB=1, stream=stream)
-        for grid in (7, 7, None):  # which alone gets the winner
-            t.add(256, 256, 200, T="float", grid=grid)
-    launches = [(launch.grid[0], launch.block[0]) for launch in driver.events("launch")]
-    assert launches == [(1, 32), (2, 32), (3, 32), (7, 32), (7, 32), (1, 256)]
-    assert t.staged._misses == 1
 
 
 def test_a_cached_address_must_still_be_aligned(k):

@@ -22,11 +22,10 @@ class Eventful(InterfaceArray):
         return self.interface
 
 
-@pytest.fixture(params=["call", "bound", "bound, without the extension"])
-def warm(request, site, driver, fresh_import, monkeypatch):
+@pytest.fixture(params=["call", "bound"])
+def warm(request, k, driver):
     """The package, an array, and a launch on that array which no longer needs a plan."""
-    monkeypatch.setenv("AOTC_NO_FAST_PATH", "1" if "without" in request.param else "0")
-    k, x = fresh_import(site, "samples"), Eventful(driver)
+    x = Eventful(driver)
     with driver.primary():
         launcher = k.gain if request.param == "call" else k.gain.bind(x, 1.0, 0, 0)
         arguments = (x, 1.0, 0, 0) if request.param == "call" else ()

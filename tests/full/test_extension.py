@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from aotc.runtime.targets import host_platform
+from aotc.runtime.platforms import host_platform
 from tests.fast_path import run_differential
 from tests.full.environments import program, run
 from tests.project import run_bare

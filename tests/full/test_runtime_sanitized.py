@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import aotc
-from aotc.runtime.targets import host_platform
+from aotc.runtime.platforms import host_platform
 from tests.cpu.gpu_suite import GPU_TESTS
 from tests.full.environments import run
 from tests.gpu.instructions.package import write_sources

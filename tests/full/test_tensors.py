@@ -20,7 +20,7 @@ def fast(request, site, driver, fresh_import, monkeypatch):
     k = fresh_import(site, "samples")
     libtorch = importlib.import_module("samples.runtime.arrays.libtorch")
     if request.param == "methods":
-        monkeypatch.setitem(libtorch._SYMBOLS, "is_neg", ("renamed_in_a_later_release", None))
+        monkeypatch.setitem(libtorch._FUNCTIONS, "is_neg", (None, "renamed_in_a_later_release"))
     assert bool(libtorch.load().functions) == (request.param != "methods")
     with driver.primary():
         yield k, request.param != "the Python path"
@@ -161,7 +161,7 @@ def test_a_bound_launch_never_trades_its_outputs_for_others(s):
 def test_a_failed_self_test_gives_the_slower_way_and_says_so(k, driver, monkeypatch):
     libtorch = importlib.import_module("samples.runtime.arrays.libtorch")
     # As if a release kept the name of a function, and changed its meaning.
-    monkeypatch.setitem(libtorch._SYMBOLS, "is_neg", libtorch._SYMBOLS["is_conj"])
+    monkeypatch.setitem(libtorch._FUNCTIONS, "is_neg", libtorch._FUNCTIONS["is_conj"])
     for _ in range(3):
         k.gain(tensor(4), 1.0, 0, 0)
     info = k.runtime.fast_path_info(k.gain)

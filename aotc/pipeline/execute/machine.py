@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+
+from aotc.runtime.platforms import core_count
 
 _ROOT = Path("/")
 
@@ -18,8 +19,7 @@ def default_memory_limit() -> int:
 
 
 def usable_cores(root: Path = _ROOT) -> int:
-    has_affinity = hasattr(os, "sched_getaffinity")
-    limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
+    limits = [core_count()]
     for group in _control_groups(root, "cpu"):
         match _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             case [quota, period]:

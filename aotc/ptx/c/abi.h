@@ -1,9 +1,15 @@
 // The interface between translated kernels and the cpu runtime in native/cpu.
 //
-// A kernel's library exports one `Program`, and is handed one `Runtime`. It includes no other
-// header and links to nothing, so any C compiler builds it. The library owns its tables, which are
+// A kernel's library exports one `Program`, and is handed one `Runtime`. It includes no
+// header of the system's, so any C compiler builds it. The library owns its tables, which are
 // constant and live as long as the process. The runtime owns every `Block` and `Thread`.
 #pragma once
+
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif
 
 typedef unsigned char u8;
 typedef unsigned short u16;

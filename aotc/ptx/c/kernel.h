@@ -2,6 +2,7 @@
 //
 // The macros rely on the names in a translated function: `b` is the block, `t` the thread, and
 // `windows` the block's windows. The code is compiled with -fwrapv, so signed integers wrap.
+#include "dll.h"
 #include "numbers.h"
 
 static const Runtime* rt;

@@ -152,7 +152,7 @@ class Translation:
             **tables.counts,
             needs_fma="NEEDS_FMA",
         )
-        yield f'__attribute__((visibility("default"))) const Program aotc_program = {program};'
+        yield f"EXPORT const Program aotc_program = {program};"
         # Functions go last, so that their `#line` directives do not affect the tables.
         yield from (writer.text for writer in self._writers.values())
 

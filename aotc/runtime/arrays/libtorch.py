@@ -14,20 +14,42 @@ import sys
 from ctypes import byref, c_bool, c_int32, c_int64, c_void_p
 from typing import Any, NamedTuple
 
+from ..platforms import IS_WINDOWS
 from ..symbolic import abi
 from ..symbolic.instructions import Memory
 from . import dlpack
 
-# The symbol and result type of each function, by its field of `abi.Torch`.
-_SYMBOLS = {
-    "dtype": ("aoti_torch_get_dtype", c_int32),
-    "storage_offset": ("aoti_torch_get_storage_offset", c_int32),
-    "is_grad_enabled": ("aoti_torch_grad_mode_is_enabled", c_bool),
-    "requires_grad": ("_ZNK3c1010TensorImpl13requires_gradEv", c_bool),
-    "is_neg": ("_ZN2at6native6is_negERKNS_6TensorE", c_bool),
-    "is_conj": ("_ZN2at6native7is_conjERKNS_6TensorE", c_bool),
-    "version_counter": ("_ZN5torch8autograd4impl15version_counterERKN2at6TensorE", c_void_p),
-    "bump_version": ("_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", None),
+# The result type and the symbol of each function, by its field of `abi.Torch`. A C++ function has
+# a second symbol, as MSVC mangles it.
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "dtype": (c_int32, "aoti_torch_get_dtype"),
+    "storage_offset": (c_int32, "aoti_torch_get_storage_offset"),
+    "is_grad_enabled": (c_bool, "aoti_torch_grad_mode_is_enabled"),
+    "requires_grad": (
+        c_bool,
+        "_ZNK3c1010TensorImpl13requires_gradEv",
+        "?requires_grad@TensorImpl@c10@@QEBA_NXZ",
+    ),
+    "is_neg": (
+        c_bool,
+        "_ZN2at6native6is_negERKNS_6TensorE",
+        "?is_neg@native@at@@YA_NAEBVTensor@2@@Z",
+    ),
+    "is_conj": (
+        c_bool,
+        "_ZN2at6native7is_conjERKNS_6TensorE",
+        "?is_conj@native@at@@YA_NAEBVTensor@2@@Z",
+    ),
+    "version_counter": (
+        c_void_p,
+        "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE",
+        "?version_counter@impl@autograd@torch@@YAAEBUVariableVersion@c10@@AEBVTensor@at@@@Z",
+    ),
+    "bump_version": (
+        None,
+        "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
+        "?bump_version@impl@autograd@torch@@YAXAEBVTensor@at@@@Z",
+    ),
 }
 
 _MAX_IMPL_SIZE = 1024  # far more than the bytes of a TensorImpl
@@ -63,9 +85,12 @@ def load() -> Libtorch:
     if dlpack.exchange_api(torch.Tensor) is None:
         return Libtorch({}, f"PyTorch {torch.__version__} lacks DLPack's C exchange API")
     try:
-        library = ctypes.PyDLL(torch._C.__file__)
-        for name, (symbol, result) in _SYMBOLS.items():
-            functions[name] = library[symbol]
+        for name, (result, *symbols) in _FUNCTIONS.items():
+            if IS_WINDOWS:  # a DLL gives only its own symbols. PyTorch has loaded both
+                library = "c10.dll" if name == "requires_grad" else "torch_cpu.dll"
+                functions[name] = ctypes.PyDLL(library)[symbols[-1]]
+            else:
+                functions[name] = ctypes.PyDLL(torch._C.__file__)[symbols[0]]
             functions[name].restype = result
         # The caller's modes would see the test's tensors, or fake them.
         modes_off = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 from .. import hooks
 from ..errors import DriverError, Error, ForkError, NoDeviceError, NoDriverError
+from ..platforms import DRIVER_LIBRARY, is_forked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 NOT_INITIALIZED = 3
 STUB_LIBRARY = 34
@@ -29,7 +28,6 @@ COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
 
 _RELAXED_CAPTURE = 2  # a CUstreamCaptureMode
-_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags field of /proc/PID/stat
 
 # Invalid value, out of resources, too large for a cooperative launch, invalid cluster size.
 REFUSED_LAUNCH = (1, 701, 720, 912)
@@ -157,13 +155,13 @@ def initialise() -> ctypes.CDLL:
     if hooks.shared.cuda_pid not in (None, os.getpid()):
         raise _fork_error()
     try:
-        library = ctypes.CDLL(LIBRARY)
+        library = ctypes.CDLL(DRIVER_LIBRARY)
     except OSError as error:
         raise NoDriverError(
             f"no NVIDIA driver was found ({error}). Install the driver; "
             "in a container, pass the GPU in, as with `docker run --gpus all`."
         ) from None
-    if hooks.shared.cuda_pid is None and _is_forked() and _has_failed_to_start(library):
+    if hooks.shared.cuda_pid is None and is_forked() and _has_failed_to_start(library):
         raise ForkError(
             "another library has failed to start CUDA, most likely before this process was forked, "
             "and trying again here would crash. "
@@ -174,19 +172,10 @@ def initialise() -> ctypes.CDLL:
     if status:
         raise _initialisation_error(library, status)
     # PyDLL holds the GIL, which suits a call that never blocks. A launch can block.
-    quick_context_id = _symbol(ctypes.PyDLL(LIBRARY), "cuCtxGetId")
+    quick_context_id = _symbol(ctypes.PyDLL(DRIVER_LIBRARY), "cuCtxGetId")
     quick_launch = _symbol(library, "cuLaunchKernelEx")
     _library = library
     return library
-
-
-def _is_forked() -> bool:
-    """Whether this process was forked without exec, even before this module was imported."""
-    try:
-        with open("/proc/self/stat", "rb") as file:
-            return bool(int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
-    except OSError:
-        return False
 
 
 def _has_failed_to_start(library: ctypes.CDLL) -> bool:
@@ -208,7 +197,7 @@ def is_in_use() -> bool:
         return True
     if _current_context is None:
         try:
-            _current_context = ctypes.CDLL(LIBRARY).cuCtxGetCurrent
+            _current_context = ctypes.CDLL(DRIVER_LIBRARY).cuCtxGetCurrent
         except (OSError, AttributeError):
             _current_context = _not_ready
     return not _current_context(byref(c_void_p()))
@@ -307,13 +296,13 @@ def _initialisation_error(library: ctypes.CDLL, status: int) -> Error:
         return NoDeviceError(f"the NVIDIA driver is installed, but sees no GPU. {remedy}")
     if status == STUB_LIBRARY:
         return NoDriverError(
-            f"the {LIBRARY} that was found is the CUDA toolkit's stub, not a driver. "
+            f"the {DRIVER_LIBRARY} that was found is the CUDA toolkit's stub, not a driver. "
             "Take the `stubs` folder off the library path, and install the driver."
         )
     if status in (SYSTEM_DRIVER_MISMATCH, COMPAT_NOT_SUPPORTED):
         return NoDriverError(
-            f"{failure('cuInit', status, library)}. {LIBRARY} does not match the kernel's driver: "
-            "reboot after an upgrade, or take `cuda-compat` off the library path."
+            f"{failure('cuInit', status, library)}. {DRIVER_LIBRARY} does not match the kernel's "
+            "driver: reboot after an upgrade, or take `cuda-compat` off the library path."
         )
     if status == NOT_INITIALIZED:  # what a child gets when another library initialised CUDA
         return ForkError(f"{failure('cuInit', status, library)}. Most likely, {_fork_error()}")

@@ -12,8 +12,8 @@ import os
 import sys
 
 from ..hooks import dry_runs, epochs, recorders, tuners
+from ..platforms import host_platform
 from ..symbolic import Uncacheable
-from ..targets import host_platform
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
     from ..launch import Launched
     from .program import Program
-    from .repeat import Repeat
 
     Epoch = list[None]  # see `hooks.epochs`
 
@@ -50,12 +49,9 @@ class _NoCache:
     """Stands in for the extension's `InlineCache`."""
 
     _hits = 0
-    _repeat: Repeat | None = None
-    _result: Any = None  # a bound launch's result; no other call with a result is repeated
 
     def __call__(self: Any, /, *arguments: Any, **named: Any) -> Any:
-        repeat = self._repeat
-        return self._result if repeat and repeat(arguments, named) else self._miss(arguments, named)
+        return self._miss(arguments, named)
 
     def _install(self, program: tuple[bytes, object]) -> None:
         raise NotImplementedError
@@ -87,12 +83,10 @@ class CallSite(InlineCache):
         epoch, is_hooked = epochs[-1], bool(dry_runs or recorders or tuners)
         self._misses += 1
         launched = self._run(arguments, named)
-        if is_hooked or len(epoch) > 0:  # or the epoch ended during the call
+        if extension is None or is_hooked or len(epoch) > 0:  # or the epoch ended during the call
             return launched.plan.result
         if launched.plan.is_empty or not (launched.backend and launched.backend.has_fast_path):
             self._why_uncached = "it launched nothing on a GPU"
-        elif extension is None and launched.plan.operands.arrays and not launched.is_bound:
-            pass  # new arrays need a new plan
         elif self._is_due(epoch) and _tracing.acquire(blocking=False):
             try:
                 # Inside torch.compile, Dynamo would spend seconds on compiling the tracer.
@@ -107,7 +101,7 @@ class CallSite(InlineCache):
     def _is_due(self, epoch: Epoch) -> bool:
         """Count a miss, and return whether to trace it."""
         # A new epoch restarts eager tracing only if there were hits since the last restart.
-        if epoch is not self._epoch and (extension is None or self._hits > self._earlier_hits):
+        if epoch is not self._epoch and self._hits > self._earlier_hits:
             self._recent_misses, self._earlier_hits = 0, self._hits
         self._epoch = epoch
         self._recent_misses += 1
@@ -117,11 +111,6 @@ class CallSite(InlineCache):
     def _learn(
         self, launched: Launched, arguments: tuple[Any, ...], named: dict[str, Any], epoch: Epoch
     ) -> None:
-        if extension is None:
-            from .repeat import repeater
-
-            self._repeat = repeater(launched, len(arguments), named, epoch) or self._repeat
-            return
         from .program import Program
         from .tracer import trace_call
 
@@ -150,7 +139,7 @@ def import_all() -> None:
     """Import now what the first launch would: the backends, the array readers and the tracer."""
     from ..arrays import overlap  # noqa: F401
     from ..launch import outputs, plan  # noqa: F401
-    from . import program, repeat, tracer  # noqa: F401
+    from . import program, tracer  # noqa: F401
 
 
 def fast_path_info(launcher: object) -> dict[str, Any]:

@@ -34,8 +34,7 @@ class BoundLaunch(CallSite):
         # The addresses are on the GPU chosen at bind time, whichever GPU is current later.
         if backend is not None and backend.ordinal is not None:
             plan.place = backend.ordinal
-        self._plan, self._layouts, self._result = plan, plan.operands.layouts(), plan.result
-        self._repeat = None
+        self._plan, self._layouts = plan, plan.operands.layouts()
 
     def _run(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Launched:
         try:

@@ -1,12 +1,11 @@
 // The sanitizer's memory, its growing arrays and its hash tables. Nothing is freed before the end.
 #include <string.h>
-#include <sys/mman.h>
 
 #include "sanitizer.h"
 
 // Each chunk is as large as all before it, within these bounds.
 enum { MIN_CHUNK_SIZE = 1 << 16, MAX_CHUNK_SIZE = 1 << 25 };
-enum { HUGE_PAGE_SIZE = 1 << 21, MIN_CAPACITY = 16 };
+enum { MIN_CAPACITY = 16 };
 
 static void add_chunk(Sanitizer* sanitizer, u64 needed) {
   u64 size = MAX(needed, MAX(MIN_CHUNK_SIZE, MIN(sanitizer->taken_size, MAX_CHUNK_SIZE)));
@@ -14,11 +13,7 @@ static void add_chunk(Sanitizer* sanitizer, u64 needed) {
   sanitizer->unused_size = size;
   sanitizer->taken_size += size;
   // Faulting in small pages would cost a simple kernel more than all its checks.
-  u64 start = ((u64)sanitizer->unused + HUGE_PAGE_SIZE - 1) & -(u64)HUGE_PAGE_SIZE;
-  u64 end = ((u64)sanitizer->unused + size) & -(u64)HUGE_PAGE_SIZE;
-  if (start < end) {
-    madvise((void*)start, end - start, MADV_HUGEPAGE);
-  }
+  prefer_huge_pages(sanitizer->unused, size);
 }
 
 void* take(Sanitizer* sanitizer, u64 size) {

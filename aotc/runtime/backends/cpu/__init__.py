@@ -8,6 +8,7 @@ import time
 from ... import targets
 from ...driver.memory import HOST
 from ...errors import NoImageError
+from ...platforms import library_suffix
 from .. import NO_CPU_TARGET, Backend
 from .device import CPU
 
@@ -72,7 +73,7 @@ CPU_BACKEND = CpuBackend()
 def target_for(code: Code) -> str | None:
     """The cpu target, if the code has it for this platform."""
     library = code.spec.cpu_library
-    fits = library and library.path.endswith(f".{targets.host_platform()}.so")
+    fits = library and library.path.endswith(library_suffix())
     return targets.CPU if fits else None
 
 

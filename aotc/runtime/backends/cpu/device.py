@@ -7,6 +7,7 @@ import os
 from ...config import MAX_SHARED_ON_CPU
 from ...driver.devices import Device
 from ...driver.memory import HOST
+from ...platforms import core_count, processor_name
 
 
 class Cpu(Device):
@@ -26,13 +27,7 @@ class Cpu(Device):
     @property
     def model(self) -> str:
         if not Cpu._model:
-            try:
-                with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
-                    names = (line for line in file if line.startswith(("model name", "CPU part")))
-                    name = next(names, "").partition(":")[2].strip()
-            except OSError:
-                name = ""
-            Cpu._model = f"cpu {name}".strip()
+            Cpu._model = f"cpu {processor_name()}".strip()
         return Cpu._model
 
     @property
@@ -40,7 +35,7 @@ class Cpu(Device):
         """The cores that a launch is spread over."""
         wanted = os.environ.get("AOTC_CPU_THREADS")
         if not wanted:
-            return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+            return core_count()
         if not wanted.isdecimal() or not int(wanted):
             raise ValueError(f"AOTC_CPU_THREADS: expected a whole number from 1, not {wanted!r}")
         return int(wanted)

@@ -6,7 +6,7 @@ import ctypes
 import os
 
 from ...errors import NoImageError
-from ...targets import host_has_fma, host_platform
+from ...platforms import host_has_fma, host_platform, library_suffix, load_library
 from .. import Module
 from . import abi
 from .faults import Sites
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from ...files import PackageFiles
     from ...spec import FileSpec
     from .. import Function
-
-_MFD_CLOEXEC = 1
 
 _runtimes: dict[str, ctypes.CDLL] = {}  # this package's cpu runtime, once it is loaded
 
@@ -41,7 +39,7 @@ class Library(Module):
                 f"{owner} cannot run on this cpu, which lacks the FMA and F16C instructions. "
                 "Build the package on this machine."
             )
-        runtime = f"runtime/backends/cpu/runtime.{built_for}.so"
+        runtime = f"runtime/backends/cpu/runtime{library_suffix()}"
         if runtime not in _runtimes:
             _runtimes.setdefault(runtime, _opened(package.read(runtime), "the cpu runtime"))
         self._runtime = _runtimes[runtime]
@@ -71,25 +69,9 @@ class Library(Module):
 
 
 def _opened(data: bytes, owner: str) -> ctypes.CDLL:
-    """Load a library from memory, so it is exactly the verified bytes, even from a zip file."""
-    # The descriptor stays open because the dynamic loader identifies a library by its path. The
-    # path has the pid, because in a debugger /proc/self would be the debugger.
-    descriptor = _memory_file(owner)
     try:
-        with open(descriptor, "wb", closefd=False) as file:
-            file.write(data)
-        return ctypes.CDLL(f"{os.path.realpath('/proc/self')}/fd/{descriptor}")
+        return load_library(data, owner)
     except OSError as error:
-        os.close(descriptor)
         raise NoImageError(
             f"{owner} cannot run on this cpu: {error}. Build the package on this machine."
         ) from None
-
-
-def _memory_file(name: str) -> int:
-    # Not os.memfd_create, which conda-forge's Python lacks: it is built for an older C library.
-    libc = ctypes.CDLL(None, use_errno=True)
-    descriptor: int = libc.memfd_create(name.encode()[:200], _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
