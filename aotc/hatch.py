@@ -125,7 +125,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         _build(manifest, out)
         if not homes:
             path_file = Path(self._scratch.name, f"_aotc_{manifest.name}.pth")
-            path_file.write_text(f"{out.resolve()}\n")
+            path_file.write_text(f"{out.resolve()}\n", "locale")  # as `site` reads it
             # If `force_include_editable` is not empty, hatchling uses it instead of
             # `force_include`.
             forced = build_data["force_include_editable"] or build_data["force_include"]

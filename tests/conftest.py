@@ -10,7 +10,7 @@ import aotc
 
 pytest.register_assert_rewrite("tests.driver", "tests.project")
 
-from tests.driver import Driver, build_driver  # noqa: E402
+from tests.driver import DRIVER_LIBRARY, Driver, build_driver  # noqa: E402
 from tests.project import Project  # noqa: E402
 
 ROOT = Path(__file__).parent.parent
@@ -40,14 +40,18 @@ def project(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def driver_folder(pytestconfig):
+    if folder := os.environ.get(
+        "TEST_DRIVER_FOLDER"
+    ):  # cross-compiled, by tests/platforms/hosts.py
+        return Path(folder)
     return build_driver(pytestconfig.cache.mkdir("driver"))
 
 
 @pytest.fixture(scope="session")
 def loaded_driver(driver_folder):
-    # Once it is loaded, the system gives it to whoever asks for libcuda.so.1.
+    # Once it is loaded, the system gives it to whoever asks for it by name.
     os.environ["TEST_DRIVER_GPUS"] = GPUS
-    driver = Driver(driver_folder / "libcuda.so.1")
+    driver = Driver(driver_folder / DRIVER_LIBRARY)
     driver.call("cuInit", 0)
     return driver
 

@@ -10,7 +10,12 @@ from aotc.layout import LIBRARY_SUFFIXES
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 # The modules of the runtime that a job imports, and so can change its result.
-_RUNTIME_IN_JOBS = ("runtime/arrays/dtypes.py", "runtime/config.py", "runtime/targets.py")
+_RUNTIME_IN_JOBS = (
+    "runtime/arrays/dtypes.py",
+    "runtime/config.py",
+    "runtime/platforms.py",
+    "runtime/targets.py",
+)
 
 
 def toolchain_identity() -> str:

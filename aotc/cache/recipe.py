@@ -12,6 +12,7 @@ from aotc.toolchain.deps.inputs import digest
 from aotc.toolchain.flags import flags_for
 from aotc.toolchain.job import Job
 from aotc.toolchain.nvidia.installation import find_toolkit
+from aotc.toolchain.platforms import DATA_MODEL
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,10 @@ class Recipe:
         if job.host:
             settings[f"as sm_{job.host.capability}"] = True
             settings |= {f"linking {linked.source}": True for linked in job.host.linked}
+        compilers = find_toolkit().identity, DATA_MODEL, job.host.compiler if job.host else ""
         return cls(
             aotc=toolchain_identity(),
-            compiler=find_toolkit().identity + (job.host.compiler if job.host else ""),
+            compiler=" ".join(compilers),
             source=unit.source,
             text=digest(encode("\0".join(unit.text for unit in job.units))),
             flags=flags_for(unit.options) + [name for name, is_on in settings.items() if is_on],

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from aotc.cache.entry import TOP, UNFINISHED, Entry, folder_of
+from aotc.runtime.platforms import replace
 from aotc.toolchain.deps.inputs import Files, Inputs, digest
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class Store:
             self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
             unfinished.write_bytes(entry.encode())
-            unfinished.replace(path)
+            replace(unfinished, path)
         except FileNotFoundError:  # another process is pruning
             pass
         except OSError as error:

@@ -5,9 +5,17 @@ import json
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from .build import build_driver, wheel_file
+from .build import DRIVER_LIBRARY, build_driver, wheel_file
 
-__all__ = ["GLOBAL", "RELAXED", "THREAD_LOCAL", "Driver", "build_driver", "wheel_file"]
+__all__ = [
+    "DRIVER_LIBRARY",
+    "GLOBAL",
+    "RELAXED",
+    "THREAD_LOCAL",
+    "Driver",
+    "build_driver",
+    "wheel_file",
+]
 
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)  # CUstreamCaptureMode
 _CAPTURE_INVALIDATED = 901
@@ -16,8 +24,8 @@ _CAPTURE_INVALIDATED = 901
 class Driver:
     """The test driver, as another client in the same process sees it."""
 
-    def __init__(self, library="libcuda.so.1"):
-        self.library = ctypes.CDLL(str(library))
+    def __init__(self, library=DRIVER_LIBRARY):
+        self.library = ctypes.CDLL(str(library), winmode=0)  # which makes PATH the library path
         self.library.testDriverTakeRecord.restype = ctypes.c_char_p
         self.refusals = []
 

@@ -5,10 +5,12 @@ import importlib.metadata
 import os
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SOURCES = Path(__file__).parent
+DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 # By soname: its source, and the wheel of the real one, whose other functions become failing stubs.
 LIBRARIES = {
@@ -27,17 +29,19 @@ def _cuda_file(wheel, name):
     return wheel_file(f"{wheel}-cu12" if is_cuda_12 else wheel, name)
 
 
-def _flags():
-    return [
+def _flags(soname):
+    flags = [
         *("-std=c++17", "-O1", "-fPIC", "-Wall", "-Wextra", "-Werror"),
         f"-isystem{_cuda_file('nvidia-cuda-runtime', 'cuda.h').parent}",
         f"-isystem{_cuda_file('nvidia-nvjitlink', 'nvJitLink.h').parent}",
-        f'-DNVJITLINK="{_cuda_file("nvidia-nvjitlink", "libnvJitLink.so")}"',
     ]
+    if soname.endswith(".dll"):
+        return [*flags, f"-I{SOURCES / 'windows'}"]
+    return [*flags, f'-DNVJITLINK="{_cuda_file("nvidia-nvjitlink", "libnvJitLink.so")}"']
 
 
-def _build_library(folder, soname, sources, *link_flags):
-    command = [os.environ.get("CXX", "c++"), *_flags(), f"-I{folder}"]
+def _build_library(folder, soname, sources, *link_flags, compiler=None):
+    command = [compiler or os.environ.get("CXX", "c++"), *_flags(soname), f"-I{folder}"]
 
     def compile_one(source):
         output = folder / f"{source.stem}.o"
@@ -47,9 +51,9 @@ def _build_library(folder, soname, sources, *link_flags):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, sources))
     linker = f"-Wl,-soname,{soname},-Bsymbolic,--wrap=__cxa_atexit"
-    link = ["-shared", linker, *link_flags, "-ldl", "-pthread"]
-    subprocess.run([*command, *objects, *link, "-o", folder / "linked"], check=True)
-    (folder / "linked").rename(folder / soname)
+    link = ["-static"] if soname.endswith(".dll") else [linker, *link_flags, "-ldl", "-pthread"]
+    subprocess.run([*command, *objects, "-shared", *link, "-o", folder / "linked.tmp"], check=True)
+    (folder / "linked.tmp").rename(folder / soname)
 
 
 def _locked(folder):
@@ -58,18 +62,18 @@ def _locked(folder):
     return filelock.FileLock(folder / "lock")
 
 
-def build_driver(cache):
-    """The folder that holds libcuda.so.1, to go on the library path."""
-    files = sorted([*SOURCES.rglob("*.cpp"), SOURCES / "driver.h", Path(__file__)])
-    inputs = [*(path.read_text() for path in files), *_flags()]
+def build_driver(cache, name=DRIVER_LIBRARY, compiler=None):
+    """The folder that holds the library, to go on the library path."""
+    files = sorted([*SOURCES.rglob("*.cpp"), *SOURCES.rglob("*.h"), Path(__file__)])
+    inputs = [*(path.read_text() for path in files), *_flags(name), compiler or ""]
     folder = Path(cache).resolve() / hashlib.sha256("".join(inputs).encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
-        if not (folder / "libcuda.so.1").exists():
-            header = _cuda_file("nvidia-cuda-runtime", "cuda.h").read_text()
-            names = sorted(set(re.findall(r"CUresult CUDAAPI\s+(cu\w+)\(", header)))
-            (folder / "functions.inc").write_text("".join(f"FUNCTION({n})\n" for n in names))
-            _build_library(folder, "libcuda.so.1", sorted(SOURCES.glob("*.cpp")))
+        if not (folder / name).exists():
+            header = _cuda_file("nvidia-cuda-runtime", "cuda.h").read_text("utf-8")
+            functions = sorted(set(re.findall(r"CUresult CUDAAPI\s+(cu\w+)\(", header)))
+            (folder / "functions.inc").write_text("".join(f"FUNCTION({n})\n" for n in functions))
+            _build_library(folder, name, sorted(SOURCES.glob("*.cpp")), compiler=compiler)
     return folder
 
 

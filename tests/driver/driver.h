@@ -198,12 +198,14 @@ CUresult api(const char* name, Body body) {
 
 #define API(...) return api(__func__, [&] __VA_ARGS__)
 
+#ifndef _WIN32
 // The build links this in place of __cxa_atexit, so that no static object is destroyed: a
 // framework's threads may still call while the process exits.
 extern "C" __attribute__((weak, visibility("hidden"))) int __wrap___cxa_atexit(void (*)(void*),
                                                                                void*, void*) {
   return 0;
 }
+#endif
 
 // For the stand-ins in libraries/.
 extern "C" CUresult testDriverLacks(const char* function);

@@ -1,6 +1,5 @@
 // Links and PTX compiles, really done, by the nvJitLink whose path the build gives as NVJITLINK.
 #include <nvJitLink.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,10 @@
 
 #include "driver.h"
 
+#ifndef _WIN32
+#include <sys/wait.h>
+#endif
+
 namespace {
 
 struct Input {
@@ -16,6 +19,14 @@ struct Input {
   Bytes data;
   std::string name;
 };
+
+#ifdef _WIN32
+
+Bytes run_linker(const std::vector<Input>&, std::vector<std::string>, std::string&) {
+  throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the test driver links only where it can fork"};
+}
+
+#else
 
 Bytes contents(FILE* file) {
   Bytes data(lseek(fileno(file), 0, SEEK_END));
@@ -70,6 +81,8 @@ Bytes run_linker(const std::vector<Input>& inputs, std::vector<std::string> flag
   std::remove_copy(text.begin(), text.end(), std::back_inserter(log), 0);
   return log.find("Multiple definition") == log.npos ? cubin : Bytes();
 }
+
+#endif
 
 }  // namespace
 

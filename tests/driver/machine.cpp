@@ -144,7 +144,9 @@ CUresult cuInit(unsigned flags) {
   if (init_state == READY) {
     return CUDA_SUCCESS;
   }
+#ifndef _WIN32
   pthread_atfork(nullptr, nullptr, [] { forked_after_init = true; });
+#endif
   init_state = FAILED;
   if (int code = from_environment("TEST_DRIVER_INIT_ERROR", 0)) {
     return CUresult(code);

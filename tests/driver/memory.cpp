@@ -31,10 +31,9 @@ std::pair<const CUdeviceptr, Allocation>& containing(CUdeviceptr address, size_t
   return found;
 }
 
-void* host_pages(size_t size) {
-  constexpr size_t PAGE = 4096;
-  return aligned_alloc(PAGE, (size / PAGE + 1) * PAGE);
-}
+constexpr std::align_val_t PAGE{4096};
+
+void* host_pages(size_t size) { return operator new(size, PAGE, std::nothrow); }
 
 }  // namespace
 
@@ -90,7 +89,7 @@ CUresult cuMemFreeHost(void* memory) {
   API({
     forbid_unsafe_call();
     require(allocations.erase((CUdeviceptr)memory), CUDA_ERROR_INVALID_VALUE, "not an allocation");
-    free(memory);
+    operator delete(memory, PAGE);
   });
 }
 

@@ -8,10 +8,8 @@ whole folder is staged and swapped in.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import shutil
-import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,11 +17,13 @@ from pathlib import Path
 from aotc.errors import BuildError, InputError
 from aotc.layout import UNFINISHED, is_content_named, is_package, stale_files
 from aotc.locking import exclusive
+from aotc.runtime.platforms import replace
+from aotc.toolchain.platforms import exchange_folders
 from aotc.wording import shown
 
 _SWITCH = "__init__.py"
-
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+# While a program has this loaded, Windows lets it be moved, but not deleted, nor its folders moved.
+_LOADED_IN_PLACE = ".pyd"
 
 
 def check_destination(package: Path) -> None:
@@ -101,7 +101,7 @@ def _replace(path: Path, data: bytes) -> None:
             later = max(time.time(), path.stat().st_mtime + 1)
             os.utime(unfinished, (later, later))
             _drop_bytecode(path)
-        unfinished.replace(path)
+        replace(unfinished, path)
     finally:
         unfinished.unlink(missing_ok=True)
 
@@ -114,22 +114,36 @@ def _drop_bytecode(source: Path) -> None:
 
 
 def _link(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)
+    if not source.endswith(_LOADED_IN_PLACE):  # another name for it would be as hard to replace
+        with contextlib.suppress(OSError):
+            os.link(source, destination)
+            return
+    shutil.copy2(source, destination)
 
 
 def _swap(staging: Path, package: Path) -> None:
     if not package.exists():
-        staging.rename(package)
-    elif not _exchange(staging, package):
+        replace(staging, package)
+    elif not exchange_folders(staging, package):
         # Between these two renames there is no package, but never a mixed one.
-        package.rename(_retired(package))
+        _retire(package)
         try:
-            staging.rename(package)
+            replace(staging, package)
         finally:
             _restore_or_remove_retired(package)
+
+
+def _retire(package: Path) -> None:
+    """Move the package aside. Any extension goes first, to a place that a later build clears."""
+    with contextlib.ExitStack() as undo:
+        for extension in list(package.glob(f"runtime/*/*{_LOADED_IN_PLACE}")):
+            aside = package.with_name(f"{_retired(package).name}-{os.urandom(4).hex()}")
+            extension.rename(aside)
+            undo.callback(aside.rename, extension)
+            shutil.copy2(aside, extension)
+            undo.callback(extension.unlink)
+        replace(package, _retired(package))
+        undo.pop_all()
 
 
 def _retired(package: Path) -> Path:
@@ -141,10 +155,6 @@ def _restore_or_remove_retired(package: Path) -> None:
     if _retired(package).exists() and not package.exists():
         _retired(package).rename(package)
     shutil.rmtree(_retired(package), ignore_errors=True)
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step, where the system can."""
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    arguments = _AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE
-    return renameat2 is not None and renameat2(*arguments) == 0
+    for extension in package.parent.glob(f"{_retired(package).name}-*"):
+        with contextlib.suppress(OSError):  # it is still loaded
+            extension.unlink()

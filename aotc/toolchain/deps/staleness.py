@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
+from aotc.toolchain.platforms import change_time_ns
 
 # File times lag the clock by up to a timer tick, and some file systems keep only 1 or 2 seconds.
 _TICK_NS, _COARSE_NS = 20_000_000, 2_000_000_000
@@ -79,7 +79,7 @@ def wait_until_settled(path: Path) -> None:
 
 def _settles_at(status: os.stat_result) -> int:
     # Use ctime: no program can set it back, and a rename updates it too. Windows has no ctime.
-    changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    changed_ns = change_time_ns(status)
     return changed_ns + (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_NS)
 
 

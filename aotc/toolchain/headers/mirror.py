@@ -3,7 +3,7 @@
 A header needs rewriting if the compiler misreads its encoding, or if it tests a macro that only
 nvcc defines. The compile is then repeated in a mirror: a temporary tree of symlinks to the real
 files, with a rewritten copy in place of each such header. All paths stay the same, so the code is
-what editing the originals would give.
+what editing the originals would give. On Windows, NVRTC is made to open the copies instead.
 
 NVRTC's in-memory headers cannot do this. They are matched by an include's spelling, so one would
 replace every file of that name; and nvcc has none.
@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.deps.path_map import PathMap
 from aotc.toolchain.headers import nvcc_macros
 from aotc.toolchain.job import CompileFailure, Diagnostic, Output, Unit
+from aotc.toolchain.platforms import IS_WINDOWS
 
 _REMEDY = "Save it as UTF-8 without a byte order mark, and with LF or CRLF line ends."
 
@@ -47,7 +49,8 @@ def with_changed_headers(
         with _place_for(copies) as paths:
             output = compile(paths)
         for name in _names(output.headers):
-            if name in copies and os.path.isabs(name):  # an absolute #include bypasses the mirror
+            # An absolute #include bypasses the mirror.
+            if name in copies and os.path.isabs(name) and not IS_WINDOWS:
                 raise CompileFailure(copies[name].if_unread)
         log, headers = map(paths.portable, (output.log, output.headers))
         # A rewritten header may include headers that the last run did not reach.
@@ -67,6 +70,8 @@ def _names(listing: str) -> Iterable[str]:
 
 
 def _copies(unit: Unit, names: Iterable[str]) -> Iterator[tuple[str, _Copy]]:
+    if IS_WINDOWS and unit.options.compiler == "nvcc":  # MSVC reads such files as they are
+        return
     for name in names:
         if is_toolkits(name) or not os.path.isfile(with_real_paths(name)):
             continue
@@ -109,7 +114,14 @@ def _copy(unit: Unit, name: str, data: bytes) -> _Copy | None:
 def _place_for(copies: dict[str, _Copy]) -> Iterator[PathMap]:
     with contextlib.ExitStack() as stack:
         top = stack.enter_context(tempfile.TemporaryDirectory()) if copies else ""
-        if top:
+        if sys.platform == "win32" and top:
+            from aotc.toolchain.nvidia.windows_files import redirected
+
+            files = {with_real_paths(name): f"{top}/{n}.h" for n, name in enumerate(copies)}
+            for name, copy in copies.items():
+                Path(files[with_real_paths(name)]).write_bytes(copy.data)
+            stack.enter_context(redirected(files))
+        elif top:
             stack.enter_context(contextlib.chdir(_mirror(Path(top), copies)))
         yield stack.enter_context(PathMap(top))
 

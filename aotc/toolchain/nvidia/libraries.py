@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import re
+import sys
 from pathlib import Path
 
 from aotc.binary.objects import Part
@@ -21,7 +22,12 @@ def load_library(name: str) -> None:
 
     if name == "nvrtc":  # NVRTC opens its builtins by name, and some releases fail to find them
         _open(_library_file(name, r"libnvrtc-builtins\.so\.[\d.]+|nvrtc-builtins64_\d+\.dll"))
-    expected = open_library(name)._name
+    library = open_library(name)
+    if sys.platform == "win32" and name == "nvrtc":
+        from aotc.toolchain.nvidia.windows_files import intercept
+
+        intercept(library)
+    expected = library._name
     try:
         used = load_nvidia_dynamic_lib(name).abs_path or expected
     except (OSError, RuntimeError) as error:

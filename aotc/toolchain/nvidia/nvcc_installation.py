@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 
 from aotc.toolchain.nvidia.wheels import find_program
+from aotc.toolchain.platforms import HOST_COMPILER_OF_NVCC
 
 MISSING = 'Install the extra with `pip install "aotc[nvcc]"`, or put nvcc on PATH or in CUDACXX.'
 
@@ -41,7 +41,7 @@ def identity(host_compiler: str) -> str | None:
         return None
     host = host_compiler or os.environ.get("NVCC_CCBIN", "")
     if not host or os.path.isdir(host):
-        host = os.path.join(host, "cl" if sys.platform == "win32" else "gcc")
+        host = os.path.join(host, HOST_COMPILER_OF_NVCC)
     versions = [_output_of(program, "--version") for program in (nvcc, host)]
     settings = [os.environ.get(name) for name in _ENVIRONMENT]
     return hashlib.sha256(ascii([nvcc, versions, settings]).encode()).hexdigest()

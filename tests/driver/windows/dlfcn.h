@@ -1,0 +1,19 @@
+// The little of POSIX that the test driver needs and MinGW lacks.
+#pragma once
+
+#include <string>
+
+extern "C" void* LoadLibraryA(const char* name);
+extern "C" void* GetProcAddress(void* library, const char* name);
+
+enum { RTLD_NOW, RTLD_NOLOAD };
+
+// conda-forge's names for the two that decompress.
+inline void* dlopen(const std::string& soname, int) {
+  if (soname == "libcuda.so.1") {
+    return LoadLibraryA("nvcuda.dll");
+  }
+  return LoadLibraryA(soname == "libzstd.so.1" ? "zstd.dll" : "liblz4.dll");
+}
+
+inline void* dlsym(void* library, const char* name) { return GetProcAddress(library, name); }
