@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TOOLS := $(abspath $(VENV)-tools)
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+EMULATORS := $(shell command -v wine >/dev/null && command -v qemu-aarch64)
 CONDA_CREATE = $(CONDA) create --quiet --yes --override-channels -c conda-forge --prefix
 
 # The other Pythons that a generated package is tested on.
@@ -14,7 +15,7 @@ $(VENV)-python/FREE_THREADED: PACKAGE := python-freethreading
 # CUDA sources are left as they are: tests name their lines, and want them as people write them.
 C_SOURCES := $(shell find aotc/ptx native tests benchmarks -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: all build format lint test test-full test-cu12 test-frameworks test-windows gpu-kit test-gpu clean
+.PHONY: all build format lint test test-full test-cu12 test-frameworks test-platforms gpu-kit test-gpu clean
 
 all: build
 	$(BIN)/aotc inspect
@@ -43,6 +44,7 @@ test-full: gpu-kit test-frameworks $(VENV)-full/sources \
 		$(foreach name,$(PYTHONS),PYTHON_$(name)=$(abspath $(VENV)-python/$(name))/bin/python) \
 		$(VENV)-full/bin/pytest -rs -n auto --dist loadfile tests/full
 	$(if $(CONDA),$(MAKE) test-cu12,@echo "Skipped test-cu12: its nvcc needs micromamba or conda")
+	$(if $(and $(CONDA),$(EMULATORS)),$(MAKE) test-platforms,@echo "Skipped test-platforms: see the Makefile")
 
 # The CUDA builds of PyTorch, JAX, numba-cuda and cuda.core, on the test driver.
 test-frameworks: gpu-kit $(VENV)-cuda/installed
@@ -56,9 +58,12 @@ test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
 		$(patsubst %,tests/pipeline/%.py,test_build verify/test_limits package/test_reproducible) \
 		$(patsubst %,tests/report/test_%.py,coverage diff formats views)
 
-# Builds on Windows, under Wine. It needs Debian's wine and wine64, and micromamba or conda.
-test-windows: $(VENV)-wine/installed
-	WINEPREFIX=$(abspath $(VENV)-wine) $(BIN)/pytest tests/windows
+# Windows under Wine, Arm under QEMU, and conda-forge's Python. It needs micromamba or conda, and
+# the Debian packages in tests/platforms/packages.txt.
+test-platforms: $(VENV)-wine/installed $(VENV)-qemu/installed $(VENV)-conda/installed
+	WINEPREFIX=$(abspath $(VENV)-wine) QEMU_PYTHON=$(abspath $(VENV)-qemu) \
+		CONDA_PYTHON=$(abspath $(VENV)-conda) \
+		$(VENV)-full/bin/pytest -n auto --dist loadgroup tests/platforms/test_hosts.py
 
 # All that a GPU machine with no network needs, in build/gpu-kit. It is built by CUDA 13.0, whose
 # PTX and links any R580 driver takes.
@@ -75,6 +80,7 @@ clean:
 # PyTorch may pin CUDA wheels of its own, so each release of it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev
 $(VENV)-full/installed: EXTRAS := dev,cpu,frameworks,cluster,s3
+$(VENV)-full/installed: PINS := auditwheel patchelf pyinstaller uv
 $(VENV)-cuda/installed: tests/frameworks/requirements.txt
 $(VENV)-cuda/installed: PINS := --no-compile -r tests/frameworks/requirements.txt
 $(VENV)-cu12/installed: EXTRAS := dev,cu12
@@ -86,8 +92,9 @@ $(TOOLS)/installed: tests/full/tools.txt
 	$(CONDA_CREATE) $(TOOLS) --file $<
 	touch $@
 
-$(VENV)-wine/installed: $(VENV)/installed tests/windows/setup.sh
-	tests/windows/setup.sh $(abspath $(VENV)-wine) $(BIN)/python $(CONDA)
+$(VENV)-wine/installed $(VENV)-qemu/installed $(VENV)-conda/installed: $(VENV)-%/installed: \
+		tests/platforms/setup_%.sh tests/platforms/wheels.py | $(VENV)-full/installed
+	$< $(abspath $(@D)) $(VENV)-full/bin/python $(CONDA)
 	touch $@
 
 $(VENV)-python/%:

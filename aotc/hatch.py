@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -14,11 +16,12 @@ from aotc import api
 from aotc.cli.messages import print_message
 from aotc.cli.progress import shown_progress
 from aotc.errors import Error, InputError, suggest
-from aotc.layout import CONTENT_FOLDER, is_package
+from aotc.layout import CONTENT_FOLDER, LIBRARY_SUFFIXES, is_package
 from aotc.manifest.files import DEFAULT_MANIFEST
 from aotc.manifest.load import load_manifest
 from aotc.manifest.model import Manifest
 from aotc.pipeline.request import check_no_namesake, package_folder
+from aotc.toolchain.platforms import mark_as_changed
 from aotc.wording import shown
 
 _PLACE = "pyproject.toml"
@@ -26,7 +29,8 @@ _OPTIONS = ("manifest", "only-traced", "drop-losers")
 _HATCHLINGS_OPTIONS = (
     "dependencies", "enable-by-default", "require-runtime-dependencies", "require-runtime-features",
 )  # fmt: skip
-_HOST_LIBRARY = re.compile(r".+\.(\w+)\.(?:so|dll|dylib)")
+_HOST_LIBRARY = re.compile(r".+\.(\w+)\.(?:so|dll)")
+_MANYLINUX = "manylinux_2_17"  # the glibc that hatch_build.py builds the cpu runtime for
 
 
 @hookimpl
@@ -44,6 +48,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         try:
             manifest = self._manifest()
             self._check_name(manifest.name)
+            self._register_with_pyinstaller(manifest.name)
             if version == "editable":
                 self._build_in_place(manifest, build_data)
             else:
@@ -91,15 +96,33 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
 
     def _build_into_wheel(self, manifest: Manifest, build_data: dict[str, Any]) -> None:
         package = _build(manifest, Path(self._scratch.name), **self._pruning())
-        for path in sorted(filter(Path.is_file, package.rglob("*"))):
-            build_data["force_include"][str(path)] = str(path.relative_to(self._scratch.name))
-        self._leave_out_earlier_builds(manifest)
         libraries = (_HOST_LIBRARY.fullmatch(p.name) for p in package.glob(f"{CONTENT_FOLDER}/*"))
-        platform = next((library[1] for library in libraries if library), "any")
-        if platform != "any":
+        platform = next((library[1] for library in libraries if library), None)
+        for path in sorted(filter(Path.is_file, package.rglob("*"))):
+            # A platform's wheel must hold no other's library, or auditwheel cannot read it.
+            if not (platform and path.suffix in LIBRARY_SUFFIXES and platform not in path.name):
+                build_data["force_include"][str(path)] = str(path.relative_to(self._scratch.name))
+        self._leave_out_earlier_builds(manifest)
+        self._defeat_uvs_cache()
+        if platform:
             build_data["pure_python"] = False
         if not build_data["infer_tag"]:  # another hook sets this for a compiled extension
-            build_data.setdefault("tag", f"py3-none-{platform}")
+            tag = re.sub("^linux", _MANYLINUX, platform or "any")
+            build_data.setdefault("tag", f"py3-none-{tag}")
+
+    def _defeat_uvs_cache(self) -> None:
+        """uv reuses a folder's wheel until pyproject.toml changes, even if a source has."""
+        has_keys = "cache-keys" in self.metadata.config.get("tool", {}).get("uv", {})
+        is_sdist = Path(self.root, "PKG-INFO").exists()
+        if has_keys or is_sdist or "UV" not in os.environ:
+            return
+        with contextlib.suppress(OSError):
+            mark_as_changed(Path(self.root, _PLACE))
+
+    def _register_with_pyinstaller(self, name: str) -> None:
+        hooks = self.metadata.core.entry_points.setdefault("pyinstaller40", {})
+        # PyInstaller reads only the entry point of this name, so a project's own comes first.
+        hooks.setdefault("hook-dirs", f"{name}.runtime.pyinstaller:hook_dirs")
 
     def _leave_out_earlier_builds(self, manifest: Manifest) -> None:
         """Exclude any package that an editable install or `aotc build` left in the source tree."""

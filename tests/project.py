@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 from click.testing import CliRunner
 
 import aotc
@@ -17,6 +18,8 @@ from aotc.cli import main
 
 HEADER = '[package]\nname = "pkg"\ntargets = ["sm_90"]\n'
 KERNEL = 'extern "C" __global__ void k(float* x, int n) { x[0] = n; }\n'
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork, signals or glibc")
 
 
 class Project:
@@ -100,14 +103,20 @@ def dedent(text):
     return textwrap.dedent(text).removeprefix("\n")
 
 
+def bare_environment(path, driver=None):
+    """The least with which Python starts, and finds those folders' modules and that driver."""
+    environment = {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    if os.name == "nt":
+        environment |= {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP")}
+        return environment | {"PATH": f"{driver or ''};{os.environ['PATH']}"}
+    return environment | ({"LD_LIBRARY_PATH": str(driver)} if driver else {})
+
+
 def run_bare(script, path, *, driver=None, python=sys.executable, **environment):
     """The output of a Python that has no site-packages. It finds a driver by the library path."""
-    environment |= {"PYTHONPATH": os.pathsep.join(map(str, path))}
-    if driver:
-        environment["LD_LIBRARY_PATH"] = str(driver)
     result = subprocess.run(
         [python, "-S", "-W", "error", "-c", dedent(script)],
-        env=environment,
+        env=environment | bare_environment(path, driver),
         capture_output=True,
         text=True,
         timeout=120,

@@ -1,8 +1,8 @@
 """The hatchling hook, called as pip calls it. tests/full installs the wheels for real."""
 
+import platform
 import shutil
 import sys
-import sysconfig
 import tarfile
 import zipfile
 from pathlib import Path
@@ -122,7 +122,7 @@ def test_a_wheel_of_only_what_was_traced(project, dist):
 def test_the_cpu_target_ties_the_wheel_to_its_platform(example, dist):
     replace_in(example.root / "kernels.toml", '"compute_90"', '"compute_90", "cpu"')
     name = backend.build_wheel(str(dist))
-    assert name == f"saxpy-1.0-py3-none-{sysconfig.get_platform().replace('-', '_')}.whl"
+    assert name == f"saxpy-1.0-py3-none-manylinux_2_17_{platform.machine()}.whl"
     assert b"Root-Is-Purelib: false" in contents(dist / name)["saxpy-1.0.dist-info/WHEEL"]
 
 

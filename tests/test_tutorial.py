@@ -20,7 +20,7 @@ SHELL = 'eval "$1"; status=$?; env -0 > "$2"; exit $status'
 
 
 def sections():
-    page = (ROOT / "docs/tutorial.md").read_text().replace("/path/to/aotc", str(ROOT))
+    page = (ROOT / "docs/tutorial.md").read_text("utf-8").replace("/path/to/aotc", str(ROOT))
     return re.split(r"^## ", page, flags=re.M)
 
 
@@ -28,7 +28,7 @@ def steady(text, command):
     """Without times, spacing and the figures that change with the compiler."""
     text = re.sub(r"\d+\.\d+s\b( \([\d:]+\))?|uses \d+", "#", text)
     if command == "aotc inspect":
-        return " ".join(re.sub(r"\b[\d.]+|\bR\d+|─+", "", text).split()) + "\n"
+        return " ".join(re.sub(r"\b[\d.]+|\bR\d+|─+|---+", "", text).split()) + "\n"
     return "".join(" ".join(line.split()) + "\n" for line in text.splitlines())
 
 
@@ -57,6 +57,15 @@ class Reader:
 
     def run(self, command, shown):
         """A command must fail if, and only if, the page shows an error."""
+        status, output = self.execute(command)
+        report = f"$ {command}\n{output}"
+        assert status == bool(re.search(r": error: |\d failed", shown)), report
+        if shown:
+            parts = re.split(r"^\.\.\.\n", steady(shown, command), flags=re.M)
+            pattern = r"(?:.*\n)*".join(map(re.escape, parts))
+            assert re.fullmatch(pattern, steady(output, command)), report
+
+    def execute(self, command):
         result = subprocess.run(
             ["bash", "-c", SHELL, "bash", command, self.state],
             cwd=self.folder,
@@ -66,14 +75,9 @@ class Reader:
             text=True,
             timeout=1200,
         )
-        report = f"$ {command}\n{result.stdout}"
-        assert result.returncode == bool(re.search(r": error: |\d failed", shown)), report
-        if shown:
-            parts = re.split(r"^\.\.\.\n", steady(shown, command), flags=re.M)
-            pattern = r"(?:.*\n)*".join(map(re.escape, parts))
-            assert re.fullmatch(pattern, steady(result.stdout, command)), report
         variables = os.fsdecode(self.state.read_bytes()).split("\0")[:-1]
         self.environment = dict(variable.split("=", 1) for variable in variables)
+        return result.returncode, result.stdout
 
 
 def patched(text, diff):

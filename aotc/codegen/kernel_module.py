@@ -129,7 +129,7 @@ def _by_targets(constants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[st
 
 def _file_fields(binary: Binary) -> dict[str, Any]:
     size = str(len(binary.data))
-    return {"path": literal(binary.file), "size": size, "sha256": literal(binary.sha256)}
+    return {"path": literal(binary.file), "size": size, "sha256": literal(binary.checked_sha256)}
 
 
 def _image_table(variants: Sequence[BuiltVariant], variables: dict[_Variables, int]) -> str:

@@ -13,7 +13,7 @@ from aotc.codegen.lowering import KernelInterface
 from aotc.layout import content_name
 from aotc.manifest.model import Options, Value
 from aotc.manifest.variants import Variant
-from aotc.runtime.platforms import library_suffix
+from aotc.runtime.platforms import code_of, library_suffix
 from aotc.runtime.targets import CPU
 from aotc.toolchain.job import Entry, Source
 
@@ -40,6 +40,12 @@ class Binary:
     @functools.cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def checked_sha256(self) -> str:
+        """The hash that the runtime checks. For a library, it is of the code and data alone."""
+        is_library = self.file.endswith(library_suffix())
+        return hashlib.sha256(code_of(self.data)).hexdigest() if is_library else self.sha256
 
 
 @dataclass(frozen=True, eq=False)

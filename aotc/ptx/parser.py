@@ -69,7 +69,7 @@ class _Parser:
             assert match is not None, "a head matches any text"
             offset = match.end()
             if match["file"]:
-                self._module.files[match["file"]] = match["path"]
+                self._module.files[match["file"]] = unescaped(match["path"])
             elif match["line"] == "version":
                 if has_version:
                     self._start_module()
@@ -146,3 +146,13 @@ class _Parser:
                 variable = opaque_variable(self._module, name, text)
                 variable.span = span
                 self._module.variables[name] = variable
+
+
+def unescaped(path: str) -> str:
+    """The path of a `.file` directive, in which backslashes and all but ASCII are escaped."""
+
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes([int(escape[1], 8)]) if escape[1] else escape[2]
+
+    data = re.sub(rb'\\(?:([0-3][0-7]{2})|([\\"]))', byte, path.encode(errors="surrogateescape"))
+    return data.decode(errors="surrogateescape")

@@ -6,6 +6,7 @@ import os
 import sys
 
 from .errors import PackageError
+from .platforms import code_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,9 +50,10 @@ class PackageFiles:
         import hashlib
 
         data, path = self.read(file.path), self.path(file.path)
-        if len(data) != file.size:
+        is_library = path.endswith((".so", ".dll"))  # which packaging tools may have patched
+        if len(data) != file.size and not is_library:
             raise PackageError(f"{path} has {len(data)} bytes, not {file.size}. {REBUILT}")
-        if hashlib.sha256(data).hexdigest() != file.sha256:
+        if hashlib.sha256(code_of(data) if is_library else data).hexdigest() != file.sha256:
             raise PackageError(f"{path} is damaged: its SHA-256 hash is wrong. {REBUILT}")
         return data
 

@@ -15,6 +15,7 @@ DRIVER_LIBRARY = "nvcuda.dll" if IS_WINDOWS else "libcuda.so.1"
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags field of /proc/PID/stat
 _MEMFD_CREATE, _MFD_CLOEXEC = {"linux_x86_64": 319, "linux_aarch64": 279}, 1
+_SHF_ALLOC, _SHT_PROGBITS, _SHT_RELA = 2, 1, 4
 _PF_AVX2_INSTRUCTIONS_AVAILABLE, _WAIT_TIMEOUT = 40, 0x102
 
 
@@ -72,6 +73,33 @@ def is_forked() -> bool:
             return bool(int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
     except OSError:
         return False
+
+
+def code_of(library: bytes) -> bytes:
+    """A library's code and data, without what patchelf, strip or signing would change.
+
+    conda-build and Nix patch every library that they package. A damaged one gives other bytes.
+    """
+    import struct
+
+    sections = []
+    try:
+        if library.startswith(b"MZ"):
+            (header,) = struct.unpack_from("<I", library, 0x3C)
+            count, optional_size = struct.unpack_from("<H12xH", library, header + 6)
+            for index in range(count):
+                row = header + 24 + optional_size + 40 * index
+                size, offset = struct.unpack_from("<16x2I", library, row)
+                sections.append(library[offset : offset + size])
+        else:
+            table, count = struct.unpack_from("<Q12xH", library, 0x28)
+            for row in range(table, table + 64 * count, 64):
+                kind, flags, offset, size = struct.unpack_from("<4xIQ8x2Q", library, row)
+                if flags & _SHF_ALLOC and kind in (_SHT_PROGBITS, _SHT_RELA):
+                    sections.append(library[offset : offset + size])
+    except (struct.error, OverflowError):
+        return b""
+    return b"".join(sorted(sections))  # patchelf reorders them
 
 
 def load_library(data: bytes, name: str) -> CDLL:

@@ -10,9 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from aotc.binary.cubin import read_cubin
+from aotc.ptx.parser import unescaped
 from aotc.toolchain.constants import first_fault
 from aotc.toolchain.deps.includes import find_inputs
 from aotc.toolchain.deps.inputs import LOCATION, Files
+from aotc.toolchain.deps.path_map import name_in_line_info
 from aotc.toolchain.deps.staleness import StaleInput, Start
 from aotc.toolchain.diagnostics.locate import explain_failure, place_warnings
 from aotc.toolchain.flags import include_dirs_of
@@ -40,6 +42,7 @@ from aotc.toolchain.nvidia.log import (
     verbose_remark,
     with_callees,
 )
+from aotc.toolchain.platforms import with_slashes
 from aotc.toolchain.precompiled import precompiler_for
 from aotc.toolchain.reflect.signatures import Signatures
 from aotc.toolchain.retry import best_attempt, warnings_about
@@ -97,8 +100,12 @@ def run_job(job: Job, announce: Callable[[str], None] = lambda phase: None) -> F
 
 def _with_portable_files(output: Output) -> Output:
     """Rewrite the paths in the PTX's `.file` directives as input names (deps/inputs.py)."""
-    ptx = re.sub(r"(?m)^\s*\.file\s.*", lambda match: output.portable(match[0]), output.ptx)
-    return replace(output, ptx=ptx)
+    from aotc.ptx.c.text import c_string
+
+    def portable(match: re.Match[str]) -> str:
+        return match[1] + c_string(name_in_line_info(unescaped(match[2]), output.portable))
+
+    return replace(output, ptx=re.sub(r'(?m)^(\s*\.file\s+\d+\s+)"(.*)"', portable, output.ptx))
 
 
 def _holds_location(compiled: Compiled) -> bool:
@@ -106,7 +113,7 @@ def _holds_location(compiled: Compiled) -> bool:
 
     Such a result is valid only for the folder that it was built in.
     """
-    folders = [os.getcwd(), *find_toolkit().include_dirs]
+    folders = [os.getcwd(), *map(with_slashes, find_toolkit().include_dirs)]
     return ".debug_info" in compiled.ptx or any(
         os.fsencode(folder) in compiled.cubin for folder in folders if len(folder) > 3
     )

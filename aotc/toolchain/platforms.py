@@ -37,6 +37,15 @@ def change_time_ns(status: os.stat_result) -> int:
     return status.st_mtime_ns if IS_WINDOWS else status.st_ctime_ns
 
 
+def mark_as_changed(path: Path) -> None:
+    """Advance a file's `change_time_ns`. On Linux, editors and make see no change."""
+    status = path.stat()
+    if IS_WINDOWS:
+        os.utime(path)
+    else:
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 def exchange_folders(first: Path, second: Path) -> bool:
     """Swap two folders in one step. Returns False where the system cannot."""
     import ctypes

@@ -55,7 +55,8 @@ def test_malloc_gives_null_for_what_it_cannot_serve(p, size, is_given):
 
 def test_printf_of_wide_values_and_an_unknown_letter(p, capfd):
     p.corners.prints_wide_values(1 << 40, device="cpu")
-    assert capfd.readouterr().out == f"{1 << 40} {1 << 40:#x} %y"
+    number, address, rest = capfd.readouterr().out.split()  # `%p` is spelled as the host does
+    assert (number, int(address, 16), rest) == (str(1 << 40), 1 << 40, "%y")
 
 
 def test_an_address_that_is_passed_as_a_number(p):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.project import run_bare
+from tests.project import needs_posix, run_bare
 
 START = """
     import ctypes, os, signal, threading, warnings
@@ -21,6 +21,7 @@ def run(site, script):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets the bits of x86's MXCSR")
+@needs_posix
 def test_the_threads_floating_point_state_changes_nothing_and_is_kept(portable_site):
     script = """
     libm, state = ctypes.CDLL("libm.so.6"), (ctypes.c_uint * 8)()
@@ -112,6 +113,7 @@ def test_a_fault_frees_only_what_its_own_launch_took(p):
     assert out == 5
 
 
+@needs_posix
 def test_an_interrupted_launch_frees_what_it_took(portable_site):
     script = """
     has_memory = np.array([0], "i4")
@@ -132,6 +134,7 @@ def test_an_interrupted_launch_frees_what_it_took(portable_site):
     assert run(portable_site, script) == "1\n"
 
 
+@needs_posix
 def test_a_fork_while_another_thread_uses_the_heap(portable_site):
     script = """
     warnings.simplefilter("ignore", DeprecationWarning)

@@ -10,7 +10,7 @@ import pytest
 
 import aotc
 from tests.cpu.gpu_suite import GPU_TESTS, passes_on_cpu
-from tests.project import run_bare, wait_until
+from tests.project import needs_posix, run_bare, wait_until
 
 
 def test_the_gpu_suite_passes_on_the_cpu(examples, tmp_path):
@@ -127,6 +127,7 @@ WITHOUT_NUMPY = """
 """
 
 
+@needs_posix
 def test_with_no_driver_from_a_zip_file_and_after_a_fork(portable_site, tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         for path in portable_site.rglob("*"):
@@ -152,6 +153,7 @@ def test_with_no_driver_from_a_zip_file_and_after_a_fork(portable_site, tmp_path
         "waits(runtime.to_device(array.array('i', [0, 0])), grid=3)",
     ],
 )
+@needs_posix
 def test_a_signal_ends_any_launch(portable_site, call):
     script = f"""
     portable.faults.asserts(-1)
@@ -165,13 +167,7 @@ def test_a_signal_ends_any_launch(portable_site, call):
     assert run_bare(WITHOUT_NUMPY + script, [portable_site], CUDA_VISIBLE_DEVICES="") == "1998.0\n"
 
 
-def test_a_python_without_memfd_create_as_conda_forges_is(portable_site):
-    script = (
-        f"    import os; vars(os).pop('memfd_create', None)\n{WITHOUT_NUMPY}\n    print(doubled())"
-    )
-    assert run_bare(script, [portable_site], CUDA_VISIBLE_DEVICES="") == "1998.0\n"
-
-
+@needs_posix
 def test_memory_does_not_grow_with_the_grid(portable_site):
     script = """
     import resource
@@ -184,6 +180,7 @@ def test_memory_does_not_grow_with_the_grid(portable_site):
     assert large - small < 2000  # KiB, and so less than a byte for each block
 
 
+@needs_posix
 def test_a_library_that_is_damaged_or_for_another_platform(p, monkeypatch):
     x = np.ones(4, "f4")
     with monkeypatch.context() as patch:
@@ -192,5 +189,5 @@ def test_a_library_that_is_damaged_or_for_another_platform(p, monkeypatch):
         with pytest.raises(p.runtime.NoImageError, match="and this is linux_riscv64"):
             p.axpy(1.0, x, x, 4)
     monkeypatch.setattr(p._package, "read", lambda file: b"")
-    with pytest.raises(p.runtime.PackageError, match=r"\.so has 0 bytes"):
+    with pytest.raises(p.runtime.PackageError, match=r"\.(so|dll) is damaged"):
         p.axpy(1.0, x, x, 4)

@@ -29,19 +29,21 @@ def _cuda_file(wheel, name):
     return wheel_file(f"{wheel}-cu12" if is_cuda_12 else wheel, name)
 
 
-def _flags(soname):
+def _flags(soname, compiler):
     flags = [
         *("-std=c++17", "-O1", "-fPIC", "-Wall", "-Wextra", "-Werror"),
         f"-isystem{_cuda_file('nvidia-cuda-runtime', 'cuda.h').parent}",
         f"-isystem{_cuda_file('nvidia-nvjitlink', 'nvJitLink.h').parent}",
     ]
+    # Another platform's nvJitLink must be on its library path.
     if soname.endswith(".dll"):
-        return [*flags, f"-I{SOURCES / 'windows'}"]
-    return [*flags, f'-DNVJITLINK="{_cuda_file("nvidia-nvjitlink", "libnvJitLink.so")}"']
+        return [*flags, f"-I{SOURCES / 'windows'}", '-DNVJITLINK="nvJitLink_130_0.dll"']
+    linker = _cuda_file("nvidia-nvjitlink", "libnvJitLink.so")
+    return [*flags, f'-DNVJITLINK="{linker.name if compiler else linker}"']
 
 
 def _build_library(folder, soname, sources, *link_flags, compiler=None):
-    command = [compiler or os.environ.get("CXX", "c++"), *_flags(soname), f"-I{folder}"]
+    command = [compiler or os.environ.get("CXX", "c++"), *_flags(soname, compiler), f"-I{folder}"]
 
     def compile_one(source):
         output = folder / f"{source.stem}.o"
@@ -65,7 +67,7 @@ def _locked(folder):
 def build_driver(cache, name=DRIVER_LIBRARY, compiler=None):
     """The folder that holds the library, to go on the library path."""
     files = sorted([*SOURCES.rglob("*.cpp"), *SOURCES.rglob("*.h"), Path(__file__)])
-    inputs = [*(path.read_text() for path in files), *_flags(name), compiler or ""]
+    inputs = [*(path.read_text() for path in files), *_flags(name, compiler), compiler or ""]
     folder = Path(cache).resolve() / hashlib.sha256("".join(inputs).encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):

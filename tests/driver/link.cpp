@@ -20,69 +20,70 @@ struct Input {
   std::string name;
 };
 
-#ifdef _WIN32
-
-Bytes run_linker(const std::vector<Input>&, std::vector<std::string>, std::string&) {
-  throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the test driver links only where it can fork"};
-}
-
-#else
-
 Bytes contents(FILE* file) {
   Bytes data(lseek(fileno(file), 0, SEEK_END));
-  require(pread(fileno(file), data.data(), data.size(), 0) == (ssize_t)data.size(),
-          CUDA_ERROR_UNKNOWN, "pread");
+  lseek(fileno(file), 0, SEEK_SET);
+  require(read(fileno(file), data.data(), data.size()) == (ssize_t)data.size(), CUDA_ERROR_UNKNOWN,
+          "read");
   fclose(file);
   return data;
 }
 
-// The cubin, or nothing. It runs in a child, since nvJitLink may crash after any failure.
+#define JIT(name) from_library<decltype(name)>(NVJITLINK, #name)
+
+// Writes the cubin to `image`, unless the link fails, and the logs to `messages`.
+void link_into(const std::vector<Input>& inputs, const std::vector<std::string>& flags, FILE* image,
+               FILE* messages) {
+  std::vector<const char*> options{"-no-cache"};
+  for (auto& flag : flags) {
+    options.push_back(flag.c_str());
+  }
+  nvJitLinkHandle link;
+  if (JIT(nvJitLinkCreate)(&link, options.size(), options.data())) {
+    return;
+  }
+  auto put = [&](FILE* file, auto get_size, auto get) {
+    size_t size = 0;
+    if (get_size(link, &size) || !size) {
+      return;
+    }
+    std::string data(size, 0);
+    get(link, data.data());
+    fwrite(data.data(), 1, size, file);
+    fflush(file);
+  };
+  bool added = std::all_of(inputs.begin(), inputs.end(), [&](const Input& input) {
+    return !JIT(nvJitLinkAddData)(link, input.type, input.data.data(), input.data.size(),
+                                  input.name.c_str());
+  });
+  if (added && !JIT(nvJitLinkComplete)(link)) {
+    put(image, JIT(nvJitLinkGetLinkedCubinSize), JIT(nvJitLinkGetLinkedCubin));
+  }
+  put(messages, JIT(nvJitLinkGetErrorLogSize), JIT(nvJitLinkGetErrorLog));
+  put(messages, JIT(nvJitLinkGetInfoLogSize), JIT(nvJitLinkGetInfoLog));
+}
+
+// The cubin, or nothing. Where it can, it runs in a child: nvJitLink may crash after any failure.
 Bytes run_linker(const std::vector<Input>& inputs, std::vector<std::string> flags,
                  std::string& log) {
-#define JIT(name) from_library<decltype(name)>(NVJITLINK, #name)
-  auto create = JIT(nvJitLinkCreate);
+  JIT(nvJitLinkCreate);  // load it once, in this process
   FILE *image = tmpfile(), *messages = tmpfile();
+#ifdef _WIN32
+  link_into(inputs, flags, image, messages);
+#else
   pid_t child = fork();
   if (child == 0) {
     new (&lock) std::recursive_mutex;  // nvJitLink looks for a driver, and finds this one
     dup2(fileno(messages), 2);
-    std::vector<const char*> options{"-no-cache"};
-    for (auto& flag : flags) {
-      options.push_back(flag.c_str());
-    }
-    nvJitLinkHandle link;
-    if (create(&link, options.size(), options.data())) {
-      _exit(1);
-    }
-    auto put = [&](FILE* file, auto get_size, auto get) {
-      size_t size = 0;
-      if (get_size(link, &size) || !size) {
-        return;
-      }
-      std::string data(size, 0);
-      get(link, data.data());
-      if (write(fileno(file), data.data(), size) < 0) {
-        _exit(1);
-      }
-    };
-    bool added = std::all_of(inputs.begin(), inputs.end(), [&](const Input& input) {
-      return !JIT(nvJitLinkAddData)(link, input.type, input.data.data(), input.data.size(),
-                                    input.name.c_str());
-    });
-    if (added && !JIT(nvJitLinkComplete)(link)) {
-      put(image, JIT(nvJitLinkGetLinkedCubinSize), JIT(nvJitLinkGetLinkedCubin));
-    }
-    put(messages, JIT(nvJitLinkGetErrorLogSize), JIT(nvJitLinkGetErrorLog));
-    put(messages, JIT(nvJitLinkGetInfoLogSize), JIT(nvJitLinkGetInfoLog));
+    link_into(inputs, flags, image, messages);
     _exit(0);
   }
   waitpid(child, nullptr, 0);
+#endif
   Bytes cubin = contents(image), text = contents(messages);
   std::remove_copy(text.begin(), text.end(), std::back_inserter(log), 0);
   return log.find("Multiple definition") == log.npos ? cubin : Bytes();
 }
-
-#endif
 
 }  // namespace
 

@@ -384,7 +384,7 @@ def compare(driver, samples, tunable, contracts, seed, count):
             if calls.random.random() < 0.02:
                 with contextlib.suppress(ArithmeticError, RuntimeError, TypeError, ValueError):
                     step = launcher.bind(*arguments, **named)
-                    outputs = step._result if type(step._result) is tuple else [step._result]
+                    outputs = result if type(result := step._plan.result) is tuple else [result]
                     held = buffers + [each for each in outputs if hasattr(each, "_uses")]
                     bound = [*bound[-5:], (step, arguments, tensors, held)]
             if bound and calls.random.random() < 0.1:

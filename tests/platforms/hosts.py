@@ -1,4 +1,4 @@
-"""The Pythons of other platforms, as x86-64 Linux runs them. `make test-platforms` installs them."""
+"""The Pythons of other platforms, as x86-64 Linux runs them. The Makefile installs them."""
 
 import os
 import subprocess
@@ -12,14 +12,22 @@ ROOT = Path(__file__).parents[2]
 DRIVERS = ROOT / ".pytest_cache/d/driver"
 
 
-class Host:
-    """A Python in the folder that `variable` names, with this checkout and the test driver."""
+class Native:
+    """A Python that has this checkout and the test driver. `prefix` is its folder."""
 
-    variable = ""
     separator = ":"
 
     def __init__(self):
-        self.prefix = Path(os.environ[self.variable])
+        self.prefix = Path(sys.prefix)
+
+    def command(self):
+        return [self.prefix / "bin/python"]
+
+    def driver(self):
+        return build_driver(DRIVERS)
+
+    def variables(self):
+        return {"LD_LIBRARY_PATH": str(self.driver())}
 
     def spell(self, path):
         return str(path)
@@ -37,46 +45,39 @@ class Host:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=900,
+            timeout=400,
         )
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
 
-class Conda(Host):
+class Conda(Native):
     """conda-forge's Python is built for an old C library, and lacks some functions of `os`."""
 
-    variable = "CONDA_PYTHON"
-
-    def command(self):
-        return [self.prefix / "bin/python"]
-
-    def driver(self):
-        return build_driver(DRIVERS)
-
-    def variables(self):
-        return {"LD_LIBRARY_PATH": str(self.driver())}
+    def __init__(self):
+        self.prefix = Path(os.environ["CONDA_PYTHON"])
 
 
-class Qemu(Conda):
-    variable = "QEMU_PYTHON"
+class Qemu(Native):
+    def __init__(self):
+        self.prefix = Path(os.environ["QEMU_PYTHON"])
 
     def driver(self):
         return build_driver(DRIVERS, compiler="aarch64-linux-gnu-g++")
 
     def variables(self):
+        nvidia = self.prefix / "lib/python3.11/site-packages/nvidia/cu13/lib"
         return {
-            "QEMU_SET_ENV": f"LD_LIBRARY_PATH={self.driver()}:{self.prefix}/lib",
+            "QEMU_SET_ENV": f"LD_LIBRARY_PATH={self.driver()}:{self.prefix}/lib:{nvidia}",
             "CC": f"{sys.executable} -m ziglang cc -target aarch64-linux-gnu",
         }
 
 
-class Wine(Host):
-    variable = "WINEPREFIX"
+class Wine(Native):
     separator = ";"
 
     def __init__(self):
-        super().__init__()
+        self.prefix = Path(os.environ["WINEPREFIX"])
         self.home = self.prefix / "drive_c/José"
         self.drives = {"c:": self.prefix / "drive_c", "r:": ROOT, "t:": Path(tempfile.gettempdir())}
         for letter, folder in self.drives.items():
@@ -96,12 +97,13 @@ class Wine(Host):
         return build_driver(DRIVERS, "nvcuda.dll", "x86_64-w64-mingw32-g++-posix")
 
     def variables(self):
+        nvidia = self.home / "Lib/site-packages/nvidia/cu13/bin/x86_64"
+        libraries = self.home, self.home / "Library/bin", nvidia, self.driver()
         return {
             "LC_ALL": "C.UTF-8",
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "winedbg.exe=d;ucrtbase=n,b",  # Microsoft's C library, not Wine's
-            "WINEPATH": ";".join(
-                map(self.spell, [self.home, self.home / "Library/bin", self.driver()])
-            ),
+            # Microsoft's own C and C++ libraries. With Wine's, PyTorch's exceptions crash.
+            "WINEDLLOVERRIDES": "winedbg.exe=d;ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b",
+            "WINEPATH": ";".join(map(self.spell, libraries)),
             "KMP_AFFINITY": "disabled",  # or PyTorch's OpenMP aborts
         }

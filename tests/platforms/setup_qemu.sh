@@ -15,4 +15,4 @@ exec qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu -0 "$1/bin/python" 
 SCRIPT
 chmod +x "$1/bin/python"
 
-"$2" "$(dirname "$0")/wheels.py" "$1/lib/python3.11/site-packages" manylinux_2_28_aarch64,manylinux2014_aarch64,manylinux_2_27_aarch64,manylinux_2_26_aarch64,manylinux_2_24_aarch64
+"$2" "$(dirname "$0")/wheels.py" "$1/lib/python3.11/site-packages" aarch64

@@ -1,78 +1,118 @@
-"""Builds by Windows's Python and NVIDIA's DLLs, under Wine. `make test-windows` sets those up."""
+"""Builds, on whichever platform runs this. test_hosts.py runs it on others than this machine's."""
 
-import json
 import os
-import shutil
+import re
 import subprocess
-import tempfile
+import sys
 from pathlib import Path
 
 import pytest
 
-import aotc
+from aotc.binary.fatbin import read_images
+from aotc.runtime.platforms import host_platform
 from aotc.toolchain.deps.staleness import wait_until_settled
 from tests.project import Project
 
-DRIVE = Path(os.environ["WINEPREFIX"], "drive_c")
+HEADERS = Path(__file__).parents[1] / "toolchain/headers"
+PTX_ONLY = {"targets": ["compute_80"]}
+
+on_windows = pytest.mark.skipif(os.name != "nt", reason="the rest of the suite covers Linux")
 
 
-class UnderWine(Project):
-    def build(self, *arguments):
-        environment = {"WINEDEBUG": "-all", "WINEPATH": r"C:\python;C:\python\Library\bin"}
-        environment["AOTC_CACHE_DIR"] = "cache"
-        result = subprocess.run(
-            ["wine", DRIVE / "python/python.exe", "-m", "aotc", "build", "--json", *arguments],
-            cwd=self.root,
-            env=os.environ | environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
-        return json.loads(result.stdout)
-
+class Settled(Project):
     def write(self, name, content):
         path = super().write(name, content)
         wait_until_settled(path)
         return path
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _this_aotc():
-    installed = DRIVE / "python/Lib/site-packages/aotc"
-    shutil.rmtree(installed, ignore_errors=True)
-    shutil.copytree(Path(aotc.__file__).parent, installed)
-
-
 @pytest.fixture
-def windows():
-    with tempfile.TemporaryDirectory(dir=DRIVE) as folder:
-        yield UnderWine(Path(folder))
+def project(project, monkeypatch):
+    """In a folder that no one code page can spell, as is the temporary one."""
+    root, scratch = project.root / "größe 日本", project.root / "Ελένη"
+    root.mkdir(), scratch.mkdir()
+    monkeypatch.chdir(root)
+    for name in ("TMPDIR", "TEMP", "TMP"):
+        monkeypatch.setenv(name, str(scratch))
+    return Settled(root)
 
 
-def test_the_standard_types_and_the_code_are_as_on_linux(windows, project):
-    source = (Path(__file__).parents[1] / "toolchain/headers/sizes.cu").read_text()
-    for each in (windows, project):
-        each.kernel(source, targets=["compute_80"]).build()
-    assert "mul.lo.s64" in windows.code()
-    assert windows.code().partition(".version")[2] == project.code().partition(".version")[2]
+def test_the_sizes_signs_and_limits_of_the_standard_types(project):
+    project.kernel((HEADERS / "sizes.cu").read_text("utf-8"), **PTX_ONLY).build()
+    assert "mul.lo.s64" in project.code()
 
 
-def test_a_header_that_comes_to_shadow_another(windows):
-    windows.write("second/lib/value.h", "#define VALUE 1111")
-    windows.write("first/other.h", "")
+@on_windows
+def test_from_init_to_an_edit_and_inspect(project):
+    project.write("文/値.h", "#pragma once\n#include <cuda_fp16.h>\nconstexpr int VALUE = 1111;")
+    source = '#include "../文/値.h"\n' * 2 + "__global__ void k(__half* h, int* x) { *x = VALUE; }"
+    project.write("ü/ç.cu", source)
+    project.run("init", "--name", "pkg", "--target", "compute_80", "ü/ç.cu")
+    project.build()
+    assert "1111" in project.code() and project.compiles() == []
+    project.write("文/値.h", "#pragma once\n#include <cuda_fp16.h>\nconstexpr int VALUE = 2222;")
+    assert project.compiles() == [f"{Path('文/値.h')} changed"]
+    assert "2222" in project.code()
+    assert "(__half* h, int* x)" in project.run("inspect").stdout
+
+
+@on_windows
+def test_a_header_that_comes_to_shadow_another(project):
+    project.write("second/lib/value.h", "#define VALUE 1111")
+    project.write("first/other.h", "")
     source = '#include "lib/value.h"\n__global__ void k(int* x) { *x = VALUE; }'
-    windows.kernel(source, 'include_dirs = ["first", "second"]', targets=["compute_80"]).build()
-    assert windows.compiles() == []
-    windows.write("first/lib/value.h", "#define VALUE 2222")
-    assert windows.compiles() == [r"first\lib\value.h appeared"]
-    assert "2222" in windows.code()
+    project.kernel(source, 'include_dirs = ["first", "second"]', **PTX_ONLY).build()
+    project.write("first/lib/value.h", "#define VALUE 2222")
+    assert project.compiles() == [f"{Path('first/lib/value.h')} appeared"]
+    assert "2222" in project.code()
 
 
-def test_each_job_of_a_worker_lists_its_headers(windows):
-    windows.write("value.h", "#define VALUE 1")
-    source = '#include "value.h"\n__global__ void k(int* x) { *x = VALUE + {{ N }}; }'
-    windows.kernel(source, "params.N = [1, 2, 3, 4]", file="k.cu.j2").build("-j1")
-    windows.write("value.h", "#define VALUE 2")
-    assert windows.compiles() == ["value.h changed"] * 4
+@on_windows
+def test_headers_that_need_rewriting_in_each_job_of_a_worker(project):
+    saved = {
+        "marked.h": '#include "nvcc.h"\n#define MARKED 1000\n'.encode("utf-8-sig"),
+        "nvcc.h": b'#ifdef __NVCC__\n#include "wide.h"\n#else\n#define WIDE 0\n#endif\n',
+        "wide.h": "#define WIDE 200\r\n".encode("utf-16"),
+    }
+    for name, data in saved.items():
+        project.write(f"inc/{name}", data)
+    source = '#include "marked.h"\n__global__ void k(int* x) { *x = MARKED + WIDE + {{ N }}; }'
+    settings = 'params.N = [1, 2, 3]\ninclude_dirs = ["inc"]'
+    project.kernel(source, settings, file="k.cu.j2", **PTX_ONLY).build("-j1")
+    images = [next(read_images(path.read_bytes())) for path in project.package.rglob("*.fatbin")]
+    values = [
+        re.search(rb"\b12\d\d\b", image.unpack().partition(b".entry")[2])[0] for image in images
+    ]
+    assert sorted(values) == [b"1201", b"1202", b"1203"]
+    assert project.files(project.root / "inc") == saved
+
+
+@on_windows
+def test_a_package_is_rebuilt_while_a_program_has_it_loaded(project):
+    project.kernel(targets=["sm_90"]).build()
+    script = "import pkg; print(pkg.runtime.fast_path_info(pkg.k), flush=True); input()"
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = os.environ | {"PYTHONPATH": "build"}
+    with subprocess.Popen([sys.executable, "-c", script], env=environment, **options) as program:
+        assert "'reason': ''" in program.stdout.readline()
+        project.kernel(targets=["sm_90", "cpu"]).build()  # which changes runtime/
+        assert list(project.package.rglob(f"runtime.{host_platform()}.*"))
+        program.communicate("\n")
+    project.build()
+    assert [path.name for path in project.package.parent.iterdir()] == ["pkg"]
+
+
+def test_two_processes_take_turns_to_update_a_file(tmp_path):
+    script = f"""
+import pathlib
+from aotc.runtime.saving import locked, save
+path = pathlib.Path({str(tmp_path / "count")!r})
+for _ in range(200):
+    with locked(path) as is_locked:
+        assert is_locked
+        save(path, b"%d" % (int(path.read_bytes()) + 1))
+"""
+    (tmp_path / "count").write_text("0")
+    writers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(2)]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("count", "400")]

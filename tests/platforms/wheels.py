@@ -1,4 +1,4 @@
-"""`wheels.py FOLDER PLATFORMS [NAME...]` installs aotc's dependencies for another platform.
+"""`wheels.py FOLDER MACHINE [NAME...]` installs what the tests need.
 
 pip would judge markers by this machine, so it is told each wheel, in this environment's version.
 """
@@ -23,8 +23,10 @@ def pinned(name):
         return name
 
 
-folder, platforms, *others = sys.argv[1:]
+folder, machine, *others = sys.argv[1:]
+manylinux = [f"manylinux_2_{minor}_{machine}" for minor in range(12, 29)]
+platforms = [machine] if machine.startswith("win") else [*manylinux, f"manylinux2014_{machine}"]
 command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
 command += ["--only-binary=:all:", "--python-version=3.11", f"--target={folder}"]
-command += [f"--platform={platform}" for platform in platforms.split(",")]
+command += [f"--platform={platform}" for platform in platforms]
 subprocess.run([*command, *map(pinned, [*NEEDED.split(), *others])], check=True)

@@ -1,4 +1,4 @@
-"""What differs by platform, as far as Linux on x86-64 can show it. See tests/windows too."""
+"""What differs by platform, as far as Linux on x86-64 can show it. See tests/platforms too."""
 
 from dataclasses import replace
 from pathlib import Path

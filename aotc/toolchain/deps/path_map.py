@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections.abc import Callable
 from typing import Self
 
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
@@ -62,3 +63,8 @@ class PathMap:
         self.descriptors.append(fcntl.fcntl(opened, fcntl.F_DUPFD, _FIRST_DESCRIPTOR))
         os.close(opened)
         return f"/proc/self/fd/{self.descriptors[-1]}"
+
+
+def name_in_line_info(path: str, portable: Callable[[str], str]) -> str:
+    """The input name for a path of the line info, which the compiler may have made absolute."""
+    return portable(with_slashes(path)).removeprefix(with_slashes(os.path.join(os.getcwd(), "")))

@@ -7,7 +7,6 @@ from. After a failure, extra compiles find that out.
 from __future__ import annotations
 
 import itertools
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from aotc.binary.mangling import demangle
 from aotc.manifest.model import Options
 from aotc.toolchain.deps.includes import include_chain
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
+from aotc.toolchain.deps.path_map import name_in_line_info
 from aotc.toolchain.diagnostics import pytorch
 from aotc.toolchain.diagnostics.hints import missing_kernel, with_remedy
 from aotc.toolchain.diagnostics.host_code import as_nvccs_header, as_one_error
@@ -200,10 +200,9 @@ def _locate_ptxas_errors(job: Job) -> list[Diagnostic]:
     for diagnostic in _diagnostics_of(output):
         if diagnostic.file == PTX_FILE and diagnostic.line:
             function, origin = program.at_line(diagnostic.line)
-            positions = [(output.portable(file), line) for file, line in origin]
+            positions = [(name_in_line_info(file, output.portable), line) for file, line in origin]
             in_user_code = [position for position in positions if not _is_compilers(position[0])]
             file, line = in_user_code[0] if in_user_code else (PTX_FILE, None)
-            file = file.removeprefix(os.getcwd() + os.sep)  # line info makes paths absolute
             kernels = [k.name for k in program.kernels if function in program.used_by(k)]
             entries = tuple(index for index, symbol in enumerate(symbols) if symbol in kernels)
             diagnostic = replace(diagnostic, file=file, line=line, entries=entries)

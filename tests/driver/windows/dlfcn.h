@@ -13,7 +13,10 @@ inline void* dlopen(const std::string& soname, int) {
   if (soname == "libcuda.so.1") {
     return LoadLibraryA("nvcuda.dll");
   }
-  return LoadLibraryA(soname == "libzstd.so.1" ? "zstd.dll" : "liblz4.dll");
+  if (soname == "libzstd.so.1") {
+    return LoadLibraryA("zstd.dll");
+  }
+  return LoadLibraryA(soname == "liblz4.so.1" ? "liblz4.dll" : soname.c_str());
 }
 
 inline void* dlsym(void* library, const char* name) { return GetProcAddress(library, name); }

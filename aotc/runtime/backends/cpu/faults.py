@@ -97,7 +97,7 @@ def kernel_error(fault: abi.Fault, sites: Sites, owner: str) -> KernelError:
         lines.append(f"  {fault.advice.decode()}")
     if fault.finding in _KINDS and fault.site:
         place = os.fsdecode(sites.blamed(fault.site, fault.caller).name)
-        place = os.path.basename(place) if os.path.isabs(place) else place  # as under `debug`
+        place = os.path.basename(place) if os.path.isabs(place) else place
         lines.append(f'  If it is meant so, add "{_KINDS[fault.finding]}:{place}" to `suppress`.')
     error = KernelError("\n".join(lines))
     if fault.is_of_thread:
