@@ -37,7 +37,7 @@ class Recipe:
             "LTO-IR": job.wants_ir,
         }
         if job.host:
-            settings[f"as sm_{job.host.capability}"] = True
+            settings[f"as {job.host.emulated}"] = True
             settings |= {f"linking {linked.source}": True for linked in job.host.linked}
         compilers = find_toolkit().identity, DATA_MODEL, job.host.compiler if job.host else ""
         return cls(

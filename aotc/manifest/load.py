@@ -17,12 +17,12 @@ from aotc.manifest.expressions import Formula, parse_expression
 from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Limits, read_limits
-from aotc.manifest.model import KernelTable, Manifest, Options, Targets, Value
+from aotc.manifest.model import Emulated, KernelTable, Manifest, Options, Targets, Value
 from aotc.manifest.nvcc_line import CommandLines
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_flags, read_options
 from aotc.manifest.suppress import read_suppress
 from aotc.manifest.tables import Table, describe
-from aotc.manifest.targets import TargetError, parse_targets
+from aotc.manifest.targets import TargetError, parse_gpu, parse_targets
 from aotc.wording import shown
 
 SCHEMA = 1
@@ -49,6 +49,7 @@ class _Shared(NamedTuple):
     options: Options
     limits: Limits
     suppress: tuple[str, ...]
+    emulate: Emulated | None
     flag_targets: tuple[str, ...] | None  # None where the package's `targets` overrule the flags
 
 
@@ -92,6 +93,7 @@ def read_manifest(path: Path, problems: Problems) -> Manifest:
         options=read_options(options_table, flags, Options(), root),
         limits=read_limits(options_table, Limits()),
         suppress=read_suppress(options_table, ()),
+        emulate=_emulated(options_table),
         flag_targets=None if "targets" in package else flags.targets,
     )
     targets = problems.attempt(
@@ -152,6 +154,15 @@ def _targets(table: Table) -> Targets | None:
         return None
     value = table.values["targets"]
     return _parsed_targets(value if isinstance(value, list) else [value], table.key / "targets")
+
+
+def _emulated(table: Table) -> Emulated | None:
+    spelling, key = table.get("emulate", str, '"sm_90a"'), table.key / "emulate"
+    try:
+        return None if spelling is None else Emulated(parse_gpu(spelling), key)
+    except TargetError as error:
+        table.problems.add(key.error(error.cause, error.remedy))
+        return None
 
 
 def _flag_targets(table: Table, names: Sequence[str]) -> Targets | None:
@@ -223,6 +234,7 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
         limits=read_limits(table, shared.limits),
         suppress=read_suppress(table, shared.suppress),
         targets=targets,
+        emulate=_emulated(table) or shared.emulate,
         params=params,
         where=where,
         defaults=defaults,

@@ -48,6 +48,14 @@ class Targets:
 
 
 @dataclass(frozen=True)
+class Emulated:
+    """The GPU that the cpu target plays."""
+
+    target: str
+    key: Key
+
+
+@dataclass(frozen=True)
 class KernelTable:
     """A table under `kernels` or under `modules`."""
 
@@ -60,6 +68,7 @@ class KernelTable:
     limits: Limits
     suppress: tuple[str, ...]
     targets: Targets | None
+    emulate: Emulated | None
     params: Mapping[str, tuple[Value, ...]]
     where: Formula | None
     defaults: Mapping[str, Value]

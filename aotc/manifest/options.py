@@ -20,7 +20,7 @@ from aotc.manifest.tables import Table, describe
 OPTION_KEYS = (
     "std", "include_dirs", "defines", "flags", "fast_math", "debug", "lineinfo", "verbose",
     "max_registers", "threads_per_block", "opt_level", "compiler", "std_headers", "link", "lto",
-    "relocatable", "limits", "suppress",
+    "relocatable", "limits", "suppress", "emulate",
 )  # fmt: skip
 
 _STANDARDS = ("c++17", "c++11", "c++14", "c++20", "c++23")

@@ -36,6 +36,14 @@ def parse_targets(spellings: Iterable[object]) -> tuple[str, ...]:
     return in_order(targets)
 
 
+def parse_gpu(spelling: str) -> str:
+    """The target for the machine code of one GPU."""
+    match = _SPELLING.fullmatch(spelling.lower())
+    if match is None or match["tail"] or match["prefix"] == "compute":
+        raise TargetError(f"{spelling!r} is not a GPU", 'Name one, as in "sm_80" or "sm_90a".')
+    return _parse(spelling)[0]
+
+
 def in_order(targets: Iterable[str]) -> tuple[str, ...]:
     unique = set(targets)
     ordered = sorted(for_gpus(unique), key=lambda t: (is_ptx(t), capability_of(t), architecture(t)))

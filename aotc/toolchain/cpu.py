@@ -17,6 +17,7 @@ from aotc.ptx.origins import pointer_arguments
 from aotc.ptx.parser import ParseError, parse
 from aotc.ptx.program import Program
 from aotc.runtime.config import MAX_THREADS
+from aotc.runtime.targets import architecture, capability_of
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.host_compiler import compile_library
 from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Job, Unit
@@ -32,8 +33,11 @@ def compile_for_cpu(
     job: Job, for_gpu: Callable[[Job], Compiled], announce: Callable[[str], None]
 ) -> Compiled:
     assert job.host is not None
-    capability, is_debug = job.host.capability, job.unit.options.debug
-    results = [for_gpu(Job(_marked(u), str(capability), wants_interface=True)) for u in job.units]
+    emulated, is_debug = job.host.emulated, job.unit.options.debug
+    results = [
+        for_gpu(Job(_marked(unit), architecture(emulated), wants_interface=True))
+        for unit in job.units
+    ]
     merged = _merged(results)
     assert merged.interface is not None
     announce("translating the PTX")
@@ -51,7 +55,7 @@ def compile_for_cpu(
         )
     ]
     variables = [variable.symbol for variable in merged.interface.variables]
-    settings = Settings(capability, is_debug, _distance, _path_of)
+    settings = Settings(capability_of(emulated), is_debug, _distance, _path_of)
     translation = Translation(program, kernels, variables, settings)
     if translation.unsupported:
         raise CompileFailure(*_unsupported(translation, kernels, job.unit))

@@ -63,7 +63,7 @@ class Host:
     """What a job for the cpu target needs besides its unit."""
 
     compiler: str  # its identity
-    capability: int  # the compute capability that the CPU emulates
+    emulated: str  # the target that the CPU plays, such as "sm_90a"
     linked: tuple[Unit, ...]
 
 

@@ -16,7 +16,7 @@ from aotc.manifest.targets import (
 )
 from aotc.pipeline.events import Message
 from aotc.pipeline.plan.compilers import Compilers
-from aotc.runtime.targets import CPU, capability_of
+from aotc.runtime.targets import CPU, architecture, best_target, capability_of
 from aotc.toolchain.host_compiler import MISSING
 from aotc.wording import abridged
 
@@ -48,11 +48,20 @@ def kernel_targets(
     return targets
 
 
-def cpu_passes_for(manifest: Manifest, kernel: KernelTable, compilers: Compilers) -> int:
-    """The capability that the CPU emulates: the oldest target's, the likeliest to be portable."""
+def emulated_target(manifest: Manifest, kernel: KernelTable, compilers: Compilers) -> str:
+    """The GPU that the CPU plays. By default it is the oldest, the likeliest to be portable."""
+    compiler = compilers.of(kernel)
+    if kernel.emulate:
+        try:
+            check_supported([kernel.emulate.target], compiler.capabilities, compiler.name)
+        except TargetError as error:
+            raise kernel.emulate.key.error(error.cause, error.remedy) from None
+        return kernel.emulate.target
     listed = kernel.targets or manifest.targets
-    capabilities = set(map(capability_of, for_gpus(listed.names if listed else ())))
-    return min(capabilities & set(compilers.of(kernel).capabilities), default=USUAL_CAPABILITY)
+    targets = for_gpus(listed.names if listed else ())
+    capabilities = set(map(capability_of, targets)) & set(compiler.capabilities)
+    picked = best_target(targets, min(capabilities)) if capabilities else None
+    return f"sm_{architecture(picked) if picked else USUAL_CAPABILITY}"
 
 
 def no_host_compiler(manifest: Manifest, kernels: Sequence[str]) -> Message:

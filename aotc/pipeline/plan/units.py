@@ -16,7 +16,7 @@ from aotc.manifest.variants import Variant, check_variants, list_variants
 from aotc.pipeline.events import Message
 from aotc.pipeline.plan.compilers import Compilers
 from aotc.pipeline.plan.link_files import read_link_file
-from aotc.pipeline.plan.targets import cpu_passes_for, kernel_targets, no_host_compiler
+from aotc.pipeline.plan.targets import emulated_target, kernel_targets, no_host_compiler
 from aotc.runtime.targets import CPU, architecture, is_ptx
 from aotc.toolchain.deps.inputs import FOLDER, HOST, THERE, Inputs, digest
 from aotc.toolchain.job import Host, Job, Source, Unit
@@ -183,15 +183,15 @@ class _Grouping:
         if CPU in targets and compilers.host is None:
             targets = for_gpus(targets)
             self.without_cpu.append(kernel.name)
-        passes_for = cpu_passes_for(manifest, kernel, compilers)
-        code = {variant: self._add_variant(variant, targets, passes_for) for variant in kept}
+        emulated = emulated_target(manifest, kernel, compilers) if CPU in targets else ""
+        code = {variant: self._add_variant(variant, targets, emulated) for variant in kept}
         self.variants += kept
         self.warnings += [
             Message("warning", manifest.file, place.line(), f"{place.dotted}: {cause}", remedy)
             for place, cause, remedy in (lint(kernel, code) if kept == every else ())
         ]
 
-    def _add_variant(self, variant: Variant, targets: tuple[str, ...], passes_for: int) -> Variant:
+    def _add_variant(self, variant: Variant, targets: tuple[str, ...], emulated: str) -> Variant:
         """Returns the first variant that compiles to the same code."""
         kernel, rendered = variant.kernel, self.renderer.render(variant)
         unit = Unit(kernel.source, rendered.located_text, rendered.options, (), kernel.is_module)
@@ -199,7 +199,7 @@ class _Grouping:
         sources = tuple(Unit(name, text, as_part, ()) for name, text in rendered.linked)
         host = None
         if CPU in targets and self._compilers.host:
-            host = Host(self._compilers.host, passes_for, sources)
+            host = Host(self._compilers.host, emulated, sources)
         group = _Group(unit, sources if for_gpus(targets) else (), targets, host)
         if group not in self.groups:
             self.size += len(unit.text)
