@@ -50,7 +50,7 @@ def test_the_formats_of_the_tensor_cores(tmp_path):
     for name, (exponent_bits, fraction_bits) in (floats.FORMATS | wide).items():
         claims[f"formats[{name.upper()}].exponent_bits"] = exponent_bits
         claims[f"formats[{name.upper()}].fraction_bits"] = fraction_bits
-    assert_c_agrees(tmp_path, [NATIVE / "cpu/matrices.c"], claims)
+    assert_c_agrees(tmp_path, [NATIVE / "cpu/products.h"], claims)
 
 
 def test_the_extension(tmp_path):

@@ -47,6 +47,7 @@ _STATEMENT = re.compile(
 _INSTRUCTION = re.compile(rf"(?:@(!?{NAME})\s+)?([a-z][\w.:]*)(.*)", re.DOTALL)
 _OPERAND = re.compile(r"(?:\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,{\[(])+")
 _NAME_AND_OFFSET = re.compile(rf"({NAME}(?:\.\w+)?)\s*(?:\+(.+)|(-.+))?", re.DOTALL)
+_TENSOR = re.compile(r"\[([^\]{]*),\s*(\{[^}]*\})\s*\]")
 _POSITION = re.compile(r"(?:^\s*|inlined_at\s+)(\d+)\s+(\d{1,9})\s+(\d+)")
 
 
@@ -151,7 +152,10 @@ class _BodyParser:
             self._module.faults.append(Fault(end, f"`{text[:40]}` is no instruction"))
             return Instruction(UNKNOWN, (), (self._other(text, scope),), None, location, None, end)
         opcode, *modifiers = match[2].split(".")
-        operands = [self._operand(part, scope) for part in _OPERAND.findall(match[3].strip())]
+        listed = match[3].strip()
+        if "tensor" in modifiers:  # `[map, {x, y}]` becomes an address and a group
+            listed = _TENSOR.sub(r"[\1], \2", listed)
+        operands = [self._operand(part, scope) for part in _OPERAND.findall(listed)]
         uses_carry = "cc" in modifiers or opcode in ("addc", "subc", "madc")
         carry = self._carry if uses_carry else None
         return Instruction(opcode, tuple(modifiers), tuple(operands), guard, location, carry, end)

@@ -78,7 +78,7 @@ class Origins(NamedTuple):
 
 _UNKNOWN = "unknown"
 _OFFSETTING = ("add", "addc", "and", "bfi", "lop3", "mad", "or", "sub", "xor")
-_COPYING = ("cvt", "cvta", "max", "min", "mov", "selp", "shfl", "slct")
+_COPYING = ("cvt", "cvta", "mapa", "max", "min", "mov", "selp", "shfl", "slct")
 
 
 class _Rule(NamedTuple):
@@ -165,6 +165,8 @@ class Analysis:
                 sources = [_UNKNOWN]
             elif opcode in ("selp", "slct"):  # the last operand only chooses
                 sources = sources[:2]
+            elif opcode == "mapa":  # the same variable, in another block
+                sources = sources[:1]
             elif opcode == "sub" and instruction.results and len(sources) > 1:
                 self._subtractions.append((instruction.results[0], sources[0], sources[1]))
             for result in instruction.results:

@@ -25,6 +25,7 @@ _FUNCTION = re.compile(
     r"\.(?P<kind>entry|func)\b\s*(?:\.attribute\(.*?\)\)\s*)?"
     rf"(?:\((?P<results>[^)]*)\)\s*)?(?P<name>{NAME})\s*(?:\((?P<parameters>[^)]*)\))?"
 )
+_DIRECTIVE = re.compile(r"\.(\w+)([\d,\s]*)")
 _SECTION = re.compile(r"\.section\s+(\S+)")
 _ALIAS = re.compile(rf"\.alias\s+({NAME})\s*,\s*({NAME})")
 
@@ -127,6 +128,10 @@ class _Parser:
             parameters=self._parameters(match["parameters"], span.start),
             span=span,
             code=code,
+            directives={
+                name: tuple(map(int, re.findall(r"\d{1,10}", numbers)))
+                for name, numbers in _DIRECTIVE.findall(match.string, match.end())
+            },
         )
         if code:
             function.read = functools.partial(parse_body, module, function)

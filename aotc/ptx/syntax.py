@@ -209,7 +209,8 @@ class Instruction:
 
     @property
     def inputs(self) -> list[Register]:
-        read = (*self.operands[self.has_result :], self.guard)
+        accumulates = self.opcode == "wgmma"  # into its result
+        read = (*self.operands[self.has_result and not accumulates :], self.guard)
         registers = [register for operand in read for register in registers_in(operand)]
         return [*registers, self.carry] if self.carry and self.opcode.endswith("c") else registers
 
@@ -231,6 +232,8 @@ class Function:
     span: slice  # where its module's text defines it, or else declares it
     code: str = field(default="", repr=False)  # the text of its body, with the braces
     read: Callable[[], Body] | None = field(default=None, repr=False)
+    # Those between its parameters and its body, such as {"maxntid": (128, 1, 1)}.
+    directives: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def is_defined(self) -> bool:

@@ -128,6 +128,18 @@ def check_launch_bounds(block: Dim3, max_threads: int) -> None:
         )
 
 
+def cluster_of(config: LaunchConfig, declared: Dim3 | None) -> Dim3:
+    """The cluster of a launch that needs one. `declared` is the size in `__cluster_dims__`."""
+    cluster = config.cluster or declared
+    if cluster is None:
+        raise ValueError("cluster: the kernel is declared __cluster_dims__(), so pass cluster=")
+    if declared not in (None, cluster):
+        raise ValueError(f"cluster: {cluster} differs from the kernel's __cluster_dims__{declared}")
+    if any(blocks % step for blocks, step in zip(config.grid, cluster, strict=True)):
+        raise ValueError(f"grid: {config.grid} is not a multiple of the cluster, {cluster}")
+    return cluster
+
+
 def check_option(name: str, value: Any) -> None:
     """Check a launch option, if it means the same on every device and for every kernel."""
     if name in ("cooperative", "dependent") and value not in (None, True, False):

@@ -23,6 +23,16 @@ def missing_module_error(error: ModuleNotFoundError) -> PackageError:
     return PackageError(f"the module {error.name} is missing. {REBUILT}")
 
 
+def read_beside(module: Any, path: str) -> bytes:
+    """Read a file of a module's package. Raises PackageError."""
+    try:
+        # The module's loader also reads from inside a zip file.
+        return bytes(module.__spec__.loader.get_data(path))
+    except OSError as error:
+        reason = error.strerror or "it is missing"
+        raise PackageError(f"cannot read {path}: {reason}. {REBUILT}") from None
+
+
 class PackageFiles:
     """A package's files, and the version of the CUDA `toolkit` that built them."""
 
@@ -37,12 +47,7 @@ class PackageFiles:
         return os.path.join(os.path.dirname(self._module.__file__), *file.split("/"))
 
     def read(self, file: str) -> bytes:
-        try:
-            # The module's loader also reads from inside a zip file.
-            return bytes(self._module.__spec__.loader.get_data(self.path(file)))
-        except OSError as error:
-            reason = error.strerror or "it is missing"
-            raise PackageError(f"cannot read {self.path(file)}: {reason}. {REBUILT}") from None
+        return read_beside(self._module, self.path(file))
 
     def read_verified(self, file: FileSpec | ImageSpec) -> bytes:
         """Read a file. Raises PackageError if its size or SHA-256 differs from the build's."""

@@ -6,6 +6,7 @@ The rules and the numbers are those that cuda.h gives for cuTensorMapEncodeTiled
 from __future__ import annotations
 
 import ctypes
+import functools
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
@@ -18,11 +19,11 @@ from .arrays.overlap import span
 from .arrays.placeholder import PlaceholderView
 from .driver import contexts
 from .driver.memory import HOST
-from .errors import ARGUMENT_ERRORS, with_context
+from .errors import ARGUMENT_ERRORS, PackageError, with_context
 from .launch import placement
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
+    from collections.abc import Callable, Collection, Sequence
 
 T = TypeVar("T")
 
@@ -86,7 +87,7 @@ class TensorMap:
     `box` and `element_strides` are in the order of the array's own dimensions. `swizzle`,
     `interleave` and `l2_promotion` are in bytes. `oob_fill` is "zero" or "nan". `data_type` names a
     CUtensorMapDataType other than the array's, such as "tfloat32". A launch counts the array as
-    written, unless the map is `readonly`.
+    written, unless the map is `readonly`. A map of a host array is for the cpu target.
 
     Raises ValueError, which states the rule, for a map that the driver would refuse.
     """
@@ -148,8 +149,6 @@ def _view_of(array: Any, operands: Operands) -> ArrayView:
     view = operands.read(array)
     if not isinstance(view, ArrayView):
         raise TypeError("array: expected an array, since an address has no shape")
-    if not operands.is_dry and view.place() == HOST:
-        raise TypeError("array: TMA cannot reach a host array. Copy it to the GPU first")
     return view
 
 
@@ -256,32 +255,51 @@ def _check_modes(tiling: _Tiling) -> None:
         _require("float" in kind, 'oob_fill: "nan" needs a float of 16 bits or more', kind)
 
 
-def _encode(tiling: _Tiling, view: ArrayView) -> bytes:
+def _encoded_by(encode_tiled: Callable[..., object], tiling: _Tiling) -> bytes:
     def reversed_array(kind: Any, values: tuple[int, ...]) -> Any:
         return (kind * 5)(*reversed(values))
 
+    memory = ctypes.create_string_buffer(2 * SIZE)
+    aligned = ctypes.addressof(memory) + -ctypes.addressof(memory) % SIZE
+    status = encode_tiled(
+        aligned,
+        _DATA_TYPES[tiling.data_type].code,
+        len(tiling.shape),
+        tiling.address,
+        reversed_array(ctypes.c_uint64, tiling.shape),
+        reversed_array(ctypes.c_uint64, tiling.strides),
+        reversed_array(ctypes.c_uint32, tiling.box),
+        reversed_array(ctypes.c_uint32, tiling.element_strides),
+        _INTERLEAVES[tiling.interleave],
+        _SWIZZLES[tiling.swizzle],
+        _L2_PROMOTIONS[tiling.l2_promotion],
+        _OOB_FILLS[tiling.oob_fill],
+    )
+    assert not status, "the driver's call raises, and the cpu's rules have been checked"
+    return ctypes.string_at(aligned, SIZE)
+
+
+def _encode_for_cpu(tiling: _Tiling) -> bytes:
+    from .backends.cpu.native import tiled_encoder
+
+    try:
+        return _encoded_by(tiled_encoder(), tiling)
+    except PackageError:
+        raise TypeError(
+            "array: TMA cannot reach a host array. Copy it to the GPU first, or add cpu to the "
+            "package's `targets`"
+        ) from None
+
+
+def _encode(tiling: _Tiling, view: ArrayView) -> bytes:
+    if view.place() == HOST:
+        return _encode_for_cpu(tiling)
     context = contexts.on_gpu(view.place() if view.place() >= 0 else None)
     if context.device.capability < _HOPPER:
         raise ValueError(f"TMA needs sm_90 or later, and the array is on {context.device}")
-    memory = ctypes.create_string_buffer(2 * SIZE)
-    aligned = ctypes.addressof(memory) + -ctypes.addressof(memory) % SIZE
     with context.entered():
-        driver.call(
-            "cuTensorMapEncodeTiled",
-            aligned,
-            _DATA_TYPES[tiling.data_type].code,
-            len(tiling.shape),
-            tiling.address,
-            reversed_array(ctypes.c_uint64, tiling.shape),
-            reversed_array(ctypes.c_uint64, tiling.strides),
-            reversed_array(ctypes.c_uint32, tiling.box),
-            reversed_array(ctypes.c_uint32, tiling.element_strides),
-            _INTERLEAVES[tiling.interleave],
-            _SWIZZLES[tiling.swizzle],
-            _L2_PROMOTIONS[tiling.l2_promotion],
-            _OOB_FILLS[tiling.oob_fill],
-        )
-    descriptor = int.from_bytes(ctypes.string_at(aligned, SIZE), "little")
+        encoded = _encoded_by(functools.partial(driver.call, "cuTensorMapEncodeTiled"), tiling)
+    descriptor = int.from_bytes(encoded, "little")
     # Drivers may set bit 85 for an array that spans under 128 KiB, and Blackwell then faults now
     # and then. Triton and CUTLASS clear the bit too.
     if context.device.capability in _BLACKWELL and span(view)[1] < 128 * 1024:

@@ -16,6 +16,8 @@ const char* name_of_collective(Collective collective) {
     case BALLOT: return "a vote";
     case MATCH: return "a match";
     case REDUCE_ADD ... REDUCE_XOR: return "a reduction";
+    case ISSUE_PRODUCT: return "wgmma";
+    case AWAIT_PRODUCTS: return "wgmma.wait_group";
     default: return "a tensor-core instruction";
   }
 }
@@ -120,6 +122,10 @@ void run_collective(Block* block, Thread* lanes, u32 mask) {
         fault(block, first, first->site,
               "a tensor-core instruction needs all 32 lanes, and has %#x", mask);
       }
-      run_matrix_operation(block, lanes);
+      if (first->collective == AWAIT_PRODUCTS) {
+        await_products(resident_of(block), lanes);
+      } else {
+        run_matrix_operation(block, lanes);
+      }
   }
 }

@@ -1,4 +1,4 @@
-// Asynchronous copies and mbarriers.
+// cp.async, the asynchronous copy of up to 16 bytes.
 //
 // A cp.async reads its source at once, but lands as late as it may: when its thread waits for its
 // group. So a kernel that lacks the wait gets stale data here, as it might on a GPU.
@@ -29,12 +29,6 @@ static CopyQueue* queue_of(Block* block, Thread* thread) {
   return &resident_of(block)->copy_queues[index_of(block, thread)];
 }
 
-// The checks that this file is given have one access each.
-static Access access_of(Block* block, u32 check) {
-  const Program* program = program_of(block);
-  return program->accesses[program->checks[check].first_access];
-}
-
 void reset_copies(ResidentBlock* resident) {
   u32 count = resident->worker->thread_count;
   if (!resident->copy_queues) {
@@ -58,9 +52,9 @@ static void land_oldest(Block* block, Thread* thread, CopyQueue* queue) {
 
 void copy_async(Block* block, Thread* thread, u32 issue_check, u32 to_check, u64 to, u32 from_check,
                 u64 from, u32 source_size) {
-  u32 size = access_of(block, to_check).width;
+  u32 size = access_of(block, to_check)->width;
   if (source_size > size) {
-    fault(block, thread, access_of(block, to_check).site,
+    fault(block, thread, access_of(block, to_check)->site,
           "cp.async reads %u bytes for a copy of %u", source_size, size);
   }
   CopyQueue* queue = queue_of(block, thread);
@@ -78,14 +72,6 @@ void copy_async(Block* block, Thread* thread, u32 issue_check, u32 to_check, u64
   }
 }
 
-void copy_bulk(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from,
-               u32 size) {
-  if (size) {
-    const u8* source = checked_range(block, thread, from_check, from, size);
-    memmove(checked_range(block, thread, to_check, to, size), source, size);
-  }
-}
-
 void commit_copies(Block* block, Thread* thread) { ++queue_of(block, thread)->open_group; }
 
 void await_copies(Block* block, Thread* thread, int groups_left) {
@@ -97,67 +83,4 @@ void await_copies(Block* block, Thread* thread, int groups_left) {
     }
     land_oldest(block, thread, queue);
   }
-}
-
-// PTX leaves the layout open. The same bits are the state that an arrival returns, and the
-// translation of mbarrier.pending_count reads the lowest 20.
-typedef union {
-  struct {
-    u64 pending_arrivals : 20;
-    u64 expected_arrivals : 20;
-    s64 pending_bytes : 21;
-    u64 phase : 3;
-  };
-  u64 bits;
-} Mbarrier;
-
-// Returns `has_ended`, which is the answer to a test of a phase.
-static bool answer_test(Block* block, Thread* thread, const Mbarrier* mbarrier, Access access,
-                        bool has_ended) {
-  thread->waits_in_block = !has_ended;
-  if (has_ended && block->is_sanitized) {
-    watch_mbarrier_wait(resident_of(block), thread, (u64)mbarrier, access.flags);
-  }
-  return has_ended;
-}
-
-u64 use_mbarrier(Block* block, Thread* thread, u32 number, u64 address, MbarrierOperation operation,
-                 u64 operand) {
-  Mbarrier* mbarrier = (Mbarrier*)checked(block, thread, number, address);
-  const Mbarrier before = *mbarrier;
-  const Access access = access_of(block, number);
-  switch (operation) {
-    case INITIALISE:
-      *mbarrier = (Mbarrier){.pending_arrivals = operand, .expected_arrivals = operand};
-      return 0;
-    case TEST_STATE:
-      return answer_test(block, thread, mbarrier, access,
-                         before.phase != (Mbarrier){.bits = operand}.phase);
-    case TEST_PARITY:
-      return answer_test(block, thread, mbarrier, access, (before.phase ^ operand) & 1);
-    case EXPECT_BYTES: mbarrier->pending_bytes += (s32)operand; break;
-    case ARRIVE:
-    case DROP:
-      if ((u32)operand > before.pending_arrivals) {
-        fault(block, thread, access.site, "an mbarrier gets %u arrivals, and expects %u more",
-              (u32)operand, (u32)before.pending_arrivals);
-      }
-      mbarrier->pending_arrivals -= operand;
-      if (operation == DROP) {
-        mbarrier->expected_arrivals -= operand;
-      }
-      break;
-  }
-  resident_of(block)->has_moved = true;
-  if (block->is_sanitized) {
-    watch_mbarrier_arrival(resident_of(block), thread, (u64)mbarrier, access.flags);
-  }
-  if (!mbarrier->pending_arrivals && !mbarrier->pending_bytes) {
-    mbarrier->pending_arrivals = mbarrier->expected_arrivals;
-    ++mbarrier->phase;
-    if (block->is_sanitized) {
-      watch_phase_end(resident_of(block), (u64)mbarrier);
-    }
-  }
-  return before.bits;
 }

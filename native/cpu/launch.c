@@ -1,6 +1,6 @@
-// One worker's share of a launch: which blocks it runs, and how it ends.
+// One worker's share of a launch: which clusters it runs, and how it ends.
 //
-// Blocks start in the grid's order, and most run to their end at once. One that seems to wait for
+// Clusters start in the grid's order, and most run to their end at once. One that seems to wait for
 // another is put in a queue, where it takes turns with the rest. A fault or a signal ends a worker
 // by a jump to `run_worker`, and the others follow at their next `check_interrupt`.
 #include <math.h>
@@ -140,16 +140,23 @@ static Thread* new_threads(Worker* worker) {
   return threads;
 }
 
-static ResidentBlock* new_resident(Worker* worker) {
+static ResidentBlock* new_resident(Cluster* cluster, u32 rank) {
+  Worker* worker = cluster->worker;
   const Launch* launch = worker->launch;
   ResidentBlock* resident = allocate(worker, sizeof(ResidentBlock));
   resident->worker = worker;
+  resident->cluster = cluster;
   resident->checks = launch->program->checks;
   resident->accesses = launch->program->accesses;
   resident->sanitizer = worker->sanitizer;
   resident->block = (Block){
       .ntid = {launch->block[0], launch->block[1], launch->block[2]},
       .nctaid = {launch->grid[0], launch->grid[1], launch->grid[2]},
+      .cluster_nctaid = {launch->cluster[0], launch->cluster[1], launch->cluster[2]},
+      .cluster_ctarank = rank,
+      .cluster_nctarank = worker->cluster_size,
+      .is_explicit_cluster = launch->is_explicit_cluster,
+      .shared_start = rank * SHARED_STRIDE,
       .static_shared = launch->kernel->shared_size,
       .dynamic_shared = launch->dynamic_shared,
       .local_size = launch->kernel->local_size,
@@ -159,112 +166,137 @@ static ResidentBlock* new_resident(Worker* worker) {
       .params = (u8*)worker->parameters.begin,
       .grid_workspace = launch->is_cooperative ? (u64)launch->grid_workspace : 0,
   };
-  resident->block.shared = allocate(worker, shared_size_of(&resident->block));
-  resident->block.windows = allocate(worker, launch->program->window_count * sizeof(Window));
+  Block* block = &resident->block;
+  split_index(rank, launch->cluster, block->cluster_ctaid);
+  block->cluster_shared_size = (worker->cluster_size - 1) * SHARED_STRIDE + shared_size_of(block);
+  block->cluster_shared = rank ? cluster->blocks[0]->block.cluster_shared
+                               : allocate(worker, block->cluster_shared_size);
+  block->shared = block->cluster_shared + block->shared_start;
+  block->windows = allocate(worker, launch->program->window_count * sizeof(Window));
   resident->threads = new_threads(worker);
   place_variables(resident);
   return resident;
 }
 
-// ---- Choosing the next block
-
-// A worker's blocks: those that it has taken but not started, and those that are resident.
-typedef struct {
-  u64 grid_size;
-  u64 next;  // the blocks from `next` up to `end` are this worker's to start
-  u64 end;
-  u32 resident_count;
-  ResidentBlock* first_waiting;  // a queue
-  ResidentBlock* last_waiting;
-  ResidentBlock* spare;  // a stack of those that have ended
-} Blocks;
-
-// Whether the worker has a block to start. It takes more from the launch if it must.
-static bool find_unstarted(Launch* launch, Blocks* blocks) {
-  if (blocks->next == blocks->end && blocks->end < blocks->grid_size) {
-    u64 first = __atomic_fetch_add(&launch->next_block, launch->blocks_at_once, __ATOMIC_RELAXED);
-    blocks->next = MIN(first, blocks->grid_size);
-    blocks->end = MIN(first + launch->blocks_at_once, blocks->grid_size);
+static Cluster* new_cluster(Worker* worker) {
+  const Launch* launch = worker->launch;
+  if (worker->cluster_size > 1 &&
+      launch->kernel->shared_size + launch->dynamic_shared > SHARED_STRIDE) {
+    fault_of_launch(worker,
+                    "the kernel has too many shared variables for a cluster on the cpu target, "
+                    "which leaves a gap after each. Put some in one array");
   }
-  return blocks->next < blocks->end;
+  Cluster* cluster = allocate(worker, sizeof(Cluster));
+  cluster->worker = worker;
+  for (u32 rank = 0; rank < worker->cluster_size; ++rank) {
+    cluster->blocks[rank] = new_resident(cluster, rank);
+  }
+  return cluster;
 }
 
-// The block that takes the place of block `number` in a reversed trial.
-static u64 reversed(u64 number, u64 grid_size) {
-  u64 first = number - number % REVERSED_BLOCKS;
-  u64 last = MIN(first + REVERSED_BLOCKS, grid_size) - 1;
+// ---- Choosing the next cluster
+
+// A worker's clusters: those that it has taken but not started, and those that are resident.
+typedef struct {
+  u64 grid_size;
+  u64 next;  // the clusters from `next` up to `end` are this worker's to start
+  u64 end;
+  u32 resident_count;
+  Cluster* first_waiting;  // a queue
+  Cluster* last_waiting;
+  Cluster* spare;  // a stack of those that have ended
+} Clusters;
+
+// Whether the worker has a cluster to start. It takes more from the launch if it must.
+static bool find_unstarted(Launch* launch, Clusters* clusters) {
+  if (clusters->next == clusters->end && clusters->end < clusters->grid_size) {
+    u64 first =
+        __atomic_fetch_add(&launch->next_cluster, launch->clusters_at_once, __ATOMIC_RELAXED);
+    clusters->next = MIN(first, clusters->grid_size);
+    clusters->end = MIN(first + launch->clusters_at_once, clusters->grid_size);
+  }
+  return clusters->next < clusters->end;
+}
+
+// The cluster that takes the place of cluster `number` in a reversed trial.
+static u64 reversed(const Worker* worker, u64 number, u64 grid_size) {
+  u32 count = MAX(REVERSED_BLOCKS / worker->cluster_size, 1);
+  u64 first = number - number % count;
+  u64 last = MIN(first + count, grid_size) - 1;
   return last - (number - first);
 }
 
 // `find_unstarted` must have found one.
-static ResidentBlock* start_next(Worker* worker, Blocks* blocks) {
-  ResidentBlock* resident = blocks->spare;
-  if (resident) {
-    blocks->spare = resident->next;
+static Cluster* start_next(Worker* worker, Clusters* clusters) {
+  Cluster* cluster = clusters->spare;
+  if (cluster) {
+    clusters->spare = cluster->next;
   } else {
-    resident = new_resident(worker);
+    cluster = new_cluster(worker);
   }
-  resident->number =
-      worker->trial.is_reversed ? reversed(blocks->next, blocks->grid_size) : blocks->next;
-  ++blocks->next;
-  ++blocks->resident_count;
-  start_block(resident);
-  return resident;
+  cluster->number = worker->trial.is_reversed
+                        ? reversed(worker, clusters->next, clusters->grid_size)
+                        : clusters->next;
+  ++clusters->next;
+  ++clusters->resident_count;
+  start_cluster(cluster);
+  return cluster;
 }
 
-static void retire(Blocks* blocks, ResidentBlock* resident) {
-  resident->next = blocks->spare;
-  blocks->spare = resident;
-  --blocks->resident_count;
+static void retire(Clusters* clusters, Cluster* cluster) {
+  cluster->next = clusters->spare;
+  clusters->spare = cluster;
+  --clusters->resident_count;
 }
 
-static void enqueue(Blocks* blocks, ResidentBlock* resident) {
-  resident->next = NULL;
-  if (blocks->first_waiting) {
-    blocks->last_waiting->next = resident;
+static void enqueue(Clusters* clusters, Cluster* cluster) {
+  cluster->next = NULL;
+  if (clusters->first_waiting) {
+    clusters->last_waiting->next = cluster;
   } else {
-    blocks->first_waiting = resident;
+    clusters->first_waiting = cluster;
   }
-  blocks->last_waiting = resident;
+  clusters->last_waiting = cluster;
 }
 
 // The queue must not be empty.
-static ResidentBlock* dequeue(Blocks* blocks) {
-  ResidentBlock* resident = blocks->first_waiting;
-  blocks->first_waiting = resident->next;
-  return resident;
+static Cluster* dequeue(Clusters* clusters) {
+  Cluster* cluster = clusters->first_waiting;
+  clusters->first_waiting = cluster->next;
+  return cluster;
 }
 
-static void run_blocks(Worker* worker) {
+static void run_clusters(Worker* worker) {
   Launch* launch = worker->launch;
-  const u32 max_resident = MIN(MAX_RESIDENT_WARPS / worker->warp_count, MAX_RESIDENT_BLOCKS);
-  Blocks blocks = {.grid_size = (u64)launch->grid[0] * launch->grid[1] * launch->grid[2]};
+  const u32 max_blocks = MIN(MAX_RESIDENT_WARPS / worker->warp_count, MAX_RESIDENT_BLOCKS);
+  const u32 max_resident = max_blocks / worker->cluster_size;
+  const u64 block_count = (u64)launch->grid[0] * launch->grid[1] * launch->grid[2];
+  Clusters clusters = {.grid_size = block_count / worker->cluster_size};
   bool has_ended = false;
   while (true) {
-    bool can_start = blocks.resident_count < max_resident && find_unstarted(launch, &blocks);
-    ResidentBlock* resident;
-    // The block that has just ended may be the one that the queue was waiting for.
-    if (blocks.first_waiting && (has_ended || !can_start)) {
-      resident = dequeue(&blocks);
+    bool can_start = clusters.resident_count < max_resident && find_unstarted(launch, &clusters);
+    Cluster* cluster;
+    // The cluster that has just ended may be the one that the queue was waiting for.
+    if (clusters.first_waiting && (has_ended || !can_start)) {
+      cluster = dequeue(&clusters);
     } else if (can_start) {
-      resident = start_next(worker, &blocks);
+      cluster = start_next(worker, &clusters);
     } else {
       break;
     }
-    check_interrupt(&resident->block);
+    check_interrupt(&cluster->blocks[0]->block);
 
-    // Each block in the queue makes the next more patient, so that a long loop that only works
+    // Each cluster in the queue makes the next more patient, so that a long loop that only works
     // does not bring the whole grid into memory. A cooperative grid is meant to be there.
-    bool may_start_more = blocks.next < blocks.grid_size && blocks.resident_count < max_resident;
-    u32 patience = may_start_more && !launch->is_cooperative ? blocks.resident_count : 1;
-    has_ended = run_block(resident, patience);
-    if (!has_ended) {
-      enqueue(&blocks, resident);
-      continue;
-    }
-    retire(&blocks, resident);
-    if (launch->is_cooperative) {
-      leave_grid(resident);
+    bool may_start_more =
+        clusters.next < clusters.grid_size && clusters.resident_count < max_resident;
+    u32 patience = may_start_more && !launch->is_cooperative ? clusters.resident_count : 1;
+    has_ended = run_cluster(cluster, patience);
+    land_stores(cluster);  // another cluster may be waiting for them
+    if (has_ended) {
+      retire(&clusters, cluster);
+    } else {
+      enqueue(&clusters, cluster);
     }
   }
 }
@@ -280,7 +312,7 @@ static NOINLINE void run_until_stopped(Worker* worker) {
   if (worker->launch->is_sanitized) {
     start_sanitizer(worker);
   }
-  run_blocks(worker);
+  run_clusters(worker);
   if (worker->launch->is_sanitized) {
     check_outputs(worker);
   }
@@ -290,6 +322,8 @@ void run_worker(Worker* worker) {
   const u32* block = worker->launch->block;
   worker->thread_count = block[0] * block[1] * block[2];
   worker->warp_count = (worker->thread_count + WARP_SIZE - 1) / WARP_SIZE;
+  const u32* cluster = worker->launch->cluster;
+  worker->cluster_size = cluster[0] * cluster[1] * cluster[2];
   leave_python(worker);
   run_until_stopped(worker);
   enter_python(worker);
@@ -320,9 +354,16 @@ EXPORT void aotc_start(const Program* program) {
       .check_overhang = check_overhang,
       .fence = watch_fence,
       .copy_async = copy_async,
-      .copy_bulk = copy_bulk,
       .commit_copies = commit_copies,
       .await_copies = await_copies,
+      .copy_bulk = copy_bulk,
+      .await_bulk_copies = await_bulk_copies,
+      .replace_in_map = replace_in_map,
+      .copy_map = copy_map,
+      .proxy_fence = watch_proxy_fence,
+      .land_products = land_products,
+      .use_product = use_product,
+      .arrive_in_cluster = arrive_in_cluster,
       .use_mbarrier = use_mbarrier,
       .vprintf = device_printf,
       .assertfail = device_assert,

@@ -1,30 +1,13 @@
 // Tensor cores: mma and wmma, and the instructions that load and store their matrices.
 //
 // Each lane's fragment of a matrix lies in its `exchange`, as the PTX ISA lays it out for mma. wmma
-// leaves its layout open, and gets the same one. Sums are formed as the hardware forms them, which
-// is not as IEEE 754 does, so that results can match a GPU's to the bit.
-#include <math.h>
+// leaves its layout open, and gets the same one.
 #include <string.h>
 
-#include "runtime.h"
+#include "products.h"
 
 enum { MAX_ELEMENTS = 16 * 256 };  // the largest matrix is of single bits
 enum { MAX_FRAGMENT_WORDS = 8 };
-
-// A warp is eight groups of four lanes. Each group holds parts of one row, or in B of one column.
-enum { GROUP_SIZE = 4, GROUP_COUNT = 8 };
-
-// An integer format has no exponent.
-static const struct {
-  u8 bits;
-  u8 exponent_bits;
-  u8 fraction_bits;
-} formats[] = {
-    [F16] = {16, 5, 10},  [BF16] = {16, 8, 7}, [TF32] = {32, 8, 10}, [F32] = {32, 8, 23},
-    [F64] = {64, 11, 52}, [E4M3] = {8, 4, 3},  [E5M2] = {8, 5, 2},   [S32] = {32, 0, 0},
-    [S8] = {8, 0, 0},     [U8] = {8, 0, 0},    [S4] = {4, 0, 0},     [U4] = {4, 0, 0},
-    [B1] = {1, 0, 0},
-};
 
 // ---- Fragments
 
@@ -65,153 +48,7 @@ static inline u32 fragment_length(const MatrixOperation* operation, u32 index) {
   return operation->registers[index] * 32 / formats[operation->formats[index]].bits;
 }
 
-// Element number `index` of a packed array, whose elements have `bits` bits.
-static inline u64 get_element(const void* data, u64 index, u32 bits) {
-  if (bits < 8) {
-    return ((const u8*)data)[index * bits / 8] >> index * bits % 8 & ((1 << bits) - 1);
-  }
-  if (bits == 16) {
-    return ((const u16*)data)[index];
-  }
-  if (bits == 32) {
-    return ((const u32*)data)[index];
-  }
-  u64 value = 0;
-  memcpy(&value, (const u8*)data + index * bits / 8, bits / 8);
-  return value;
-}
-
-// An element of less than a byte must have been zero.
-static inline void put_element(void* data, u64 index, u32 bits, u64 value) {
-  u8* first_byte = (u8*)data + index * bits / 8;
-  if (bits < 8) {
-    *first_byte |= value << index * bits % 8;
-  } else {
-    memcpy(first_byte, &value, bits / 8);
-  }
-}
-
 // ---- Products
-
-// A number, with the exponent that a tensor core takes it to have. A subnormal is not normalised.
-typedef struct {
-  f64 value;
-  int exponent;  // used only for the floats narrower than f64
-} Term;
-
-enum { EXPONENT_OF_ZERO = -10000 };
-
-static inline Term decode(u64 bits, Format format) {
-  int exponent_bits = formats[format].exponent_bits;
-  int fraction_bits = formats[format].fraction_bits;
-  if (format == F64) {
-    return (Term){.value = as_f64(bits)};
-  }
-  if (!exponent_bits) {
-    bool is_signed = format == S32 || format == S8 || format == S4;
-    int unused_bits = 64 - formats[format].bits;
-    return (Term){.value = is_signed ? (s64)(bits << unused_bits) >> unused_bits : (s64)bits};
-  }
-  if (format == TF32) {
-    bits >>= F32_FRACTION_BITS - fraction_bits;
-  }
-  f32 value = exponent_bits == 8 ? as_f32(bits << (F32_FRACTION_BITS - fraction_bits))
-                                 : widen(bits, exponent_bits, fraction_bits);
-  int biased_exponent = bits >> fraction_bits & ((1 << exponent_bits) - 1);
-  int bias = (1 << (exponent_bits - 1)) - 1;
-  int exponent = value == 0 ? EXPONENT_OF_ZERO : MAX(biased_exponent, 1) - bias;
-  return (Term){.value = value, .exponent = exponent};
-}
-
-static u32 round_to_f16(f64 x) {
-  return narrow(x, F16_EXPONENT_BITS, F16_FRACTION_BITS, NEAREST, false);
-}
-
-// One step of a dot product: `c` and `count` products are cut toward zero to multiples of one unit,
-// which the largest of them sets, and are then added exactly. `result` is F16 or F32.
-static u32 add_products(const MatrixOperation* operation, const Term* a, const Term* b, u32 count,
-                        Term c, Format result) {
-  int max_exponent = c.exponent;
-  f64 sum = c.value;
-  for (u32 k = 0; k < count; ++k) {
-    max_exponent = MAX(a[k].exponent + b[k].exponent, max_exponent);
-    sum += a[k].value * b[k].value;
-  }
-  // That plain sum stands if it is infinite or NaN, or if every term is zero.
-  if (isfinite(sum) && max_exponent > EXPONENT_OF_ZERO / 2) {
-    f64 scale = as_f64((u64)(F64_BIAS + operation->precision - max_exponent) << F64_FRACTION_BITS);
-    s64 units = (s64)(c.value * scale);
-    for (u32 k = 0; k < count; ++k) {
-      units += (s64)(a[k].value * b[k].value * scale);
-    }
-    sum = units / scale;
-  }
-  if (result == F16) {
-    return round_to_f16(sum);
-  }
-  if (isnan(sum)) {
-    return F32_NAN;
-  }
-  // It is rounded toward zero, except that an overflow gives infinity.
-  u32 bits = f32_bits(fabs(sum) >= 0x1p128 ? (f32)sum : round_f32(sum, TO_ZERO));
-  if (operation->precision < F32_FRACTION_BITS) {  // the sum keeps no more bits than its terms
-    bits &= ~0u << (F32_FRACTION_BITS - operation->precision);
-  }
-  return bits;
-}
-
-// A GPU with no such instruction for fp8 takes the lower pair of each register as halves, and then
-// the upper pair. Only then does it add `c`, as any sum is added. `k` is at most 32.
-static u32 add_through_halves(const MatrixOperation* operation, const Term* a, const Term* b,
-                              Term c, Format result) {
-  u32 count = operation->k / 2;
-  Term sum = {.exponent = EXPONENT_OF_ZERO};
-  for (u32 pair = 0; pair < 2; ++pair) {
-    Term a_halves[16];
-    Term b_halves[16];
-    for (u32 i = 0; i < count; ++i) {
-      u32 k = i / 2 * 4 + 2 * pair + i % 2;
-      a_halves[i] = decode(to_f16(a[k].value), F16);
-      b_halves[i] = decode(to_f16(b[k].value), F16);
-    }
-    sum = decode(add_products(operation, a_halves, b_halves, count, sum, result), result);
-  }
-  f64 total = sum.value + c.value;
-  if (result == F16) {
-    return round_to_f16(total);
-  }
-  return isnan(total) ? F32_NAN : f32_bits((f32)total);
-}
-
-// The bits of one element of D, from a row of A, a column of B and an element of C.
-static u64 dot_product(const MatrixOperation* operation, const Term* a, const Term* b, Term c) {
-  Format source = operation->formats[MATRIX_A];
-  Format result = operation->formats[MATRIX_D];
-  if (source == F64) {
-    f64 sum = c.value;
-    for (u32 k = 0; k < operation->k; ++k) {
-      sum = rounded(FUSED_MULTIPLY_ADD, operation->rounding, a[k].value, b[k].value, sum);
-    }
-    return f64_bits(sum);
-  }
-  if (!formats[source].exponent_bits) {  // integers, whose sums are exact in a double
-    f64 sum = c.value;
-    for (u32 k = 0; k < operation->k; ++k) {
-      sum += operation->is_xor ? a[k].value != b[k].value : a[k].value * b[k].value;
-    }
-    return (u32)(s64)(operation->saturates ? CLAMP(sum, -0x1p31, 0x1p31 - 1) : sum);
-  }
-  if (operation->is_through_halves) {
-    return add_through_halves(operation, a, b, c, result);
-  }
-  u32 bits = 0;
-  for (u32 k = 0; k < operation->k; k += operation->step) {
-    u32 count = MIN(operation->k - k, operation->step);
-    bits = add_products(operation, a + k, b + k, count, c, result);
-    c = decode(bits, result);
-  }
-  return bits;
-}
 
 // Decodes an operand whose fragments start at `first_word` of each `exchange`. `matrix` gets it row
 // by row, or for B column by column.

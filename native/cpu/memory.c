@@ -165,11 +165,13 @@ static u64 distance(const Region* region, u64 address) {
 // An access at a host address, and the search for the region that is nearest to it.
 typedef struct {
   ResidentBlock* resident;
+  ResidentBlock* owner;  // of the shared memory that the access may reach
   Thread* thread;
   const Check* check;
   const Access* access;
   u64 address;
   u32 width;
+  const Region* array;  // the only one that will do, or null
   const Region* best;
   u64 best_score;
   // The launch keeps no record of these regions.
@@ -234,7 +236,7 @@ static bool consider_origins(Search* search) {
       case FROM_ARGUMENT: are_known &= consider_argument(search, origin); break;
       case FROM_VARIABLE:
         if (resident->variables[origin->index].name) {
-          consider(search, &resident->variables[origin->index]);
+          consider(search, &search->owner->variables[origin->index]);
         }
         break;
       case FROM_STACK: consider(search, stack_of(search)); break;
@@ -258,7 +260,7 @@ static void consider_all(Search* search) {
     consider(search, &launch->arrays[i]);
   }
   for (u32 i = 0; i < launch->kernel->variable_count; ++i) {
-    consider(search, &resident->variables[launch->kernel->variables[i]]);
+    consider(search, &search->owner->variables[launch->kernel->variables[i]]);
   }
   consider(search, &worker->parameters);
   consider(search, &worker->workspace);
@@ -266,6 +268,9 @@ static void consider_all(Search* search) {
 
 // The region that the access ought to be in, which need not hold it; or null.
 static const Region* region_for(Search* search) {
+  if (search->array) {
+    return search->array;
+  }
   if (consider_origins(search)) {
     return search->best;
   }
@@ -285,7 +290,8 @@ static const Region* region_for(Search* search) {
     return find_allocation(address, &search->other) ? &search->other : NULL;
   }
   Worker* worker = search->resident->worker;
-  bool is_near_shared = address - (u64)block->shared < shared_size_of(block) + SHARED_GUARD_SIZE;
+  bool is_near_shared =
+      address - (u64)block->cluster_shared < block->cluster_shared_size + SHARED_GUARD_SIZE;
   if (!is_near_shared && may_know_other_memory(worker) &&
       find_mapping(worker, address, &search->other)) {
     return &search->other;
@@ -345,6 +351,29 @@ static NORETURN void report_stray(Block* block, Thread* thread, const Check* che
         address);
 }
 
+// Reports an access that is in the right variable, but of a block that it cannot reach.
+static void report_if_of_peer(Block* block, Thread* thread, const Check* check,
+                              const Region* region, u64 address, const Access* access) {
+  u64 rank = (address - (u64)block->cluster_shared) / SHARED_STRIDE;
+  u64 offset = (address - region->begin) % SHARED_STRIDE;
+  if (!worker_of(block)->launch->kernel->has_clusters || rank >= WARP_SIZE ||
+      holds(region, address) || offset >= region->size) {
+    return;
+  }
+  if (rank >= block->cluster_nctarank) {
+    fault(block, thread, access->site,
+          "%s goes to %s in the block of rank %llu, and the cluster has %u blocks. Check the rank, "
+          "and the launch's `cluster`",
+          name_of_access(access), region->name, rank, block->cluster_nctarank);
+  }
+  if (!check->reaches_peers) {
+    fault(block, thread, access->site,
+          "%s goes to %s in the block of rank %llu, which only an instruction with "
+          ".shared::cluster reaches",
+          name_of_access(access), region->name, rank);
+  }
+}
+
 // Reports an access that its region does not allow.
 static NORETURN void report(Block* block, Thread* thread, const Check* check, const Region* region,
                             u64 address, u32 width, const Access* access) {
@@ -353,11 +382,15 @@ static NORETURN void report(Block* block, Thread* thread, const Check* check, co
     fault(block, thread, access->site, "a null pointer is used: %s goes through %s", what,
           region->name);
   }
+  if (region->space == SHARED) {
+    report_if_of_peer(block, thread, check, region, address, access);
+  }
   Name element = name_element(region, address, access->element);
   if (!holds_all(region, address, width)) {
     u32 size = element_size(region, access->element);
     bool is_dynamic_shared =
-        region->space == SHARED && region->begin - (u64)block->shared == block->static_shared;
+        region->space == SHARED &&
+        (region->begin - (u64)block->cluster_shared) % SHARED_STRIDE == block->static_shared;
     fault(block, thread, access->site,
           "%s of %u bytes at %s is out of bounds: %s has %llu elements of %u bytes%s", what, width,
           element.text, name_of_region(region), region->size / size, size,
@@ -397,7 +430,7 @@ void fail_locally(Block* block, Thread* thread, u32 number, s64 offset, u64 size
 // The host address of address 0 in a check's state space.
 static u64 base_of(Block* block, const Thread* thread, const Check* check) {
   switch (check->space) {
-    case SHARED: return (u64)block->shared;
+    case SHARED: return (u64)block->cluster_shared;
     case CONST: return (u64)program_of(block)->constants;
     case LOCAL: return (u64)thread->local;
     default: return 0;
@@ -439,6 +472,9 @@ static const Region* check_access(Search* search) {
   if (region == &search->resident->worker->workspace) {
     use_grid_barrier(search->resident, thread, access);
   }
+  if (search->owner != search->resident) {
+    reach_peer(search->resident, thread, search->owner, access);
+  }
   return region;
 }
 
@@ -453,7 +489,9 @@ void check_overhang(Block* block, Thread* thread, u32 site, u64 changed_bits) {
 
 static Search search_for(Block* block, Thread* thread, const Check* check, u64 address,
                          const Access* access) {
-  return (Search){.resident = resident_of(block),
+  ResidentBlock* resident = resident_of(block);
+  return (Search){.resident = resident,
+                  .owner = check->reaches_peers ? owner_of(resident, address) : resident,
                   .thread = thread,
                   .check = check,
                   .access = access,
@@ -506,10 +544,10 @@ static NOINLINE void check_in_full(Block* block, Thread* thread, const Check* ch
     writes |= access->flags & WRITES;
   }
 
-  // Every use of the grid's barrier must be seen.
+  // Every use of the grid's barrier, or of a peer's shared memory, must be seen.
   bool are_all_allowed = region && holds_all(region, start, check->span) &&
                          start % check->alignment == 0 && (region->is_writable || !writes) &&
-                         region != &resident->worker->workspace;
+                         region != &resident->worker->workspace && search.owner == resident;
   if (!are_all_allowed) {
     for (const Access* access = first; access < end; ++access) {
       search = search_for(block, thread, check, start + access->offset, access);
@@ -541,6 +579,10 @@ void run_check(Block* block, Thread* thread, u32 number, u64 address) {
                  first + check->access_count);
 }
 
+u8* unchecked(Block* block, const Thread* thread, u32 number, u64 address) {
+  return (u8*)(base_of(block, thread, &resident_of(block)->checks[number]) + address);
+}
+
 u8* checked(Block* block, Thread* thread, u32 number, u64 address) {
   const Check* check = &program_of(block)->checks[number];
   const Window* window = &block->windows[check->window];
@@ -557,6 +599,35 @@ u8* checked_range(Block* block, Thread* thread, u32 number, u64 address, u32 wid
   search.width = width;
   check_and_watch(&search);
   return (u8*)search.address;
+}
+
+// Of arrays that overlap, one that starts at `base` is better, and then one that allows the access.
+static u32 fitness(const Region* array, u64 base, const Access* access) {
+  return 2 * (array->begin == base) + permits(array, access);
+}
+
+// The array that holds `base` and fits best, and of those the one that reaches furthest; or null.
+static const Region* array_at(const Launch* launch, u64 base, const Access* access) {
+  const Region* found = NULL;
+  for (u32 i = 0; i < launch->array_count; ++i) {
+    const Region* array = &launch->arrays[i];
+    if (!holds(array, base)) {
+      continue;
+    }
+    int gain = found ? (int)fitness(array, base, access) - (int)fitness(found, base, access) : 1;
+    if (gain > 0 || (gain == 0 && end_of(array) > end_of(found))) {
+      found = array;
+    }
+  }
+  return found;
+}
+
+void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width) {
+  const Access* access = access_of(block, number);
+  Search search = search_for(block, thread, &resident_of(block)->checks[number], address, access);
+  search.width = width;
+  search.array = array_at(worker_of(block)->launch, base, access);
+  check_and_watch(&search);
 }
 
 const char* text_at(Block* block, Thread* thread, u64 address, u64 max_length) {

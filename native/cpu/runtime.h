@@ -1,8 +1,9 @@
 // The cpu runtime: it runs the blocks of translated kernels, and checks their accesses.
 //
 // Python calls `aotc_run` on one `Launch` from several host threads. Each has a `Worker`, which
-// takes blocks from the launch and runs them in `ResidentBlock`s. Workers share only the launch,
-// the kernel's global memory and the heap, so nothing else here needs a lock.
+// takes clusters from the launch and runs their blocks in `ResidentBlock`s. Without clusters, each
+// block is one. Workers share only the launch, the kernel's global memory and the heap, so nothing
+// else here needs a lock.
 //
 // A function that "faults" records the launch's error and jumps out to `run_worker`. So it may not
 // be called with a lock held, and scratch memory comes from `allocate`, which needs no freeing.
@@ -18,6 +19,8 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum { MAX_WARPS = 32, MAX_BARRIERS = 16 };  // of a block
+enum { MAX_CLUSTER = 16 };                   // blocks
+enum { WARPGROUP_WARPS = 4, WARPGROUP_SIZE = WARPGROUP_WARPS * WARP_SIZE };
 
 // As on an H100. A block that waits for a later one can go on only if both are resident.
 enum { MAX_RESIDENT_WARPS = 132 * 64, MAX_RESIDENT_BLOCKS = 132 * 32 };
@@ -68,7 +71,7 @@ typedef struct {
 } PythonApi;
 
 // The faults that only the sanitizer finds.
-typedef enum { NO_FINDING, RACE, UNDEFINED_VALUE, UNWRITTEN_OUTPUT } Finding;
+typedef enum { NO_FINDING, RACE, UNDEFINED_VALUE, UNWRITTEN_OUTPUT, ABSENT_BLOCK } Finding;
 
 typedef struct {
   u32 is_of_thread;  // if not, it is of the whole launch, and has no thread and no site
@@ -94,12 +97,14 @@ typedef struct {
   u32 array_count;
   u32 grid[3];
   u32 block[3];
+  u32 cluster[3];  // which divides the grid
+  u32 is_explicit_cluster;
   u32 dynamic_shared;
   u32 is_cooperative;
-  u32 is_sanitized;     // if so, it has only one worker
-  u32 is_strict;        // the sanitizer allows no idiom
-  u32 holds_addresses;  // some array may be a table of pointers
-  u32 blocks_at_once;   // how many a worker takes at a time
+  u32 is_sanitized;      // if so, it has only one worker
+  u32 is_strict;         // the sanitizer allows no idiom
+  u32 holds_addresses;   // some array may be a table of pointers
+  u32 clusters_at_once;  // how many a worker takes at a time
   // By site: the number, from 1, of the manifest's first suppression that names it, or else 0.
   // Either is null if the manifest has none of its kind.
   const u32* race_suppressions;
@@ -110,7 +115,7 @@ typedef struct {
   u32 is_stopped;         // atomic. Python sets it too
   u32 has_fault;          // atomic
   Fault fault;            // only the worker that sets `has_fault` writes this
-  u64 next_block;         // atomic
+  u64 next_cluster;       // atomic
   u32 grid_workspace[2];  // the memory of a cooperative grid's barrier
   u64 heap_owner;         // marks what its malloc gave; 0 before the first. Under the heap's lock
   u64 earliest_exit;      // atomic. See grid.c
@@ -125,8 +130,9 @@ typedef struct {
   u32 reconverging;
   u32 spinning;
   u32 at_collective;
-  u32 at_barrier;       // waiting for the rest of the warp to come to it
-  u32 arrived;          // counted by a barrier, and waiting for other warps
+  u32 at_barrier;  // waiting for the rest of the warp to come to it
+  u32 arrived;     // counted by a barrier, and waiting for other warps
+  u32 at_cluster_barrier;
   u32 divergent_steps;  // since all its reconverging lanes were last at one place
 } Warp;
 
@@ -139,7 +145,13 @@ typedef struct {
 } Barrier;
 
 typedef struct CopyQueue CopyQueue;
+typedef struct Transfer Transfer;
+typedef struct ProductQueue ProductQueue;
+typedef struct Factors Factors;
 typedef struct BlockOrder BlockOrder;
+typedef struct ClusterOrder ClusterOrder;
+typedef struct Operation Operation;
+typedef struct Cluster Cluster;
 typedef struct Sanitizer Sanitizer;
 typedef struct Mapping Mapping;
 typedef struct Worker Worker;
@@ -152,22 +164,46 @@ typedef struct ResidentBlock {
   const Check* checks;
   const Access* accesses;
   Sanitizer* sanitizer;
-  struct ResidentBlock* next;  // in the worker's queue, or among its spare ones
-  Thread* threads;             // just one, if the kernel never yields
-  Region* variables;           // by their indices in the program
-  CopyQueue* copy_queues;      // by thread
-  BlockOrder* order;           // for the sanitizer
+  Cluster* cluster;
+  Thread* threads;               // just one, if the kernel never yields
+  Region* variables;             // by their indices in the program
+  CopyQueue* copy_queues;        // by thread
+  ProductQueue* product_queues;  // by warpgroup. Null until its first wgmma
+  BlockOrder* order;             // for the sanitizer
   Warp warps[MAX_WARPS];
   Barrier barriers[MAX_BARRIERS];
   u64 number;  // its linear index in the grid
   u32 live_warp_count;
-  u32 grid_arrivals;       // how often it has come to the grid's barrier
+  u32 grid_arrivals;  // how often it has come to the grid's barrier
+  bool has_exited;
+} ResidentBlock;
+
+// Bulk copies that have not landed, from the oldest.
+typedef struct {
+  Transfer* first;
+  Transfer* last;
+} Transfers;
+
+// Blocks that run together, on one worker. Once they have ended, its memory serves another.
+struct Cluster {
+  Worker* worker;
+  Cluster* next;                       // in the worker's queue, or among its spare ones
+  ResidentBlock* blocks[MAX_CLUSTER];  // by rank
+  u64 number;                          // its linear index among the grid's
+  u32 live_block_count;
+  // Its barrier.
+  u32 ended_phases;
+  u32 live_thread_count;
+  u32 pending_arrivals;
+  Transfers loads;  // to shared memory
+  Transfers stores;
+  ClusterOrder* order;     // for the sanitizer
   u32 polling_iterations;  // of a polling loop, in the current round of its warps
   bool has_moved;          // in that round, it did more than wait for its own threads
   u64 stalled_rounds;      // in a row, in which it did not
   u64 stalled_since;
   u64 stalled_hash;
-} ResidentBlock;
+};
 
 // How one run of a sanitized launch differs from another.
 typedef struct {
@@ -190,12 +226,15 @@ struct Worker {
   u64 next_signal_check;            // a time
   u32 thread_count;                 // of a block
   u32 warp_count;
+  u32 cluster_size;
   // For each of the kernel's `pointers`: its array; an empty region at 0 if it is null; or NULL.
   const Region** pointees;
   Region parameters;
   Region workspace;
   bool may_know_other_memory;
   Mapping* mappings;
+  Transfer* spare_transfers;
+  Factors* factors;     // where a wgmma decodes its matrices
   bool is_interrupted;  // a signal handler has raised
   Sanitizer* sanitizer;
   Trial trial;
@@ -287,13 +326,34 @@ Name name_index(u64 index, const u32 extent[3]);
 // The lanes that a warp was started with.
 u32 lanes_of(const Worker* worker, u32 warp);
 
-// Prepares a resident block, whose `number` is set, to run from the kernel's start.
-void start_block(ResidentBlock* resident);
+// Prepares a cluster, whose `number` is set, to run from the kernel's start.
+void start_cluster(Cluster* cluster);
 
-// Runs a started block. Returns true once it has ended, or false if it seems to wait for another
-// block, and should be run again later. `patience`, from 1, scales how long it may poll before
+// Runs a started cluster. Returns true once it has ended, or false if it seems to wait for another
+// one, and should be run again later. `patience`, from 1, scales how long it may poll before
 // that.
-bool run_block(ResidentBlock* resident, u32 patience);
+bool run_cluster(Cluster* cluster, u32 patience);
+
+// ---- clusters.c
+
+// Gives each block of a cluster that starts its place in the grid, and resets their barrier.
+void place_blocks(Cluster* cluster);
+
+// The block of the cluster whose part of shared memory has a host address; or else `resident`.
+ResidentBlock* owner_of(ResidentBlock* resident, u64 address);
+
+// Call this before an access to another block's shared memory. Faults if that has exited.
+void reach_peer(ResidentBlock* resident, Thread* thread, ResidentBlock* peer, const Access* access);
+
+// barrier.cluster.arrive. `flags` is RELEASES or 0.
+void arrive_in_cluster(Block* block, Thread* thread, u32 site, u32 flags);
+
+// Call this for each thread that exits, if the kernel `has_cluster_barrier`.
+void leave_cluster(ResidentBlock* resident, Thread* thread);
+
+// Whether a thread that is AT_CLUSTER_BARRIER may go on; and the end of its wait.
+bool may_pass_cluster_barrier(const Cluster* cluster, const Thread* thread);
+void pass_cluster_barrier(ResidentBlock* resident, Thread* thread);
 
 // ---- grid.c. Only for a cooperative launch.
 
@@ -314,6 +374,22 @@ const char* name_of_collective(Collective collective);
 // All 32 lanes must be at the same tensor-core instruction.
 void run_matrix_operation(Block* block, Thread* lanes);
 
+// ---- warpgroups.c
+
+// Empties the queues of a block that starts.
+void reset_products(ResidentBlock* resident);
+
+// wgmma.mma_async. `threads` is the first of a warpgroup, all of which must be at one.
+void issue_product(ResidentBlock* resident, Thread* threads);
+
+// wgmma.wait_group, of a whole warp.
+void await_products(ResidentBlock* resident, Thread* lanes);
+
+// Each lands the products of the thread's warpgroup, up to the end of a group. The second is for
+// an instruction that uses their results before the wait, which the sanitizer reports.
+void land_products(Block* block, Thread* thread, u32 group);
+void use_product(Block* block, Thread* thread, u32 group, u32 site);
+
 // ---- memory.c. `number` is that of a check, and `address` is in the check's state space.
 
 // Fills in a worker's regions. Its `parameters` must be laid out.
@@ -325,11 +401,23 @@ void place_variables(ResidentBlock* resident);
 // Faults unless all the accesses of a check are allowed. Then it opens the window, if it can.
 void run_check(Block* block, Thread* thread, u32 number, u64 address);
 
+// The access of a check that has only one.
+static inline const Access* access_of(Block* block, u32 number) {
+  const ResidentBlock* resident = resident_of(block);
+  return &resident->accesses[resident->checks[number].first_access];
+}
+
+// An address as a host pointer, with no check.
+u8* unchecked(Block* block, const Thread* thread, u32 number, u64 address);
+
 // Checks an address, as translated code does, and returns it as a host pointer.
 u8* checked(Block* block, Thread* thread, u32 number, u64 address);
 
 // The same for a check of one access, whose width is known only at run time. It uses no window.
 u8* checked_range(Block* block, Thread* thread, u32 number, u64 address, u32 width);
+
+// Checks a range of global memory. If an array of the call holds `base`, it must hold that too.
+void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width);
 
 // Call this before an atomic for which the check has set `overhang`. Faults if it is to change a
 // bit outside its array.
@@ -377,19 +465,50 @@ void reset_copies(ResidentBlock* resident);
 void copy_async(Block* block, Thread* thread, u32 issue_check, u32 to_check, u64 to, u32 from_check,
                 u64 from, u32 source_size);
 
-// cp.async.bulk, which lands at once.
-void copy_bulk(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from,
-               u32 size);
-
 // cp.async.commit_group
 void commit_copies(Block* block, Thread* thread);
 
 // Lands all but the thread's last `groups_left` groups. With -1, uncommitted copies land too.
 void await_copies(Block* block, Thread* thread, int groups_left);
 
+// ---- mbarriers.c
+
 // Returns the answer of a test, and otherwise the mbarrier's state before the operation.
 u64 use_mbarrier(Block* block, Thread* thread, u32 number, u64 address, MbarrierOperation operation,
                  u64 operand);
+
+// Counts the bytes of a copy that has landed. `mbarrier` is a host address in the block `owner`.
+void complete_bytes(ResidentBlock* owner, void* mbarrier, u32 size);
+
+// If the thread waits for an mbarrier that has all its arrivals, faults with the bytes it lacks.
+void report_missing_bytes(Block* block, const Thread* thread);
+
+// ---- transfers.c
+
+// Checks a copy, and leaves it in flight.
+void copy_bulk(Block* block, Thread* thread, const BulkCopy* copy);
+
+// Lands all but the thread's last `groups_left` bulk groups.
+void await_bulk_copies(Block* block, Thread* thread, u32 groups_left, int only_reads);
+
+// The bytes of the copies in flight that complete on an mbarrier. `site` gets the last one's.
+u32 bytes_in_flight(const Cluster* cluster, const void* mbarrier, u32* site);
+
+// Lands those copies; with null, all that go to shared memory.
+void land_loads(Cluster* cluster, const void* mbarrier);
+
+// Lands all the copies that go to global memory.
+void land_stores(Cluster* cluster);
+
+// Forgets the copies that an earlier cluster has left in flight.
+void drop_loads(Cluster* cluster);
+
+// ---- tensor_maps.c
+
+// tensormap.replace and tensormap.cp_fenceproxy
+void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapField field,
+                    u32 index, u64 value);
+void copy_map(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from);
 
 // ---- printf.c
 
@@ -412,8 +531,8 @@ void run_sanitized(Launch* launch, const PythonApi* python);
 // Call this before a worker starts any block.
 void start_sanitizer(Worker* worker);
 
-// Call the first when a block starts, and the second each time before it runs, the first included.
-void watch_block_start(ResidentBlock* resident);
+// Call the first when a cluster starts, and the second each time before one of its blocks runs.
+void watch_cluster_start(Cluster* cluster);
 void watch_block_resume(ResidentBlock* resident);
 
 // Call this before the accesses from `first` up to `end`, which must be the program's own, and lie
@@ -444,10 +563,48 @@ void watch_barrier(ResidentBlock* resident, u32 barrier);
 
 void watch_fence(Block* block, Thread* thread, u32 flags);
 
-// A thread arrives at an mbarrier; its phase ends; and a thread finds that a phase has ended.
+// A thread arrives at an mbarrier, which may be a peer's; its phase ends; and a thread finds that a
+// phase has ended.
 void watch_mbarrier_arrival(ResidentBlock* resident, Thread* thread, u64 mbarrier, u32 flags);
-void watch_phase_end(ResidentBlock* resident, u64 mbarrier);
+void watch_phase_end(ResidentBlock* owner, u64 mbarrier);
 void watch_mbarrier_wait(ResidentBlock* resident, Thread* thread, u64 mbarrier, u32 flags);
+
+// A thread arrives at its cluster's barrier, or exits; the phase ends; and a thread passes.
+void watch_cluster_arrival(ResidentBlock* resident, Thread* thread, u32 flags);
+void watch_cluster_phase_end(Cluster* cluster);
+void watch_cluster_wait(ResidentBlock* resident, Thread* thread);
+
+// Call this for an access that the shared memory of `owner` must outlast: a peer's, or a bulk
+// copy's. Once that block has exited, call the second, which faults unless it was sure to.
+void watch_visit(ResidentBlock* resident, Thread* thread, ResidentBlock* owner,
+                 const Access* access);
+void watch_block_exit(ResidentBlock* resident);
+
+// How a thread learns that an asynchronous operation is complete. A bulk copy to global memory is
+// two operations, since the wait for its reads is apart from that for its writes.
+typedef enum { BY_MBARRIER, BY_BULK_READS, BY_BULK_WRITES, BY_PRODUCTS } Completion;
+
+// Each starts an operation. The ASYNC accesses that are checked next are its own.
+Operation* watch_issue(ResidentBlock* resident, Thread* thread, u64 mbarrier);
+void watch_issue_in_group(ResidentBlock* resident, Thread* thread, Completion kind, u32 group);
+
+// Whether a copy to global memory needs no check, since another lane has just issued the same one.
+// `hash` is of all its operands.
+bool is_repeated_store(ResidentBlock* resident, Thread* thread, u64 hash);
+
+// An operation completes on its mbarrier, which is in the block `owner`.
+void watch_completion(ResidentBlock* owner, Operation* operation, u64 mbarrier);
+
+// A thread, or the whole warp that starts with `lanes`, has waited for the groups up to one.
+void watch_bulk_wait(ResidentBlock* resident, Thread* thread, u32 group, bool only_reads);
+void watch_products_wait(ResidentBlock* resident, Thread* lanes, u32 group);
+
+// Reports a use of the accumulators of a wgmma that is in flight, unless that is suppressed.
+void watch_early_use(ResidentBlock* resident, Thread* thread, u32 site, u32 product_site,
+                     u32 product_caller);
+
+// fence.proxy.async, for one state space, or with GENERIC for all.
+void watch_proxy_fence(Block* block, Thread* thread, Space space);
 
 // What a shuffle gives a thread whose source `lane` takes no part.
 u32 read_absent_lane(Block* block, Thread* thread, u32 lane);

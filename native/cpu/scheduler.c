@@ -1,9 +1,10 @@
-// Running one block's threads, on one host thread.
+// Running one cluster's threads, on one host thread.
 //
 // A translated thread is a coroutine: it runs until it needs another thread, and yields with a
-// `State`. The block's warps take turns. In its turn, a warp runs each ready lane, and then does
-// whatever makes lanes ready again: a collective, a reconvergence, or an arrival at a barrier. If
-// no lane of the block can run, that is a deadlock. If lanes only spin, other blocks get a turn.
+// `State`. The warps of all the blocks take turns. In its turn, a warp runs each ready lane, and
+// then does whatever makes lanes ready again: a collective, a reconvergence, or an arrival at a
+// barrier. If no lane of the cluster can run, that is a deadlock. If lanes only spin, other
+// clusters get a turn.
 #include <string.h>
 
 #include "runtime.h"
@@ -27,23 +28,12 @@ static u32 index_of_warp(const ResidentBlock* resident, const Warp* warp) {
   return warp - resident->warps;
 }
 
-void start_block(ResidentBlock* resident) {
-  Block* block = &resident->block;
+static void start_block(ResidentBlock* resident) {
   Worker* worker = resident->worker;
   resident->grid_arrivals = 0;
-  resident->stalled_rounds = 0;
-  if (resident->number < block->nctaid[0]) {  // a grid of one dimension needs no division
-    block->ctaid[0] = resident->number;
-    block->ctaid[1] = 0;
-    block->ctaid[2] = 0;
-  } else {
-    split_index(resident->number, block->nctaid, block->ctaid);
-  }
+  resident->has_exited = false;
   if (worker->launch->kernel->copies_asynchronously) {
     reset_copies(resident);
-  }
-  if (block->is_sanitized) {
-    watch_block_start(resident);
   }
   if (!worker->launch->kernel->yields) {
     return;
@@ -54,13 +44,44 @@ void start_block(ResidentBlock* resident) {
     thread->caller = 0;
     thread->poll_count = 0;
     thread->weak_iterations = 0;
+    thread->cluster_arrivals = 0;
+    thread->cluster_waits = 0;
+    thread->product_commits = 0;
+    thread->awaited_products = 0;
+    thread->mbarrier = NULL;
   }
+  reset_products(resident);
   for (u32 index = 0; index < worker->warp_count; ++index) {
     u32 lanes = lanes_of(worker, index);
     resident->warps[index] = (Warp){.live = lanes, .ready = lanes};
   }
   memset(resident->barriers, 0, sizeof resident->barriers);
   resident->live_warp_count = worker->warp_count;
+}
+
+void start_cluster(Cluster* cluster) {
+  const Worker* worker = cluster->worker;
+  cluster->live_block_count = worker->cluster_size;
+  cluster->stalled_rounds = 0;
+  place_blocks(cluster);
+  drop_loads(cluster);
+  for (u32 rank = 0; rank < worker->cluster_size; ++rank) {
+    start_block(cluster->blocks[rank]);
+  }
+  if (worker->launch->is_sanitized) {
+    watch_cluster_start(cluster);
+  }
+}
+
+static void end_block(ResidentBlock* resident) {
+  resident->has_exited = true;
+  --resident->cluster->live_block_count;
+  if (resident->block.is_sanitized) {
+    watch_block_exit(resident);
+  }
+  if (resident->worker->launch->is_cooperative) {
+    leave_grid(resident);
+  }
 }
 
 u32 lanes_of(const Worker* worker, u32 warp) {
@@ -87,16 +108,24 @@ static u64 hash_thread(u64 hash, const Block* block, const Thread* thread) {
 }
 
 // Covers all that a block has of its own: its shared memory, and each thread's two stacks.
-static u64 hash_block(ResidentBlock* resident) {
+static u64 hash_block(u64 hash, ResidentBlock* resident) {
   Block* block = &resident->block;
   u32 shared_size = shared_size_of(block);
   u32 tail_size = shared_size % sizeof(u64);
   u64 tail = 0;
   memcpy(&tail, block->shared + shared_size - tail_size, tail_size);
-  u64 hash = hash_words(HASH_SEED, block->shared, shared_size);
+  hash = hash_words(hash, block->shared, shared_size);
   hash = hash_words(hash, &tail, sizeof tail);
   for (u32 index = 0; index < resident->worker->thread_count; ++index) {
     hash = hash_thread(hash, block, &resident->threads[index]);
+  }
+  return hash;
+}
+
+static u64 hash_cluster(const Cluster* cluster) {
+  u64 hash = HASH_SEED;
+  for (u32 rank = 0; rank < cluster->worker->cluster_size; ++rank) {
+    hash = hash_block(hash, cluster->blocks[rank]);
   }
   return hash;
 }
@@ -118,7 +147,8 @@ static bool is_repeating(const Block* block, Thread* thread) {
 
 // Whether a thread that has yielded in one of the polling states is SPINNING or RECONVERGING.
 static State classify_poll(ResidentBlock* resident, Thread* thread) {
-  resident->polling_iterations = thread->state == POLLING_WEAKLY ? ITERATIONS_PER_WEAK_POLL : 1;
+  resident->cluster->polling_iterations =
+      thread->state == POLLING_WEAKLY ? ITERATIONS_PER_WEAK_POLL : 1;
   if (thread->state != POLLING_AND_STORING && is_repeating(&resident->block, thread)) {
     return SPINNING;
   }
@@ -129,7 +159,8 @@ static State classify_poll(ResidentBlock* resident, Thread* thread) {
 
 // Runs each ready lane until it yields, and moves it to the set for its state.
 static void run_lanes(ResidentBlock* resident, Warp* warp, Thread* lanes) {
-  Function* run = resident->worker->launch->kernel->run;
+  const KernelInfo* kernel = resident->worker->launch->kernel;
+  Function* run = kernel->run;
   u32 lanes_in[POLLING] = {0};  // by state, for those before the polling ones
   FOR_EACH_LANE (lane, warp->ready) {
     Thread* thread = &lanes[lane];
@@ -150,6 +181,57 @@ static void run_lanes(ResidentBlock* resident, Warp* warp, Thread* lanes) {
   warp->spinning |= lanes_in[SPINNING];
   warp->at_collective |= lanes_in[AT_COLLECTIVE];
   warp->at_barrier |= lanes_in[AT_BARRIER];
+  warp->at_cluster_barrier |= lanes_in[AT_CLUSTER_BARRIER];
+  if (kernel->has_cluster_barrier) {
+    FOR_EACH_LANE (lane, lanes_in[EXITED]) {
+      leave_cluster(resident, &lanes[lane]);
+    }
+  }
+}
+
+// Those of a warp's lanes at the cluster's barrier that may go on.
+static u32 released_lanes(const ResidentBlock* resident, const Warp* warp) {
+  const Thread* lanes = &resident->threads[WARP_SIZE * index_of_warp(resident, warp)];
+  u32 released = 0;
+  FOR_EACH_LANE (lane, warp->at_cluster_barrier) {
+    released |= (u32)may_pass_cluster_barrier(resident->cluster, &lanes[lane]) << lane;
+  }
+  return released;
+}
+
+static void release_lanes(ResidentBlock* resident, Warp* warp, Thread* lanes) {
+  u32 released = released_lanes(resident, warp);
+  FOR_EACH_LANE (lane, released) {
+    pass_cluster_barrier(resident, &lanes[lane]);
+  }
+  warp->at_cluster_barrier &= ~released;
+  warp->ready |= released;
+}
+
+// Call this once a warp's live lanes are at a wgmma. If its whole warpgroup is, that is issued, and
+// the four warps are made ready.
+static void try_warpgroup(ResidentBlock* resident, Warp* warp, Thread* lanes) {
+  u32 first_warp = index_of_warp(resident, warp) / WARPGROUP_WARPS * WARPGROUP_WARPS;
+  u32 first_thread = first_warp * WARP_SIZE;
+  if (first_thread + WARPGROUP_SIZE > resident->worker->thread_count) {
+    const Thread* thread = &lanes[first_lane(warp->live)];
+    fault(
+        &resident->block, thread, thread->site,
+        "wgmma needs a whole warpgroup of 128 threads, and the block has only %u from thread %u on",
+        resident->worker->thread_count - first_thread, first_thread);
+  }
+  Thread* threads = &resident->threads[first_thread];
+  for (u32 index = 0; index < WARPGROUP_SIZE; ++index) {
+    const Warp* its_warp = &resident->warps[first_warp + index / WARP_SIZE];
+    if (its_warp->at_collective != ALL_LANES || threads[index].collective != ISSUE_PRODUCT) {
+      return;
+    }
+  }
+  for (u32 index = first_warp; index < first_warp + WARPGROUP_WARPS; ++index) {
+    resident->warps[index].at_collective = 0;
+    resident->warps[index].ready = ALL_LANES;
+  }
+  issue_product(resident, threads);
 }
 
 // Runs each collective whose live lanes have all come to it, and makes them ready.
@@ -176,6 +258,10 @@ static void run_collectives(ResidentBlock* resident, Warp* warp, Thread* lanes) 
       watch_warp_sync(resident, index_of_warp(resident, warp), first->mask);
     } else if (resident->block.is_sanitized) {
       watch_exchange(resident, index_of_warp(resident, warp), present);
+    }
+    if (first->collective == ISSUE_PRODUCT) {
+      try_warpgroup(resident, warp, lanes);
+      continue;
     }
     run_collective(&resident->block, lanes, present);
     warp->at_collective &= ~present;
@@ -301,6 +387,9 @@ static bool run_warp(ResidentBlock* resident, Warp* warp, Thread* lanes) {
     if (warp->ready) {
       run_lanes(resident, warp, lanes);
     }
+    if (warp->at_cluster_barrier) {
+      release_lanes(resident, warp, lanes);
+    }
     if (warp->at_collective) {
       run_collectives(resident, warp, lanes);
     }
@@ -326,6 +415,9 @@ static const char* name_of_wait(const Thread* thread) {
   if (thread->state == AT_COLLECTIVE) {
     return name_of_collective(thread->collective);
   }
+  if (thread->state == AT_CLUSTER_BARRIER) {
+    return "the cluster's barrier";
+  }
   return thread->exchange[BARRIER_NUMBER] ? "a named barrier" : "__syncthreads";
 }
 
@@ -336,7 +428,8 @@ static bool wait_alike(Block* block, const Thread* a, const Thread* b) {
   if (a->state == AT_COLLECTIVE) {
     return a->mask == b->mask;
   }
-  return a->exchange[BARRIER_NUMBER] == b->exchange[BARRIER_NUMBER];
+  return a->state == AT_CLUSTER_BARRIER ||
+         a->exchange[BARRIER_NUMBER] == b->exchange[BARRIER_NUMBER];
 }
 
 // Returns a thread that waits otherwise than `*first` does, or null. If `*first` is null, the first
@@ -360,7 +453,7 @@ static const Thread* find_other_wait(ResidentBlock* resident, bool skips_arrived
   return NULL;
 }
 
-// Every live thread must be AT_COLLECTIVE or AT_BARRIER.
+// Every live thread must be at a collective or a barrier.
 static NORETURN void report_deadlock(ResidentBlock* resident) {
   Block* block = &resident->block;
   // A warp whose own lanes disagree, so that it has not arrived, is the likeliest cause.
@@ -382,7 +475,7 @@ static NORETURN void report_deadlock(ResidentBlock* resident) {
 }
 
 // Call this after a warp's turn. Returns whether it has ended with lanes that spin, all on their
-// own block's shared memory, and with none that can do more.
+// own cluster's shared memory, and with none that can do more.
 static bool is_stalled(const Warp* warp, Thread* lanes) {
   bool is_stalled = warp->spinning && !warp->ready;
   FOR_EACH_LANE (lane, warp->spinning) {
@@ -392,86 +485,150 @@ static bool is_stalled(const Warp* warp, Thread* lanes) {
   return is_stalled;
 }
 
-// Call this after each round. Faults once the block has long been stalled, with nothing in it
+typedef void ThreadReport(Block* block, const Thread* thread);
+
+static void report_stall(Block* block, const Thread* thread) {
+  fault(block, thread, thread->site,
+        "a wait on an mbarrier or on shared memory can never end, since every thread that is left "
+        "in the %s waits too",
+        block->cluster_nctarank > 1 ? "cluster" : "block");
+}
+
+static void report_spinning_threads(const Cluster* cluster, ThreadReport* report) {
+  for (u32 rank = 0; rank < cluster->worker->cluster_size; ++rank) {
+    ResidentBlock* resident = cluster->blocks[rank];
+    for (u32 index = 0; index < cluster->worker->warp_count; ++index) {
+      FOR_EACH_LANE (lane, resident->warps[index].spinning) {
+        report(&resident->block, &resident->threads[WARP_SIZE * index + lane]);
+      }
+    }
+  }
+}
+
+// Call this after each round. Faults once the cluster has long been stalled, with nothing in it
 // changing from one round to the next.
-static void check_stall(ResidentBlock* resident) {
-  Block* block = &resident->block;
-  resident->stalled_rounds = resident->has_moved ? 0 : resident->stalled_rounds + 1;
-  if (resident->stalled_rounds < MIN_STALLED_ROUNDS) {
+static void check_stall(Cluster* cluster) {
+  cluster->stalled_rounds = cluster->has_moved ? 0 : cluster->stalled_rounds + 1;
+  if (cluster->stalled_rounds < MIN_STALLED_ROUNDS) {
     return;
   }
-  u64 hash = hash_block(resident);
-  if (resident->stalled_rounds == MIN_STALLED_ROUNDS) {
-    resident->stalled_since = real_time();
-    resident->stalled_hash = hash;
-  } else if (hash != resident->stalled_hash) {
-    resident->stalled_rounds = 0;
+  land_loads(cluster, NULL);  // a thread may be watching the data, and not its mbarrier
+  u64 hash = hash_cluster(cluster);
+  if (cluster->stalled_rounds == MIN_STALLED_ROUNDS) {
+    cluster->stalled_since = real_time();
+    cluster->stalled_hash = hash;
+  } else if (hash != cluster->stalled_hash) {
+    cluster->stalled_rounds = 0;
   }
-  if (!resident->stalled_rounds ||
-      real_time() - resident->stalled_since < MAX_STALLED_NANOSECONDS) {
-    return;
-  }
-  for (u32 index = 0; index < resident->worker->warp_count; ++index) {
-    FOR_EACH_LANE (lane, resident->warps[index].spinning) {
-      const Thread* thread = &resident->threads[WARP_SIZE * index + lane];
-      fault(block, thread, thread->site,
-            "a wait on an mbarrier or on shared memory can never end, since every thread that is "
-            "left in the block waits too");
-    }
+  if (cluster->stalled_rounds && real_time() - cluster->stalled_since >= MAX_STALLED_NANOSECONDS) {
+    report_spinning_threads(cluster, report_missing_bytes);
+    report_spinning_threads(cluster, report_stall);
   }
 }
 
-// ---- A block's turn
-
-static bool can_run(const Warp* warp) { return warp->ready || warp->spinning; }
-
-static bool is_deadlocked(const ResidentBlock* resident) {
-  for (u32 index = 0; index < resident->worker->warp_count; ++index) {
-    if (can_run(&resident->warps[index])) {
-      return false;
-    }
-  }
-  return true;
+static bool can_run(const ResidentBlock* resident, const Warp* warp) {
+  return warp->ready || warp->spinning ||
+         (warp->at_cluster_barrier && released_lanes(resident, warp));
 }
 
-// Gives each warp that can run one turn. Returns whether any may be waiting for another block.
-static bool run_round(ResidentBlock* resident) {
-  bool has_spun = false;
-  resident->polling_iterations = 0;
-  resident->has_moved = false;
+// Faults if no lane can run. A block that waits for more than the cluster's barrier is to blame.
+static void check_deadlock(const Cluster* cluster) {
+  ResidentBlock* blamed = NULL;
+  for (u32 rank = 0; rank < cluster->worker->cluster_size; ++rank) {
+    ResidentBlock* resident = cluster->blocks[rank];
+    for (u32 index = 0; index < cluster->worker->warp_count; ++index) {
+      const Warp* warp = &resident->warps[index];
+      if (can_run(resident, warp)) {
+        return;
+      }
+      if (warp->live && (!blamed || warp->live != warp->at_cluster_barrier)) {
+        blamed = resident;
+      }
+    }
+  }
+  report_deadlock(blamed);
+}
+
+// ---- A cluster's turn
+
+// What a round has left spinning.
+typedef struct {
+  bool on_cluster;  // on the cluster's own shared memory
+  bool on_others;   // perhaps on what another cluster does
+} Spins;
+
+// In a reversed trial, the last of several blocks or warps goes first.
+static u32 in_turn(const Worker* worker, u32 turn, u32 count) {
+  return worker->trial.is_reversed ? count - 1 - turn : turn;
+}
+
+// Gives each warp of a block one turn, if it can run.
+static void run_warps(ResidentBlock* resident, Spins* spins) {
   const Worker* worker = resident->worker;
   for (u32 turn = 0; turn < worker->warp_count; ++turn) {
-    u32 index = worker->trial.is_reversed ? worker->warp_count - 1 - turn : turn;
+    u32 index = in_turn(worker, turn, worker->warp_count);
     Warp* warp = &resident->warps[index];
-    if (!can_run(warp)) {
+    if (!can_run(resident, warp)) {
       continue;
     }
+    if (resident->block.is_sanitized) {
+      watch_block_resume(resident);
+    }
     Thread* lanes = &resident->threads[WARP_SIZE * index];
-    has_spun |= run_warp(resident, warp, lanes);
-    resident->has_moved |= !is_stalled(warp, lanes);
+    bool has_spun = run_warp(resident, warp, lanes);
+    if (is_stalled(warp, lanes)) {
+      spins->on_cluster = true;
+    } else {
+      spins->on_others |= has_spun;
+      resident->cluster->has_moved = true;
+    }
     if (!warp->live) {
       // A barrier of the whole block now expects one warp fewer.
       --resident->live_warp_count;
       for (u32 number = 0; number < MAX_BARRIERS && resident->live_warp_count; ++number) {
         try_barrier(resident, number);
       }
+      if (!resident->live_warp_count) {
+        end_block(resident);
+      }
     }
   }
-  return has_spun;
 }
 
-// A block seems to wait for another if its lanes keep spinning, or if it polls and has not changed
-// since the last sample, or if it has polled for longer than `patience` allows.
-bool run_block(ResidentBlock* resident, u32 patience) {
+// Gives each block a turn. Returns whether the cluster may be waiting for another. A consumer that
+// spins while its producer works is not.
+static bool run_round(Cluster* cluster) {
+  const Worker* worker = cluster->worker;
+  cluster->polling_iterations = 0;
+  cluster->has_moved = false;
+  Spins spins = {0};
+  for (u32 turn = 0; turn < worker->cluster_size; ++turn) {
+    run_warps(cluster->blocks[in_turn(worker, turn, worker->cluster_size)], &spins);
+  }
+  return spins.on_others || (spins.on_cluster && !cluster->has_moved);
+}
+
+// For a kernel that never yields.
+static void run_to_end(ResidentBlock* resident) {
   Block* block = &resident->block;
-  const KernelInfo* kernel = resident->worker->launch->kernel;
   if (block->is_sanitized) {
     watch_block_resume(resident);
   }
-  if (!kernel->yields) {
-    kernel->run(block, resident->threads, (Frame){.saved = resident->threads->saved});
-    if (block->is_sanitized) {
-      resolve_pending_races(resident->worker, GENERIC);
+  resident->worker->launch->kernel->run(block, resident->threads,
+                                        (Frame){.saved = resident->threads->saved});
+  if (block->is_sanitized) {
+    resolve_pending_races(resident->worker, GENERIC);
+  }
+  end_block(resident);
+}
+
+// A cluster seems to wait for another if its lanes keep spinning, or if it polls and has not
+// changed since the last sample, or if it has polled for longer than `patience` allows.
+bool run_cluster(Cluster* cluster, u32 patience) {
+  const Worker* worker = cluster->worker;
+  if (!worker->launch->kernel->yields) {
+    for (u32 turn = 0; turn < worker->cluster_size; ++turn) {
+      run_to_end(cluster->blocks[in_turn(worker, turn, worker->cluster_size)]);
     }
     return true;
   }
@@ -481,18 +638,16 @@ bool run_block(ResidentBlock* resident, u32 patience) {
   u32 iterations_since_sample = 0;
   u64 earlier_hash = 0;
   while (spins < MAX_SPINS) {
-    spins += run_round(resident);
-    if (!resident->live_warp_count) {
+    spins += run_round(cluster);
+    if (!cluster->live_block_count) {
       return true;
     }
-    if (is_deadlocked(resident)) {
-      report_deadlock(resident);
-    }
-    check_stall(resident);
-    check_interrupt(block);
-    iterations_since_sample += resident->polling_iterations;
+    check_deadlock(cluster);
+    check_stall(cluster);
+    check_interrupt(&cluster->blocks[0]->block);
+    iterations_since_sample += cluster->polling_iterations;
     if (iterations_since_sample >= ITERATIONS_PER_SAMPLE) {
-      u64 hash = hash_block(resident);
+      u64 hash = hash_cluster(cluster);
       ++samples;
       if (hash == earlier_hash || samples >= MAX_SAMPLES * patience) {
         return false;

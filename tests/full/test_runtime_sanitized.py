@@ -159,8 +159,8 @@ def test_data_races(builds):
         (
             "thread",
             "launch",
-            "__atomic_fetch_add(&launch->next_block, launch->blocks_at_once, __ATOMIC_RELAXED)",
-            "(launch->next_block += launch->blocks_at_once) - launch->blocks_at_once",
+            "__atomic_fetch_add(&launch->next_cluster, launch->clusters_at_once, __ATOMIC_RELAXED)",
+            "(launch->next_cluster += launch->clusters_at_once) - launch->clusters_at_once",
             "ThreadSanitizer: data race",
         ),
     ],

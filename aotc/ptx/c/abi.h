@@ -53,7 +53,7 @@ typedef enum {
   WRITES = 1 << 1,
   VOLATILE = 1 << 2,
   ATOMIC = 1 << 3,       // which includes a load or a store that is relaxed, or stronger
-  DEVICE_WIDE = 1 << 4,  // its scope is wider than a block
+  DEVICE_WIDE = 1 << 4,  // its scope is wider than a cluster
   ACQUIRES = 1 << 5,
   RELEASES = 1 << 6,
   OBSERVES = 1 << 7,   // a strong read whose value is used
@@ -64,7 +64,10 @@ typedef enum {
   IS_GUESS = 1 << 11,
   IS_TICKET = 1 << 12,
   IS_UPDATE = 1 << 13,
-  SUPPRESSED = 1 << 14,  // by the manifest. Only the sanitizer sets this
+  SUPPRESSED = 1 << 14,    // by the manifest. Only the sanitizer sets this
+  CLUSTER_WIDE = 1 << 15,  // its scope is the cluster
+  ASYNC = 1 << 16,  // of a bulk copy, st.async or wgmma, which goes on until it is waited for
+  IN_ASYNC_PROXY = 1 << 17,
 
   STRONG = VOLATILE | ATOMIC,
 } AccessFlag;
@@ -73,7 +76,8 @@ typedef struct {
   u32 offset;  // from the address that its check is given
   u32 site;
   u32 flags;
-  u16 width;           // in bytes
+  u8 width;            // in bytes
+  u8 is_copy;          // the write of a cp.async that lands
   u8 element;          // the bytes of one element of a vector access
   u8 unused_elements;  // a set, of those that a load gives to no instruction
 } Access;
@@ -104,6 +108,7 @@ typedef struct {
   u32 span;          // the bytes from the address to the end of the furthest access
   u16 alignment;
   u8 space;
+  u8 reaches_peers;  // the address may be in the shared memory of another block of the cluster
 } Check;
 
 // A cache of the addresses that pass a check: `count` of them, from `base` in steps of the
@@ -125,6 +130,7 @@ typedef enum {
   SPINNING,       // in a loop that only waits for another thread
   AT_COLLECTIVE,  // until the lanes in its `mask` have come to the same `collective`
   AT_BARRIER,
+  AT_CLUSTER_BARRIER,
   // The rest end an iteration of a loop that may be a wait, or may be work. The scheduler takes
   // each for RECONVERGING or for SPINNING.
   POLLING,              // on a strong load: SPINNING once the thread's saved state repeats
@@ -158,11 +164,16 @@ typedef enum {
   LOAD_FRAGMENT,      // wmma.load
   STORE_FRAGMENT,     // wmma.store
   MULTIPLY_MATRICES,  // mma and wmma.mma
+  ISSUE_PRODUCT,      // wgmma.mma_async, which waits for the other three warps of its warpgroup too
+  AWAIT_PRODUCTS,     // wgmma.wait_group
 } Collective;
 
 // The words of `exchange` in a thread that is AT_BARRIER. A count of 0 means the whole block.
 enum { BARRIER_NUMBER, BARRIER_THREAD_COUNT, BARRIER_FLAGS, BARRIER_VOTE };
 enum { ALIGNED = 1, ONLY_ARRIVES = 2 };
+
+// The words of `exchange` for ISSUE_PRODUCT. They follow A's fragment, and a descriptor has two.
+enum { PRODUCT_DESCRIPTORS = 4, PRODUCT_ACCUMULATES = 8 };
 
 typedef enum { F16, BF16, TF32, F32, F64, E4M3, E5M2, S32, S8, U8, S4, U4, B1 } Format;
 
@@ -187,6 +198,11 @@ typedef struct {
   // of a GEMM's C. For each word of `exchange`, these have an offset in the thread's `frame`, or 0.
   u32 inputs[32];
   u32 outputs[8];
+  // Only for wgmma. The arrays are for A and B, and A is in shared memory if it has no registers.
+  u8 transposes[2];
+  u8 negates[2];
+  u32 check;                // of their reads of shared memory
+  const u32* accumulators;  // the offset of each in the thread's `frame`
 } MatrixOperation;
 
 typedef struct {
@@ -206,6 +222,13 @@ typedef struct {
   u32 check;            // of the address in `exchange`, for a load or store of a matrix
   u16 iterations;       // of loops and calls in device functions, for CHECK_INTERRUPT
   u16 weak_iterations;  // of loops on a weak load
+  u32 cluster_arrivals;  // how often it has arrived at the cluster's barrier, and has waited there
+  u32 cluster_waits;
+  // Groups of bulk copies and of wgmmas are numbered from 1, in the order of their commits.
+  u32 bulk_commits;
+  u32 product_commits;
+  u32 awaited_products;  // the last group that it has waited for
+  const void* mbarrier;  // the one that it is waiting for, or null
   u64 poll_count;
   u64 earlier_hash;  // of its state at an earlier poll
   const MatrixOperation* matrix_operation;
@@ -213,18 +236,29 @@ typedef struct {
   u32 exchange[32] __attribute__((aligned(8)));
 } Thread;
 
+// As on a GPU, the upper bits of a shared address are the rank of its block in the cluster.
+enum { SHARED_STRIDE = 1 << 19 };
+
 typedef struct {
   u32 ctaid[3];
   u32 ntid[3];
   u32 nctaid[3];
-  u32 static_shared;  // its size, and so the offset of the dynamic part
+  u32 cluster_ctaid[3];
+  u32 cluster_nctaid[3];
+  u32 cluster_ctarank;
+  u32 cluster_nctarank;
+  u32 is_explicit_cluster;
+  u32 shared_start;         // the shared address of its own memory
+  u32 cluster_shared_size;  // up to the end of the last block's
+  u32 static_shared;        // its size, and so the offset of the dynamic part
   u32 dynamic_shared;
   u32 local_size;  // the bytes of each thread's `local`
   u32 saved_size;  // and of its `saved`
   u32 params_size;
   u32 is_sanitized;
   const u8* params;
-  u8* shared;
+  u8* shared;          // its own
+  u8* cluster_shared;  // where shared addresses start
   Window* windows;
   u64 grid_workspace;  // the address of a cooperative grid's barrier, or 0
 } Block;
@@ -242,6 +276,78 @@ enum { IO_ALIGNMENT = 16 };
 // A translated function. It returns 1 if the thread has yielded in it, and 0 once it has ended.
 // It starts afresh if `*frame.saved` is 0, and otherwise resumes.
 typedef int Function(Block* block, Thread* thread, Frame frame);
+
+// ---- Bulk copies
+
+// CUtensorMapDataType, without Blackwell's packed types.
+typedef enum {
+  TMA_U8,
+  TMA_U16,
+  TMA_U32,
+  TMA_S32,
+  TMA_U64,
+  TMA_S64,
+  TMA_F16,
+  TMA_F32,
+  TMA_F64,
+  TMA_BF16,
+  TMA_F32_FTZ,
+  TMA_TF32,
+  TMA_TF32_FTZ,
+  TMA_TYPE_COUNT,
+} ElementType;
+
+// What a copy does with the value that was at its destination.
+typedef enum {
+  TMA_OVERWRITE,
+  TMA_ADD,
+  TMA_MIN,
+  TMA_MAX,
+  TMA_INC,
+  TMA_DEC,
+  TMA_AND,
+  TMA_OR,
+  TMA_XOR,
+} Reduction;
+
+enum { MAX_RANK = 5 };  // of a tensor map
+
+// An address in the state space of a check, which has one access.
+typedef struct {
+  u32 check;
+  u64 address;
+} Checked;
+
+// cp.async.bulk or cp.reduce.async.bulk, with or without a tensor map; or st.async or red.async.
+typedef struct {
+  Checked to;  // with a map, the side in global memory has no address
+  Checked from;
+  Checked map;
+  Checked mbarrier;  // used if `to` is in shared memory. Otherwise the copy joins a bulk group
+  u32 size;          // unless it has a map
+  u32 rank;          // 0 if it has none
+  s32 coordinates[MAX_RANK];
+  u16 multicast;  // the ranks of the blocks that get it, if it `is_multicast`
+  u8 is_multicast;
+  u8 reduction;
+  u8 type;       // of a reduction that has no map
+  u8 has_value;  // which takes the place of `from`
+  u64 value[2];
+} BulkCopy;
+
+// The fields that tensormap.replace can set.
+typedef enum {
+  MAP_GLOBAL_ADDRESS,
+  MAP_RANK,
+  MAP_BOX_DIM,
+  MAP_GLOBAL_DIM,
+  MAP_GLOBAL_STRIDE,
+  MAP_ELEMENT_STRIDE,
+  MAP_ELEMTYPE,
+  MAP_INTERLEAVE_LAYOUT,
+  MAP_SWIZZLE_MODE,
+  MAP_FILL_MODE,
+} MapField;
 
 // ---- Programs
 
@@ -280,6 +386,11 @@ typedef struct {
   u32 uses_heap;
   u32 may_need_replay;  // it has shared memory, a shuffle, or an atomic or volatile access
   u32 orders_finely;    // it synchronises by more than the barriers of whole blocks and whole warps
+  u32 has_clusters;     // the GPU that is emulated has
+  u32 has_cluster_barrier;
+  u32 needs_cluster;        // it is declared __cluster_dims__
+  u32 required_cluster[3];  // zeros if that gives no size
+  u32 max_cluster;          // from __launch_bounds__, or 0
 } KernelInfo;
 
 typedef enum { ADD, MULTIPLY, DIVIDE, FUSED_MULTIPLY_ADD, SQUARE_ROOT } Arithmetic;
@@ -296,9 +407,16 @@ typedef struct {
   void (*fence)(Block*, Thread*, u32 flags);
   void (*copy_async)(Block*, Thread*, u32 issue_check, u32 to_check, u64 to, u32 from_check,
                      u64 from, u32 source_size);
-  void (*copy_bulk)(Block*, Thread*, u32 to_check, u64 to, u32 from_check, u64 from, u32 size);
   void (*commit_copies)(Block*, Thread*);
   void (*await_copies)(Block*, Thread*, int groups_left);
+  void (*copy_bulk)(Block*, Thread*, const BulkCopy*);
+  void (*await_bulk_copies)(Block*, Thread*, u32 groups_left, int only_reads);
+  void (*replace_in_map)(Block*, Thread*, u32 check, u64 address, MapField, u32 index, u64 value);
+  void (*copy_map)(Block*, Thread*, u32 to_check, u64 to, u32 from_check, u64 from);
+  void (*proxy_fence)(Block*, Thread*, Space);
+  void (*land_products)(Block*, Thread*, u32 group);
+  void (*use_product)(Block*, Thread*, u32 group, u32 site);
+  void (*arrive_in_cluster)(Block*, Thread*, u32 site, u32 flags);
   u64 (*use_mbarrier)(Block*, Thread*, u32 check, u64 address, MbarrierOperation, u64 operand);
   // The functions of CUDA's device runtime. Each takes the host address of a call's `io`.
   void (*vprintf)(Block*, Thread*, u8* io);

@@ -54,14 +54,44 @@ def _origin(w: Writer, known: PointerArgument | Variable | str) -> Origin:
     return Origin("FROM_PARAMS" if is_argument else "FROM_STACK")
 
 
+def _reaches_peers(i: Instruction, space: str) -> bool:
+    """Whether an address may be in the shared memory of another block of the cluster."""
+    return space == "GENERIC" or bool(i.has("shared::cluster"))
+
+
+class RuntimeCheck(NamedTuple):
+    """A check's number, and its address as C. It is formatted as two arguments of a call."""
+
+    number: int
+    address: str
+
+    def __str__(self) -> str:
+        return f"{self.number}, {self.address}"
+
+
 def runtime_check(
-    w: Writer, i: Instruction, which: int, width: int, element: int, flags: str, space: str = ""
-) -> str:
-    """Add a check for an access that the C runtime makes. Returns C arguments: "check, address"."""
-    address, access = i.addresses[which], Access(0, width, element, flags, w.site(i))
+    w: Writer,
+    i: Instruction,
+    which: int,
+    width: int,
+    element: int,
+    flags: str,
+    space: str = "",
+    is_copy: bool = False,
+) -> RuntimeCheck:
+    """Add a check for an access that the C runtime makes, at one of an instruction's addresses."""
+    address, access = i.addresses[which], Access(0, width, element, flags, w.site(i), 0, is_copy)
     space = (space or space_of(w, i, which) or "generic").upper()
-    number, _ = w.context.tables.check(space, origins_of(w, address), width, [access])
-    return f"{number}, {address_value(w, address)}"
+    number, _ = w.context.tables.check(
+        space, origins_of(w, address), width, [access], _reaches_peers(i, space)
+    )
+    return RuntimeCheck(number, address_value(w, address))
+
+
+def descriptor_check(w: Writer, i: Instruction, element: int, flags: str, space: str) -> int:
+    """The same for chunks of 16 bytes, whose addresses come from a descriptor."""
+    access = Access(0, 16, element, flags, w.site(i))
+    return w.context.tables.check(space.upper(), (), 16, [access])[0]
 
 
 class _Key(NamedTuple):
@@ -125,7 +155,7 @@ class Checks:
         """Group the accesses of a basic block. A group is checked once, at its first access."""
         open_groups: dict[_Key, _Group] = {}  # those that a later access may still join
         for i in instructions:
-            is_plain = i.opcode in PLAIN and bool(i.addresses) and bool(i.type)
+            is_plain = i.opcode in PLAIN and bool(i.addresses and i.type) and not i.has("async")
             is_alone = not is_plain or i.guard or self._is_strong(i) or self._w.context.is_debug
             is_fence = i.opcode in ("call", "fence", "membar") or (i.addresses and is_alone)
             if i in yield_points or is_fence:
@@ -192,8 +222,9 @@ class Checks:
         w, start = self._w, group.start
         accesses = [self._access(i, start) for i in group.members]
         space = (group.space or "generic").upper()
+        reaches_peers = any(_reaches_peers(i, space) for i in group.members)
         number, window = w.context.tables.check(
-            space, origins_of(w, address), group.width, accesses
+            space, origins_of(w, address), group.width, accesses, reaches_peers
         )
         shift, span = group.width.bit_length() - 1, max(a.offset + a.width for a in accesses)
         origin = w.context.origins[address].sole

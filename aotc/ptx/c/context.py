@@ -11,6 +11,9 @@ from aotc.ptx.program import Program
 from aotc.ptx.syntax import Address, Function, Instruction
 
 
+HOPPER = 90
+
+
 @dataclass(frozen=True)
 class Context:
     program: Program
@@ -20,3 +23,7 @@ class Context:
     atomics_of: Callable[[Function], Sequence[Instruction]]  # in a function, and all that it calls
     capability: int  # of the GPU that is emulated
     is_debug: bool
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.capability >= HOPPER

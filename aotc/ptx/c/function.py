@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from aotc.binary.mangling import demangle
+from aotc.ptx.c.accumulators import Accumulators
 from aotc.ptx.c.checks import Checks
 from aotc.ptx.c.context import Context
 from aotc.ptx.c.frames import check_call
@@ -45,6 +46,7 @@ class FunctionWriter(Writer):
     ) -> None:
         super().__init__(context, function)
         self._checks = Checks(self, flow)
+        self._accumulators = Accumulators(self)
         self.unsupported: list[UnsupportedUse] = []
         self.yields = yield_points.in_function(function)
         self._flow, self._path_of = flow, path_of
@@ -115,7 +117,7 @@ class FunctionWriter(Writer):
             for index, register in enumerate(self._flow.registers)
         }
         by_size = sorted(saves | Counter(self._fragments.keys()), key=self._size_of, reverse=True)
-        size = RESUME_POINT_SIZE
+        size = RESUME_POINT_SIZE + self._accumulators.size
         for register in by_size:
             self.frame_offsets[register] = size
             size += self._size_of(register)
@@ -167,6 +169,7 @@ class FunctionWriter(Writer):
 
     def _write_instruction(self, i: Instruction, block: Block, blocks: dict[int, Block]) -> None:
         first = len(self.lines)
+        self.lines += self._accumulators.before(i)
         try:
             jumps = [self._jump(block, blocks[label.position]) for label in targets_of(i)]
             if i.opcode == "bra":
@@ -243,7 +246,7 @@ class FunctionWriter(Writer):
         if function.is_kernel and not self.yields:
             yield "done:; } } } return 0; }"
         else:
-            yield "done: return 0; }"
+            yield f"done: {self._accumulators.at_return()} return 0; }}"
 
     def _prologue(self) -> Iterator[str]:
         yield "Window* const windows = b->windows; const u8* const params = b->params;"
@@ -264,12 +267,14 @@ class FunctionWriter(Writer):
         if self.yields:
             names = self._variable_names
             fields = "".join(f"{self.type_of(r)} {names[r]}; " for r in self.frame_offsets)
-            yield f"struct {{ u64 point; {fields}}}* const s = (void*)frame.saved;"
+            yield f"struct {{ u64 point; {self._accumulators.fields}{fields}}}"
+            yield "*const s = (void*)frame.saved;"
             yield "switch ((u32)s->point) {"
             for point in self._resumed:
                 loads = "".join(f"{name} = s->{name}; " for name in self._moved(point))
                 yield f"case {self._points[point]}: {loads}goto resume{self._points[point]};"
             yield "}"
+            yield self._accumulators.at_start()
         elif self.function.is_kernel:
             yield from self._before_loop
             for axis, name in reversed(list(enumerate("xyz"))):

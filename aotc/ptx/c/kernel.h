@@ -53,6 +53,24 @@ static __attribute__((noinline, cold, unused)) void check(Block* b, Thread* t, u
     }                               \
   } while (0)
 
+// ---- The accumulators of wgmma. See accumulators.py.
+
+// Call the first before an accumulator is copied or overwritten, and the second before any other
+// use.
+#define LAND_PRODUCTS(group)                       \
+  do {                                             \
+    if (UNLIKELY((group) > t->awaited_products)) { \
+      rt->land_products(b, t, group);              \
+    }                                              \
+  } while (0)
+
+#define USE_PRODUCT(group, site)                   \
+  do {                                             \
+    if (UNLIKELY((group) > t->awaited_products)) { \
+      rt->use_product(b, t, group, site);          \
+    }                                              \
+  } while (0)
+
 // ---- Atomics
 
 // Call this before an atomic of up to a word, which would turn `value` into `update`. That is an

@@ -7,20 +7,21 @@ from collections.abc import Sequence
 
 from aotc.ptx.c.checks import runtime_check
 from aotc.ptx.c.collectives import emit_collective
+from aotc.ptx.c.context import HOPPER
 from aotc.ptx.c.floats import rounding_of
 from aotc.ptx.c.handlers import translates
 from aotc.ptx.c.memory import SPACES
-from aotc.ptx.c.text import c_struct
+from aotc.ptx.c.text import c_list, c_struct
 from aotc.ptx.c.unsupported import Unsupported
 from aotc.ptx.c.writer import Writer
 from aotc.ptx.syntax import SINK, TYPES, Instruction, Operand, Register, items_of
 
-_SHAPE = r"m(\d+)n(\d+)k(\d+)"
-_COMMON = f"sync aligned row col {_SHAPE} b?f16 tf32 f32 f64 e4m3 e5m2 [us][48] s32 b1"
-_TURING, _HOPPER, _RTX_BLACKWELL = 75, 90, 120
+SHAPE = r"m(\d+)n(\d+)k(\d+)"
+_COMMON = f"sync aligned row col {SHAPE} b?f16 tf32 f32 f64 e4m3 e5m2 [us][48] s32 b1"
+_TURING, _RTX_BLACKWELL = 75, 120
 
 
-def _summation(opcode: str, kind: str, capability: int) -> dict[str, int]:
+def summation(opcode: str, kind: str, capability: int) -> dict[str, int]:
     """How many products a GPU adds in one step, and how many bits of fraction it keeps of each.
 
     docs/cpu.md names the GPUs whose published results confirm this. The rest follows MMA-Sim, and
@@ -28,13 +29,15 @@ def _summation(opcode: str, kind: str, capability: int) -> dict[str, int]:
     """
     if capability < _TURING:
         return {"step": 4, "precision": 23}
-    is_new, is_fp8 = capability >= _HOPPER, kind in ("e4m3", "e5m2")
+    is_new, is_fp8 = capability >= HOPPER, kind in ("e4m3", "e5m2")
+    if is_fp8 and opcode == "wgmma":
+        return {"step": 32, "precision": 13}
     # ptxas splits `wmma` on tf32 into instructions of 4 products, for every GPU.
     bits_in_a_step = 256 if is_new and (opcode, kind) != ("wmma", "tf32") else 128
     return {
         "step": min(32, bits_in_a_step // TYPES[kind]),
         "precision": 25 if is_new else 13 if is_fp8 else 24,
-        "is_through_halves": int(is_fp8 and _HOPPER <= capability < _RTX_BLACKWELL),
+        "is_through_halves": int(is_fp8 and HOPPER <= capability < _RTX_BLACKWELL),
     }
 
 
@@ -42,7 +45,7 @@ def _summation(opcode: str, kind: str, capability: int) -> dict[str, int]:
 Word = int | str
 
 
-def _emit(
+def emit_matrix_operation(
     w: Writer,
     i: Instruction,
     collective: str,
@@ -53,7 +56,7 @@ def _emit(
     """Emit a collective, with the `MatrixOperation` of abi.h that has those `fields`."""
 
     def offsets(words: Sequence[Word]) -> str:
-        return _listed([word if isinstance(word, int) else 0 for word in words] or [0])
+        return c_list([word if isinstance(word, int) else 0 for word in words] or [0])
 
     operation = c_struct(**fields, inputs=offsets(inputs), outputs=offsets(outputs))
     w.line(f"static const MatrixOperation operation = {operation};")
@@ -64,12 +67,12 @@ def _emit(
     emit_collective(w, i, collective, None, ())
 
 
-def _shape(i: Instruction) -> dict[str, str]:
-    match = next(filter(None, (re.fullmatch(_SHAPE, modifier) for modifier in i.modifiers)))
+def shape_of(i: Instruction) -> dict[str, str]:
+    match = next(filter(None, (re.fullmatch(SHAPE, modifier) for modifier in i.modifiers)))
     return dict(zip("mnk", match.groups(), strict=True))
 
 
-def _words(w: Writer, operand: Operand, kind: str) -> list[Word]:
+def words_of(w: Writer, operand: Operand, kind: str) -> list[Word]:
     words: list[Word] = []
     for item in items_of(operand):
         for offset in (0, 4) if kind == "f64" else (0,):
@@ -85,13 +88,9 @@ def _words(w: Writer, operand: Operand, kind: str) -> list[Word]:
 
 def _access(w: Writer, i: Instruction, width: int, element: int, flags: str) -> list[Word]:
     """The address operand as two 32-bit words. Also stores its check's number in `t->check`."""
-    check, address = runtime_check(w, i, 0, width, element, flags).split(",", 1)
+    check, address = runtime_check(w, i, 0, width, element, flags)
     w.line(f"t->check = {check};")
     return [address, f"(u64)({address}) >> 32"]
-
-
-def _listed(values: Sequence[object]) -> str:
-    return "{" + ", ".join(str(value).upper() for value in values) + "}"
 
 
 @translates("mma", f"{_COMMON} satfinite xor and popc r[nzmp]")
@@ -101,21 +100,22 @@ def _multiply(w: Writer, i: Instruction) -> None:
         raise Unsupported
     kinds = a, b, c, d
     words = [
-        _words(w, x, kind) for x, kind in zip((*i.operands[1:], i.operands[0]), kinds, strict=True)
+        words_of(w, x, kind)
+        for x, kind in zip((*i.operands[1:], i.operands[0]), kinds, strict=True)
     ]
-    _emit(
+    emit_matrix_operation(
         w,
         i,
         "MULTIPLY_MATRICES",
         [word for fragment in words[:3] for word in fragment],
         words[3],
-        **_shape(i),
-        formats=_listed(kinds),
-        registers=_listed([len(fragment) for fragment in words]),
+        **shape_of(i),
+        formats=c_list(kinds).upper(),
+        registers=c_list([len(fragment) for fragment in words]),
         saturates=int(bool(i.has("satfinite"))),
         is_xor=int(bool(i.has("xor"))),
         rounding=rounding_of(i),
-        **_summation(i.opcode, a, w.context.capability),
+        **summation(i.opcode, a, w.context.capability),
     )
 
 
@@ -124,9 +124,9 @@ def _fragment(w: Writer, i: Instruction) -> None:
     if i.has("mma"):
         _multiply(w, i)
         return
-    stores, shape, role = bool(i.has("store")), _shape(i), i.has("a", "b", "c", "d")
+    stores, shape, role = bool(i.has("store")), shape_of(i), i.has("a", "b", "c", "d")
     registers, is_transposed = i.operands[stores], bool(i.has("col"))
-    words, element = _words(w, registers, i.type), max(1, TYPES[i.type] // 8)
+    words, element = words_of(w, registers, i.type), max(1, TYPES[i.type] // 8)
     rows, columns = {"a": ("m", "k"), "b": ("k", "n")}.get(role, ("m", "n"))
     stride = (
         w.get(i.operands[2], "u32")
@@ -134,15 +134,15 @@ def _fragment(w: Writer, i: Instruction) -> None:
         else shape[rows if is_transposed else columns]
     )
     place = [*_access(w, i, element, element, "WRITES" if stores else "READS"), str(stride)]
-    _emit(
+    emit_matrix_operation(
         w,
         i,
         "STORE_FRAGMENT" if stores else "LOAD_FRAGMENT",
         place + words if stores else place,
         [] if stores else words,
         **shape,
-        formats=_listed([i.type]),
-        registers=_listed([len(words)]),
+        formats=c_list([i.type]).upper(),
+        registers=c_list([len(words)]),
         role=f"MATRIX_{role.replace('d', 'c').upper()}",
         is_transposed=int(is_transposed),
     )
@@ -151,20 +151,20 @@ def _fragment(w: Writer, i: Instruction) -> None:
 @translates("ldmatrix stmatrix", f"sync aligned m8n8 x[124] trans b16 {SPACES}")
 def _rows(w: Writer, i: Instruction) -> None:
     stores = i.opcode == "stmatrix"
-    words = _words(w, i.operands[stores], "b32")
+    words = words_of(w, i.operands[stores], "b32")
     place = _access(w, i, 16, 2, "WRITES" if stores else "READS")
-    _emit(
+    emit_matrix_operation(
         w,
         i,
         "STORE_MATRIX" if stores else "LOAD_MATRIX",
         place + words if stores else place,
         [] if stores else words,
-        registers=_listed([len(words)]),
+        registers=c_list([len(words)]),
         is_transposed=int(bool(i.has("trans"))),
     )
 
 
 @translates("movmatrix", "sync aligned m8n8 trans b16")
 def _transpose(w: Writer, i: Instruction) -> None:
-    result, source = (_words(w, operand, "b32") for operand in i.operands)
-    _emit(w, i, "TRANSPOSE_MATRIX", source, result)
+    result, source = (words_of(w, operand, "b32") for operand in i.operands)
+    emit_matrix_operation(w, i, "TRANSPOSE_MATRIX", source, result)

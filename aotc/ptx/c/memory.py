@@ -1,22 +1,20 @@
-"""Loads, stores, atomics and fences; asynchronous copies, and the barriers that wait for them."""
+"""Loads, stores, atomics and fences."""
 
 from __future__ import annotations
 
-from aotc.ptx.c.checks import runtime_check, space_of, width_of
+from aotc.ptx.c.checks import space_of, width_of
 from aotc.ptx.c.floats import lanes_of, narrowed, unpacked
 from aotc.ptx.c.handlers import INTEGERS, translates
 from aotc.ptx.c.semantics import order_flags
 from aotc.ptx.c.unsupported import Unsupported
 from aotc.ptx.c.writer import SPACE_BASES, Writer, c_type
 from aotc.ptx.c.yields import is_lockstep, is_strong
-from aotc.ptx.syntax import TYPES, Immediate, Instruction, Register, items_of
+from aotc.ptx.syntax import TYPES, Instruction, items_of
 
 SPACES = "global shared(::cta|::cluster)? local const param(::entry|::func)?"
-_ORDERS = "weak relaxed acquire release acq_rel sc cta cluster gpu sys"
-_HINTS = "ca cg cs lu cv wb wt nc L[12]::.*"
+ORDERS = "weak relaxed acquire release acq_rel sc cta cluster gpu sys"
+HINTS = "ca cg cs lu cv wb wt nc L[12]::.*"
 _DATA = f"{INTEGERS} b128 f32 f64 b?f16(x2)? v[248]"
-_MBARRIER_UPDATE = "READS | WRITES | ATOMIC | OF_MBARRIER"
-_MBARRIER_RELEASE = f"{_MBARRIER_UPDATE} | RELEASES"
 _WORD = 4
 _UPDATES = {
     "and": "old & {0}",
@@ -40,7 +38,7 @@ def _pointer(w: Writer, i: Instruction) -> str:
     return w.checked_pointer(i)
 
 
-@translates("ld ldu", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} volatile")
+@translates("ld ldu", f"{SPACES} {ORDERS} {HINTS} {_DATA} volatile")
 def _load(w: Writer, i: Instruction) -> None:
     pointer, results, size = _pointer(w, i), items_of(i.operands[0]), TYPES[i.type] // 8
     if is_strong(i):  # load it whole, since a flag and its value may share a vector
@@ -54,7 +52,7 @@ def _load(w: Writer, i: Instruction) -> None:
             w.put(result, kind, f"*({c_type(kind)}*)({pointer} + {index * size})")
 
 
-@translates("st", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} volatile")
+@translates("st", f"{SPACES} {ORDERS} {HINTS} {_DATA} volatile")
 def _store(w: Writer, i: Instruction) -> None:
     pointer, size, whole = _pointer(w, i), TYPES[i.type] // 8, f"u{8 * width_of(i)}"
     start = "(u8*)&whole" if is_strong(i) else pointer
@@ -67,7 +65,7 @@ def _store(w: Writer, i: Instruction) -> None:
         w.line(f"__atomic_thread_fence(__ATOMIC_RELEASE); *(volatile {whole}*){pointer} = whole;")
 
 
-@translates("atom red", f"{SPACES} {_ORDERS} {_HINTS} {_DATA} {' '.join(_UPDATES)} noftz")
+@translates("atom red", f"{SPACES} {ORDERS} {HINTS} {_DATA} {' '.join(_UPDATES)} noftz")
 def _atomic(w: Writer, i: Instruction) -> None:
     pointer, operation, size = _pointer(w, i), i.has(*_UPDATES), TYPES[i.type] // 8
     operands = i.operands[1 + i.has_result :][: 2 if operation == "cas" else 1]
@@ -111,8 +109,9 @@ def _float_update(w: Writer, i: Instruction, place: str) -> str:
 
 
 def _is_in(space: str, address: str) -> str:
+    """Shared memory is that of the whole cluster."""
     sizes = {
-        "shared": "b->static_shared + b->dynamic_shared",
+        "shared": "b->cluster_shared_size",
         "local": "b->local_size",
         "const": "sizeof constants",
     }
@@ -125,7 +124,12 @@ def _is_in(space: str, address: str) -> str:
 
 @translates("isspacep", SPACES)
 def _is_space(w: Writer, i: Instruction) -> None:
-    w.put(i.operands[0], "pred", _is_in(i.spaces[0], w.get(i.operands[1], "u64")))
+    address = w.get(i.operands[1], "u64")
+    if i.has("shared", "shared::cta"):
+        answer = f"{address} - (u64)b->shared < b->static_shared + b->dynamic_shared"
+    else:
+        answer = _is_in(i.spaces[0], address)
+    w.put(i.operands[0], "pred", answer)
 
 
 @translates("cvta", f"{SPACES} to u32 u64")
@@ -134,15 +138,24 @@ def _convert_address(w: Writer, i: Instruction) -> None:
     w.put(i.operands[0], i.type, f"{w.sources(i)[0]} {'-' if i.has('to') else '+'} {base}")
 
 
-@translates("membar fence", f"{_ORDERS} gl proxy async alias {SPACES} mbarrier_init")
+@translates(
+    "membar fence",
+    f"{ORDERS} gl proxy async(::generic)? alias tensormap::generic {SPACES} mbarrier_init "
+    "sync_restrict::shared::(cta|cluster)",
+)
 def _fence(w: Writer, i: Instruction) -> None:
     w.line("__atomic_thread_fence(__ATOMIC_SEQ_CST);")
-    if not i.has("proxy"):
+    if i.has("async", "async::generic"):
+        space = i.spaces[0].upper() if i.spaces else "GENERIC"
+        w.line(f"if (UNLIKELY(b->is_sanitized)) rt->proxy_fence(b, t, {space});")
+    elif not i.has("proxy"):
         flags = " | ".join(order_flags(i, "acq_rel"))
         w.line(f"if (UNLIKELY(b->is_sanitized)) rt->fence(b, t, {flags});")
 
 
-@translates("prefetch prefetchu applypriority discard pmevent nanosleep griddepcontrol", r"\S+")
+@translates(
+    "prefetch prefetchu applypriority discard pmevent nanosleep griddepcontrol setmaxnreg", r"\S+"
+)
 def _hint(w: Writer, i: Instruction) -> None:
     """Emit nothing: these instructions do not affect results."""
 
@@ -150,91 +163,3 @@ def _hint(w: Writer, i: Instruction) -> None:
 @translates("createpolicy", r"\S+")
 def _cache_policy(w: Writer, i: Instruction) -> None:
     w.put(i.operands[0], "u64", "0")
-
-
-@translates("cp", f"async {SPACES} {_HINTS}")
-def _copy(w: Writer, i: Instruction) -> None:
-    size, rest = i.operands[2], i.operands[3 : len(i.operands) - bool(i.has("L2::cache_hint"))]
-    if not isinstance(size, Immediate):
-        raise Unsupported
-    width = int(size.value)
-    copied = w.get(rest[0], "u32") if rest else str(width)
-    if rest and isinstance(rest[0], Register) and rest[0].type == "pred":  # `ignore-src`
-        copied = f"{copied} ? 0 : {width}"
-    issue, _, _ = runtime_check(w, i, 0, width, 1, "WRITES | IN_FLIGHT").partition(",")
-    to = runtime_check(w, i, 0, width, 1, "WRITES")
-    source = runtime_check(w, i, 1, width, 1, "READS")
-    w.line(f"rt->copy_async(b, t, {issue}, {to}, {source}, {copied});")
-
-
-@translates("cp", f"async bulk {SPACES} {_HINTS} bulk_group mbarrier::complete_tx::bytes")
-def _copy_in_bulk(w: Writer, i: Instruction) -> None:
-    size, to = w.get(i.operands[2], "u32"), runtime_check(w, i, 0, 16, 1, "WRITES")
-    source = runtime_check(w, i, 1, 16, 1, "READS")
-    w.line(f"rt->copy_bulk(b, t, {to}, {source}, {size});")
-    if len(i.addresses) > 2:
-        barrier = runtime_check(w, i, 2, 8, 8, _MBARRIER_RELEASE, "shared")
-        w.line(f"rt->use_mbarrier(b, t, {barrier}, EXPECT_BYTES, -(u64){size});")
-
-
-@translates("cp", "async bulk commit_group wait_group wait_all read")
-def _await_copies(w: Writer, i: Instruction) -> None:
-    if i.has("bulk"):  # bulk copies complete immediately
-        return
-    if not i.has("wait_group"):
-        w.line("rt->commit_copies(b, t);")
-    if not i.has("commit_group"):
-        w.line(f"rt->await_copies(b, t, {w.get(i.operands[0], 'u32') if i.operands else 0});")
-
-
-@translates("cp", f"async mbarrier arrive noinc b64 {SPACES}")
-def _arrive_after_copies(w: Writer, i: Instruction) -> None:
-    barrier = runtime_check(w, i, 0, 8, 8, _MBARRIER_RELEASE)
-    w.line("rt->await_copies(b, t, -1);")
-    w.line(f"rt->use_mbarrier(b, t, {barrier}, ARRIVE, {int(bool(i.has('noinc')))});")
-
-
-@translates(
-    "mbarrier",
-    f"{SPACES} {_ORDERS} b64 init inval arrive arrive_drop noComplete expect_tx complete_tx "
-    "test_wait try_wait parity pending_count",
-)
-def _mbarrier(w: Writer, i: Instruction) -> None:
-    if i.has("pending_count"):  # the count is the low 20 bits; see native/cpu/copies.c
-        w.put(i.operands[0], "u32", f"{w.get(i.operands[1], 'u64')} & 0xFFFFF")
-        return
-    operations = _mbarrier_operations(w, i)
-    barrier = runtime_check(w, i, 0, 8, 8, _mbarrier_flags(i))
-    w.line("u64 answer;")
-    for operation, operand in operations:
-        w.line(f"answer = rt->use_mbarrier(b, t, {barrier}, {operation}, {operand});")
-    if i.has_result:
-        w.put(i.operands[0], "u64", "answer")
-
-
-def _mbarrier_flags(i: Instruction) -> str:
-    if i.has("init"):
-        return "WRITES"
-    if i.has("test_wait", "try_wait"):
-        return " | ".join(["READS | ATOMIC | OF_MBARRIER", *order_flags(i, "acquire")])
-    default = "release" if i.has("arrive", "arrive_drop") else "relaxed"
-    return " | ".join([_MBARRIER_UPDATE, *order_flags(i, default)])
-
-
-def _mbarrier_operations(w: Writer, i: Instruction) -> list[tuple[str, str]]:
-    """Each `MbarrierOperation` of abi.h that an instruction stands for, with its operand."""
-    after_address = i.operands[1 + i.has_result :]
-    operand = w.get(after_address[0], "u64") if after_address else "1"
-    if i.has("init", "inval"):
-        return [("INITIALISE", operand if after_address else "0")]
-    if i.has("test_wait", "try_wait"):
-        return [("TEST_PARITY" if i.has("parity") else "TEST_STATE", operand)]
-    operations = []
-    if i.has("expect_tx"):
-        operations.append(("EXPECT_BYTES", operand))
-    if i.has("complete_tx"):
-        operations.append(("EXPECT_BYTES", f"-{operand}"))
-    if arrival := i.has("arrive", "arrive_drop"):
-        count = "1" if operations else operand
-        operations.append(("ARRIVE" if arrival == "arrive" else "DROP", count))
-    return operations

@@ -33,9 +33,9 @@ def access_flags(i: Instruction, idioms: Idioms, is_used: bool) -> list[str]:
 
 
 def order_flags(i: Instruction, default: str = "relaxed") -> list[str]:
-    """An instruction's scope and order. A cluster is one block here."""
+    """An instruction's scope and order."""
     order = i.has("relaxed", "acquire", "release", "acq_rel", "sc") or default
-    flags = [] if i.has("cta", "cluster") else ["DEVICE_WIDE"]
+    flags = [] if i.has("cta") else ["CLUSTER_WIDE" if i.has("cluster") else "DEVICE_WIDE"]
     if order in ("acquire", "acq_rel", "sc"):
         flags.append("ACQUIRES")
     if order in ("release", "acq_rel", "sc"):
@@ -43,8 +43,14 @@ def order_flags(i: Instruction, default: str = "relaxed") -> list[str]:
     return flags
 
 
+def is_cluster_barrier(i: Instruction) -> bool:
+    return i.opcode == "barrier" and bool(i.has("cluster"))
+
+
 def orders_finely(i: Instruction) -> bool:
     """Whether an instruction may order some threads, and not the rest of their warp or block."""
+    if i.has("bulk") or i.opcode == "wgmma" or is_cluster_barrier(i):
+        return True
     if i.opcode in ("bar", "barrier"):
         if i.has("warp"):
             mask = i.operands[0]

@@ -26,6 +26,7 @@ class Access(NamedTuple):
     flags: str
     site: int
     unused_elements: int = 0
+    is_copy: bool = False
 
 
 class Origin(NamedTuple):
@@ -118,7 +119,7 @@ class Tables:
         return f"f{self.functions[function]}_{name}"
 
     def address_of(self, variable: Variable) -> str:
-        """A variable's address within its own state space, as C."""
+        """A variable's address within its own state space, or a block's part of that, as C."""
         if variable.space == "global":
             return f"(u64)v{self.variables[variable]}"
         return "(u64)b->static_shared" if is_dynamic(variable) else f"{self._offsets[variable]}ull"
@@ -148,7 +149,12 @@ class Tables:
         return any(not self._distance(line.file) for line in location)
 
     def check(
-        self, space: str, origins: tuple[Origin, ...], alignment: int, accesses: Sequence[Access]
+        self,
+        space: str,
+        origins: tuple[Origin, ...],
+        alignment: int,
+        accesses: Sequence[Access],
+        reaches_peers: bool = False,
     ) -> tuple[int, int]:
         """Add a check. Returns its number, and the number of its window."""
         span = max(access.offset + access.width for access in accesses)
@@ -169,6 +175,7 @@ class Tables:
                 span=span,
                 alignment=alignment,
                 space=space,
+                reaches_peers=reaches_peers,
             )
         )
         self._accesses += accesses

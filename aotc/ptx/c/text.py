@@ -27,6 +27,11 @@ def c_struct(**fields: str | int) -> str:
     return "{" + ", ".join(f".{name} = {value}" for name, value in pairs) + "}"
 
 
+def c_list(values: Iterable[object]) -> str:
+    """The initialiser of an array."""
+    return "{" + ", ".join(map(str, values)) + "}"
+
+
 def c_array(kind: str, name: str, rows: Iterable[str | int]) -> str:
     """The definition of a constant array. It ends with a zero row, since C has no empty arrays."""
     lines = [f"static const {kind} {name}[] = {{", *(f"  {row}," for row in rows), "  {0}};"]

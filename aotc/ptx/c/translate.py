@@ -9,13 +9,25 @@ from dataclasses import dataclass
 from aotc.binary.ctype import Pointer, padding_of
 
 # Importing these modules registers their instruction handlers.
-from aotc.ptx.c import collectives, conversions, floats, integers, matrices, memory, video  # noqa: F401
+from aotc.ptx.c import (  # noqa: F401
+    clusters,
+    collectives,
+    conversions,
+    copies,
+    floats,
+    integers,
+    matrices,
+    mbarriers,
+    memory,
+    video,
+    warpgroups,
+)
 from aotc.ptx.c.context import Context
 from aotc.ptx.c.function import RESUME_POINT_SIZE, FunctionWriter
-from aotc.ptx.c.semantics import orders_finely
+from aotc.ptx.c.semantics import is_cluster_barrier, orders_finely
 from aotc.ptx.c.spins import is_hinted_load
 from aotc.ptx.c.tables import Tables
-from aotc.ptx.c.text import c_array, c_string, c_struct
+from aotc.ptx.c.text import c_array, c_list, c_string, c_struct
 from aotc.ptx.c.unsupported import UnsupportedUse
 from aotc.ptx.c.yields import YieldPoints, is_strong
 from aotc.ptx.flow import Flow
@@ -75,7 +87,7 @@ class Translation:
         self._tables = Tables(variables, functions, self._variables, settings.distance)
         self._pointers = {f: sorted(analysis.pointers) for f, analysis in self._analyses.items()}
         self._writes = {f: written_by(analysis) for f, analysis in self._analyses.items()}
-        context = Context(
+        self._context = context = Context(
             program,
             self._tables,
             self._origins(),
@@ -182,6 +194,8 @@ class Translation:
         entry = self._kernels[kernel]
         instructions = [i for writer in self._reached(kernel) for i in writer.function.body]
         local_size, saved_size = self._stack_sizes(kernel)
+        directives = kernel.directives
+        cluster = directives.get("reqnctapercluster")
         return c_struct(
             symbol=c_string(entry.symbol),
             run=self._tables.name_of(kernel),
@@ -197,12 +211,17 @@ class Translation:
             local_size=local_size,
             saved_size=saved_size + RESUME_POINT_SIZE,
             yields=self._writers[kernel].yields,
-            copies_asynchronously=any(i.opcode == "cp" for i in instructions),
+            copies_asynchronously=any(i.opcode == "cp" and not i.has("bulk") for i in instructions),
             writes_anywhere=bool(self._writes[kernel].untraced),
             uses_heap=any(f.name in ("malloc", "free") for f in self._analyses[kernel].functions),
             may_need_replay=any(variable.space == "shared" for variable in self._variables[kernel])
             or any(i.opcode == "shfl" or is_strong(i) or is_hinted_load(i) for i in instructions),
             orders_finely=any(map(orders_finely, instructions)),
+            has_clusters=self._context.has_clusters,
+            has_cluster_barrier=any(map(is_cluster_barrier, instructions)),
+            needs_cluster=bool(cluster) or "explicitcluster" in directives,
+            required_cluster=c_list((*cluster, 1, 1)[:3] if cluster else [0]),
+            max_cluster=max(directives.get("maxclusterrank", ()), default=0),
         )
 
     def _stack_sizes(self, function: Function) -> tuple[int, int]:

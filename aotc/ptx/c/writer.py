@@ -27,10 +27,20 @@ from aotc.ptx.syntax import (
 
 _THREAD = "((t->tid[2] * b->ntid[1] + t->tid[1]) * b->ntid[0] + t->tid[0])"
 _LANE = f"(1u << {_THREAD} % 32)"
+_VECTORS = {
+    "tid": "t->tid[{0}]",
+    "ntid": "b->ntid[{0}]",
+    "ctaid": "b->ctaid[{0}]",
+    "nctaid": "b->nctaid[{0}]",
+    "cluster_ctaid": "b->cluster_ctaid[{0}]",
+    "cluster_nctaid": "b->cluster_nctaid[{0}]",
+    "clusterid": "(b->ctaid[{0}] / b->cluster_nctaid[{0}])",
+    "nclusterid": "(b->nctaid[{0}] / b->cluster_nctaid[{0}])",
+}
 _SPECIAL = {
     **{
-        f"{name}.{axis}": f"{owner}->{name}[{index}]"
-        for name, owner in {"tid": "t", "ntid": "b", "ctaid": "b", "nctaid": "b"}.items()
+        f"{name}.{axis}": value.format(index)
+        for name, value in _VECTORS.items()
         for index, axis in enumerate("xyz")
     },
     **dict.fromkeys(("clock", "clock64", "globaltimer", "globaltimer_lo"), "rt->nanoseconds(b)"),
@@ -43,6 +53,9 @@ _SPECIAL = {
     "lanemask_ge": f"(-{_LANE})",
     "lanemask_le": f"(2 * {_LANE} - 1)",
     "lanemask_gt": f"(-2 * {_LANE})",
+    "cluster_ctarank": "b->cluster_ctarank",
+    "cluster_nctarank": "b->cluster_nctarank",
+    "is_explicit_cluster": "b->is_explicit_cluster",
     "smid": "0",
     "nsmid": "1",
     "gridid": "1",
@@ -55,7 +68,11 @@ _SPECIAL = {
 }
 _MOVES = ("mov", "ld", "st", "selp", "slct", "shfl", "ldu")
 
-SPACE_BASES = {"shared": "(u64)b->shared", "local": "(u64)t->local", "const": "(u64)constants"}
+SPACE_BASES = {
+    "shared": "(u64)b->cluster_shared",
+    "local": "(u64)t->local",
+    "const": "(u64)constants",
+}
 
 
 def c_type(kind: str) -> str:
@@ -165,6 +182,8 @@ class Writer(ABC):
             start = "params" if self.function.is_kernel else "frame.io"
             return f"((u64){start} + {self.frame.io[target]})"
         if isinstance(target, Variable) and target in tables.variables:
+            if target.space == "shared" and self.context.has_clusters:
+                return f"(b->shared_start + {tables.address_of(target)})"
             return tables.address_of(target)
         raise Unsupported(f"a use of `{symbol.name}`, which no source defines for it")
 

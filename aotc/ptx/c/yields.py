@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from aotc.ptx.c.spins import is_hinted_load, waits_on_a_load
 from aotc.ptx.flow import Flow, Loop
 from aotc.ptx.program import CallSite, Program
-from aotc.ptx.syntax import Function, Instruction, Register, items_of
+from aotc.ptx.syntax import Function, Group, Instruction, Register, items_of
 
 _ON_MATRICES = ("ldmatrix", "mma", "movmatrix", "stmatrix", "wmma")
 _COLLECTIVES = ("bar", "barrier", "elect", "match", "redux", "shfl", "vote", *_ON_MATRICES)
@@ -16,9 +16,11 @@ _COLLECTIVES = ("bar", "barrier", "elect", "match", "redux", "shfl", "vote", *_O
 
 def fragment_registers(i: Instruction) -> list[Register]:
     """The registers that the runtime reads and writes itself, if the instruction has matrices."""
-    if i.opcode not in _ON_MATRICES:
+    if i.opcode not in (*_ON_MATRICES, "wgmma"):
         return []
-    items = (item for operand in i.operands for item in items_of(operand))
+    # The other operands of wgmma are descriptors and flags.
+    fragments = (x for x in i.operands if i.opcode != "wgmma" or isinstance(x, Group))
+    items = (item for operand in fragments for item in items_of(operand))
     return [item for item in items if isinstance(item, Register)]
 
 
@@ -72,6 +74,8 @@ class YieldPoints:
         """Whether a thread may yield at an instruction, or in what it calls."""
         if i.opcode == "call":
             return any(map(self.in_function, self._program.callees(CallSite(i))))
+        if i.opcode in ("wgmma", "tensormap"):
+            return bool(i.has("mma_async", "wait_group", "cp_fenceproxy"))
         is_exit = i.opcode == "exit" and not function.is_kernel
         return i.opcode in _COLLECTIVES or is_lockstep(i) or is_exit
 

@@ -77,7 +77,7 @@ static NOINLINE void check_in_full(ResidentBlock* resident, Thread* thread, cons
   } else {
     check_granules(&current, address, width);
   }
-  if (access->flags & STRONG && !(access->flags & OF_MBARRIER)) {
+  if (access->flags & STRONG && !(access->flags & (OF_MBARRIER | ASYNC))) {
     acquire_and_release(&current, address, width);
   }
 }

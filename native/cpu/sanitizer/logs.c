@@ -13,14 +13,14 @@
 // ---- Where they are kept
 
 // A place is MAX_GRANULE bytes. Its key is its address, or else this bit and its offset in shared
-// memory, which lies elsewhere in each run and each resident block.
+// memory, which lies elsewhere in each run and each cluster.
 #define IN_SHARED_MEMORY (1ull << 63)
 
 void note_excused_store(const Race* race) {
   Sanitizer* sanitizer = race->later.sanitizer;
   u64 key = race->address;
   if (race->region.space == SHARED) {
-    key = IN_SHARED_MEMORY | (race->address - (u64)race->later.resident->block.shared);
+    key = IN_SHARED_MEMORY | (race->address - (u64)race->later.resident->block.cluster_shared);
   }
   find_or_add(sanitizer, &sanitizer->unlogged_places, key & -(u64)MAX_GRANULE, 1);
 }

@@ -34,29 +34,24 @@ u64 block_at(const Sanitizer* sanitizer, u32 time) {
 
 // ---- The keys of a clock
 
-// A block has a key for each of its threads, one for each of its warps, and one for itself.
-enum { FIRST_WARP_KEY = 1 << THREAD_BITS, BLOCK_KEY = FIRST_WARP_KEY + MAX_WARPS };
-
-static u64 thread_key(u64 block, u32 thread) { return block << (THREAD_BITS + 1) | thread; }
 static u64 warp_key(u64 block, u32 warp) { return thread_key(block, FIRST_WARP_KEY + warp); }
 static u64 block_key(u64 block) { return thread_key(block, BLOCK_KEY); }
 
 // The time of this key is that of the last strong read of a word. See `is_observed`.
-static u64 word_key(u64 address) { return 1ull << 63 | address / sizeof(u32); }
+static u64 word_key(u64 address) { return key_of_kind(OF_WORD, address / sizeof(u32)); }
 
-static ThreadClocks* clocks_of(const Current* current) {
-  return &current->resident->order->threads[current->epoch.thread];
-}
-
-static bool is_in(const Current* current, ClockKind kind, Epoch earlier) {
-  const Clock* clock = clocks_of(current)->of[kind];
+bool is_in_clock(const Sanitizer* sanitizer, const Clock* clock, Epoch epoch) {
   if (!clock) {
     return false;
   }
-  u64 block = block_at(current->sanitizer, earlier.time);
-  return earlier.time < time_in(clock, block_key(block)) ||
-         earlier.time < time_in(clock, thread_key(block, earlier.thread)) ||
-         earlier.time < time_in(clock, warp_key(block, earlier.thread / WARP_SIZE));
+  u64 block = block_at(sanitizer, epoch.time);
+  return epoch.time < time_in(clock, block_key(block)) ||
+         epoch.time < time_in(clock, thread_key(block, epoch.thread)) ||
+         epoch.time < time_in(clock, warp_key(block, epoch.thread / WARP_SIZE));
+}
+
+static bool is_in(const Current* current, ClockKind kind, Epoch earlier) {
+  return is_in_clock(current->sanitizer, clocks_of(current)->of[kind], earlier);
 }
 
 bool happens_before(const Current* current, Epoch earlier) {
@@ -73,7 +68,7 @@ bool is_observed(const Current* current, Epoch earlier, u64 address) {
 
 // ---- Blocks
 
-static void clear_clocks(Sanitizer* sanitizer, ThreadClocks* clocks, u32 count) {
+void clear_clocks(Sanitizer* sanitizer, ThreadClocks* clocks, u32 count) {
   for (u32 i = 0; i < count; ++i) {
     for (ClockKind kind = 0; kind < CLOCK_COUNT; ++kind) {
       set_clock(sanitizer, &clocks[i].of[kind], NULL);
@@ -88,7 +83,6 @@ void watch_block_start(ResidentBlock* resident) {
   if (!resident->order) {
     resident->order = take(sanitizer, sizeof(BlockOrder));
     resident->order->threads = take(sanitizer, worker->thread_count * sizeof(ThreadClocks));
-    start_logs(sanitizer, resident->block.shared);
   }
   BlockOrder* order = resident->order;
   if (order->has_clocks) {
@@ -107,6 +101,7 @@ void watch_block_resume(ResidentBlock* resident) {
     return;
   }
   resident->order->resumed = tick(sanitizer);
+  resident->order->resumed_for_shared = resident->block.cluster_nctarank > 1 ? sanitizer->now : 0;
   sanitizer->slices =
       with_room(sanitizer, sanitizer->slices, count, &sanitizer->slice_capacity, sizeof(TimeSlice));
   sanitizer->slices[count] = (TimeSlice){.start = sanitizer->now, .block = resident->number};
@@ -118,7 +113,7 @@ void watch_block_resume(ResidentBlock* resident) {
 // By the ISA, a fence and its strong access must be in one thread. Real code often has a barrier
 // between them, as when every thread fences and then one signals. So unless the sanitizer is
 // strict, a barrier passes on the halves of releases and acquires too.
-static u32 clocks_passed_on(const Sanitizer* sanitizer) {
+u32 clocks_passed_on(const Sanitizer* sanitizer) {
   return sanitizer->is_strict ? ACQUIRED + 1 : CLOCK_COUNT;
 }
 
@@ -223,8 +218,12 @@ void watch_barrier(ResidentBlock* resident, u32 number) {
 
 // ---- Fences
 
-// Adds to `clock` all that a thread has done, and all that happens before that.
-static void add_past(ResidentBlock* resident, u32 thread, Clock** clock) {
+// The clocks know only two scopes. In a launch with clusters, a cluster's counts as the device's.
+static bool is_beyond_block(const ResidentBlock* resident, u32 flags) {
+  return flags & DEVICE_WIDE || (flags & CLUSTER_WIDE && resident->block.cluster_nctarank > 1);
+}
+
+void add_past(ResidentBlock* resident, u32 thread, Clock** clock) {
   Sanitizer* sanitizer = resident->sanitizer;
   const BlockOrder* order = resident->order;
   u64 block = resident->number;
@@ -247,13 +246,13 @@ void watch_fence(Block* block, Thread* thread, u32 flags) {
   resident->order->has_clocks = true;
   if (flags & ACQUIRES) {
     join_clock(sanitizer, &clocks[ACQUIRED], clocks[SEEN_IN_BLOCK]);
-    if (flags & DEVICE_WIDE) {
+    if (is_beyond_block(resident, flags)) {
       join_clock(sanitizer, &clocks[ACQUIRED], clocks[SEEN_IN_DEVICE]);
     }
   }
   if (flags & RELEASES) {
     add_past(resident, index, &clocks[FENCED_IN_BLOCK]);
-    if (flags & DEVICE_WIDE) {
+    if (is_beyond_block(resident, flags)) {
       set_clock(sanitizer, &clocks[FENCED_IN_DEVICE], clocks[FENCED_IN_BLOCK]);
     }
   }
@@ -297,7 +296,7 @@ static void acquire(const Current* current, const Chain* chain, u64 address) {
   current->resident->order->has_clocks = true;
   // The last block to take a ticket often reads the others' results with no fence.
   bool acquires = flags & ACQUIRES || (flags & IS_TICKET && !sanitizer->is_strict);
-  bool acquires_from_device = acquires && flags & DEVICE_WIDE;
+  bool acquires_from_device = acquires && is_beyond_block(current->resident, flags);
   join_clock(sanitizer, &clocks[acquires ? ACQUIRED : SEEN_IN_BLOCK], of_block);
   join_clock(sanitizer, &clocks[acquires_from_device ? ACQUIRED : SEEN_IN_DEVICE], chain->clock);
 }
@@ -311,12 +310,12 @@ static void release(const Current* current, Chain* chain, u64 address) {
   join_clock(sanitizer, &chain->clock, clocks[FENCED_IN_DEVICE]);
   if (flags & RELEASES) {
     add_past(current->resident, current->epoch.thread, of_block);
-    if (flags & DEVICE_WIDE) {
+    if (is_beyond_block(current->resident, flags)) {
       add_past(current->resident, current->epoch.thread, &chain->clock);
     }
   }
   chain->block = current->resident->number;
-  chain->is_device_wide = flags & DEVICE_WIDE;
+  chain->is_device_wide = is_beyond_block(current->resident, flags);
 }
 
 // A strong read orders the strong writes that it comes after, though nothing else of their threads.
@@ -336,7 +335,7 @@ void acquire_and_release(const Current* current, u64 address, u32 width) {
   Chain* chain = find(&sanitizer->chains, address);
   bool reads_chain = false;
   if (chain && flags & READS && current->reads_strong_write) {
-    bool is_device_wide = chain->is_device_wide && flags & DEVICE_WIDE;
+    bool is_device_wide = chain->is_device_wide && is_beyond_block(current->resident, flags);
     reads_chain = is_device_wide || chain->block == current->resident->number;
   }
   if (flags & OBSERVES && current->observes_other) {
@@ -361,9 +360,10 @@ void acquire_and_release(const Current* current, u64 address, u32 width) {
 }
 
 // ---- mbarriers. A wait acquires the arrivals of the phases that have ended, and no later one.
+// It does so in any scope: CUTLASS leaves its own at the block's, also where peers arrive.
 
-static Clock** arrivals_at(ResidentBlock* resident, u64 mbarrier) {
-  return released_in_block(resident, mbarrier + 1, 0);
+Clock** arrivals_at(ResidentBlock* owner, u64 mbarrier) {
+  return released_in_block(owner, mbarrier + 1, 0);
 }
 
 static Clock** ended_phases_of(ResidentBlock* resident, u64 mbarrier) {
@@ -372,7 +372,7 @@ static Clock** ended_phases_of(ResidentBlock* resident, u64 mbarrier) {
 
 void watch_mbarrier_arrival(ResidentBlock* resident, Thread* thread, u64 mbarrier, u32 flags) {
   u32 index = index_of(&resident->block, thread);
-  Clock** arrivals = arrivals_at(resident, mbarrier);
+  Clock** arrivals = arrivals_at(owner_of(resident, mbarrier), mbarrier);
   if (flags & RELEASES) {
     add_past(resident, index, arrivals);
   } else {
@@ -381,9 +381,9 @@ void watch_mbarrier_arrival(ResidentBlock* resident, Thread* thread, u64 mbarrie
   }
 }
 
-void watch_phase_end(ResidentBlock* resident, u64 mbarrier) {
-  Clock* arrivals = *arrivals_at(resident, mbarrier);
-  set_clock(resident->sanitizer, ended_phases_of(resident, mbarrier), arrivals);
+void watch_phase_end(ResidentBlock* owner, u64 mbarrier) {
+  Clock* arrivals = *arrivals_at(owner, mbarrier);
+  set_clock(owner->sanitizer, ended_phases_of(owner, mbarrier), arrivals);
 }
 
 void watch_mbarrier_wait(ResidentBlock* resident, Thread* thread, u64 mbarrier, u32 flags) {

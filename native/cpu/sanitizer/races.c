@@ -9,12 +9,15 @@
 #include "sanitizer.h"
 
 // Each of these flags lets an access pass beside some others.
-enum { EXCUSES = STRONG | DEVICE_WIDE | IN_FLIGHT | IS_FLAG | IS_GUESS | SUPPRESSED };
+enum {
+  EXCUSES = STRONG | DEVICE_WIDE | CLUSTER_WIDE | IN_FLIGHT | IS_FLAG | IS_GUESS | SUPPRESSED
+};
 
 // ---- Sources
 
 static Source new_source(const Sanitizer* sanitizer, const Access* access, u32 caller) {
-  Source source = {.flags = access->flags, .site = access->site, .caller = caller};
+  Source source = {
+      .flags = access->flags, .site = access->site, .caller = caller, .is_copy = access->is_copy};
   if (sanitizer->has_suppressions) {
     const u32* numbers = sanitizer->worker->launch->race_suppressions;
     source.suppression = suppression_of(numbers, access->site, caller);
@@ -85,8 +88,13 @@ static bool is_store(u32 flags) { return (flags & (READS | WRITES)) == WRITES; }
 static bool is_observing_update(u32 flags) { return flags & OBSERVES && flags & WRITES; }
 
 static bool are_in_scope(const Current* current, const Earlier* earlier) {
-  bool are_device_wide = current->source.flags & earlier->source.flags & DEVICE_WIDE;
-  return are_device_wide || earlier->distance != IN_OTHER_BLOCK;
+  enum { COVERS_CLUSTER = DEVICE_WIDE | CLUSTER_WIDE | OF_MBARRIER };
+  u32 ours = current->source.flags;
+  u32 theirs = earlier->source.flags;
+  if (ours & theirs & (DEVICE_WIDE | OF_MBARRIER) || earlier->distance != IN_OTHER_BLOCK) {
+    return true;
+  }
+  return ours & COVERS_CLUSTER && theirs & COVERS_CLUSTER && is_of_cluster(current, earlier->epoch);
 }
 
 // Whether the memory model allows the pair.
@@ -127,6 +135,12 @@ static bool is_read_before_exchange(const Current* current, const Earlier* earli
   return is_read && earlier->distance == IN_OTHER_LANE && earlier->epoch.time < since;
 }
 
+// A wgmma cannot complete before all its warps have issued it, and so have made their loads. So one
+// thread that has waited for it may free a stage for its whole warpgroup.
+static bool is_read_before_product(const Current* current, const Earlier* earlier) {
+  return may_read_back(earlier->source.flags) && precedes_awaited_product(current, earlier->epoch);
+}
+
 // To PTX a volatile access is a relaxed atomic. But data that is passed by one is nearly always a
 // race, so only a flag, or a mere look at what atomics update, is taken to be meant so.
 static bool is_volatile_flag(const Current* current, const Earlier* earlier) {
@@ -154,7 +168,7 @@ static bool is_read_of_common_value(const Visit* visit, const Earlier* earlier) 
 static bool is_idiom(const Visit* visit, const Earlier* earlier) {
   const Current* current = visit->current;
   return is_warp_synchronous(current, earlier) || is_read_before_exchange(current, earlier) ||
-         is_volatile_flag(current, earlier) ||
+         is_read_before_product(current, earlier) || is_volatile_flag(current, earlier) ||
          is_guess_beside_atomic(current->source.flags, earlier->source.flags) ||
          is_read_of_common_value(visit, earlier);
 }
@@ -231,6 +245,10 @@ static void judge(Visit* visit, const Earlier* earlier) {
       visit->meets_a_store = true;
       return;
     }
+  } else if ((ours | theirs) & ASYNC) {
+    if (!is_strict && is_read_before_product(current, earlier)) {
+      return;
+    }
   } else if (is_allowed(visit, earlier) || (!is_strict && is_idiom(visit, earlier))) {
     return;
   } else if (are_stores && !((ours | theirs) & IS_UPDATE) && !is_strict) {
@@ -239,6 +257,22 @@ static void judge(Visit* visit, const Earlier* earlier) {
   }
   Race race = race_with(visit, earlier);
   report_unless_suppressed(current, &race);
+}
+
+// The async proxy sees a thread's write only after a proxy fence, even if the two are ordered.
+// CUTLASS has wgmma read what cp.async wrote with no such fence, so that is an idiom.
+static void check_proxies(const Visit* visit, const Earlier* earlier) {
+  Current* current = visit->current;
+  u32 theirs = earlier->source.flags;
+  if (!(theirs & WRITES) || theirs & ASYNC ||
+      (earlier->source.is_copy && !current->sanitizer->is_strict)) {
+    return;
+  }
+  if (!is_proxy_fenced(current, earlier->epoch)) {
+    Race race = race_with(visit, earlier);
+    race.lacks_proxy_fence = true;
+    report_unless_suppressed(current, &race);
+  }
 }
 
 // ---- The history
@@ -254,6 +288,10 @@ static Earlier earlier_at(const Current* current, Epoch epoch, const u8* value) 
 
 static bool is_ordered(const Visit* visit, const Earlier* earlier, bool conflicts) {
   const Current* current = visit->current;
+  if (earlier->source.flags & ASYNC) {
+    return conflicts ? is_complete(current, earlier->epoch)
+                     : completes_in_order(current, earlier->epoch);
+  }
   if (visit->follows_an_observer && earlier->source.flags & STRONG &&
       earlier->source.flags & WRITES) {
     return true;
@@ -322,10 +360,14 @@ static bool visit_records(Visit* visit, Record** link) {
     if (is_ordered(visit, &earlier, conflicts)) {
       visit->follows_an_observer |= is_observing_update(theirs);
       is_needed = !supersedes(current, &earlier);
+      if (ours & IN_ASYNC_PROXY && conflicts) {
+        check_proxies(visit, &earlier);
+      }
     } else if (conflicts) {
       judge(visit, &earlier);
     }
-    if (is_needed && theirs == ours) {
+    // Each operation in flight is waited for by itself, so none stands for another.
+    if (is_needed && theirs == ours && !(ours & ASYNC && current->region->space == SHARED)) {
       is_needed = alike_count < max_alike(current) || !has_alike_at[earlier.distance];
       has_alike_at[earlier.distance] = true;
       ++alike_count;
@@ -356,6 +398,13 @@ static Record** reads_in(const Sanitizer* sanitizer, Record** link) {
   return link;
 }
 
+static bool follows_write(const Current* current, Epoch write, u32 flags) {
+  if (flags & ASYNC) {
+    return is_complete(current, write);
+  }
+  return !(flags & IN_FLIGHT) && happens_before(current, write);
+}
+
 // A plain read conflicts with no other, and there may be many. So if it follows every write, it is
 // added without a look at them. Returns false if it does not, or if the list is due to be pruned.
 static bool add_read(const Current* current, Cell* cell) {
@@ -366,7 +415,7 @@ static bool add_read(const Current* current, Cell* cell) {
   Record** reads = reads_in(current->sanitizer, &cell->records);
   for (const Record* record = cell->records; record != *reads; record = record->next) {
     u32 flags = flags_of(current->sanitizer, record);
-    if (flags & WRITES && (flags & IN_FLIGHT || !happens_before(current, record->epoch))) {
+    if (flags & WRITES && !follows_write(current, record->epoch, flags)) {
       return false;
     }
     is_defined |= flags & WRITES && record->epoch.time >= min_time_of(current);

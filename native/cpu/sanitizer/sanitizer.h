@@ -12,6 +12,8 @@
 //   reports.c    the text of a race
 //   undefined.c  reads of what nothing wrote
 //   ordering.c   barriers, fences, and release and acquire
+//   async.c      operations that go on until they are waited for, and the async proxy's fences
+//   peers.c      a cluster's barrier, and how long a block's shared memory must last
 //   shadow.c     the cells of each address, and the journal of what was overwritten
 //   clocks.c     vector clocks
 //   tables.c     memory, and hash tables
@@ -193,7 +195,8 @@ typedef struct {
 struct BlockOrder {
   u32 started;
   u32 resumed;
-  u32 synchronised;  // at the last barrier of the whole block
+  u32 resumed_for_shared;  // 0 if no other block reaches its shared memory
+  u32 synchronised;        // at the last barrier of the whole block
   u32 warp_synchronised[MAX_WARPS];
   u32 warp_reconverged[MAX_WARPS];
   u32 exchanged[MAX_WARPS * WARP_SIZE];  // by thread: at its last warp function
@@ -201,7 +204,25 @@ struct BlockOrder {
   ThreadClocks* threads;
   ThreadClocks arrivals[MAX_BARRIERS];  // of warps that have arrived and gone on
   Table releases;                       // by address: what this block's threads have released there
+  u32 last_product[MAX_WARPS / WARPGROUP_WARPS];  // by warpgroup: when it last issued a wgmma
+  // See peers.c.
+  bool knows_peers_run;
+  Clock* outlived;
+  Table visits;
 };
+
+// The keys of a clock. A block has one for each of its threads, one for each of its warps, and one
+// for itself. The highest bits of a key tell the other kinds.
+enum { FIRST_WARP_KEY = 1 << THREAD_BITS, BLOCK_KEY = FIRST_WARP_KEY + MAX_WARPS };
+typedef enum {
+  OF_THREADS,
+  OF_WORD,
+  OF_ISSUES,
+  OF_OPERATIONS
+} KeyKind;  // and one for each further `Completion`
+
+static inline u64 thread_key(u64 block, u32 thread) { return block << (THREAD_BITS + 1) | thread; }
+static inline u64 key_of_kind(u32 kind, u64 key) { return (u64)kind << 61 | key; }
 
 // From `start` until the next slice's, the worker ran this block.
 typedef struct {
@@ -215,13 +236,14 @@ typedef struct {
   u32 site;
   u32 caller;
   u32 suppression;  // its number from 1, if the flags have SUPPRESSED
+  bool is_copy;     // see `Access`
 } Source;
 
 // What barriers order for one thread. These are copies, so that a loop keeps them in registers.
 typedef struct {
   const ResidentBlock* resident;
   u32 thread;
-  u32 resumed;  // 0 for shared memory, which no other block reaches
+  u32 resumed;  // 0 for memory that no other block reaches
   u32 synchronised;
   u32 warp_synchronised;
 } Viewpoint;
@@ -248,7 +270,28 @@ u32 tick(Sanitizer* sanitizer);
 // The number of the block that ran at a time.
 u64 block_at(const Sanitizer* sanitizer, u32 time);
 
-// Whether an earlier access happens before the current one.
+// Whether a clock has an access, which is not ASYNC.
+bool is_in_clock(const Sanitizer* sanitizer, const Clock* clock, Epoch epoch);
+
+// Adds to `clock` all that a thread has done, and all that happens before that.
+void add_past(ResidentBlock* resident, u32 thread, Clock** clock);
+
+// The first so many of a thread's clocks are those that a barrier passes on.
+u32 clocks_passed_on(const Sanitizer* sanitizer);
+
+void clear_clocks(Sanitizer* sanitizer, ThreadClocks* clocks, u32 count);
+
+// Resets the order of a block that starts.
+void watch_block_start(ResidentBlock* resident);
+
+// What the arrivals at an mbarrier of the block `owner` have released.
+Clock** arrivals_at(ResidentBlock* owner, u64 mbarrier);
+
+static inline ThreadClocks* clocks_of(const Current* current) {
+  return &current->resident->order->threads[current->epoch.thread];
+}
+
+// Whether an earlier access, which is not ASYNC, happens before the current one.
 bool happens_before(const Current* current, Epoch earlier);
 
 // Whether it was released to an address that the thread has read, and lacks only a fence.
@@ -260,6 +303,41 @@ bool is_observed(const Current* current, Epoch earlier, u64 address);
 // Call this once an atomic or volatile access has been checked.
 void acquire_and_release(const Current* current, u64 address, u32 width);
 
+// ---- async.c
+
+// A bulk copy, an st.async or a wgmma. Its accesses all have the time of its issue. It happens
+// before whatever has `key` in its clock, with at least the value of `completed`.
+struct Operation {
+  Completion kind;
+  u32 completed;  // the number of its group; or the time of its landing, and 0 before that
+  u64 key;
+  Clock* past;  // of its thread, which it releases to its mbarrier
+};
+
+typedef struct ProxyFence ProxyFence;
+
+// That of an ASYNC access.
+const Operation* operation_of(const Sanitizer* sanitizer, Epoch epoch);
+
+bool is_complete_in(const Clock* clock, const Operation* operation);
+
+// Whether the operation of an earlier ASYNC access has completed before the current access.
+bool is_complete(const Current* current, Epoch earlier);
+
+// Whether both are ASYNC, and whatever waits for the current one waits for the earlier one too.
+bool completes_in_order(const Current* current, Epoch earlier);
+
+// Whether a thread made the access before a wgmma, whose wait happens before the current access.
+bool precedes_awaited_product(const Current* current, Epoch earlier);
+
+// Whether a proxy fence lies between a write and the current access, which that happens before.
+bool is_proxy_fenced(const Current* current, Epoch write);
+
+// ---- peers.c
+
+// Whether an access was made by a block of the current one's cluster.
+bool is_of_cluster(const Current* current, Epoch earlier);
+
 // ---- races.c and reports.c
 
 // Two accesses that conflict, and that nothing orders.
@@ -269,8 +347,9 @@ typedef struct {
   Region region;  // `later.region` may be gone when the race is reported
   u64 address;
   u32 size;
-  bool lacks_fence;  // see `is_seen`
-  bool is_logged;    // its granule has a log
+  bool lacks_fence;        // see `is_seen`
+  bool lacks_proxy_fence;  // they are ordered, but in different proxies
+  bool is_logged;          // its granule has a log
   u8 earlier_value[MAX_GRANULE];
 } Race;
 
@@ -286,13 +365,22 @@ void check_granule(Current* current, Page* page, u64 granule);
 
 NORETURN void report_race(const Race* race);
 
+// As "a volatile write".
+const char* name_of_access(const Sanitizer* sanitizer, Epoch epoch);
+
+// How to wait for an operation.
+const char* advice_for_operation(const Operation* operation);
+
+// Whether the manifest suppresses a race at a site. If so, that is counted.
+bool is_race_suppressed(Sanitizer* sanitizer, u32 site, u32 caller);
+
 // ---- logs.c
 
 // Notes a race of two stores that has passed, since their values are equal, in a granule with no
 // log.
 void note_excused_store(const Race* race);
 
-// Starts the logs that the run's `Trial` asks for: those in a new resident block's shared memory,
+// Starts the logs that the run's `Trial` asks for: those in a new cluster's shared memory,
 // or with null those in global memory.
 void start_logs(Sanitizer* sanitizer, const u8* shared);
 
@@ -328,12 +416,18 @@ struct Sanitizer {
   Page* recent_pages[RECENT_PAGES];  // by their numbers' low bits
   Table pages;
   Table chains;           // by address. See ordering.c
+  Table operations;       // by their times
+  Table bulk_stores;      // see `is_repeated_store`
   Table unlogged_places;  // a set. See `note_excused_store`
 
   // Unordered stores, which are races if their values differ. They have yet to be made.
   Race* pending_races;
   u32 pending_count;
   u32 pending_capacity;
+
+  ProxyFence* proxy_fences;  // from the oldest
+  u32 proxy_fence_count;
+  u32 proxy_fence_capacity;
 
   TimeSlice* slices;
   u32 slice_count;
@@ -384,13 +478,14 @@ static ALWAYS_INLINE Viewpoint viewpoint_of(const ResidentBlock* resident, const
   return (Viewpoint){
       .resident = resident,
       .thread = index,
-      .resumed = is_shared ? 0 : order->resumed,
+      .resumed = is_shared ? order->resumed_for_shared : order->resumed,
       .synchronised = order->synchronised,
       .warp_synchronised = order->warp_synchronised[index / WARP_SIZE],
   };
 }
 
-// In shared memory, an access from before the block started is of no concern, and so is ORDERED.
+// In memory that no other block reaches, an access from before the block started is of no concern,
+// and so is ORDERED.
 static ALWAYS_INLINE Distance distance_of(Viewpoint from, Epoch earlier) {
   if (earlier.time < from.resumed) {
     if (!earlier.time) {

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ctypes import POINTER, Structure, c_char, c_char_p, c_uint, c_uint64, c_void_p
 
 GLOBAL, CONST = 1, 4  # state spaces
-RACE, UNDEFINED_VALUE = 1, 2  # findings
+RACE, UNDEFINED_VALUE, ABSENT_BLOCK = 1, 2, 4  # findings
 MAX_RESIDENT_WARPS, MAX_RESIDENT_BLOCKS = 132 * 64, 132 * 32  # as on an H100
 
 
@@ -23,6 +23,9 @@ class KernelInfo(Structure):
         *_fields(c_uint, "parameter_count pointer_count variable_count max_threads static_shared"),
         *_fields(c_uint, "shared_size local_size saved_size yields copies_asynchronously"),
         *_fields(c_uint, "writes_anywhere uses_heap may_need_replay orders_finely"),
+        *_fields(c_uint, "has_clusters has_cluster_barrier needs_cluster"),
+        ("required_cluster", c_uint * 3),
+        ("max_cluster", c_uint),
     )
 
 
@@ -81,14 +84,15 @@ class Launch(Structure):
         ("names", POINTER(c_char_p)),
         ("arrays", POINTER(Region)),
         ("array_count", c_uint),
-        *_fields(c_uint * 3, "grid block"),
+        *_fields(c_uint * 3, "grid block cluster"),
+        ("is_explicit_cluster", c_uint),
         *_fields(c_uint, "dynamic_shared is_cooperative is_sanitized is_strict holds_addresses"),
-        ("blocks_at_once", c_uint),
+        ("clusters_at_once", c_uint),
         *_fields(POINTER(c_uint), "race_suppressions undefined_suppressions"),
         ("suppression_uses", POINTER(c_uint64)),
         *_fields(c_uint, "is_stopped has_fault"),
         ("fault", Fault),
-        ("next_block", c_uint64),
+        ("next_cluster", c_uint64),
         ("grid_workspace", c_uint * 2),
         *_fields(c_uint64, "heap_owner earliest_exit"),
     )

@@ -12,7 +12,8 @@ from . import abi
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-_KINDS = {abi.RACE: "race", abi.UNDEFINED_VALUE: "uninit"}  # as `suppress` spells them
+# As `suppress` spells them.
+_KINDS = {abi.RACE: "race", abi.ABSENT_BLOCK: "race", abi.UNDEFINED_VALUE: "uninit"}
 
 
 class Sites:

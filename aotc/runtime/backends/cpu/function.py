@@ -8,7 +8,7 @@ from ctypes import addressof, byref, c_char_p, c_uint, c_uint64, c_void_p
 
 from ... import sanitizer
 from ...arrays.overlap import span
-from ...config import check_launch_bounds
+from ...config import check_launch_bounds, cluster_of
 from .. import Function
 from . import abi
 from .device import CPU
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from ...args.signature import Signature
     from ...arrays import ArrayView
     from ...arrays.operands import Operands
-    from ...config import LaunchConfig
+    from ...config import Dim3, LaunchConfig
 
-_MAX_BLOCKS_AT_ONCE = 64
+_MAX_CLUSTERS_AT_ONCE = 64
 
 # An array of one of these types, or of records, may be a table of addresses.
 _MAY_HOLD_ADDRESSES = ("int64", "uint64", "int8", "uint8", "V")
@@ -65,6 +65,7 @@ class CpuFunction(Function):
                 f"shared: {config.shared} dynamic and {static_shared} static bytes are "
                 f"more than the {CPU.max_shared} that a block can have on the cpu"
             )
+        self._cluster(config)
         if config.cooperative:
             warps = -(-_count(config.block) // 32)
             limit = min(abi.MAX_RESIDENT_WARPS // warps, abi.MAX_RESIDENT_BLOCKS)
@@ -74,13 +75,28 @@ class CpuFunction(Function):
                     f"resident, and only {limit} fit on the cpu"
                 )
 
+    def _cluster(self, config: LaunchConfig) -> Dim3 | None:
+        """The launch's cluster, checked. Code for a GPU that has none runs without it."""
+        kernel = self._kernel
+        if not (config.cluster or kernel.needs_cluster):
+            return None
+        x, y, z = kernel.required_cluster
+        cluster = cluster_of(config, (x, y, z) if x else None)
+        if 0 < kernel.max_cluster < _count(cluster):
+            raise ValueError(
+                f"cluster: {_count(cluster)} blocks is more than the {kernel.max_cluster} that "
+                "this kernel's __launch_bounds__ allow"
+            )
+        return cluster if kernel.has_clusters else None
+
     def launch(
         self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
     ) -> None:
         """Run the grid with the GIL released, and return when the last block has ended."""
         assert operands is not None
         is_sanitized = sanitizer.is_sanitizing()
-        blocks, cores = _count(config.grid), 1 if is_sanitized else CPU.multiprocessors
+        cluster, cores = self._cluster(config), 1 if is_sanitized else CPU.multiprocessors
+        clusters = _count(config.grid) // (_count(cluster) if cluster else 1)
         regions = [self._region(name, view, operands) for name, view in operands.arrays]
         dtypes = (view.dtype for _, view in operands.arrays)
         launch = abi.Launch(
@@ -92,18 +108,20 @@ class CpuFunction(Function):
             array_count=len(regions),
             grid=config.grid,
             block=config.block,
+            cluster=cluster or (1, 1, 1),
+            is_explicit_cluster=cluster is not None,
             dynamic_shared=config.shared,
             is_cooperative=config.cooperative,
             is_sanitized=is_sanitized,
             holds_addresses=any(dtype.startswith(_MAY_HOLD_ADDRESSES) for dtype in dtypes),
-            blocks_at_once=max(1, min(blocks // (16 * cores), _MAX_BLOCKS_AT_ONCE)),
+            clusters_at_once=max(1, min(clusters // (16 * cores), _MAX_CLUSTERS_AT_ONCE)),
         )
         uses = (c_uint64 * len(operands.suppress))()
         if is_sanitized:
             launch.is_strict, launch.suppression_uses = sanitizer.is_strict(), uses
             for field, numbers in self._suppressed_sites(operands.suppress).items():
                 setattr(launch, field, numbers)
-        self._spread(launch, min(blocks, cores))
+        self._spread(launch, min(clusters, cores))
         error, place = None, ("", 0)
         if launch.has_fault:
             self._free(byref(launch))
@@ -161,7 +179,7 @@ class CpuFunction(Function):
             raise
 
 
-def _count(size: tuple[int, int, int]) -> int:
+def _count(size: Dim3) -> int:
     return size[0] * size[1] * size[2]
 
 

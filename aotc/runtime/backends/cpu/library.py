@@ -1,4 +1,4 @@
-"""Loading the libraries of the cpu target, and the cpu runtime that runs them."""
+"""Loading the libraries of the cpu target."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import ctypes
 import os
 
 from ...errors import NoImageError
-from ...platforms import host_has_fma, host_platform, library_suffix, load_library
+from ...platforms import host_has_fma, host_platform
 from .. import Module
 from . import abi
 from .faults import Sites
 from .function import CpuFunction
+from .native import cpu_runtime, opened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from ...files import PackageFiles
     from ...spec import FileSpec
     from .. import Function
-
-_runtimes: dict[str, ctypes.CDLL] = {}  # this package's cpu runtime, once it is loaded
 
 
 class Library(Module):
@@ -32,17 +31,14 @@ class Library(Module):
                 f"{owner} cannot run on this cpu: it was built for {built_for}, and this is "
                 f"{host_platform()}. Build the package on this platform."
             )
-        library = _opened(package.read_verified(file), owner)
+        library = opened(package.read_verified(file), owner)
         self._program = program = abi.Program.in_dll(library, "aotc_program")
         if program.needs_fma and not host_has_fma():
             raise NoImageError(
                 f"{owner} cannot run on this cpu, which lacks the FMA and F16C instructions. "
                 "Build the package on this machine."
             )
-        runtime = f"runtime/backends/cpu/runtime{library_suffix()}"
-        if runtime not in _runtimes:
-            _runtimes.setdefault(runtime, _opened(package.read(runtime), "the cpu runtime"))
-        self._runtime = _runtimes[runtime]
+        self._runtime = cpu_runtime()
         self._runtime.aotc_start(ctypes.byref(program))
         self._sites = Sites(program, os.path.abspath(package.path("")))
         self._kernels = {k.symbol.decode(): k for k in program.kernels[: program.kernel_count]}
@@ -66,12 +62,3 @@ class Library(Module):
         """Reset the variables to their initial values. The library itself stays loaded."""
         for address, data in self._initial:
             ctypes.memmove(address, data, len(data))
-
-
-def _opened(data: bytes, owner: str) -> ctypes.CDLL:
-    try:
-        return load_library(data, owner)
-    except OSError as error:
-        raise NoImageError(
-            f"{owner} cannot run on this cpu: {error}. Build the package on this machine."
-        ) from None

@@ -6,6 +6,7 @@ import _thread
 from ctypes import byref, c_int
 
 from ... import driver
+from ...config import cluster_of
 from .. import Function
 from .param_buffer import CONFIG, ParamBuffer
 
@@ -107,16 +108,7 @@ class CudaFunction(Function):
 
     def _check_cluster(self, config: LaunchConfig) -> None:
         self._require_hopper("cluster: a cluster")
-        cluster = config.cluster or self.cluster
-        if cluster is None:
-            raise ValueError("cluster: the kernel is declared __cluster_dims__(), so pass cluster=")
-        if self.cluster not in (None, cluster):
-            raise ValueError(
-                f"cluster: {cluster} differs from the kernel's __cluster_dims__{self.cluster}"
-            )
-        if any(blocks % step for blocks, step in zip(config.grid, cluster, strict=True)):
-            raise ValueError(f"grid: {config.grid} is not a multiple of the cluster, {cluster}")
-        x, y, z = cluster
+        x, y, z = cluster = cluster_of(config, self.cluster)
         if x * y * z > _PORTABLE_CLUSTER and not self._allows_large_clusters:
             driver.call("cuFuncSetAttribute", self.handle, _NON_PORTABLE_CLUSTER_ALLOWED, 1)
             self._allows_large_clusters = True
