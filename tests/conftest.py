@@ -89,6 +89,11 @@ def racy_site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def hopper_site(tmp_path_factory):
+    return built_site(tmp_path_factory, "tests/hopper/kernels")
+
+
+@pytest.fixture(scope="session")
 def tunable_site(tmp_path_factory):
     return built_site(tmp_path_factory, "tests/tuning/kernels")
 
@@ -142,6 +147,11 @@ def p(portable_site, driver, fresh_import):
 @pytest.fixture
 def racy(racy_site, fresh_import):
     return fresh_import(racy_site, "racy")
+
+
+@pytest.fixture
+def hopper(hopper_site, fresh_import):
+    return fresh_import(hopper_site, "hopper")
 
 
 @pytest.fixture

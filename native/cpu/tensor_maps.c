@@ -159,6 +159,7 @@ void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapFi
     fault(block, thread, access_of(block, number)->site,
           "tensormap.replace names dimension %u, which no tensor map has", index);
   }
+  map->mark = MARK;  // Triton makes its maps so, from zeros
   switch (field) {
     case MAP_GLOBAL_ADDRESS: map->address = value; break;
     case MAP_RANK: map->rank = value + 1; break;

@@ -30,11 +30,16 @@ def result_of_k(project, fresh_import):
             "k.cu:3: error: the cpu target cannot run the instr",
         ),
         ("", "surf1Dwrite(1, *x, 0);", "cannot run the instruction `sust.b.1d.b32.trap`"),
-        ("", 'asm("barrier.cluster.arrive;");', "the instruction `barrier.cluster.arrive`"),
         (
             "",
-            "*x = __clusterIdx().x;",
-            "k.cu:3: error: the cpu target cannot run the register %clu",
+            'asm("{ .reg .b16 at; cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::"'
+            '"complete_tx::bytes [%1], [%0, {0, 0, 0}], [%1], {at}; }" :: "l"(x), "r"(0));',
+            "k.cu:3: error: the cpu target cannot run the instruction `cp.async.bulk.tensor.3d.",
+        ),
+        (
+            "",
+            'asm("mov.b32 %0, %%pm0;" : "=r"(*(int*)x));',
+            "k.cu:3: error: the cpu target cannot run the register %pm0",
         ),
         ("__global__ void child() {}", "child<<<1, 1>>>();", "cannot run dynamic parallelism"),
     ],
@@ -45,6 +50,44 @@ def test_what_cannot_run_is_named(project, header, body, message):
     assert message in failure
     assert "for cpu\n" in failure
     assert "`#ifdef __AOTC_CPU__`. Or give the kernel `targets` without cpu" in failure
+
+
+EMULATED = """
+    __global__ void k(float* x) {
+      *x = __CUDA_ARCH__;
+    #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+      *x += 0.5;
+    #endif
+    }
+"""
+
+
+def test_the_gpu_that_is_emulated(project, result_of_k):
+    project.kernel(EMULATED, SHAPE, targets=["sm_100", "sm_90a", "compute_90", "cpu"])
+    project.build("--target", "cpu")
+    assert result_of_k() == 900.5
+    project.kernel(EMULATED, f'{SHAPE}[options]\nemulate = "9.0a"', targets=["cpu"])
+    assert project.compiles() == []
+    project.kernel(
+        EMULATED, f'{SHAPE}emulate = "sm_86"\n[options]\nemulate = "9.0a"', targets=["cpu"]
+    )
+    assert project.compiles() == ["the options changed: now as sm_86, no longer as sm_90a"]
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ('"cpu"', "'cpu' is not a GPU"),
+        ('"compute_90"', "'compute_90' is not a GPU"),
+        ('"sm_80a"', "the `a` suffix starts at sm_90"),
+        ('"sm_99"', "cannot compile for sm_99"),
+        ("90", "expected a string"),
+    ],
+)
+def test_a_wrong_gpu_to_emulate(project, value, message):
+    failure = project.kernel(settings=f"emulate = {value}", targets=["cpu"]).failure(status=2)
+    assert "kernels.toml:6: error: kernels.k.emulate: " in failure
+    assert message in failure
 
 
 def test_a_source_as_people_write_them(project, result_of_k):

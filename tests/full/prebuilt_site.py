@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
     items[:] = [
         item
         for item in items
-        if {"p", "portable_site", "racy"} & {*item.fixturenames}
+        if {"p", "portable_site", "racy", "hopper"} & {*item.fixturenames}
         and _NEEDS_CONFTEST.isdisjoint(item.fixturenames)
     ]
 
@@ -44,3 +44,9 @@ def p():
 def racy():
     sys.path.insert(0, os.environ["AOTC_PACKAGES"])
     return importlib.import_module("racy")
+
+
+@pytest.fixture(scope="session")
+def hopper():
+    sys.path.insert(0, os.environ["AOTC_PACKAGES"])
+    return importlib.import_module("hopper")

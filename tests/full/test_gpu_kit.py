@@ -41,6 +41,8 @@ def test_every_kernel_has_code_for_each_gpu_that_has_its_features():
     def expected_gpus(module):
         if module == "libraries_for_turing":
             return [75]
+        if module == "since_90a":
+            return [90]
         if module == "nested":  # only those that cudadevrt has code for
             return [gpu for gpu in GPUS if gpu not in (87, 130)]
         oldest = {"libraries": 80, "double_tiles": 90, "clusters": 90}.get(module, 75)

@@ -36,6 +36,41 @@ def test_a_cutlass_gemm(built, random):
         assert_array_equal(d, a @ b.T)
 
 
+def test_each_of_cutes_layouts_for_wgmma(built, random):
+    source = (Path(__file__).parent / "wgmma_layouts.cu").read_text()
+    (a, b), d = random.integers(-9, 9, (2, 64, 64)), np.zeros((8, 64 * 64), "f4")
+    multiply = built(source, f'emulate = "sm_90a"\n{CUTLASS}').k
+    multiply(a.astype("f2"), b.astype("f2"), d, grid=1, block=128)
+    assert_array_equal(d.reshape(8, 64, 64), [a @ b.T] * 8)
+
+
+def test_libcudacxx_on_hopper(built):
+    """There `memcpy_async` is a bulk copy, and a barrier counts its bytes."""
+    source = """
+        #include <cooperative_groups.h>
+        #include <cuda/barrier>
+        __global__ void __cluster_dims__(2) k(const int* x, int* y) {
+          __shared__ alignas(16) int tile[256];
+          #pragma nv_diag_suppress static_var_with_dynamic_init
+          __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+          auto block = cooperative_groups::this_thread_block();
+          auto cluster = cooperative_groups::this_cluster();
+          if (threadIdx.x == 0) init(&barrier, blockDim.x);
+          block.sync();
+          for (int at = 256 * blockIdx.x; at < 2048; at += 512) {
+            cuda::memcpy_async(block, tile, x + at, cuda::aligned_size_t<16>(1024), barrier);
+            barrier.arrive_and_wait();
+            cluster.sync();
+            y[at + threadIdx.x] = cluster.map_shared_rank(tile, blockIdx.x ^ 1)[threadIdx.x];
+            cluster.sync();
+          }
+        }
+    """
+    x, y = np.arange(2048, dtype="i4"), np.zeros(2048, "i4")
+    built(source, 'emulate = "sm_90"').k(x, y, grid=2, block=256)
+    assert_array_equal(y, x ^ 256)
+
+
 def philox(counter, key):
     """Philox4x32-10, of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"."""
     (a, b, c, d), (first, second), low = counter, key, 2**32 - 1

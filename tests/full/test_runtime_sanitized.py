@@ -44,12 +44,13 @@ SANITIZER_SUITE = [
     "tests.full.prebuilt_site",
     "tests/sanitizer",
 ]
+HOPPER_SUITE = ["--confcutdir=tests/hopper", "-p", "tests.full.prebuilt_site", "tests/hopper"]
 PROGRAMS = [GPU_TESTS / f"test_{name}.py" for name in ("control", "language", "libraries")]
 # Of the instructions, those that call the runtime.
 INSTRUCTIONS = [
     GPU_TESTS / "instructions",
     "-k",
-    "warps or matrices or memory or floats.arithmetic",
+    "warps or matrices or memory or floats.arithmetic or 90a",
 ]
 
 
@@ -59,6 +60,7 @@ def packages(tmp_path_factory):
     programs = ["control", "language", "libraries", "tickets"]
     aotc.build(ROOT / "tests/cpu/kernels", out=folder)
     aotc.build(ROOT / "tests/sanitizer/kernels", out=folder)
+    aotc.build(ROOT / "tests/hopper/kernels", out=folder)
     aotc.build(GPU_TESTS / "kernels", out=folder, targets="cpu", kernels=programs)
     aotc.build(write_sources(tmp_path_factory.mktemp("isa")), out=folder, targets="cpu")
     return folder
@@ -127,6 +129,7 @@ def test_memory_errors_and_undefined_behaviour(builds):
     build.link()
     assert build.count_passes(*CPU_SUITE) > 110
     assert build.count_passes(*SANITIZER_SUITE) > 80
+    assert build.count_passes(*HOPPER_SUITE) > 60
     assert build.count_passes(*INSTRUCTIONS) > 15
     for sanitizes_kernels in "01":
         assert build.count_passes(*PROGRAMS, AOTC_SANITIZE=sanitizes_kernels) > 30
@@ -136,6 +139,7 @@ def test_data_races(builds):
     build = builds["thread"]
     build.link()
     assert build.count_passes(*CPU_SUITE) > 110
+    assert build.count_passes(*HOPPER_SUITE, "-k", "gemm or reductions or histogram") > 5
     assert build.count_passes(*PROGRAMS) > 30
 
 

@@ -1,4 +1,4 @@
-"""A cluster's barrier, and the addresses of its blocks' shared memory. See native/cpu/clusters.c."""
+"""A cluster's barrier, and the addresses of its blocks' shared memory."""
 
 from __future__ import annotations
 

@@ -10,7 +10,6 @@ from aotc.ptx.origins import Origins
 from aotc.ptx.program import Program
 from aotc.ptx.syntax import Address, Function, Instruction
 
-
 HOPPER = 90
 
 

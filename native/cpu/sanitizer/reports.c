@@ -65,6 +65,10 @@ static const char* advice_for(const Race* race, u32 theirs, bool is_same_block) 
   if (theirs & IN_FLIGHT) {
     return "The thread that made the copy must wait for it, before the barrier that others pass.";
   }
+  if (ours & theirs & ATOMIC && (ours | theirs) & CLUSTER_WIDE) {
+    return "An atomic of a cluster's scope is not atomic for other clusters. Give both the "
+           "device's.";
+  }
   if (ours & theirs & ATOMIC) {
     return "An atomic of a block's scope is not atomic for other blocks. Give both the device's.";
   }

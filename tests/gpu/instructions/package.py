@@ -1,38 +1,54 @@
 """Makes the package `isa` of all the tables' forms, and launches them."""
 
+import functools
 import itertools
 import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from . import conversions, floats, integers, matrices, memory, video, warps
+from . import conversions, copies, floats, integers, matrices, memory, video, warpgroups, warps
 
 TABLES = {
     f"{module.__name__.rpartition('.')[2]}.{table.__name__}": list(table())
-    for module in (integers, video, floats, conversions, memory, warps, matrices)
+    for module in (
+        integers,
+        video,
+        floats,
+        conversions,
+        memory,
+        warps,
+        matrices,
+        warpgroups,
+        copies,
+    )
     for table in module.TABLES
 }
 # Compilers slow down on a function with more.
 FORMS_IN_A_KERNEL = 100
 
 
+def architecture_of(form):
+    """The oldest that has its instructions. With the suffix `a`, no later one has."""
+    return f"{form.since}{getattr(form, 'suffix', '')}"
+
+
 class Kernel(NamedTuple):
     name: str
-    since: int
+    architecture: str
     harness: str
     forms: list
 
 
 def _kernels():
     def sort(form):
-        return form.since, form.harness
+        return architecture_of(form), form.harness
 
     every = sorted(itertools.chain(*TABLES.values()), key=sort)
-    for (since, harness), group in itertools.groupby(every, sort):
+    for (architecture, harness), group in itertools.groupby(every, sort):
         own = list(group)
         for start in range(0, len(own), FORMS_IN_A_KERNEL):
             name = f"{harness.lower()}_{start}"
-            yield Kernel(name, since, harness, own[start : start + FORMS_IN_A_KERNEL])
+            yield Kernel(name, architecture, harness, own[start : start + FORMS_IN_A_KERNEL])
 
 
 KERNELS = list(_kernels())
@@ -44,7 +60,7 @@ def write_sources(folder):
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(Path(__file__).with_name("harness.cuh"), folder)
     manifest = ["[package]", 'name = "isa"']
-    for since, kernels in itertools.groupby(KERNELS, lambda kernel: kernel.since):
+    for since, kernels in itertools.groupby(KERNELS, lambda kernel: kernel.architecture):
         lines = ['#include "harness.cuh"']
         for kernel in kernels:
             lines.append(f"{kernel.harness}({kernel.name},")
@@ -59,7 +75,10 @@ def write_sources(folder):
 
 def output_of(isa, form):
     kernel, number = _PLACES[id(form)]
+    module = getattr(isa, f"since_{kernel.architecture}")
+    launch = functools.partial(getattr(module, kernel.name), number)
+    if kernel.harness == "CLUSTER":
+        return form.run(isa.runtime, launch)
     given, output = map(isa.runtime.to_device, form.arrays())
-    launch = getattr(getattr(isa, f"since_{kernel.since}"), kernel.name)
-    launch(number, given, output, grid=given.shape[0])
+    launch(given, output, grid=given.shape[0], block=128 if kernel.harness == "WARPGROUP" else 32)
     return output.to_numpy()

@@ -54,6 +54,8 @@ def multiply(i, a, b, c, kinds, gpu):
         total = c + ((a[:, :, None] != b).sum(1) if i.has("xor") else a @ b)
         return total.clip(result.least, result.most) if i.has("satfinite") else result.decode(total)
     k = np.arange(len(b))
+    if of_a.bits == 8 and i.opcode == "wgmma":
+        return _step(a, b, c, kinds, 13)
     if of_a.bits == 8 and 90 <= gpu < 120:  # which have no such instruction, and use halves
         total = np.zeros_like(c)
         for part in (k % 4 < 2, k % 4 >= 2):

@@ -1,0 +1,52 @@
+// wgmma, used rightly and wrongly. Every element of a and b is 1, so each sum is 16.
+#include "hopper.cuh"
+
+constexpr unsigned ONES = 0x3C003C00;
+
+enum Mistake { NONE, NO_FENCE, NO_BARRIER, NO_WAIT, OVERWRITE, OWN_DESCRIPTORS, ONE_WARP, BEYOND, BY_CP_ASYNC, READ_BEFORE };
+
+__global__ void multiplies(const unsigned* ones, float* out, int mistake) {
+  __shared__ alignas(1024) uint4 tile[64][8];
+  for (int i = threadIdx.x; i < 64 * 8; i += blockDim.x) {
+    if (mistake == BY_CP_ASYNC) PTX("cp.async.cg.shared.global [%0], [%1], 16;", "r"(address_of(&tile[0][i])), "l"(ones));
+    else tile[0][i] = {ONES, ONES, ONES, ONES};  // fill
+  }
+  PTX("cp.async.wait_all;");
+  if (mistake != NO_FENCE && mistake != BY_CP_ASYNC) fence_proxy();
+  if (mistake != NO_BARRIER) __syncthreads();
+  if (mistake == ONE_WARP && threadIdx.x >= 32) return;
+
+  if (mistake == READ_BEFORE) out[threadIdx.x] = tile[0][0].x;  // early read
+  float sums[4] = {};
+  fence_products();
+  multiply(sums, tile[mistake == BEYOND ? 8 : 0], tile[mistake == OWN_DESCRIPTORS ? threadIdx.x / 32 * 8 : 0]);  // product
+  commit_products();
+  if (mistake == OVERWRITE) {
+    if (threadIdx.x == 0) tile[0][0] = {};  // overwrite
+    __syncthreads();
+  }
+  if (mistake != NO_WAIT) await_products<0>();
+  if (mistake == READ_BEFORE && threadIdx.x == 0) tile[0][0] = {};
+  pin(sums);
+  out[threadIdx.x] = sums[0] + sums[3];  // total
+}
+
+// The sums of the first of two groups may be used while the second is in flight.
+__global__ void overlaps(float* out, bool uses_second) {
+  __shared__ alignas(1024) uint4 tile[64][8];
+  for (int i = threadIdx.x; i < 64 * 8; i += 128) tile[0][i] = {ONES, ONES, ONES, ONES};
+  fence_proxy();
+  __syncthreads();
+  float first[4] = {}, second[4] = {};
+  fence_products();
+#pragma unroll 1
+  for (int i = 0; i < 40; ++i) multiply(first, tile, tile);  // more than the runtime keeps pending
+  commit_products();
+  multiply(second, tile, tile);
+  commit_products();
+  await_products<1>();
+  pin(first), pin(second);
+  out[threadIdx.x] = first[1];
+  if (uses_second) *(volatile float*)&out[threadIdx.x] = second[2];  // too soon
+  await_products<0>();
+}
