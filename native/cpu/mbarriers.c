@@ -116,8 +116,12 @@ u64 use_mbarrier(Block* block, Thread* thread, u32 number, u64 address, Mbarrier
   if (operation == EXPECT_BYTES) {
     mbarrier->pending_bytes += (s32)operand;
   } else if ((u32)operand > before.pending_arrivals) {
-    fault(block, thread, access->site, "an mbarrier gets %u arrivals, and expects %u more",
-          (u32)operand, (u32)before.pending_arrivals);
+    fault(block, thread, access->site, "an mbarrier gets %u arrivals, and expects %u more%s",
+          (u32)operand, (u32)before.pending_arrivals,
+          before.pending_bytes && !before.pending_arrivals
+              ? ", since its phase still waits for bytes. Before a stage is refilled, wait until "
+                "it has been released"
+              : "");
   } else {
     mbarrier->pending_arrivals -= operand;
   }

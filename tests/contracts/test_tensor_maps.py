@@ -188,10 +188,11 @@ def test_python_refuses_exactly_what_the_driver_does(c, driver, monkeypatch):
     assert 100 < sum(verdicts) < 1400
 
 
-def test_what_is_no_device_array(c):
+def test_what_is_no_device_array(k):
+    """This package has no cpu target."""
     for wrong, text in [(256, "an address has no shape"), (np.ones((8, 16), "f4"), "host array")]:
         with pytest.raises(TypeError, match=text):
-            c.runtime.TensorMap(wrong, (8, 16))
+            k.runtime.TensorMap(wrong, (8, 16))
 
 
 def test_a_dry_run_checks_the_rules_with_no_gpu(contracts_site):

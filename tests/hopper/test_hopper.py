@@ -74,7 +74,7 @@ OVERWRITTEN = "a write of result", "with a bulk copy's read", line("gemm", "stor
 REPORTS = {
     "INIT_FENCE": ("races with a write by thread (0, 0, 0)",),
     "FIRST_SYNC": ("races with a write by thread (0, 0, 0)",),
-    "EMPTY_WAIT": ("an mbarrier gets 1 arrivals, and expects 0 more",),
+    "EMPTY_WAIT": ("an mbarrier gets 1 arrivals, and expects 0 more", "Before a stage is refilled"),
     "FULL_WAIT": ("a wgmma's read of stages", "with a bulk copy's write", "on the copy's mbarrier"),
     "PRODUCT_COMMIT": REFILLED,
     "STAGE_WAIT": REFILLED,

@@ -1,26 +1,16 @@
-"""A cluster's barrier, and the addresses of its blocks' shared memory."""
+"""Distributed shared memory: the addresses of a cluster's other blocks."""
 
 from __future__ import annotations
 
 from aotc.ptx.c.handlers import translates
 from aotc.ptx.c.writer import SPACE_BASES, Writer
-from aotc.ptx.syntax import Instruction, Symbol
-
-
-@translates("barrier", "cluster arrive wait release relaxed acquire aligned")
-def _cluster_barrier(w: Writer, i: Instruction) -> None:
-    if i.has("wait"):
-        w.emit_yield(i, "AT_CLUSTER_BARRIER")
-    else:
-        flags = "0" if i.has("relaxed") else "RELEASES"
-        w.line(f"rt->arrive_in_cluster(b, t, {w.site(i)}, {flags});")
+from aotc.ptx.syntax import Instruction
 
 
 def _base_and_address(w: Writer, i: Instruction) -> tuple[str, str]:
     """Where the instruction's kind of address starts, and its first source as a shared address."""
     base = "0" if i.spaces else SPACE_BASES["shared"]
-    source = w.get(i.operands[1], i.type)
-    return base, source if isinstance(i.operands[1], Symbol) else f"({source} - {base})"
+    return base, f"({w.get(i.operands[1], i.type)} - {base})"
 
 
 @translates("mapa", "shared::cluster u32 u64")

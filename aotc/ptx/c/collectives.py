@@ -59,6 +59,15 @@ def _barrier(w: Writer, i: Instruction) -> None:
         w.put(i.operands[0], i.type, answers[i.has(*answers)])
 
 
+@translates("barrier", "cluster arrive wait release relaxed acquire aligned")
+def _cluster_barrier(w: Writer, i: Instruction) -> None:
+    if i.has("wait"):
+        w.emit_yield(i, "AT_CLUSTER_BARRIER")
+    else:
+        flags = "0" if i.has("relaxed") else "RELEASES"
+        w.line(f"rt->arrive_in_cluster(b, t, {w.site(i)}, {flags});")
+
+
 @translates("shfl", f"sync b32 {' '.join(_SHUFFLES)}")
 def _shuffle(w: Writer, i: Instruction) -> None:
     words = w.sources(i)[:3]

@@ -191,7 +191,8 @@ def changed_maps():
         replace("global_dim", "b32", "1, 4"),
         replace("global_stride", "b64", "0, 128"),
         replace("box_dim", "b32", "1, 6"),
-        "bar.warp.sync -1; tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"
+        "bar.warp.sync -1",
+        "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"
         ".sync.aligned [scratch], [shared+3072], 128",
         "fence.proxy.tensormap::generic.acquire.gpu [scratch], 128",
         tile.loading(of_map="scratch"),
