@@ -40,7 +40,7 @@ def test_each_of_cutes_layouts_for_wgmma(built, random):
     source = (Path(__file__).parent / "wgmma_layouts.cu").read_text()
     (a, b), d = random.integers(-9, 9, (2, 64, 64)), np.zeros((8, 64 * 64), "f4")
     multiply = built(source, f'emulate = "sm_90a"\n{CUTLASS}').k
-    multiply(a.astype("f2"), b.astype("f2"), d, grid=1, block=128)
+    multiply(*(x.astype("f2").view("u2") for x in (a, b)), d, grid=1, block=128)
     assert_array_equal(d.reshape(8, 64, 64), [a @ b.T] * 8)
 
 
