@@ -334,6 +334,24 @@ void start_cluster(Cluster* cluster);
 // that.
 bool run_cluster(Cluster* cluster, u32 patience);
 
+// ---- waits.c
+
+// A polling thread is blocked once its saved state repeats. Call this at each poll.
+bool is_repeating(const Block* block, Thread* thread);
+
+// Of its shared memory, and of its threads' stacks.
+u64 hash_cluster(const Cluster* cluster);
+
+// Whether two threads have yielded at what is one call in the source.
+bool are_at_one_line(Block* block, const Thread* a, const Thread* b);
+
+// Every live thread must be at a collective or a barrier.
+NORETURN void report_deadlock(ResidentBlock* resident);
+
+// Call this after each round. Faults once the cluster has long been stalled, with nothing in it
+// changing from one round to the next.
+void check_stall(Cluster* cluster);
+
 // ---- clusters.c
 
 // Gives each block of a cluster that starts its place in the grid, and resets their barrier.

@@ -195,6 +195,12 @@ def test_what_is_no_device_array(k):
             k.runtime.TensorMap(wrong, (8, 16))
 
 
+def test_a_map_for_the_cpu_never_reaches_a_gpu(c):
+    tiles = c.runtime.TensorMap(np.ones((8, 16), "f4"), (8, 16))
+    with pytest.raises(TypeError, match="host array"):
+        c.held((tiles, 0))
+
+
 def test_a_dry_run_checks_the_rules_with_no_gpu(contracts_site):
     script = """
         import contracts as c

@@ -32,7 +32,8 @@ __global__ void multiplies(const unsigned* ones, float* out, int mistake) {
 }
 
 // The sums of the first of two groups may be used while the second is in flight.
-__global__ void overlaps(float* out, bool uses_second) {
+__global__ void __launch_bounds__(128, 1) overlaps(float* out, bool uses_second) {
+  PTX("griddepcontrol.wait; setmaxnreg.dec.sync.aligned.u32 24;");  // neither of which does anything here
   __shared__ alignas(1024) uint4 tile[64][8];
   for (int i = threadIdx.x; i < 64 * 8; i += 128) tile[0][i] = {ONES, ONES, ONES, ONES};
   fence_proxy();
