@@ -17,6 +17,10 @@ typedef struct {
   unsigned attribute_count;
 } CUlaunchConfig;
 
+typedef struct {
+  _Alignas(128) unsigned char bytes[128];
+} CUtensorMap;
+
 // Each is named for its symbol, and returns a CUresult.
 typedef struct {
   int (*cuCtxGetId)(void* context, unsigned long long* id);
@@ -29,20 +33,52 @@ typedef struct {
                           void** extra);
   int (*cuStreamIsCapturing)(void* stream, int* status);
   int (*cuEventRecord)(void* event, void* stream);
-  int (*cuMemsetD8Async)(uint64_t address, unsigned char value, size_t size, void* stream);
+  int (*cuMemsetD8Async)(uint64_t address, unsigned char value, size_t count, void* stream);
+  int (*cuMemsetD16Async)(uint64_t address, unsigned short value, size_t count, void* stream);
+  int (*cuMemsetD32Async)(uint64_t address, unsigned value, size_t count, void* stream);
+  int (*cuMemsetD2D32Async)(uint64_t address, size_t pitch, unsigned value, size_t width,
+                            size_t height, void* stream);
+  int (*cuTensorMapEncodeTiled)(CUtensorMap* map, int data_type, uint32_t rank, void* address,
+                                const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
+                                const uint32_t* element_strides, int interleave, int swizzle,
+                                int l2_promotion, int oob_fill);
 } Driver;
 
-// An output that is set to zero before the launch.
+// Writes a `value` of `width` bytes `count` times, `pitch` bytes apart. Only a value of four bytes
+// may have a pitch other than its width.
 typedef struct {
   uint64_t address;
-  uint64_t size;
-} ZeroedOutput;
+  uint64_t count;
+  uint64_t pitch;
+  uint64_t value;
+  uint64_t width;
+} Memset;
 
-// A launch, with gaps for what varies from call to call. Its `image` holds, in order:
-//   a CUlaunchConfig, and its attributes;
-//   at `parameters_offset`, the offset in the image of each parameter's value;
-//   those values;
-//   `zeroed_count` of ZeroedOutput.
+// The arguments of cuTensorMapEncodeTiled, for the map that goes at `offset` in the image.
+typedef struct {
+  uint64_t offset;
+  uint64_t address;
+  uint64_t sizes[5];
+  uint64_t strides[5];
+  uint32_t box[5];
+  uint32_t element_strides[5];
+  uint32_t data_type;
+  uint32_t rank;
+  uint32_t interleave;
+  uint32_t swizzle;
+  uint32_t l2_promotion;
+  uint32_t oob_fill;
+  uint64_t clears_large_flag;  // see `must_clear_large_flag` in the runtime's backends/cuda
+} TiledMap;
+
+enum { LARGE_FLAG = 85 };  // its bit in a CUtensorMap
+
+// A launch, with gaps for what varies from call to call. Its `image` holds:
+//   first a CUlaunchConfig, and its attributes;
+//   the values of the parameters;
+//   at `parameters_offset`, the offset in the image of each of those values;
+//   at `maps_offset`, `map_count` of TiledMap;
+//   at `memsets_offset`, `memset_count` of Memset, which fill the outputs before the launch.
 typedef struct {
   Driver driver;
   void* function;
@@ -50,7 +86,10 @@ typedef struct {
   void* event;    // to record after the launch, unless it goes into a graph; or null
   uint64_t parameters_offset;
   uint64_t parameter_count;
-  uint64_t zeroed_count;
+  uint64_t maps_offset;
+  uint64_t map_count;
+  uint64_t memsets_offset;
+  uint64_t memset_count;
   uint64_t image_size;
   char image[];
 } Launch;
@@ -111,15 +150,51 @@ static inline int record_event(const Driver* driver, void* event, void* stream) 
   return driver->cuEventRecord(event, stream);
 }
 
-// Returns a CUresult.
-static inline int zero_outputs(const Launch* launch, const char* image, void* stream) {
-  const ZeroedOutput* outputs =
-      (const ZeroedOutput*)(image + launch->image_size) - launch->zeroed_count;
-  int status = CUDA_SUCCESS;
-  for (uint64_t i = 0; i < launch->zeroed_count && status == CUDA_SUCCESS; ++i) {
-    if (outputs[i].size) {
-      status = launch->driver.cuMemsetD8Async(outputs[i].address, 0, outputs[i].size, stream);
+// Encodes each map into its place in the image. It needs the launch's context, and returns a
+// CUresult.
+static inline int encode_maps(const Launch* launch, char* image) {
+  const TiledMap* maps = (const TiledMap*)(image + launch->maps_offset);
+  for (uint64_t i = 0; i < launch->map_count; ++i) {
+    const TiledMap* map = &maps[i];
+    CUtensorMap encoded = {0};  // the image is not aligned as the driver requires
+    int status = launch->driver.cuTensorMapEncodeTiled(
+        &encoded, map->data_type, map->rank, (void*)map->address, map->sizes, map->strides,
+        map->box, map->element_strides, map->interleave, map->swizzle, map->l2_promotion,
+        map->oob_fill);
+    if (status != CUDA_SUCCESS) {
+      return status;
     }
+    if (map->clears_large_flag) {
+      encoded.bytes[LARGE_FLAG / 8] &= ~(1 << LARGE_FLAG % 8);
+    }
+    __builtin_memcpy(image + map->offset, &encoded, sizeof encoded);
+  }
+  return CUDA_SUCCESS;
+}
+
+// Returns a CUresult.
+static inline int run_memset(const Driver* driver, const Memset* set, void* stream) {
+  if (set->count == 0) {
+    return CUDA_SUCCESS;
+  }
+  if (set->width == 1) {
+    return driver->cuMemsetD8Async(set->address, set->value, set->count, stream);
+  }
+  if (set->width == 2) {
+    return driver->cuMemsetD16Async(set->address, set->value, set->count, stream);
+  }
+  if (set->pitch == set->width) {
+    return driver->cuMemsetD32Async(set->address, set->value, set->count, stream);
+  }
+  return driver->cuMemsetD2D32Async(set->address, set->pitch, set->value, 1, set->count, stream);
+}
+
+// Returns a CUresult.
+static inline int fill_outputs(const Launch* launch, const char* image, void* stream) {
+  const Memset* memsets = (const Memset*)(image + launch->memsets_offset);
+  int status = CUDA_SUCCESS;
+  for (uint64_t i = 0; i < launch->memset_count && status == CUDA_SUCCESS; ++i) {
+    status = run_memset(&launch->driver, &memsets[i], stream);
   }
   return status;
 }
@@ -143,7 +218,10 @@ static inline int launch_kernel(const Launch* launch, char* image) {
     return push_status;
   }
   PyThreadState* thread = PyEval_SaveThread();  // a launch waits if the GPU's queue is full
-  int status = zero_outputs(launch, image, config->stream);
+  int status = encode_maps(launch, image);
+  if (status == CUDA_SUCCESS) {
+    status = fill_outputs(launch, image, config->stream);
+  }
   if (status == CUDA_SUCCESS) {
     status = driver->cuLaunchKernelEx(config, launch->function, parameters, NULL);
   }

@@ -12,10 +12,11 @@ import pytest
 from aotc.ptx.c import floats, frames
 from aotc.runtime.arrays import dlpack
 from aotc.runtime.arrays.dtypes import DTYPES
+from aotc.runtime.backends import cuda
 from aotc.runtime.backends.cpu import abi as cpu_abi
 from aotc.runtime.backends.cuda import param_buffer
 from aotc.runtime.driver import memory
-from aotc.runtime.fast_path import program, tracer
+from aotc.runtime.fast_path import launch_image, program
 from aotc.runtime.symbolic import abi as extension_abi
 from aotc.runtime.symbolic.trace import Trace
 from tests.c_layouts import assert_c_agrees, layout, packed_as
@@ -64,8 +65,9 @@ def test_the_extension(tmp_path):
         **packed_as(instruction, "Instruction", f"{fields}, .operand.integer = -8"),
         **packed_as(CONFIG, "CUlaunchConfig", config),
         "offsetof(Instruction, otherwise)": program._OTHERWISE,
-        "offsetof(CUlaunchConfig, stream)": tracer._STREAM_OFFSET,
+        "offsetof(CUlaunchConfig, stream)": launch_image._STREAM_OFFSET,
         "offsetof(Launch, image)": ctypes.sizeof(extension_abi.Launch),
+        "LARGE_FLAG": cuda._LARGE_FLAG,
         "CUDA_DEVICE": dlpack._CUDA,
     }
     # A trace opens with guards on the counts of positional and keyword arguments.

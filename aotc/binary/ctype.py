@@ -32,6 +32,12 @@ class Array:
     def size(self) -> int:
         return self.element.size * self.count
 
+    @property
+    def is_vector(self) -> bool:
+        """`char1` and `char3` are aligned as C's arrays are, so those count too."""
+        is_of_bytes = self.element.size == 1 and self.count in (1, 3)
+        return isinstance(self.element, Scalar) and (self.alignment > 1 or is_of_bytes)
+
 
 @dataclass(frozen=True)
 class Field:
@@ -88,6 +94,8 @@ class Pointer:
     # Set from the manifest: the element type of the arrays it accepts, or only the element size.
     declared: Scalar | None = None
     element_size: int = 0
+    # A CUtensorMap that `maps` describes. Digests were released without it, and `size` tells too.
+    is_map: bool = field(default=False, repr=False)
 
     @property
     def item_size(self) -> int:
@@ -123,6 +131,7 @@ class Argument:
     name: str  # empty if the source gives none
     type: CType
     spelling: str = field(compare=False)
+    is_size: bool = False  # a size of an output, which a call gives and the kernel does not take
 
 
 @dataclass(frozen=True)

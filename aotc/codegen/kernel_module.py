@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from aotc.binary.ctype import Pointer, Variable
+from aotc.binary.ctype import Array, CType, Pointer, Variable
 from aotc.codegen import templates
 from aotc.codegen.contract_code import as_code
 from aotc.codegen.declarations import Parameters
@@ -45,7 +45,7 @@ def kernel_module(
     kernel: KernelTable, variants: Sequence[CheckedVariant], pruning: Pruning
 ) -> bytes:
     stem = camel_case(kernel.name.replace(".", "_"))
-    types = Types(f"{stem}Kernel")
+    types = Types(f"{stem}Kernel", _named_types(variants))
     interfaces: dict[KernelInterface, int] = {}
     variables: dict[_Variables, int] = {}
     images: dict[Fatbin, int] = {}
@@ -113,6 +113,13 @@ def kernel_module(
         tune_key=tuple(expression.text for expression in kernel.tune_key if kernel.tune),
         timings=[_timing(kernel, result) for result in pruning.results.get(kernel.name, ())],
     )
+
+
+def _named_types(variants: Sequence[CheckedVariant]) -> Iterator[tuple[str, CType]]:
+    for interface in dict.fromkeys(built.interface for built in variants):
+        yield from ((argument.name, argument.type) for argument in interface.arguments)
+    for fatbin in dict.fromkeys(built.fatbin for built in variants):
+        yield from ((variable.name, variable.type) for variable in fatbin.variables)
 
 
 def _number(numbers: dict[T, int], item: T) -> int:
@@ -241,20 +248,27 @@ def _forms(
 def _call(names: Sequence[str], alike: Sequence[KernelInterface], types: Types) -> Parameters:
     first = alike[0]
     outputs = [first.contract.slots[position].name for position in first.contract.outputs]
+    supplied = {slot.name for slot in first.contract.slots if slot.is_supplied}
     pointers = (
         n for n, a in zip(names, first.arguments, strict=True) if isinstance(a.type, Pointer)
     )
     return Parameters(
         hints={
-            name: union(
-                hint for each in alike for hint in types.hints(each.arguments[position].type)
-            )
+            name: union(hint for each in alike for hint in _hints(each, position, types))
             for position, name in enumerate(names)
         },
         optional={found.name for each in alike for found in each.optional},
         outputs=outputs,
-        first_array=next((name for name in pointers if name not in outputs), None),
+        first_array=next((name for name in pointers if name not in supplied), None),
     )
+
+
+def _hints(interface: KernelInterface, position: int, types: Types) -> list[str]:
+    kind = interface.arguments[position].type
+    has_gaps = any(found.position[:-1] == (position,) for found in interface.optional)
+    if isinstance(kind, Array) and has_gaps:
+        return [*types.hints(kind), *types.hints_with_gaps(kind)]
+    return types.hints(kind)
 
 
 def _signature(interface: KernelInterface, form: _Form, contract: str, types: Types) -> str:

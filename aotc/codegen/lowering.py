@@ -15,10 +15,12 @@ from aotc.binary.ctype import Argument, Struct
 from aotc.codegen.contract_code import given_fields
 from aotc.codegen.members import Member, fields_of, is_tensor_map, member
 from aotc.codegen.names import argument_names
+from aotc.manifest.contract import DEVICE_VALUES
 from aotc.manifest.expressions import Formula
 from aotc.manifest.keys import Key
+from aotc.manifest.maps import MapEntry
 from aotc.manifest.model import KernelTable
-from aotc.runtime.contract import Contract, Expression, Rule, Shape, Slot
+from aotc.runtime.contract import Contract, Expression, Map, Rule, Shape, Slot
 from aotc.runtime.expressions import nodes
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ T = TypeVar("T")
 # that is set gives the call one, so a new key's checks run.
 _WITHOUT_SCOPE = {
     "slots", "grid", "block", "cluster", "shared", "cooperative", "tune_key", "has_tuned_size",
-    "suppress", "name", "kind", "argument",
+    "dependent", "suppress", "name", "kind", "argument",
 }  # fmt: skip
 
 
@@ -46,7 +48,7 @@ class KernelInterface:
 
     # The rest is for the build's checks.
     formulas: Mapping[Expression, Formula]  # where each expression came from
-    keys: Mapping[tuple[str, int], Key]  # where "shapes" or "outputs" names a slot
+    keys: Mapping[tuple[str, int], Key]  # where a key such as "shapes" names a slot
     graph: Mapping[str, Sequence[str]]  # the names that each derived slot or ruled param reads
     tuned: frozenset[str]  # the tuned params, and the constants that change with them
     cycles: Sequence[Sequence[str]]  # in each, a name needs the next, and the last is the first
@@ -102,17 +104,25 @@ class _Lowering:
         for position, output in self._by_slot(written.outputs):
             slots[position].output = output.fill
             self._keys["outputs", position] = output.key
+        for position, scratch in self._by_slot(written.scratch):
+            slots[position].scratch = scratch.fill
+            self._keys["scratch", position] = scratch.key
         for position, formula in self._by_slot(written.computed):
-            slots[position].computed = self._expression(formula)
+            slots[position].computed = self._computed(slots[position].name, formula)
+        for position, entry in self._by_slot(written.maps):
+            slots[position].map = self._map(entry)
+            self._keys["maps", position] = entry.key
         requires = tuple(map(self._expression, written.requires))
         select = {param: self._expression(formula) for param, formula in written.select.items()}
         sizes = {option: self._size(option, parts) for option, parts in kernel.sizes.items()}
         tune_key = self._list(kernel.tune_key)
 
-        graph = self._graph(select)
+        graph = self._graph(select, sizes)
         order, cycles = _sorted(graph)
         for slot in slots:
             slot.is_tuned = not _closure(graph, [slot.name]).isdisjoint(tuned)
+            read_by_map = _closure(graph, _read_by(slot.map.expressions if slot.map else (), slots))
+            slot.has_tuned_map = not read_by_map.isdisjoint(tuned)
         read_by_sizes = _closure(graph, _read_by(sizes.values(), slots))
         contract = Contract(
             slots=tuple(slots),
@@ -124,6 +134,7 @@ class _Lowering:
             cluster=sizes.get("cluster"),
             shared=sizes.get("shared"),
             cooperative=kernel.cooperative,
+            dependent=kernel.dependent,
             suppress=kernel.suppress,
             tune_key=tune_key if kernel.tune and kernel.tune_key else None,
             has_tuned_size=not read_by_sizes.isdisjoint(tuned),
@@ -176,8 +187,11 @@ class _Lowering:
             return self._positions[name]
         if name in self._kernel.params:
             return self._add(Slot(name, "param"))
-        is_constant = name in self._kernel.contract.constants
-        return self._add(Slot(name, "constant" if is_constant else "symbol"))
+        if name in self._kernel.contract.constants:
+            return self._add(Slot(name, "constant"))
+        return self._add(
+            _device_slot(name, name) if name in DEVICE_VALUES else Slot(name, "symbol")
+        )
 
     def _by_slot(self, table: Mapping[str, T]) -> list[tuple[int, T]]:
         """A key's entries, in C order. A module's kernel ignores those for what it lacks."""
@@ -222,6 +236,23 @@ class _Lowering:
         self._formulas[expression] = formula
         return expression
 
+    def _computed(self, name: str, formula: Formula) -> Expression:
+        """In `sm_count = "sm_count"`, an argument gets the device's value that its name hides."""
+        if name not in DEVICE_VALUES or name not in formula.names:
+            return self._expression(formula)
+        argument = self._positions[name]
+        self._positions[name] = self._add(_device_slot(f"the device's {name}", name))
+        expression = self._expression(formula)
+        self._positions[name] = argument
+        return expression
+
+    def _map(self, entry: MapEntry) -> Map:
+        return Map(
+            tuple(map(self._expression, entry.box)),
+            tuple(map(self._expression, entry.element_strides)),
+            **{name: self._expression(formula) for name, formula in entry.modes.items()},
+        )
+
     def _dimension(self, array: int, index: int, formula: Formula) -> Expression:
         """A dimension that is a bare name is a source of that name's value, even of a param's."""
         match self._with_struct_fields(formula.tree):
@@ -261,14 +292,19 @@ class _Lowering:
 
     # Order
 
-    def _graph(self, select: Mapping[str, Expression]) -> dict[str, list[str]]:
+    def _graph(
+        self, select: Mapping[str, Expression], sizes: Mapping[str, Expression]
+    ) -> dict[str, list[str]]:
         slots = self._slots
         graph: dict[str, list[str]] = {slot.name: [] for slot in slots}
         for slot in slots:
-            if slot.output and slot.shape:
+            if slot.is_allocated and slot.shape:
                 graph[slot.name] = _read_by(slot.shape.dimensions, slots)
             elif slot.computed:
                 graph[slot.name] = _read_by([slot.computed], slots)
+            elif slot.kind == "blocks_per_sm":  # any tuned param may change the registers
+                of_block = (sizes[option] for option in ("block", "shared") if option in sizes)
+                graph[slot.name] = [*_read_by(of_block, slots), *self._kernel.tune]
         return graph | {param: _read_by([rule], slots) for param, rule in select.items()}
 
     def _is_derived(self, name: str) -> bool:
@@ -284,6 +320,10 @@ class _Lowering:
             if slot.kind == "param" and slot.name not in select
         ]
         return *by_shape, *(Rule(name, select[name]) for name in order if name in select)
+
+
+def _device_slot(name: str, value: str) -> Slot:
+    return Slot(name, "sm_count" if value == "sm_count" else "blocks_per_sm")
 
 
 def _read_by(expressions: Iterable[Expression], slots: Sequence[Slot]) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from aotc.binary.ctype import Argument, Array, CType, Enum, Pointer, Scalar, Struct
 from aotc.codegen.names import argument_names, argument_positions, field_names
+from aotc.runtime.args.structs import VECTOR_MEMBERS
 
 # The tensor map types of cuda.h, and the stand-in that CUTLASS declares under NVRTC.
 _TENSOR_MAPS = ("CUtensorMap_st", "CUtensorMap", "TmaDescriptor")
@@ -74,8 +75,13 @@ def _arguments(arguments: Sequence[Argument]) -> list[Member]:
 
 
 def _fields(found: Member, through_arrays: bool) -> list[tuple[Member, tuple[str, ...]]]:
-    """A struct's fields, each with its C name and its aliases in a union."""
+    """A struct's fields or a vector's members, each with its C name and its aliases in a union."""
     kind = found.type
+    if isinstance(kind, Array) and kind.is_vector and not through_arrays:
+        return [
+            (_vector_member(found, kind, index), (name,))
+            for index, name in enumerate(VECTOR_MEMBERS[: kind.count])
+        ]
     while through_arrays and isinstance(kind, Array):
         kind = kind.element
     if not isinstance(kind, Struct):
@@ -94,12 +100,23 @@ def _fields(found: Member, through_arrays: bool) -> list[tuple[Member, tuple[str
     return fields
 
 
+def _vector_member(vector: Member, kind: Array, index: int) -> Member:
+    return Member(
+        name=f"{vector.name}.{VECTOR_MEMBERS[index]}",
+        type=kind.element,
+        spelling=_spelled(kind.element),
+        position=(*vector.position, index),
+        offset=vector.offset + index * kind.element.size,
+    )
+
+
 def _spelled(kind: CType) -> str:
     match kind:
         case Scalar():
             return kind.dtype
         case Pointer():
-            return "const pointer" if kind.const else "pointer"
+            noun = "tensor map" if kind.is_map else "pointer"
+            return f"const {noun}" if kind.const else noun
         case Array():
             return f"{_spelled(kind.element)}[{kind.count}]"
     return kind.name

@@ -78,6 +78,7 @@ class BuiltVariant:
     code: Mapping[str, str] = field(default_factory=dict)  # if it is tuned, a hash by target
     # Other hashes that a stored result may have for the same code, each mapped to one in `code`.
     earlier_code: Mapping[str, str] = field(default_factory=dict)
+    targets_without_wait: tuple[str, ...] = ()  # it is `dependent`, but their code never waits
     needs_shared: bool = False  # it uses `extern __shared__`, and the manifest gives no size
     # If it is tuned: each pointer that it writes through, by its argument's position and offset.
     writes: tuple[tuple[int, int], ...] = ()

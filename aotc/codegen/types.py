@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from aotc.binary.ctype import Array, CType, Enum, Field, Pointer, Scalar, Struct
 from aotc.binary.layouts import sole_scalar
+from aotc.codegen.class_names import class_key, class_names
 from aotc.codegen.members import Member, is_tensor_map
-from aotc.codegen.names import field_names, identifier, python_names, unused
+from aotc.codegen.names import field_names, python_names
 from aotc.codegen.text import call, literal
 from aotc.runtime import generated
 from aotc.runtime.args.scalars import SCALARS
@@ -52,8 +53,10 @@ Paths = frozenset[tuple[int, ...]]
 class Types:
     """Translates one kernel's types, and collects the classes that they need."""
 
-    def __init__(self, owner: str) -> None:
+    def __init__(self, owner: str, values: Iterable[tuple[str, CType]]) -> None:
+        """`values` has the name and type of each argument and variable."""
         self._owner = owner
+        self._names = class_names(values, _KERNEL_ATTRIBUTES)
         self.enums: dict[object, EnumClass] = {}
         self.structs: dict[object, StructClass] = {}
         # The name and code of each struct's converter, after those of its fields.
@@ -87,7 +90,7 @@ class Types:
             case Scalar() if kind.dtype in SCALARS:
                 return [dtypes.DTYPES[kind.dtype].kind.replace("uint", "int")]
             case Pointer():
-                return ["hints.Pointer"]
+                return ["hints.Pointer", *(["hints.AotcTensorMap"] if kind.is_map else [])]
             case Enum():
                 return [f"{self._owner}.{self._enum(kind).name}", "int"]
             case Array():
@@ -103,6 +106,11 @@ class Types:
                     hints.append("hints.TensorMap")
                 return hints
         return ["hints.Bytes"]
+
+    def hints_with_gaps(self, vector: Array) -> list[str]:
+        """What else a vector takes, if the manifest supplies some of its members."""
+        member = union(self.hints(vector.element))
+        return [f"hints.Sequence[{member} | hints.LeftOut]", f"hints.Mapping[str, {member}]"]
 
     def _stored(self, kind: CType) -> str:
         """Like `converter`, for an array's items. They are only checked, so they need no class."""
@@ -154,6 +162,8 @@ class Types:
             "strided": strided,
         }
         named = [f"{name}={value}" for name, value in options.items() if value]
+        if kind.is_map:
+            return call("rt.MappedArray", [*map(literal, elements), *named])
         if kind.accessor is None:
             return call("rt.Pointer", [*map(literal, elements), *named])
         more = vars(kind.accessor) | {"index": self.converter(kind.accessor.index)}
@@ -161,35 +171,27 @@ class Types:
         return call("rt.Accessor", [*map(literal, elements), *named])
 
     def _enum(self, kind: Enum) -> EnumClass:
-        # Ignore the sign, which is known only for a parameter: a field must get the same class.
-        key = kind.name, tuple((name, value % (1 << 8 * kind.size)) for name, value in kind.members)
+        key = class_key(kind)
         if key not in self.enums:
             # The enum module does not treat some names with a leading underscore as members.
             in_c = [re.sub(r"^_+(?=[A-Za-z]|.*_$)", "", name) for name, _ in kind.members]
             names = python_names(in_c, _ENUM_ATTRIBUTES, "member")
             members = tuple(zip(names, (value for _, value in kind.members), strict=True))
-            self.enums[key] = EnumClass(self._class_name(kind.name or "Enum"), kind.name, members)
+            self.enums[key] = EnumClass(self._names[key], kind.name, members)
         return self.enums[key]
 
     def _struct(self, kind: Struct) -> StructClass:
         if kind in self._classes:
             return self._classes[kind]
-        key = kind.name, tuple(field.name for field in kind.fields)
+        key = class_key(kind)
         hints = [self.hints(field.type) for field in kind.fields]
         if key not in self.structs:
-            name = self._class_name(kind.name or "Struct")
             self.structs[key] = StructClass(
-                name, kind.name, {field: [] for field in field_names(kind)}, []
+                self._names[key], kind.name, {field: [] for field in field_names(kind)}, []
             )
         for known, more in zip(self.structs[key].hints.values(), hints, strict=True):
             known += [hint for hint in more if hint not in known]
         return self._classes.setdefault(kind, self.structs[key])
-
-    def _class_name(self, c_name: str) -> str:
-        """`Pair_float` for `Pair<float>`."""
-        name = identifier(re.sub(r"\W+", "_", c_name).strip("_") or "Type", _KERNEL_ATTRIBUTES)
-        classes: list[EnumClass | StructClass] = [*self.enums.values(), *self.structs.values()]
-        return unused(name, [cls.name for cls in classes])
 
 
 def union(hints: Iterable[str]) -> str:

@@ -8,18 +8,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from aotc.errors import InputError, suggest
 from aotc.manifest import names
 from aotc.manifest.expressions import Formula, parse_conditions, parse_expression
 from aotc.manifest.keys import Key
+from aotc.manifest.maps import MapEntry, is_map_table, read_map
 from aotc.manifest.tables import Table, describe
 
 if TYPE_CHECKING:
     from aotc.runtime.expressions import Tree
 
 T = TypeVar("T")
+_IsEntry = Callable[[Mapping[str, object]], bool]
+
+# The names by which an expression asks about the call's device.
+DEVICE_VALUES = ("sm_count", "blocks_per_sm")
+
+# How `computed` spells a null pointer, besides 0.
+NULLS = ("nullptr", "None")
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class ShapeEntry:
 @dataclass(frozen=True)
 class OutputEntry:
     key: Key = field(repr=False)
-    fill: Literal["empty", "partial", "zeros"]
+    fill: str  # "empty", "partial", "zeros", or a number as text
 
 
 @dataclass(frozen=True)
@@ -53,11 +61,13 @@ class ContractKeys:
 
     shapes: Mapping[str, ShapeEntry]
     outputs: Mapping[str, OutputEntry]
+    scratch: Mapping[str, OutputEntry]
     requires: tuple[Formula, ...]
     select: Mapping[str, Formula] = field(metadata={"about": "params"})
     constants: Mapping[str, str] = field(metadata={"about": "constants"})  # Jinja templates of C++
     computed: Mapping[str, Formula]
     elements: Mapping[str, ElementsEntry]
+    maps: Mapping[str, MapEntry]
 
     @property
     def subjects(self) -> list[tuple[str, Key]]:
@@ -98,16 +108,22 @@ def read_contract(
     contract = ContractKeys(
         shapes=_entries(shapes, _shape),
         outputs=_entries(table.table("outputs", '{ y = "empty" }'), _output),
+        scratch=_entries(table.table("scratch", '{ locks = "zeros" }'), _output),
         requires=_requires(table),
         select=_select(table.table("select", '{ W = "4 if n % 4 == 0 else 1" }'), params, tune),
         constants=_constants(table.table("constants", '{ SMEM = "sizeof(Tile)" }'), params),
         computed=_entries(table.table("computed", '{ n = "x.size" }'), _value),
         elements=_entries(table.table("elements", '{ x = "float" }'), _elements),
+        maps=_entries(table.table("maps", "{ a = { box = [64, 64] } }"), read_map, is_map_table),
     )
-    shaped = {_plain(name) for name, _, _ in _by_dotted_name(shapes)}
-    for name, output in contract.outputs.items():
-        if _plain(name) not in shaped and not table.is_unreadable("shapes"):
+    shaped = {plain_name(name) for name, _, _ in _by_dotted_name(shapes)}
+    for name, output in (*contract.outputs.items(), *contract.scratch.items()):
+        if plain_name(name) not in shaped and not table.is_unreadable("shapes"):
             table.problems.add(no_shape_error(name, output.key))
+    for name, scratch in contract.scratch.items():
+        if name in contract.outputs:
+            remedy = "Keep it in `outputs` if a call should return it, and otherwise here."
+            table.problems.add(scratch.key.error(f"`{name}` is also in `outputs`", remedy))
     for name, formula in contract.computed.items():
         if name in params:
             remedy = "Give a param's rule in `select`."
@@ -120,15 +136,17 @@ def no_shape_error(name: str, key: Key) -> InputError:
     return key.error(f"`{name}` has no shape to allocate", remedy)
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """A name without what may differ between its C and Python spellings, as in `in` and `in_`."""
     return "".join(filter(str.isalnum, name))
 
 
-def _entries(table: Table, read: Callable[[Key, object], T]) -> dict[str, T]:
-    """A table whose keys name arguments and fields."""
+def _entries(
+    table: Table, read: Callable[[Key, object], T], is_entry: _IsEntry | None = None
+) -> dict[str, T]:
+    """A table whose keys name arguments and fields. `is_entry` picks the tables that are values."""
     entries, seen = {}, set()
-    for name, key, value in _by_dotted_name(table):
+    for name, key, value in _by_dotted_name(table, is_entry):
         with table.problems.noting():
             if name in seen:
                 raise key.error(f"`{name}` is given twice", "Remove one.")
@@ -137,11 +155,13 @@ def _entries(table: Table, read: Callable[[Key, object], T]) -> dict[str, T]:
     return entries
 
 
-def _by_dotted_name(table: Table, prefix: str = "") -> Iterator[tuple[str, Key, Any]]:
+def _by_dotted_name(
+    table: Table, is_entry: _IsEntry | None = None, prefix: str = ""
+) -> Iterator[tuple[str, Key, Any]]:
     """TOML reads `p.x = 1` as a table in a table, and `"p.x" = 1` as one key."""
     for name, value in table.values.items():
-        if isinstance(value, dict) and value:
-            yield from _by_dotted_name(table.table(name), f"{prefix}{name}.")
+        if isinstance(value, dict) and value and not (is_entry and is_entry(value)):
+            yield from _by_dotted_name(table.table(name), is_entry, f"{prefix}{name}.")
         else:
             yield prefix + name, table.key / name, value
 
@@ -174,7 +194,14 @@ def _output(key: Key, value: object) -> OutputEntry:
     match value:
         case "empty" | "partial" | "zeros":
             return OutputEntry(key, value)
-    raise key.error(f"{describe(value)} is not a choice", 'Use "empty", "partial" or "zeros".')
+        case int():  # true is 1
+            return OutputEntry(key, str(int(value)) if value else "zeros")
+        case float():
+            return OutputEntry(key, "zeros" if repr(value) == "0.0" else repr(value))
+    raise key.error(
+        f"{describe(value)} is not a choice",
+        'Use "empty", "partial" or "zeros", or a number to fill it with, without quotes.',
+    )
 
 
 def _elements(key: Key, value: object) -> ElementsEntry:
@@ -198,6 +225,8 @@ def _value(key: Key, value: object) -> Formula:
             f"expected an expression or a finite number, not {describe(value)}",
             'For example: "1.0 / cols"',
         )
+    if value in NULLS:
+        return Formula(str(value), key, 0)
     return parse_expression(str(value), key)
 
 

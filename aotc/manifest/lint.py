@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 
 from aotc.errors import suggest
+from aotc.manifest.contract import plain_name
 from aotc.manifest.keys import Key
 from aotc.manifest.model import KernelTable
 from aotc.manifest.variants import Variant
@@ -17,6 +18,7 @@ LintWarning = tuple[Key, str, str]  # the place, the cause and the remedy
 def lint(kernel: KernelTable, code: Mapping[Variant, Hashable]) -> Iterator[LintWarning]:
     """Warn about a kernel. `code` maps variants that compile to the same code to equal values."""
     yield from _unknown_values(kernel)
+    yield from _untyped_maps(kernel)
     formulas = [*kernel.contract.formulas, *(e for parts in kernel.sizes.values() for e in parts)]
     used = {name for formula in formulas for name in formula.names}
     elements = (entry.template for entry in kernel.contract.elements.values())
@@ -25,6 +27,16 @@ def lint(kernel: KernelTable, code: Mapping[Variant, Hashable]) -> Iterator[Lint
         if name not in used and _changes_nothing(name, code):
             remedy = f"Use {{{{ {name} }}}} in `entry`, in `defines` or in a source named *.j2."
             yield kernel.key / "params" / name, "its values all give the same code", remedy
+
+
+def _untyped_maps(kernel: KernelTable) -> Iterator[LintWarning]:
+    """Elements of another size change the bytes that a tile has, and the kernel then hangs."""
+    elements = kernel.contract.elements.items()
+    typed = {plain_name(name) for name, entry in elements if entry.template.strip() != "const"}
+    for name, entry in kernel.contract.maps.items():
+        if plain_name(name) not in typed and "data_type" not in entry.modes:
+            remedy = f'Name its type, as in elements = {{ "{name}" = "const __half" }}.'
+            yield entry.key, "it takes arrays of any type", remedy
 
 
 def _unknown_values(kernel: KernelTable) -> Iterator[LintWarning]:

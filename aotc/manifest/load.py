@@ -32,7 +32,7 @@ _PACKAGE_KEYS = ("name", "targets", "out", "compress")
 _SIZE_KEYS = ("grid", "block", "shared", "cluster")
 _KERNEL_KEYS = (
     "source", "entry", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
-    *_SIZE_KEYS, "cooperative", "strided", *CONTRACT_KEYS,
+    *_SIZE_KEYS, "cooperative", "dependent", "strided", *CONTRACT_KEYS,
 )  # fmt: skip
 
 _ELSEWHERE = {
@@ -242,6 +242,7 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
         tune_key=tuple(tune_key),
         sizes=sizes,
         cooperative=bool(table.flag("cooperative")),
+        dependent=bool(table.flag("dependent")),
         strided=table.strings("strided", '["x"]'),
         contract=read_contract(table, params, tune),
         can_be_planned=can_be_planned,

@@ -76,6 +76,7 @@ class KernelTable:
     tune_key: tuple[Formula, ...]
     sizes: Mapping[str, tuple[Formula, ...]]  # by option: grid, block, shared, cluster
     cooperative: bool
+    dependent: bool
     strided: tuple[str, ...]
     contract: ContractKeys
     can_be_planned: bool  # false if `source` or a key that decides the variants has an error

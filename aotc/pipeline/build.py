@@ -31,6 +31,7 @@ from aotc.pipeline.plan.prune import Pruner
 from aotc.pipeline.plan.units import Plan, make_plan
 from aotc.pipeline.request import Request
 from aotc.pipeline.verify.contracts import check_before_compiling
+from aotc.pipeline.verify.hopper import review_hopper
 from aotc.pipeline.verify.limits import review
 from aotc.pipeline.verify.shared_variables import wrongly_split
 from aotc.pipeline.verify.variants import checked_variants
@@ -169,6 +170,7 @@ class _Build:
         names = {choice: each.name for choice, each in sorted(self._compilers.used.items())}
         record = record_of(manifest.name, names, request.is_partial, variants)
         messages = [*result.warnings, *review(manifest, variants, record)]
+        messages += review_hopper(manifest, variants, is_partial=record.partial)
         if any(message.severity == "error" for message in messages):
             raise CompileError(manifest.root, messages)
         pruning = self._pruner.pruning(variants, plan.left_out)

@@ -131,6 +131,11 @@ class Program:
             for each in self.used_by(kernel, launches=False)
         )
 
+    def waits_for_predecessor(self, kernel: Variable | Function) -> bool:
+        """Whether it has a `griddepcontrol.wait` in any function that it reaches."""
+        functions = [f for f in self.used_by(kernel, launches=False) if isinstance(f, Function)]
+        return any("griddepcontrol.wait" in function.code for function in functions)
+
     def at_line(self, line: int) -> tuple[Function | None, Location]:
         """The function around a line of the PTX, and the source lines that it came from."""
         offset = sum(len(text) + 1 for text in self.modules[0].text.split("\n")[: line - 1])

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from aotc.binary.ctype import Argument
 from aotc.ptx.opcodes import destination, is_known
-from aotc.ptx.origins import Analysis, PointerArgument, pointer_arguments
+from aotc.ptx.origins import Analysis, Origin, PointerArgument, pointer_arguments
 from aotc.ptx.program import CallSite, Program
-from aotc.ptx.syntax import Address, Function, Instruction, Symbol, Variable
+from aotc.ptx.syntax import Address, Function, Instruction, Symbol, Variable, names_in
 
 # The system calls that write no memory of the user's.
 HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
@@ -65,6 +65,22 @@ class Stores:
         """The pointers that it writes through, or None if it may write to unknown memory."""
         if not isinstance(self._kernel, Function):
             return None
-        analysis = Analysis(self._program, self._kernel, pointer_arguments(self._arguments))
+        pointers = pointer_arguments(self._arguments)
+        analysis = Analysis(self._program, self._kernel, pointers)
         writes = written_by(analysis)
-        return None if writes.untraced else sorted(writes.pointers)
+        # A store through one of the manifest's `maps` goes to an array that counts as written.
+        with_maps = [
+            self._kernel.parameters[position]
+            for (position, _), pointer in pointers.items()
+            if pointer.is_map and not pointer.const
+        ]
+        if all(_holder_of_map(analysis, store) in with_maps for store in writes.untraced):
+            return sorted(writes.pointers)
+        return None
+
+
+def _holder_of_map(analysis: Analysis, store: Instruction) -> Origin | None:
+    """What holds the tensor map that an instruction stores through, if it is such a store."""
+    operand = destination(store) if is_known(store) and store.has("tensor") else None
+    tensor_map = next(names_in(operand), None) if operand else None
+    return analysis.of(Address(tensor_map, 0)).sole if tensor_map else None

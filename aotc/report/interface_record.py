@@ -41,7 +41,10 @@ class AccessorRecord:
 class TypeRecord:
     """Each kind uses only some of the fields."""
 
-    kind: Literal["scalar", "enum", "array", "pointer", "struct", "complex", "tensor_map", "opaque"]
+    kind: Literal[
+        "scalar", "enum", "array", "pointer", "struct", "complex", "tensor_map", "opaque",
+        "mapped_array",  # a tensor map that the launch makes; it has the fields of a pointer
+    ]  # fmt: skip
     size: int
     name: str = ""  # for a scalar, its dtype
     item: int | None = None  # of an array, or of a pointer to a complete type
@@ -62,6 +65,7 @@ class ArgumentRecord:
     c_name: str
     spelling: str  # of its type, in the source
     type: int
+    is_size: bool = False  # a size of an output, which the kernel does not take
 
 
 @dataclass(frozen=True)
@@ -95,8 +99,8 @@ class InterfaceTables:
 
     def _interface(self, kernel: KernelTable, interface: KernelInterface) -> InterfaceRecord:
         arguments = [
-            ArgumentRecord(name, argument.name, argument.spelling, self._type(argument.type))
-            for name, argument in zip(
+            ArgumentRecord(name, each.name, each.spelling, self._type(each.type), each.is_size)
+            for name, each in zip(
                 argument_names(interface.arguments), interface.arguments, strict=True
             )
         ]
@@ -149,7 +153,7 @@ class InterfaceTables:
         if found := pointer.accessor:
             accessor = AccessorRecord(found.index.dtype, found.rank, found.stores_rank)
         return TypeRecord(
-            "pointer",
+            "mapped_array" if pointer.is_map else "pointer",
             pointer.size,
             item=self._type(pointer.item) if pointer.item else None,
             alignment=pointer.alignment,

@@ -21,8 +21,9 @@ from aotc.report.record import Record, VariantRecord
 # the kernel is launched, which a caller need not know.
 _NOT_TERMS = {
     "slots", "order", "needs_scope", "has_tuned_size",
-    "grid", "block", "cluster", "shared", "cooperative", "tune_key", "suppress",
+    "grid", "block", "cluster", "shared", "cooperative", "dependent", "tune_key", "suppress",
     "name", "kind", "argument", "fields", "offset", "type", "sources", "is_tuned",
+    "has_tuned_map",
 }  # fmt: skip
 
 # CuTe's types nest thousands of empty structs. An argument's own digest covers what is cut.
@@ -211,7 +212,7 @@ class _Types:
         yield from (term for _, term in sorted(fields))
 
     def _pointers_in(self, kind: TypeRecord) -> dict[str, list[str]]:
-        if kind.kind == "pointer":
+        if kind.kind in ("pointer", "mapped_array"):
             return {"": list(kind.elements)}
         pointers = (
             (f".{field.name}{path}", dtypes)
@@ -230,7 +231,7 @@ class _Types:
                 return f"{sign}enum {{{members}}}"
             case "array" if kind.item is not None:
                 return f"{self._texts[kind.item]}[{kind.count}]"
-            case "pointer":
+            case "pointer" | "mapped_array":
                 return self._pointer_words(kind)
             case "tensor_map":
                 return "tensor map"
@@ -240,6 +241,8 @@ class _Types:
 
     def _pointer_words(self, kind: TypeRecord) -> str:
         noun = f"{kind.accessor.rank}-d accessor" if kind.accessor else "array"
+        if kind.kind == "mapped_array":
+            noun = "mapped array"
         if kind.const:
             noun = f"const {noun}"
         if not kind.elements:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from .expressions import evaluator, nodes
 
-__all__ = ["Contract", "Expression", "Rule", "Shape", "Slot", "dataclass"]
+__all__ = ["Contract", "Expression", "Map", "Rule", "Shape", "Slot", "dataclass"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,29 +65,51 @@ class Shape:
 
 
 @dataclass
+class Map:
+    """How a launch makes a tensor map of an array. Each field is the setting of `TensorMap`."""
+
+    box: tuple[Expression, ...]
+    element_strides: tuple[Expression, ...] = ()
+    swizzle: Expression | None = None  # for these three, a value of 0 means none
+    interleave: Expression | None = None
+    l2_promotion: Expression | None = None
+    oob_fill: Expression | None = None
+    data_type: Expression | None = None
+
+    def __post_init__(self) -> None:
+        modes = ("swizzle", "interleave", "l2_promotion", "oob_fill", "data_type")
+        self.modes = {name: mode for name in modes if (mode := getattr(self, name))}
+        self.expressions: list[Expression] = [*self.box, *self.element_strides]
+        self.expressions += self.modes.values()
+
+
+@dataclass
 class Slot:
     """A value that the manifest can name. A "param" has a slot only if it is a dimension."""
 
     name: str  # as Python spells it, such as "n" or "p.x"
-    kind: Literal["argument", "field", "symbol", "constant", "param"]
+    kind: Literal["argument", "field", "symbol", "constant", "param", "sm_count", "blocks_per_sm"]
 
     # Where an argument or a field is. That gives its type too.
     argument: int = 0  # the position of the argument that holds it
-    fields: tuple[int, ...] = ()  # the index of each struct field on the way from there
+    fields: tuple[int, ...] = ()  # the index of each field or vector member on the way from there
     offset: int = 0  # in bytes, from the start of that argument
 
     # The manifest's keys for it.
     shape: Shape | None = None
-    output: Literal["empty", "partial", "zeros"] | None = None
+    output: str | None = None  # "empty", "partial", "zeros", or a number as text, such as "-inf"
+    scratch: str | None = None  # likewise
     computed: Expression | None = None
+    map: Map | None = None
 
     # Each place in a shape where it is a whole dimension: the array's slot, and the index.
     sources: tuple[tuple[int, int], ...] = ()
     is_tuned: bool = False  # its value depends on a tuned param
+    has_tuned_map: bool = False  # the settings of its map do
 
     @property
     def is_passed(self) -> bool:
-        """Whether the kernel receives it."""
+        """Whether it is among a call's packed arguments."""
         return self.kind in ("argument", "field")
 
     @property
@@ -95,9 +117,24 @@ class Slot:
         return self.argument, *self.fields
 
     @property
+    def is_allocated(self) -> bool:
+        """Whether it is an array that the launch allocates when a call leaves it out."""
+        return bool(self.output or self.scratch)
+
+    @property
+    def fill(self) -> int | float | None:
+        """The number that such an array is filled with, if any."""
+        text = self.output or self.scratch
+        if text is None or text in ("empty", "partial"):
+            return None
+        if text == "zeros":
+            return 0
+        return int(text) if text.lstrip("-").isdecimal() else float(text)
+
+    @property
     def is_supplied(self) -> bool:
         """Whether one of the manifest's keys gives its value when a call does not."""
-        return bool(self.output or self.computed)
+        return self.is_allocated or bool(self.computed)
 
     @property
     def is_derived(self) -> bool:
@@ -127,6 +164,7 @@ class Contract:
     cluster: Expression | None = None
     shared: Expression | None = None
     cooperative: bool = False
+    dependent: bool = False  # wherever the code that runs is for sm_90 or later
     tune_key: Expression | None = None  # gives a tuple
     suppress: tuple[str, ...] = ()  # for the sanitizer
 
@@ -137,7 +175,9 @@ class Contract:
     def __post_init__(self) -> None:
         in_c_order = sorted(enumerate(self.slots), key=lambda pair: pair[1].c_order)
         self.outputs = [position for position, slot in in_c_order if slot.output]
+        self.allocated = [position for position, slot in in_c_order if slot.is_allocated]
+        self.maps = {position: slot.map for position, slot in in_c_order if slot.map}
         self.shapes = {position: slot.shape for position, slot in in_c_order if slot.shape}
-        # The numbers that the launch fills in where a call leaves them out.
+        # The numbers and null pointers that the launch fills in where a call leaves them out.
         passed = (position for position in self.order if self.slots[position].is_passed)
-        self.derived_numbers = [position for position in passed if position not in self.outputs]
+        self.derived_numbers = [position for position in passed if position not in self.allocated]

@@ -2,6 +2,7 @@
 
 from .args import LEFT_OUT
 from .args.accessors import Accessor
+from .args.mapped import MappedArray
 from .args.pointers import Pointer
 from .args.scalars import SCALARS, Enumeration
 from .args.signature import Argument, Signature
@@ -16,7 +17,7 @@ from .args.structs import (
     TensorMapLayout,
     Word,
 )
-from .contract import Contract, Expression, Rule, Shape, Slot
+from .contract import Contract, Expression, Map, Rule, Shape, Slot
 from .launchers.kernel import Kernel
 from .launchers.variant import Variant
 from .spec import (
@@ -32,6 +33,7 @@ from .spec import (
 __all__ = [
     "LEFT_OUT", "SCALARS", "Accessor", "Argument", "Array", "ComplexLayout", "Contract",
     "Enumeration", "Expression", "Field", "FileSpec", "ImageTable", "Kernel", "KernelSpec",
-    "Layout", "Opaque", "Pointer", "Record", "Rule", "Shape", "Signature", "SignatureSpec", "Slot",
-    "Struct", "TensorMapLayout", "TimingSpec", "VariableSpec", "Variant", "VariantSpec", "Word",
+    "Layout", "Map", "MappedArray", "Opaque", "Pointer", "Record", "Rule", "Shape", "Signature",
+    "SignatureSpec", "Slot", "Struct", "TensorMapLayout", "TimingSpec", "VariableSpec", "Variant",
+    "VariantSpec", "Word",
 ]  # fmt: skip

@@ -1,7 +1,8 @@
 # The types in generated signatures. Only type checkers read this file.
 # ruff: noqa: PYI001, RUF100 (generated modules use its type variables)
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from collections.abc import Mapping as Mapping
 from collections.abc import Sequence as Sequence
 from types import EllipsisType
 from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar

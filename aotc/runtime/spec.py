@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .args.structs import Layout
+from .args.structs import Array, Layout
 from .contract import dataclass
 
 TYPE_CHECKING = False
@@ -46,14 +46,14 @@ class SignatureSpec:
     variant_class: type
 
     def __post_init__(self) -> None:
-        # By position, the type of each slot that the kernel receives.
+        # By position, the type of each slot that is an argument or a field.
         self.types = [self._type_of(slot) for slot in self.contract.slots if slot.is_passed]
 
     def _type_of(self, slot: Slot) -> CType:
         kind = self.signature[slot.argument].type
         for index in slot.fields:
-            assert isinstance(kind, Layout)
-            kind = kind.fields[index].type
+            assert isinstance(kind, (Array, Layout))
+            kind = kind.element if isinstance(kind, Array) else kind.fields[index].type
         return kind
 
     def packed_offset(self, position: int) -> int:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 CPU = "cpu"
 
+HOPPER = 90  # the first capability with clusters, TMA and dependent launches
+
 _PTX_IMAGE = 1  # the kind of an entry in a fatbin
 
 # Tegra GPUs run only machine code that was built for exactly them.

@@ -117,6 +117,7 @@ class Analysis(NamedTuple):
     wants_writes: bool  # trace the tuned kernels' stores
     wants_shared: bool
     variables: KnownVariables | None  # set if the kernels' use of variables is wanted
+    dependent: tuple[str, ...] = ()  # the kernels that should wait for their predecessor
 
 
 class KnownVariables(NamedTuple):
@@ -132,6 +133,7 @@ class KernelFacts(TypedDict, total=False):
     accesses: Mapping[str, bool]  # by a global variable's symbol, whether it may write it
     reads_variables: bool
     writes_indirectly: bool
+    waits_for_predecessor: bool  # only for a dependent kernel
     # Only for a tuned kernel:
     writes: Sequence[tuple[int, int]] | None  # written pointer slots; None if a store is untraced
     ptx_hash: str

@@ -14,7 +14,7 @@ import aotc
 from aotc.binary.ctype import Argument, Scalar
 from aotc.codegen import lowering
 from aotc.errors import Problems
-from aotc.manifest.contract import ContractKeys, read_contract
+from aotc.manifest.contract import CONTRACT_KEYS, ContractKeys, read_contract
 from aotc.manifest.expressions import parse_expression
 from aotc.manifest.load import load_manifest
 from aotc.manifest.tables import Table
@@ -27,8 +27,10 @@ SOURCE = """
     struct Cell { int a; float b; };
     struct P { const float* in; int size, dims[2]; };
     struct Bits { int on : 1; };
+    struct alignas(64) CUtensorMap { unsigned long long opaque[16]; };
     template <int W, int B> __global__ void
-    k(const float* x, float* y, int n, int m, float f, void* raw, Cell* cells, P p, Bits bits) {}
+    k(const float* x, float* y, int n, int m, float f, void* raw, Cell* cells, P p, Bits bits,
+      short* counts, int2 at, CUtensorMap t) {}
 """
 ENTRY = 'entry = "k<{{ W }}, {{ B }}>"\nparams = { W = [1, 4], B = [32, 64] }\ntune = ["B"]\n'
 
@@ -50,7 +52,7 @@ def shared_cache(tmp_path_factory):
         ('shapes = { x = ["f"] }', "cannot be a dimension"),
         ('shapes = { x = ["cols + 1"] }', "uses `cols`, which is neither"),
         ('shapes = { x = ["p.sise"] }', "Did you mean `p.size`"),
-        ('shapes = { y = ["cols"] }\noutputs = { y = "empty" }', "a symbol that nothing binds"),
+        ('shapes = { y = ["q.size"] }\noutputs = { y = "empty" }', "uses `q`, which is neither"),
         ('shapes = { y = ["cdiv(n, B)"] }', "depends on `B`, which tuning may change"),
         ('outputs = { y = "ones" }', "'ones' is not a choice"),
         ('outputs = { y = "empty" }', "`y` has no shape to allocate"),
@@ -67,11 +69,45 @@ def shared_cache(tmp_path_factory):
         ('computed = { n = "max(f, 1) if m else 0" }', "gives a fraction, but n is an integer"),
         ("computed = { f = \"'one'\" }", "gives a string, but f is a number"),
         ('computed = { n = "W << 29" }', "is 2147483648, which n (int) cannot hold"),
-        ('computed = { "p.dims[0]" = 1 }', "`p.dims` is a C array or a vector"),
+        ('computed = { "p.dims[0]" = 1 }', "`p.dims` is a C array, whose items"),
         ('computed = { "bits.on" = 1 }', "`bits` is passed as bytes"),
         ('requires = ["x.ndim == 2"]', "An array has x.size, x.shape[i] and x.strides[i]"),
         ('requires = ["aligned(x, 0)"]', "0 is no alignment"),
-        ('computed = { y = "0" }', "cannot be computed"),
+        ('computed = { y = "256" }', "cannot be computed"),
+        ('computed = { n = "nullptr" }', "`n` (int) cannot be null"),
+        ("computed = { at = 1 }", 'a value of its own, as in "at.x"'),
+        ('computed = { "at.z" = 1 }', "`at.z` is not an argument or a field"),
+        ('computed = { "at.y" = "1 << 31" }', "which at.y (int32) cannot hold"),
+        ('scratch = { y = "zeros" }', "`y` has no shape to allocate"),
+        ("scratch.y = 0\noutputs.y = 0\nshapes.y = []", "`y` is also in `outputs`"),
+        ('scratch = { x = "empty" }\nshapes.x = []', "is const, and so cannot be scratch"),
+        ("outputs.counts = 0.5\nshapes.counts = []", "cannot be filled with 0.5: expected an int"),
+        ("outputs.counts = 32768\nshapes.counts = []", "32768 is outside int16"),
+        ("outputs.y = 1e39\nshapes.y = []", "1e+39 is too large for float32"),
+        ("scratch.cells = 1\nshapes.cells = []", "`cells` (Cell*) cannot be filled with 1"),
+        ('outputs = { y = "-inf" }', "a number to fill it with, without quotes"),
+        ('grid = "sm_cuont"', "Did you mean `sm_count`?"),
+        ('block = "32 * blocks_per_sm"', "it depends on itself: blocks_per_sm needs blocks_per_sm"),
+        ('select = { W = "4 if blocks_per_sm > 1 else 1" }', "which is not known until"),
+        ('shapes.y = ["blocks_per_sm"]', "depends on `B`, which tuning may change"),
+        ("dependent = 1", "expected true or false"),
+        ("maps = { x = { box = 8 } }", "`x` (const float*) is no tensor map"),
+        ("maps = { t = [8] }", "expected a table of settings"),
+        ("maps = { t = { swizzle = 64 } }", "`box` is missing"),
+        ("maps = { t = { box = 8, swizle = 64 } }", "Did you mean `swizzle`?"),
+        ('maps = { t = { box = ["BK"] } }', "uses `BK`, which is neither"),
+        ('maps = { t = { box = ["8 * B"] } }', "from 1 to 256, not (512,), for B = 64"),
+        ("maps = { t = { box = 8, swizzle = 48 } }", "swizzle: expected one of None, 32, 64"),
+        ("maps = { t = { box = 8, element_strides = [1, 1] } }", "but the box has 1"),
+        ('maps = { t = { box = 8 } }\nshapes.t = ["n", "m"]', "its box has 1 dimensions, but"),
+        (
+            'maps.t = { box = "B", swizzle = 64 }\nelements.t = "half"',
+            "swizzle's 64 bytes, not 128",
+        ),
+        ('maps.t = { box = ["n", 2] }\nelements.t = "half"', "a multiple of 16 bytes, not 4"),
+        ('maps.t = { box = 8, data_type = "int32" }\nelements.t = "half"', "array of 4-byte"),
+        ('maps.t = { box = 8, oob_fill = "nan" }\nelements.t = "int"', '"nan" needs a float'),
+        ('elements = { t = "half" }', "Add it to `maps`"),
         ('computed = { W = "1" }', "Give a param's rule in `select`"),
         ('select = { V = "1" }', "`V` is not a param"),
         ('select = { B = "32" }', "`B` is also in `tune`"),
@@ -90,6 +126,12 @@ def test_a_mistake_fails_the_build_at_its_line(project, shared_cache, settings, 
     said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)
     assert message in said
     assert "kernels.toml:9: " in said
+
+
+@pytest.mark.parametrize("settings", ["dependent = true", "maps = { t = { box = 8 } }"])
+def test_a_key_that_no_target_can_use(project, settings):
+    said = project.kernel(SOURCE, ENTRY + settings, targets=["sm_80"]).failure()
+    assert "kernels.toml:9: " in said and "it needs sm_90, but k[W=1, B=32] is built for" in said
 
 
 def test_a_condition_has_its_own_line(project, shared_cache):
@@ -117,11 +159,9 @@ VALUES = st.recursive(
 )
 
 
-@given(
-    st.sampled_from(["shapes", "outputs", "requires", "select", "constants", "computed"]), VALUES
-)
+@given(st.sampled_from(CONTRACT_KEYS), VALUES)
 def test_any_value_is_read_or_refused(key, value):
-    for wrapped in (value, {"x": value}, {"W": value}, {"x": [value]}):
+    for wrapped in (value, {"x": value}, {"W": value}, {"x": [value]}, {"x": {"box": value}}):
         problems = Problems()
         contract = read_contract(Table(KEY, {key: wrapped}, problems), {"W": (0, 1)}, ())
         try:
@@ -235,6 +275,12 @@ def test_mypy_knows_what_a_call_returns(contracts_site, tmp_path):
             assert_type(c.stats(x, limit=1), tuple[Buffer, Buffer])
             c.stats(x, x, x, 4, 1.0), c.rows.bind(x)(), c.copy(TensorMap(x, (8, 8)))
             c.attend(c.attend.Params_float.zeroed(x=x)), c.fill(x, c.fill.Extent(rows=3))
+            assert_type(c.gemm(x, TensorMap(x, (8, 8))), Buffer)
+            assert_type(c.largest(x, buckets=4), Buffer)
+            assert_type(c.queue(x), Buffer)
+            c.image(x, grid_=(..., ..., 2), window={"gain": 1})
+            c.gemm(x, bytes(128))  # wrong
+            c.largest(x, buckets=0.5)  # wrong
             c.rows(x).no_such_thing  # wrong
             c.rows(x, cols="4")  # wrong
             c.rows()  # wrong

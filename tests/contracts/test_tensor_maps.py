@@ -147,7 +147,7 @@ def test_each_rule_is_named(c, driver, settings, rule):
 def test_python_refuses_exactly_what_the_driver_does(c, driver, monkeypatch):
     generator, memory, verdicts = random.Random(1), driver.allocate(64), []
     make, pick = c.runtime.TensorMap, generator.choice
-    module = sys.modules[make.__module__]
+    module = sys.modules["contracts.runtime.arrays.tiling"]
 
     def odd(usual, *others):
         return pick(others) if generator.random() < 0.12 else usual

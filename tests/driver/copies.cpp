@@ -118,6 +118,28 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUst
   API({ fill_on(stream, to, value, count); });
 }
 
+CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, size_t count, CUstream stream) {
+  API({ fill_on(stream, to, value, count); });
+}
+
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
   API({ fill_on(stream, to, value, count); });
+}
+
+CUresult cuMemsetD2D32Async(CUdeviceptr to, size_t pitch, unsigned value, size_t width,
+                            size_t height, CUstream stream) {
+  API({
+    check_stream(stream, current_context());
+    require(to % 4 == 0 && pitch % 4 == 0, CUDA_ERROR_INVALID_VALUE, "a misaligned memset");
+    require(width && height && 4 * width <= pitch, CUDA_ERROR_INVALID_VALUE, "an illegal pitch");
+    size_t size = (height - 1) * pitch + 4 * width;
+    bytes_at(to, size);
+    auto describe = [=](Event& event) { event.add("address", to).add("size", size); };
+    auto perform = [=](CUstream) {
+      for (size_t row = 0; row < height; ++row) {
+        std::fill_n((unsigned*)bytes_at(to + row * pitch, 4 * width), width, value);
+      }
+    };
+    submit(stream, {"memset", describe, perform});
+  });
 }

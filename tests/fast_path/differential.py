@@ -37,10 +37,18 @@ CONTRACTS = {
     "attend": lambda b, m, n: dict.fromkeys(("p.x", "p.y", "p.mask"), (m, n)),
     "fill": lambda b, m, n: {"x": (m, n)},
     "copy": lambda b, m, n: {"map": (m, 16), "out": (m, 16)},
+    "gemm": lambda b, m, n: {"a": (*b, 8 * m), "b": (n, 8 * m), "d": (*b, n)},
+    "windows": lambda b, m, n: {"maps.from_": (m, 2 * n), "spare": (n,)},
+    "queue": lambda b, m, n: {"x": (*b, 99 * n), "y": (*b, 99 * n), "next": (), "visits": (m,)},
+    "largest": lambda b, m, n: {"x": (n,), "best": (m,)},
+    "fills": lambda b, m, n: dict.fromkeys("abcde", (n,)) | {"f": (3,)},
+    "partials": lambda b, m, n: {"x": (m + n,), "sums": (10,), "spare": (20,)},
+    "image": lambda b, m, n: {"x": (m, n), "bias": (n,), "y": (m, n)},
 }
 TYPESTRS = {
     "float16": "<f2", "float32": "<f4", "float64": "<f8", "bfloat16": "<V2", "int8": "|i1",
     "uint8": "|u1", "int32": "<i4", "uint64": "<u8", "bool": "|b1", "complex64": "<c8",
+    "int16": "<i2", "int64": "<i8", "complex128": "<c16",
 }  # fmt: skip
 SMALL_ARRAY = {"shape": (4,), "typestr": "<f4"}
 REALS = (
@@ -154,6 +162,8 @@ class Calls:
 
     def value(self, kind, name=""):
         self.name = name
+        if name in ("buckets", "count") and self.shapes.keys() & {"best", "a"}:
+            return self.odd([*self.shapes.values()][1][0], ..., 0, -1, 2**63, 1.0)
         if name in self.optional and self.odd(name not in self.shapes or self.device == 0, 0, 1):
             return ...
         right = getattr(self, f"of_{type(kind).__name__.lower()}")(kind)
@@ -181,8 +191,10 @@ class Calls:
         return self.odd(data, bytearray(data), data[1:])
 
     def of_array(self, kind):
-        items = [self.value(kind.element) for _ in range(kind.count)]
-        return self.odd(tuple(items), items, items[1:], self.of_opaque(kind), 1j)
+        names = [f"{self.name}.{'xyzw'[index % 4]}" for index in range(kind.count)]
+        items = [self.value(kind.element, name) for name in names]
+        members = {name: item for name, item in zip("xyzw", items, strict=False) if item is not ...}
+        return self.odd(tuple(items), items, members, items[1:], self.of_opaque(kind), 1j)
 
     def of_layout(self, kind):
         name = self.name
@@ -200,6 +212,15 @@ class Calls:
             return self.runtime.TensorMap(array, (8, 8), readonly=self.odd(False, True))
         except (TypeError, ValueError):
             return self.of_opaque(kind)
+
+    def of_mappedarray(self, kind):
+        name, array = self.name, self.of_pointer(kind)
+        if name != "d" or self.random.random() < 0.5:
+            return array
+        with contextlib.suppress(TypeError, ValueError):
+            box = self.odd((8, 8), (16, 8), (8, 4))
+            return self.runtime.TensorMap(array, box, readonly=self.odd(False, True))
+        return array
 
     def of_pointer(self, kind):
         dtype = next((name for name in kind.elements if name in TYPESTRS), "uint8")
@@ -263,25 +284,42 @@ def outcome(driver, tensors, function, *arguments, **named):
     events = driver.events("launch", "wait", "memset")
     assert not driver.take_refusals() or error
     outputs = result if type(result) is tuple else (result,)
-    return error, events, bumps, [described(each, [arguments, named], events) for each in outputs]
+    results = [described(each, [arguments, named], events) for each in outputs]
+    hide_scratch(events)
+    return error, events, bumps, results
 
 
-def described(output, given, events):
+def hide_scratch(events):
+    """No call returns its scratch, which is what else is filled, or is `spare` of `partials`."""
+    for event in events:
+        if event.call == "memset" and type(event.address) is int:
+            hide(event.address, events)
+        elif event.call == "launch" and "partials" in event.symbol:
+            event.arguments[2] = b"scratch"
+
+
+def hide(address, events):
     """A new array's address differs from call to call, so it is taken out of the events."""
-    if not hasattr(output, "shape") or is_in(output, given):
-        return output if type(output) is int else id(output)
-    address = output.data_ptr() if hasattr(output, "data_ptr") else output.address
-    for event in events if address else ():
-        if event.call == "memset" and event.address == address:
-            event.address = "new"
+    for event in events:
+        if event.call == "memset" and event.address in (address, address + 4):
+            event.address = f"new + {event.address - address}"
         elif event.call == "launch":
             packed = address.to_bytes(8, "little")
             event.arguments = [each.replace(packed, b"new") for each in event.arguments]
+
+
+def described(output, given, events):
+    if not hasattr(output, "shape") or is_in(output, given):
+        return output if type(output) is int else id(output)
+    address = output.data_ptr() if hasattr(output, "data_ptr") else output.address
+    if address:
+        hide(address, events)
     return type(output), tuple(output.shape), output.dtype, str(output.device)
 
 
 def is_in(output, value):
     parts = value._fields() if hasattr(value, "zeroed") else value
+    parts = [value.array] if hasattr(value, "box") else parts
     parts = list(parts.values()) if type(parts) is dict else parts
     return output is value or (
         type(parts) in (list, tuple) and any(is_in(output, p) for p in parts)
@@ -356,13 +394,13 @@ def changing(function, change, *, at_once=False):
 
 def tune(driver, runtime, kernel, winners):
     """Tunes a kernel for each size in `winners`, so that the block given for it wins."""
-    y = runtime.Buffer(4096, "float32")
     for n, winner in winners.items():
+        y = runtime.Buffer(n, "float32")
         for variant in kernel.variants:
             block = variant.params["BLOCK"]
             driver.script(variant.symbol, block, 1 if block == winner else 2)
         with runtime.autotune():
-            kernel(y, y, n)
+            kernel(y, y, n=n)
     driver.forget_scripts()
 
 
@@ -378,13 +416,14 @@ def compare(driver, samples, tunable, contracts, seed, count):
         has_host_array = any(
             hasattr(v, "is_cpu") and v.is_cpu for v in (*arguments, *named.values())
         )
-        if has_host_array and launcher.name.startswith(("add", "stats")):
+        if has_host_array and getattr(launcher, "kernel", launcher)._takes_host:
             continue  # it would really run, on the CPU and out of bounds
         with surroundings(calls, driver, samples):
             if calls.random.random() < 0.02:
                 with contextlib.suppress(ArithmeticError, RuntimeError, TypeError, ValueError):
                     step = launcher.bind(*arguments, **named)
-                    outputs = step._result if type(step._result) is tuple else [step._result]
+                    result = step._plan.result
+                    outputs = result if type(result) is tuple else [result]
                     held = buffers + [each for each in outputs if hasattr(each, "_uses")]
                     bound = [*bound[-5:], (step, arguments, tensors, held)]
             if bound and calls.random.random() < 0.1:
@@ -454,6 +493,7 @@ def main(seed, count):
     launch_on_threads(driver, samples)
     tune(driver, tunable.runtime, tunable.add, {8: 64, 200: 256, 4000: 128})  # these leave gaps
     tune(driver, contracts.runtime, contracts.tiled, {200: 32, 1000: 64})
+    tune(driver, contracts.runtime, contracts.queue, {200: 32, 4000: 128})
     print(*compare(driver, *packages, seed, count))
 
 

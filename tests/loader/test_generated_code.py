@@ -101,3 +101,22 @@ def test_names_from_the_source_hide_nothing_that_the_module_needs(project, drive
     assert [argument[0] for argument in launch.arguments] == [1, 5, 2, 7, 9, 0, 6, 8]
     result = tool("mypy", "--strict", "pkg", cwd="build")
     assert result.returncode == 0, result.stdout
+
+
+def test_the_classes_of_nested_templates_are_named_for_their_fields(project, driver, fresh_import):
+    source = """
+        template <class... T> struct Layout { int stride; };
+        template <int> struct ALongNameForATag {};
+        struct Load { struct Params { int tiles; }; };
+        using Tiles = Layout<ALongNameForATag<64>, ALongNameForATag<8>>;
+        struct Mainloop { struct Params { Load::Params load; Tiles layout; }; };
+        struct Store { struct Params { int rows; }; };
+        struct Epilogue { struct Params { float alpha; Store::Params load; }; };
+        struct Params { Mainloop::Params mainloop; Epilogue::Params epilogue; };
+        __global__ void k(Params params) {}
+    """
+    project.kernel(source, "block = 1\ngrid = 1").build()
+    k = fresh_import("build", "pkg").k
+    mainloop = k.MainloopParams(k.LoadParams(tiles=1), k.Layout(stride=2))
+    k(k.Params(mainloop, k.EpilogueParams(0.0, k.EpilogueLoadParams(rows=3))))
+    assert driver.launch().arguments[0][::4] == bytes([1, 2, 0, 3])

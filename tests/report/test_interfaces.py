@@ -126,6 +126,9 @@ def test_a_binary_of_another_tool_has_the_types_in_its_symbols(zoo, project):
         ("int n,", "signed n,", []),
         ("n < 1000", "n < 500", [("", "requires", "n < 1000", "n < 500")]),
         ('y = "empty"', 'y = "zeros"', [("y", "output", "empty", "zeros")]),
+        ('y = "empty"', "y = -7", [("y", "output", "empty", "-7")]),
+        ("outputs", "scratch", [("y", "output", "empty", None), ("y", "scratch", None, "empty")]),
+        ('"cdiv(n, 32 * W)"', '"sm_count * blocks_per_sm"\n    dependent = true', []),
         ('x = ["*n"]', 'x = ["n"]', [("x", "shape", "[*n]", "[n]")]),
         ("n + 1", "n + 2", [("p.count", "computed", "n + 1", "n + 2")]),
         ("W = 1", "W = 4", [("W", "default", "1", "4")]),
@@ -146,6 +149,38 @@ def test_a_change_of_meaning_fails_and_one_of_spelling_does_not(build, baseline,
     assert [change[2:6] for change in found.interface] == changes
     assert found.regressions == len(changes)
     assert not any(change.fails for change in aotc.diff(baseline, edited, fail_on="any").interface)
+
+
+def test_maps_sizes_and_fills_are_in_the_record_and_are_compared(project, tmp_path):
+    source = """
+        struct alignas(64) CUtensorMap { unsigned long long opaque[16]; };
+        __global__ void k(CUtensorMap x, float* y) {}
+    """
+    settings = """
+        maps = { x = { box = [8, 16], swizzle = 64 } }
+        elements = { x = "const float" }
+        shapes = { y = ["count"] }
+        outputs = { y = -inf }
+    """
+
+    def built(old="", new=""):
+        project.kernel(source, settings.replace(old, new))
+        return aotc.build(project.root, out=tmp_path / f"to {new}").package
+
+    first = built()
+    assert lines(project.run("inspect", first, "--show", "arguments"))[2:5] == [
+        "k | x | CUtensorMap | const mapped array of float32 | map box = [8, 16], swizzle = 64",
+        "y | float* | array of float32 | shape [count], output -inf",
+        "count | size | int64 | optional",
+    ]
+    assert [each.is_size for each in read_record(first).interfaces[0].arguments] == [0, 0, 1]
+    for old, new, key in [
+        ("64 }", "128 }", "map"),
+        ("const ", " ", "type"),
+        ("count", "n", "arguments"),
+    ]:
+        found = aotc.diff(first, built(old, new), fail_on="interface")
+        assert found.regressions and found.interface[0].key == key
 
 
 def test_arguments_and_variants_that_come_and_go(build, baseline, project):

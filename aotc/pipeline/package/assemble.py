@@ -25,6 +25,7 @@ from aotc.pipeline.execute.links import LinkedUnit
 from aotc.pipeline.execute.tasks import Tasks
 from aotc.pipeline.package.elements import with_elements
 from aotc.pipeline.package.facts import analyses, source_of, with_facts
+from aotc.pipeline.package.sizes import with_sizes
 from aotc.pipeline.plan.link_files import for_architecture
 from aotc.pipeline.plan.units import PlannedUnit
 from aotc.runtime.targets import CPU, architecture, is_ptx
@@ -175,6 +176,7 @@ def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[
         for variant in planned.variants[0 if planned.unit.is_module else index]:
             elements = planned.elements[variant]
             arguments = with_elements(variant.kernel, signatures[name], elements, problems)
+            arguments = with_sizes(variant.kernel, arguments)
             constants = {
                 target: _constants(variant, planned, target, compiled, problems)
                 for target in (targets if planned.constants[variant] else ())

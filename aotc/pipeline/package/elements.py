@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from aotc.binary.ctype import Argument, Array, CType, Pointer, Scalar, Struct
 from aotc.binary.layouts import sole_scalar
-from aotc.codegen.members import member
+from aotc.codegen.members import is_tensor_map, member
 from aotc.codegen.types import elements_of
 from aotc.errors import Problems
 from aotc.manifest.contract import ShapeEntry
@@ -22,14 +22,19 @@ Arguments = tuple[Argument, ...]
 def with_elements(
     kernel: KernelTable, arguments: Arguments, texts: Mapping[str, str], problems: Problems
 ) -> Arguments:
-    """Apply the manifest's `elements` and `shapes`. `texts` is `elements`, rendered."""
+    """Apply the manifest's `maps`, `elements` and `shapes`. `texts` is `elements`, rendered."""
+    for name, entry in kernel.contract.maps.items():
+        if (found := member(arguments, name)) and is_tensor_map(found.type):
+            mapped = Pointer(const=entry.is_readonly, size=found.type.size, is_map=True)
+            arguments = _replaced(arguments, found.position, mapped)
     for name, text in texts.items():
         key, found = kernel.contract.elements[name].key, member(arguments, name)
         if found is None:
             continue
         with problems.noting(about=key.path):
             if not isinstance(found.type, Pointer):
-                raise key.error(f"`{name}` ({found.spelling}) has no elements", "Name a pointer.")
+                remedy = "Add it to `maps`." if is_tensor_map(found.type) else "Name a pointer."
+                raise key.error(f"`{name}` ({found.spelling}) has no elements", remedy)
             arguments = _replaced(arguments, found.position, _declared(found.type, text, key))
     for name, shape in kernel.contract.shapes.items():
         if (found := member(arguments, name)) and isinstance(found.type, Pointer):

@@ -11,7 +11,7 @@ from aotc.binary.mangling import without_private_prefix
 from aotc.cache.store import key_of
 from aotc.codegen.model import BuiltVariant
 from aotc.pipeline.execute.links import LinkedUnit
-from aotc.runtime.targets import CPU, architecture, is_ptx
+from aotc.runtime.targets import CPU, HOPPER, architecture, capability_of, is_ptx
 from aotc.toolchain.job import Analysis, KernelFacts, KnownVariables, ProgramFacts, Source
 
 Facts = Mapping[str, ProgramFacts]  # by architecture
@@ -47,12 +47,19 @@ def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, An
             wants_writes=portable not in with_writes,
             wants_shared=is_new and lacks_size and ".extern" in program and ".shared" in program,
             variables=known if is_new and has_variables else None,
+            dependent=tuple(b.symbol for b in built_here if _is_dependent(b, name)),
         )
         if analysis.tuned:
             with_writes.add(portable)
-        if analysis.tuned or analysis.wants_shared or analysis.variables:
+        if analysis.tuned or analysis.wants_shared or analysis.variables or analysis.dependent:
             wanted[name] = analysis
     return wanted
+
+
+def _is_dependent(built: BuiltVariant, name: str) -> bool:
+    """Whether the code for the architecture `name` gets dependent launches."""
+    targets = (target for target in built.by_target if architecture(target) == name)
+    return built.variant.kernel.dependent and any(capability_of(t) >= HOPPER for t in targets)
 
 
 def _known_variables(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> KnownVariables:
@@ -73,6 +80,11 @@ def with_facts(built: BuiltVariant, unit: LinkedUnit, facts: Facts) -> BuiltVari
     built = replace(
         built,
         needs_shared=needs_shared,
+        targets_without_wait=tuple(
+            target
+            for target in built.by_target
+            if of_kernel.get(architecture(target), {}).get("waits_for_predecessor") is False
+        ),
         accesses=_accesses(of_kernel.values(), unit, facts),
         reads_variables=any(each.get("reads_variables") for each in of_kernel.values()),
         writes_indirectly=any(each.get("writes_indirectly") for each in of_kernel.values()),
@@ -117,6 +129,9 @@ def _code_hash(built: BuiltVariant, target: str, *parts: object) -> str:
     if kernel.contract.computed or built.constants:
         computed = {name: e.text for name, e in kernel.contract.computed.items()}
         code += [computed, built.constants.get(target)]
+    for name, entry in kernel.contract.maps.items():
+        formulas = *entry.box, *entry.element_strides, *entry.modes.values()
+        code.append([name, list(entry.modes), [formula.text for formula in formulas]])
     launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.sizes.items()}
     return key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
 

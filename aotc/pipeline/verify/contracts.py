@@ -13,25 +13,31 @@ from typing import TYPE_CHECKING
 
 from aotc.binary.ctype import Argument, Array, CType, Enum, Opaque, Pointer, Scalar, Struct
 from aotc.codegen.lowering import KernelInterface, lower_without_signature
-from aotc.codegen.members import Member, is_array, is_integer, member, neighbours
+from aotc.codegen.members import Member, is_array, is_integer, is_tensor_map, member, neighbours
 from aotc.codegen.model import BuiltVariant, CheckedVariant
 from aotc.codegen.types import elements_of
-from aotc.errors import Error, Problems, suggest
-from aotc.manifest.contract import no_shape_error
+from aotc.errors import Error, Problems, closest, suggest
+from aotc.manifest.contract import DEVICE_VALUES, NULLS, no_shape_error
 from aotc.manifest.expressions import Formula
 from aotc.manifest.keys import Key
 from aotc.manifest.model import KernelTable
 from aotc.pipeline.verify.computed import Known, check_computed
 from aotc.pipeline.verify.dependencies import dependency_errors
+from aotc.pipeline.verify.maps import check_map
 from aotc.runtime.args.scalars import SCALARS
 from aotc.runtime.arrays.dtypes import is_in_numpy
-from aotc.runtime.contract import Expression
+from aotc.runtime.arrays.operands import Operands
+from aotc.runtime.contract import Expression, Slot
+from aotc.runtime.errors import ARGUMENT_ERRORS
 from aotc.runtime.expressions import ARITHMETIC, ON_ARRAYS
 
 if TYPE_CHECKING:
     from aotc.runtime.expressions import Node, Tree
 
 _ON_NUMBERS = (*ARITHMETIC, "min", "max")
+_COMPUTABLE = (
+    'Name a number, a bool or an enum. A pointer belongs in `outputs`, or can be "nullptr".'
+)
 
 
 def check_before_compiling(kernel: KernelTable, problems: Problems) -> None:
@@ -109,8 +115,8 @@ def _why_no_field(name: str, lists: Sequence[Sequence[Argument]]) -> str:
                 f"An array has {owner}.size, {owner}.shape[i] and {owner}.strides[i]. "
                 "`shapes` checks its rank, and the pointer's type its elements."
             )
-        if isinstance(kind, Array):
-            return f"`{owner}` is a C array or a vector, whose items only a call can give."
+        if isinstance(kind, Array) and not kind.is_vector:
+            return f"`{owner}` is a C array, whose items only a call can give."
         if isinstance(kind, Opaque):
             return f"`{owner}` is passed as bytes, as a type with bit-fields or a mixed union is."
     return ""
@@ -137,7 +143,7 @@ def _unknown_names(
     """A symbol needs an input array to give its value. Any other is a mistake."""
     interface = built.interface
     slots, arguments = interface.contract.slots, interface.arguments
-    bound = [s.name for s in slots if any(not slots[array].output for array, _ in s.sources)]
+    bound = [s.name for s in slots if any(not slots[a].is_allocated for a, _ in s.sources)]
     for array, shape in kernel.contract.shapes.items():
         # If an array is misspelt, that is the error, and not each use of the symbols that it binds.
         if not any(member(each.arguments, array) for each in variants) and not kernel.is_module:
@@ -148,13 +154,10 @@ def _unknown_names(
                 continue
             near = [n for n, _ in neighbours(arguments, name)]
             known = dict.fromkeys([*kernel.params, *kernel.contract.constants, *bound, *near])
+            known |= dict.fromkeys(DEVICE_VALUES if closest(name, DEVICE_VALUES) else ())
             remedy = _why_no_field(name, [arguments]) or suggest(name, known, "names")
-            if slots[position].sources:
-                cause = "nothing binds: it is no argument, and only outputs have it as a dimension"
-                yield formula.key.error(f"`{name}` is a symbol that {cause}", remedy)
-            else:
-                cause = f"which is neither a param nor an argument of {built.variant.name}"
-                yield formula.error(f"uses `{name}`, {cause}", remedy)
+            cause = f"which is neither a param nor an argument of {built.variant.name}"
+            yield formula.error(f"uses `{name}`, {cause}", remedy)
 
 
 def _errors(
@@ -167,6 +170,8 @@ def _errors(
             _check_kind(interface, position)
             if slot.computed:
                 check_computed(interface, position, slot.computed, cases)
+            if slot.map:
+                check_map(interface, position, cases)
         except Error as error:
             yield error
     dimensions = {each for shape in contract.shapes.values() for each in shape.dimensions}
@@ -182,37 +187,60 @@ def _check_kind(interface: KernelInterface, position: int) -> None:
         if isinstance(batch.tree, tuple) and batch.tree[0] == "size":
             raise interface.formulas[batch].error("cannot follow a `*`", 'Give a name, as "*rows".')
     if found is None:
-        if slot.computed and (slot.shape or slot.output):
-            remedy = "Name a number, a bool or an enum. A pointer belongs in `outputs`."
+        if slot.computed and (slot.is_allocated or (slot.shape and slot.computed.tree != 0)):
             key = interface.formulas[slot.computed].key
-            raise key.error(f"`{slot.name}` is an array, and so cannot be computed", remedy)
+            raise key.error(f"`{slot.name}` is an array, and so cannot be computed", _COMPUTABLE)
         return
     if slot.shape and not is_array(found.type):
         raise _unfit(interface.keys["shapes", position], found, "has no shape", "Name a pointer.")
-    if slot.output:
-        _check_output(interface.keys["outputs", position], found, has_shape=slot.shape is not None)
+    if slot.is_allocated:
+        key = interface.keys["outputs" if slot.output else "scratch", position]
+        _check_allocated(key, found, slot)
     if slot.computed:
-        kind = found.type
-        is_scalar = isinstance(kind, Scalar) and kind.dtype in SCALARS
-        if not is_scalar and not isinstance(kind, Enum):
-            remedy = "Name a number, a bool or an enum. A pointer belongs in `outputs`."
-            raise _unfit(interface.formulas[slot.computed].key, found, "cannot be computed", remedy)
+        _check_computable(interface.formulas[slot.computed], found)
 
 
-def _check_output(key: Key, found: Member, *, has_shape: bool) -> None:
+def _check_computable(formula: Formula, found: Member) -> None:
+    kind = found.type
+    if isinstance(kind, Pointer) and type(formula.tree) is int and formula.tree == 0:
+        return
+    if isinstance(kind, Array) and kind.is_vector:
+        remedy = f'Give each member a value of its own, as in "{found.name}.x".'
+        raise _unfit(formula.key, found, "cannot be computed", remedy)
+    if not (isinstance(kind, Enum) or (isinstance(kind, Scalar) and kind.dtype in SCALARS)):
+        raise _unfit(formula.key, found, "cannot be computed", _COMPUTABLE)
+    if formula.text in NULLS:
+        raise _unfit(formula.key, found, "cannot be null", "Give it a number.")
+
+
+def _check_allocated(key: Key, found: Member, slot: Slot) -> None:
+    role = "an output" if slot.output else "scratch"
     if not isinstance(found.type, Pointer):
-        raise _unfit(key, found, "cannot be an output", "Name a pointer.")
+        remedy = "Add it to `maps`." if is_tensor_map(found.type) else "Name a pointer."
+        raise _unfit(key, found, f"cannot be {role}", remedy)
     if found.type.const:
         remedy = "Name a pointer that the kernel writes, or drop its `const`."
-        raise _unfit(key, found, "is const, and so cannot be an output", remedy)
+        raise _unfit(key, found, f"is const, and so cannot be {role}", remedy)
     if not elements_of(found.type):
         remedy = (
             f'Name a type of number, as in elements = {{ "{found.name}" = "float" }}; or let the '
             "caller pass it, with `shapes` alone."
         )
         raise _unfit(key, found, "has no element type to allocate", remedy)
-    if not has_shape:
+    if slot.shape is None:
         raise no_shape_error(found.name, key)
+    if slot.fill is not None and "zeros" not in (slot.output, slot.scratch):
+        _check_fill(key, found, elements_of(found.type)[0], slot.fill)
+
+
+def _check_fill(key: Key, found: Member, dtype: str, fill: float) -> None:
+    cause = f"cannot be filled with {fill}"
+    if dtype not in SCALARS:
+        raise _unfit(key, found, cause, 'Use "zeros", or name a type of number in `elements`.')
+    try:
+        SCALARS[dtype].encode(fill, Operands())
+    except ARGUMENT_ERRORS as error:
+        raise _unfit(key, found, f"{cause}: {error}", f"Give a value of {dtype}.") from None
 
 
 def _unfit(key: Key, found: Member, cause: str, remedy: str) -> Error:

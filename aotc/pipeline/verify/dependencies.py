@@ -26,6 +26,8 @@ def dependency_errors(
             "Let one of them follow from an input's shape, or from the call.",
         )
     for position, shape in contract.shapes.items():
+        if contract.slots[position].scratch:  # no caller sees it, so each candidate has its own
+            continue
         for culprit in sorted(interface.needs(shape.dimensions) & interface.tuned)[:1]:
             yield interface.keys["shapes", position].error(
                 f"the shape of `{contract.slots[position].name}` depends on `{culprit}`, "
@@ -37,6 +39,7 @@ def dependency_errors(
             continue
         open_params = [*kernel.tune, *(later.param for later in contract.select[index:])]
         unknown = {*kernel.tune, *varying_constants(variants, open_params), *_by_target(variants)}
+        unknown |= {slot.name for slot in contract.slots if slot.kind == "blocks_per_sm"}
         for culprit in sorted(interface.needs([rule.value]) & unknown)[:1]:
             yield interface.formulas[rule.value].error(
                 f"needs `{culprit}`, which is not known until a variant and a target are chosen",
@@ -70,6 +73,9 @@ def _key_of(name: str, kernel: KernelTable, interface: KernelInterface) -> Key:
     position, slot = next(
         pair for pair in enumerate(interface.contract.slots) if pair[1].name == name
     )
+    if slot.kind == "blocks_per_sm":
+        sizes = (kernel.sizes.get(option, ()) for option in ("block", "shared"))
+        return next(formula.key for formula in itertools.chain(*sizes) if formula.names)
     return (
         interface.formulas[slot.computed].key
         if slot.computed

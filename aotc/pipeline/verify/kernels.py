@@ -8,9 +8,7 @@ from aotc.codegen.model import BuiltVariant, CheckedVariant, prototype
 from aotc.errors import BuildError, Problems
 from aotc.manifest.model import KernelTable
 from aotc.pipeline.verify.contracts import check_contract
-from aotc.runtime.targets import capability_of, is_ptx
-
-_HOPPER = 90
+from aotc.runtime.targets import HOPPER, capability_of, is_ptx
 
 
 def check_kernel(
@@ -86,7 +84,7 @@ def _check_cluster(built: BuiltVariant) -> None:
     for target, entry in built.by_target.items() if "cluster" in kernel.sizes else ():
         cluster = built.variant.fixed("cluster", built.constants.get(target))
         required = entry.function.required_cluster
-        if capability_of(target) < _HOPPER and not is_ptx(target):
+        if capability_of(target) < HOPPER and not is_ptx(target):
             cause, remedy = f"{target} has no clusters", "Give the kernel `targets` from sm_90."
         elif cluster and required not in (None, cluster):
             cause, remedy = f"its __cluster_dims__ are {required}", "Leave `cluster` out."

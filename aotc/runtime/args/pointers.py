@@ -66,6 +66,10 @@ class Pointer(CType):
     def zero(self) -> None:
         return None
 
+    def read(self, value: Any, operands: Operands) -> ArrayView | int:
+        """A value as an array view or an address, which `convert` has yet to check."""
+        return operands.read(value)
+
     def convert(self, value: Any, operands: Operands) -> Any:
         is_read = type(value) is int or isinstance(value, ArrayView)
         target: ArrayView | int = value if is_read else operands.read(value)
@@ -96,7 +100,7 @@ class Pointer(CType):
         self.check_address(address)
         if address:
             tracer.add_address(address)
-        tracer.store(address, Pointer.size, offset)
+        self.store_address(tracer, address, offset)
         return address
 
     def trace_array(
@@ -105,8 +109,11 @@ class Pointer(CType):
         """Trace an array that the Python path read as `view`."""
         traced = tracer.add_array(ref, view, name, is_written=not self.const)
         self.check_array(traced)
-        tracer.store(traced.address, Pointer.size, offset)
+        self.store_address(tracer, traced.address, offset)
         return traced
+
+    def store_address(self, tracer: ArgumentTracer, address: int, offset: int) -> None:
+        tracer.store(address, Pointer.size, offset)
 
     def check_address(self, address: int) -> None:
         if not 0 <= address < 1 << 64:

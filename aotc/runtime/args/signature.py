@@ -86,13 +86,18 @@ class Signature:
             kind = path[-1].type
         return position, path
 
+    def pointer_at(self, position: int) -> Pointer:
+        kind = self.arguments[position].type
+        assert isinstance(kind, Pointer)
+        return kind
+
     def read_arrays(self, arguments: Sequence[Any], operands: Operands) -> list[Any]:
         """A copy of the arguments, with each pointer read as an array view or an address."""
         values = list(arguments)
         for position, name in self.pointers.items():
             if type(values[position]) is not int and values[position] is not LEFT_OUT:
                 try:
-                    values[position] = operands.read(values[position])
+                    values[position] = self.pointer_at(position).read(values[position], operands)
                 except ARGUMENT_ERRORS as error:
                     raise with_context(error, name) from None
         return values

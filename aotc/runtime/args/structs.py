@@ -6,7 +6,7 @@ from ..arrays.elements import Element, element_of
 from ..arrays.operands import is_array
 from ..errors import ARGUMENT_ERRORS, with_context
 from . import LEFT_OUT, CType, of_either_sign, wrong_type
-from .scalars import Complex, Float, is_complex
+from .scalars import Complex, Float, Scalar, is_complex
 from .tensor_maps import descriptor_of, is_tensor_map, trace_tensor_map
 
 TYPE_CHECKING = False
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .tracer import ArgumentTracer, TracedValue
 
     S = TypeVar("S", bound="Struct")
+
+VECTOR_MEMBERS = ("x", "y", "z", "w")
 
 
 class Struct:
@@ -98,16 +100,41 @@ class Array(Opaque):
         parts = []
         for index, item in enumerate(value):
             try:
+                if item is LEFT_OUT:
+                    raise TypeError("it needs a value")
                 parts.append(self.element.encode(item, operands))
             except ARGUMENT_ERRORS as error:
                 raise with_context(error, f"item {index}") from None
         return b"".join(parts)
 
+    def members_of(self, value: Any, operands: Operands) -> list[Any]:
+        """A new list of a vector's members, of which the manifest may supply some."""
+        names = VECTOR_MEMBERS[: self.count]
+        if value is LEFT_OUT:
+            return [LEFT_OUT] * self.count
+        if isinstance(value, dict):
+            for key in value.keys() - names:
+                raise TypeError(f"it has no member {key!r}; its members are {', '.join(names)}")
+            return [value.get(name, LEFT_OUT) for name in names]
+        if isinstance(value, (tuple, list)) and len(value) == self.count:
+            return list(value)
+        return list(self.decode(self.convert(value, operands)))
+
     def trace(self, tracer: ArgumentTracer, ref: Ref, offset: int, name: str) -> TracedValue:
-        if type(ref.value) not in (tuple, list):
+        if type(ref.value) is dict:
+            tracer.trace.pin_length(ref)
+            items = {VECTOR_MEMBERS.index(key): tracer.trace.entry(ref, key) for key in ref.value}
+        elif type(ref.value) in (tuple, list):
+            items = dict(enumerate(tracer.trace.items(ref)))
+        else:
             return super().trace(tracer, ref, offset, name)
-        for index, item in enumerate(tracer.trace.items(ref)):
-            self.element.trace(tracer, item, offset + index * self.element.size, "")
+        may_be_vector = self.count <= len(VECTOR_MEMBERS) and isinstance(self.element, Scalar)
+        for index, item in items.items():
+            start = offset + index * self.element.size
+            if may_be_vector:
+                self.element.trace_named(tracer, item, start, f"{name}.{VECTOR_MEMBERS[index]}")
+            else:
+                self.element.trace(tracer, item, start, "")
         return None
 
     def holds(self, element: Element) -> bool:

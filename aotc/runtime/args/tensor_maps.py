@@ -41,13 +41,19 @@ def descriptor_of(value: Any, operands: Operands) -> bytes | None:
     return None
 
 
-def _of_aotc(tensor_map: AnyTensorMap, operands: Operands) -> bytes:
+def array_of(tensor_map: AnyTensorMap, operands: Operands) -> ArrayView:
+    """The array that a `runtime.TensorMap` describes. Raises ValueError if that has changed."""
     if tensor_map._descriptor is None and not operands.is_dry:
         raise TypeError("the TensorMap was made in a dry run, with no device memory. Make it again")
     view = operands.read(tensor_map.array)
     assert isinstance(view, ArrayView)
     # An older package's TensorMap has no `_layout`.
     _check_unchanged(view, tensor_map._address, getattr(tensor_map, "_layout", None))
+    return view
+
+
+def _of_aotc(tensor_map: AnyTensorMap, operands: Operands) -> bytes:
+    view = array_of(tensor_map, operands)
     operands.arrays.append((operands.name, view))
     if not tensor_map.readonly:
         operands.written.append(view)
@@ -57,21 +63,32 @@ def _of_aotc(tensor_map: AnyTensorMap, operands: Operands) -> bytes:
 def trace_tensor_map(tracer: ArgumentTracer, ref: Ref, offset: int) -> TracedView:
     """Trace a `runtime.TensorMap`, and return its array."""
     trace = tracer.trace
+    array, view, is_readonly = load_array(tracer, ref)
+    traced = tracer.add_array(array, view, "", is_written=not is_readonly)
+    guard_unchanged(tracer, ref, traced)
+    descriptor = trace.attribute(ref, "_descriptor")
+    trace.pin_class(descriptor)
+    tracer.store_bytes(descriptor, SIZE, offset)
+    return traced
+
+
+def load_array(tracer: ArgumentTracer, ref: Ref) -> tuple[Ref, ArrayView, bool]:
+    """Trace a `runtime.TensorMap`'s array and its `readonly`. The view is the Python path's."""
+    trace = tracer.trace
     trace.pin_class(ref)
     array = trace.attribute(ref, "array")
     view = tracer.view_of(array)
     if view is None:
         raise Uncacheable("a TensorMap was given another array")
-    is_written = not trace.pin(trace.attribute(ref, "readonly"))
-    traced = tracer.add_array(array, view, "", is_written=is_written)
+    return array, view, trace.pin(trace.attribute(ref, "readonly"))
+
+
+def guard_unchanged(tracer: ArgumentTracer, ref: Ref, array: TracedView) -> None:
+    trace = tracer.trace
     address, layout = trace.integer(trace.attribute(ref, "_address")), None
     if hasattr(ref.value, "_layout"):
         layout = trace.integers(trace.attribute(ref, "_layout"))
-    _check_unchanged(traced, address, layout)
-    descriptor = trace.attribute(ref, "_descriptor")
-    trace.pin_class(descriptor)
-    tracer.store_bytes(descriptor, SIZE, offset)
-    return traced
+    _check_unchanged(array, address, layout)
 
 
 def _check_unchanged(view: ArrayView, address: int, layout: tuple[int, ...] | None) -> None:

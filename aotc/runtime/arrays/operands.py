@@ -16,9 +16,10 @@ from .placeholder import PlaceholderView, is_placeholder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Collection
     from typing import Any
 
+    from ..protocol import AnyTensorMap
     from ..symbolic.trace import Ref, Trace
     from . import Uses
 
@@ -33,8 +34,8 @@ class Operands:
     """
 
     __slots__ = (
-        "addresses", "arrays", "chosen_stream", "is_dry", "name", "placeholder", "stream_owner",
-        "suppress", "takes_host", "unwritten", "written", "zeroed",
+        "addresses", "arrays", "chosen_stream", "filled", "is_dry", "name", "placeholder",
+        "ready_maps", "stream_owner", "suppress", "takes_host", "unwritten", "written",
     )  # fmt: skip
 
     def __init__(self, stream: object = None, takes_host: bool = False) -> None:
@@ -44,7 +45,9 @@ class Operands:
         self.chosen_stream = None if stream is None else streams.handle_of(stream)
         self.arrays: list[tuple[str, ArrayView]] = []  # (argument name, view)
         self.written: list[ArrayView] = []  # the arrays passed to non-const pointers
-        self.zeroed: list[ArrayView] = []  # the outputs that were allocated, to zero before launch
+        # The allocated arrays that each launch fills first, with the bytes of one element.
+        self.filled: dict[ArrayView, bytes] = {}
+        self.ready_maps: dict[ArrayView, AnyTensorMap] = {}  # those given for one of `maps`
         # For the sanitizer: "empty" or "partial", by the name of each other new output; and the
         # manifest's `suppress`.
         self.unwritten: dict[str, str] = {}
@@ -72,6 +75,16 @@ class Operands:
             or hasattr(value, "__cuda_array_interface__")
             or (self.is_dry and is_placeholder(value))
         )
+
+    def without(self, views: Collection[ArrayView]) -> Operands:
+        """A copy that lacks these arrays."""
+        other = Operands()
+        for name in Operands.__slots__:
+            setattr(other, name, getattr(self, name))
+        other.arrays = [(name, view) for name, view in self.arrays if view not in views]
+        other.written = [view for view in self.written if view not in views]
+        other.filled = {view: item for view, item in self.filled.items() if view not in views}
+        return other
 
     def set_aside_placeholders(self, *, can_run_on_host: bool) -> None:
         """In a dry run, drop the placeholders and host arrays that stand in for device arrays."""

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     from ..args.signature import Signature
-    from ..arrays import ArrayView
     from ..arrays.operands import Operands
-    from ..config import LaunchConfig
+    from ..arrays.tiling import Tiling
+    from ..config import Dim3, LaunchConfig
     from ..driver.devices import Device
     from ..files import PackageFiles
     from ..spec import ImageSpec
@@ -85,6 +85,10 @@ class Function:
         """Raise ValueError for a launch that the device would refuse."""
         raise NotImplementedError
 
+    def blocks_per_sm(self, block: Dim3, shared: int) -> int:
+        """How many such blocks an SM holds at once. Raises ValueError if it holds none."""
+        return 1
+
     def launch(
         self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
     ) -> None:
@@ -118,6 +122,10 @@ class Backend:
     ordinal: int | None  # a GPU's ordinal or HOST; None in a dry run with no GPU
     has_fast_path = False
 
+    @property
+    def sm_count(self) -> int:
+        raise NotImplementedError
+
     def entered(self) -> ContextManager:
         """Inside `with`, this backend's context is current on this thread."""
         return UNCHANGED
@@ -145,10 +153,17 @@ class Backend:
         """A device-to-device copy, ordered on `stream`."""
         raise NotImplementedError
 
-    def zero(self, arrays: Sequence[ArrayView], stream: int) -> None:
-        """Fill contiguous arrays with zeros, in the stream's order."""
-        for view in arrays:
-            ctypes.memset(view.address, 0, view.size * view.itemsize)
+    def fill(self, address: int, size: int, pattern: bytes, stream: int) -> None:
+        """Fill `size` bytes with copies of `pattern`, in the stream's order."""
+        done = min(len(pattern), size)
+        ctypes.memmove(address, pattern, done)
+        while done < size:
+            ctypes.memmove(address + done, address, min(done, size - done))
+            done *= 2
+
+    def encode_tensor_map(self, tiling: Tiling) -> bytes:
+        """The bytes of a CUtensorMap. Raises ValueError if the device has no TMA."""
+        raise ValueError(f"{self.device} has no TMA")
 
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int

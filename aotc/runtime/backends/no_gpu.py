@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class NoGpuBackend(Backend):
     name = "cuda"
     device = ordinal = None
+    sm_count = 132  # as on an H100
 
     def load(self, code: Code, owner: str) -> Module:
         return _Module(code)

@@ -104,7 +104,7 @@ def _of_kernel(kernel: Kernel, arguments: tuple[Any, ...], named: dict[str, Any]
         alike = [row for row in rows if row.signature == number]
         found = _Problems()
         values = _in_order(table.signatures[number], arguments, keywords, found)
-        row = found.attempt(_choose, matcher, alike, given, values) or alike[0]
+        row = found.attempt(_choose, matcher, alike, given, values, options) or alike[0]
         operands = Operands(stream, matcher.takes_host)
         plans.append(_LenientPlan(matcher.variant_of(row), values, operands, options, found))
     plan = min(plans, key=_LenientPlan.misfit)
@@ -128,14 +128,19 @@ def _in_order(
 
 
 def _choose(
-    matcher: Matcher, rows: list[VariantSpec], given: list[Any], values: list[Any]
+    matcher: Matcher,
+    rows: list[VariantSpec],
+    given: list[Any],
+    values: list[Any],
+    options: Mapping[str, Any],
 ) -> VariantSpec:
     table = matcher.table
     if not table.ruled:
         return table.choose(rows, given)
     settled = table.with_defaults(rows, given, skipped=table.ruled)
+    operands = Operands(takes_host=matcher.takes_host)
     try:
-        return matcher.by_rules(settled, given, values, Operands(takes_host=matcher.takes_host))
+        return matcher.by_rules(settled, given, values, operands, options)
     except (TypeError, OverflowError):
         # An argument is wrong. Checking any of the variants will report it.
         return settled[0]
@@ -212,7 +217,7 @@ class _LenientPlan(Plan):
         if not isinstance(kind, Pointer) or value is LEFT_OUT:
             return False
         try:
-            view = Operands(self.operands.stream, self.operands.takes_host).read(value)
+            view = kind.read(value, Operands(self.operands.stream_owner, self.operands.takes_host))
         except _FAULTS:  # `_checked` reports this
             return False
         return isinstance(view, ArrayView) and kind.takes(view.dtype)

@@ -82,6 +82,34 @@ def copy_rows(
     driver.call("cuCtxSynchronize")
 
 
+def memsets(address: int, size: int, pattern: bytes) -> list[dict[str, int]]:
+    """The fewest memsets that fill `size` bytes with copies of `pattern`.
+
+    Each writes a `value` of `width` bytes `count` times, `pitch` bytes apart. The driver's widest
+    value has four bytes, so the other words of a wider pattern each take a 2D memset.
+    """
+    while len(pattern) > 1 and pattern == 2 * pattern[: len(pattern) // 2]:
+        pattern = pattern[: len(pattern) // 2]
+    width = min(len(pattern), 4)
+    found: list[dict[str, int]] = []
+    for offset in range(0, len(pattern), width):
+        value = int.from_bytes(pattern[offset : offset + width], "little")
+        if not found or value != found[0]["value"]:
+            pitch = len(pattern) if found else width
+            where = {"address": address + offset, "count": size // pitch, "pitch": pitch}
+            found.append(where | {"value": value, "width": width})
+    return found
+
+
+def fill(address: int, size: int, pattern: bytes, stream: int) -> None:
+    for memset in memsets(address, size, pattern) if size else ():
+        start, value, count = memset["address"], memset["value"], memset["count"]
+        if memset["pitch"] == memset["width"]:
+            driver.call(f"cuMemsetD{8 * memset['width']}Async", start, value, count, stream)
+        else:
+            driver.call("cuMemsetD2D32Async", start, memset["pitch"], value, 1, count, stream)
+
+
 def allocate(size: int) -> int:
     with driver.RelaxedCapture():  # any thread may be capturing a graph
         return driver.get_handle("cuMemAlloc_v2", size)

@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any
 from ..args import LEFT_OUT
 from ..args.pointers import Pointer
 from ..arrays import TracedView
+from ..driver.memory import memsets
+from ..launch.maps import tiling_for
 from ..launch.scope import Scope
 from ..symbolic import Uncacheable
 from ..symbolic.instructions import Constant
 from ..symbolic.trace import Real, Symbol
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from ..args import CType
     from ..args.tracer import ArgumentTracer
+    from ..arrays.tiling import Tiling
     from ..launch import Plan
     from ..launch.launchable import Launchable
     from ..symbolic.trace import Ref, Trace
-
-    # The address and size in bytes of each output that is zeroed before the launch.
-    Zeroed = list[tuple[Any, Any]]
 
 
 class TracedValues:
@@ -41,16 +43,17 @@ class TracedScope(Scope):
     """A `Scope` of traced values. `variant` is the plan's, or another candidate for the call."""
 
     def __init__(
-        self, trace: Trace, tracer: ArgumentTracer, plan: Plan, variant: Launchable
+        self, tracer: ArgumentTracer, plan: Plan, variant: Launchable, options: Mapping[str, Any]
     ) -> None:
         assert plan.scope is not None
-        self._trace, self._tracer, self._concrete = trace, tracer, plan.scope
+        self._trace, self._tracer, self._concrete = tracer.trace, tracer, plan.scope
         given = [
             value if value is LEFT_OUT else tracer.values.get(slot.name)
             for slot, value in zip(variant._contract.slots, plan.scope.given, strict=True)
         ]
-        constants = plan.constants_of(variant)
-        super().__init__(variant._signature_spec, given, variant._params, constants)
+        # The trace guards the context, so what depends on the device is a constant of it.
+        constants, occupancy = plan.constants_of(variant), plan.occupancy_of(variant, options)
+        super().__init__(variant._signature_spec, given, variant._params, constants, occupancy)
 
     def _read(self, position: int) -> Any:
         name = self.contract.slots[position].name
@@ -92,33 +95,55 @@ def trace_contract(scope: TracedScope, tracer: ArgumentTracer, plan: Plan) -> No
         scope.types[position].trace_derived(tracer, value, offset)
 
 
-def trace_outputs(
-    trace: Trace, scope: TracedScope, tracer: ArgumentTracer, plan: Plan, stream: Any
-) -> tuple[Ref, Zeroed]:
-    """Trace the plan's output allocations. Returns the call's result, and the ranges to zero."""
-    inputs = {id(view.owner): view for _, view in tracer.operands.arrays}
-    results, zeroed = [], []
+def trace_allocations(
+    scope: TracedScope, tracer: ArgumentTracer, plan: Plan, stream: Any
+) -> dict[int, TracedView]:
+    """Trace the making of the outputs and the scratch that the plan has allocated."""
+    trace, spec = tracer.trace, plan.variant._signature_spec
+    inputs: dict[int, Any] = {id(view.owner): view for _, view in tracer.operands.arrays}
+    made = {}
+    for position, (allocator, view, _) in plan.allocations.items():
+        function, like, settings = allocator
+        if "stream" in settings:
+            trace.number(stream).pin()
+        source = inputs[id(like.owner)].ref if like else trace.constant(None)
+        shape = trace.tuple_of("INTEGER_TUPLE", list(map(trace.number, scope[position].shape)))
+        allocate = Constant((function, *settings.items()), allocator.bound())
+        ref = trace.apply(allocate, source, shape, view.owner)
+        pointer = scope.types[position]
+        assert isinstance(pointer, Pointer)
+        made[position] = pointer.trace_array(tracer, ref, view, spec.packed_offset(position))
+    return made
+
+
+def traced_result(trace: Trace, scope: TracedScope, made: Mapping[int, TracedView]) -> Ref | None:
+    results = []
     for position in scope.contract.outputs:
-        value = scope[position] if scope.given[position] is LEFT_OUT else scope._read(position)
-        if position in plan.allocations:
-            allocator, view, _ = plan.allocations[position]
-            function, like, settings = allocator
-            if "stream" in settings:
-                trace.number(stream).pin()
-            source: Any = like and inputs[id(like.owner)]
-            shape = trace.tuple_of("INTEGER_TUPLE", list(map(trace.number, value.shape)))
-            allocate = Constant((function, *settings.items()), allocator.bound())
-            ref = trace.apply(
-                allocate, source.ref if like else trace.constant(None), shape, view.owner
-            )
-            pointer, offset = (
-                scope.types[position],
-                plan.variant._signature_spec.packed_offset(position),
-            )
-            assert isinstance(pointer, Pointer)
-            size = math.prod(value.shape)
-            value = pointer.trace_array(tracer, ref, view, offset)
-            if scope.contract.slots[position].output == "zeros":
-                zeroed.append((value.address, size * view.itemsize))
+        value = made[position] if position in made else scope._read(position)
         results.append(value.ref if isinstance(value, TracedView) else trace.boxed(value or None))
-    return results[0] if len(results) == 1 else trace.tuple_of("OBJECT_TUPLE", results), zeroed
+    if len(results) > 1:
+        return trace.tuple_of("OBJECT_TUPLE", results)
+    return results[0] if results else None
+
+
+def traced_memsets(
+    scope: TracedScope, made: Mapping[int, TracedView], plan: Plan
+) -> list[dict[str, int]]:
+    found = []
+    for position, view in made.items():
+        if pattern := plan.operands.filled.get(view.concrete):
+            size = math.prod(scope[position].shape) * view.itemsize
+            found += memsets(view.address, size, pattern)
+    return found
+
+
+def traced_tilings(
+    scope: TracedScope, made: Mapping[int, TracedView], tracer: ArgumentTracer
+) -> dict[int, Tiling]:
+    """The tiling of each map that is not null."""
+    views = {p: made[p] if p in made else scope.given[p] for p in scope.contract.maps}
+    return {
+        position: tiling_for(scope, position, view, tracer.operands)
+        for position, view in views.items()
+        if isinstance(view, TracedView)
+    }

@@ -12,23 +12,25 @@ import struct
 from typing import TYPE_CHECKING, Any
 
 from .. import hooks
-from ..args.tracer import ArgumentTracer, Store
+from ..args.tracer import ArgumentTracer
 from ..arrays.c_names import is_dtype
 from ..backends.cuda import CudaBackend, buffers
 from ..backends.cuda.function import CudaFunction
-from ..backends.cuda.param_buffer import CONFIG, attributes_of
 from ..config import LAUNCH_OPTIONS, SIZE_OPTIONS
 from ..driver import contexts, devices, memory, streams
 from ..launch import placement
+from ..launch.maps import check_map
 from ..symbolic import Uncacheable, abi
 from ..symbolic.instructions import Constant, Memory, Objects, driver_table
-from ..symbolic.trace import Symbol, Trace
+from ..symbolic.trace import Trace
 from ..tuning.buckets import bucket_of
-from .scopes import TracedScope, TracedValues, trace_contract, trace_outputs
+from . import scopes
+from .launch_image import LaunchImage
+from .scopes import TracedScope, TracedValues
 
 if TYPE_CHECKING:
     from ..backends.image import Image
-    from ..config import Dim3, LaunchConfig
+    from ..config import LaunchConfig
     from ..launch import Launched, Plan
     from ..symbolic.trace import Ref
     from . import Epoch
@@ -38,8 +40,6 @@ if TYPE_CHECKING:
 _CANNOT_TRACE = (
     ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError, struct.error,
 )  # fmt: skip
-
-_STREAM_OFFSET = 32  # in a CUlaunchConfig, after seven sizes of four bytes
 
 
 def trace_call(
@@ -94,25 +94,40 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     # Guard the context before any output is allocated.
     is_current = _trace_placement(trace, tracer, plan, backend)
     result: Ref | None
-    if scope and scope.contract.outputs:
-        result, zeroed = trace_outputs(trace, scope, tracer, plan, stream)
-    else:
+    if scope:
+        made = scopes.trace_allocations(scope, tracer, plan, stream)
+        result = scopes.traced_result(trace, scope, made)
+        memsets = scopes.traced_memsets(scope, made, plan)
+        tilings = scopes.traced_tilings(scope, made, tracer)
+    else:  # a bound launch has its arrays, and its maps among the packed arguments
         result = None if plan.result is None else trace.constant(plan.result)
-        zeroed = [(view.address, view.size * view.itemsize) for view in plan.operands.zeroed]
+        memsets, tilings = [], {}
+        for view, pattern in plan.operands.filled.items():
+            memsets += memory.memsets(view.address, view.size * view.itemsize, pattern)
     _require_one_stream(tracer, stream)
     event = _trace_buffers(trace, tracer, plan.variant._image, backend, stream)
 
-    image = _LaunchImage(plan, config, function.driver_grid(config), stream)
-    image.add_arguments(packed, tracer.stores)
-    image.add_words([word for output in zeroed for word in output])
+    image = LaunchImage(config, function.driver_grid(config), stream)
+    start = image.add_values(packed, tracer.stores)
+    maps = [
+        tiling.driver_arguments._asdict()
+        | {
+            "offset": start + plan.variant._signature_spec.packed_offset(position),
+            "clears_large_flag": backend.must_clear_large_flag(tiling),
+        }
+        for position, tiling in tilings.items()
+    ]
     header = abi.Launch(
         driver=abi.Driver.from_buffer_copy(driver_table()),
         function=function.handle,
         context=0 if is_current else backend.context.handle,
         event=event,
-        parameters_offset=image.parameters,
+        parameters_offset=image.add_pointers(plan.variant.signature, start),
         parameter_count=len(plan.variant.signature),
-        zeroed_count=len(zeroed),
+        maps_offset=image.add_structs(abi.TiledMap, maps),
+        map_count=len(maps),
+        memsets_offset=image.add_structs(abi.Memset, memsets),
+        memset_count=len(memsets),
         image_size=len(image.data),
     )
     trace.image_size = len(image.data)
@@ -121,11 +136,11 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     trace.emit("BEGIN", operand=Memory(bytes(header) + image.data))
     for store in image.stores:
         trace.emit(store.opcode, store.register, store.size, store.offset)
-    start = len(trace.instructions)
+    count = len(trace.instructions)
     if may_lose_gradient:
         _trace_autograd(trace, tracer, plan)
     _trace_versions(trace, tracer, plan.variant._image, backend.ordinal)
-    has_run_python = any(each.opcode != "MARK_WRITTEN" for each in trace.instructions[start:])
+    has_run_python = any(each.opcode != "MARK_WRITTEN" for each in trace.instructions[count:])
     if has_run_python:
         _guard_hooks(trace, epoch)
     if result:
@@ -177,18 +192,21 @@ def _trace_arguments(
     for position in sorted(refs, key=lambda position: position not in signature.pointers):
         argument, offset = signature[position], signature.offsets[position]
         argument.type.trace_named(tracer, refs[position], offset, argument.name)
-    scope = TracedScope(trace, tracer, plan, variant) if variant._contract.needs_scope else None
+    scope = TracedScope(tracer, plan, variant, options) if variant._contract.needs_scope else None
     if scope:
-        trace_contract(scope, tracer, plan)
+        scopes.trace_contract(scope, tracer, plan)
     values = scope or TracedValues(trace, tracer, plan)
     if default := launched.untuned:
         default_values = values
         if scope and default is not variant:
-            default_values = TracedScope(trace, tracer, plan, default)
+            default_values = TracedScope(tracer, plan, default, options)
             default_values.check()
+            for position in default._contract.maps:
+                check_map(default_values, position, tracer.operands)
         default._configure(default_values, options)
         bucket_of(default, default_values)
     config = variant._configure(values, options)
+    config.dependent = plan.config.dependent  # the manifest's depends on the device
     variant._check_overlaps(tracer.operands)
     if 0 in config.grid:
         raise Uncacheable("its grid is empty")
@@ -273,33 +291,3 @@ def _trace_placement(
         trace.pin_context_alive(context)
     trace.pin_current_context(current)
     return current is context
-
-
-class _LaunchImage:
-    """The `image` bytes of a `Launch`, and the stores that fill in its traced values."""
-
-    def __init__(self, plan: Plan, config: LaunchConfig, grid: Dim3, stream: int) -> None:
-        self.stores: list[Store] = []
-        self._offsets = plan.variant.signature.offsets
-        numbers = *grid, *config.block, config.shared
-        sizes = [self._field(number, 4, 4 * index) for index, number in enumerate(numbers)]
-        attributes = attributes_of(config)
-        self.data = CONFIG.pack(*sizes, self._field(stream, 8, _STREAM_OFFSET), 0, len(attributes))
-        self.data += b"".join(attributes)
-        self.parameters = len(self.data)
-
-    def add_arguments(self, packed: bytes, stores: list[Store]) -> None:
-        start = len(self.data) + 8 * len(self._offsets)
-        self.add_words([start + offset for offset in self._offsets])
-        self.data += packed
-        self.stores += [store._replace(offset=start + store.offset) for store in stores]
-
-    def add_words(self, words: list[int]) -> None:
-        for word in words:
-            self.data += struct.pack("Q", self._field(word, 8, len(self.data)))
-
-    def _field(self, value: int, size: int, offset: int) -> int:
-        if type(value) is not Symbol:
-            return int(value)
-        self.stores.append(Store("STORE", value.register, size, offset))
-        return 0

@@ -69,7 +69,7 @@ def submit(
     launch to the hooks. With `trial`, the launch is the tuner's: no hook sees it, and the tuner
     undoes its writes.
     """
-    operands, config = plan.operands, plan.config
+    operands = plan.operands
     if operands.placeholder and not hooks.launches_are_skipped():
         raise TypeError(f"{operands.placeholder}: it stood in for a device array in a dry run")
     if not trial:
@@ -79,6 +79,8 @@ def submit(
         return
     with backend.entered():
         function = plan.variant._function(backend)
+        plan.complete(backend)
+        config = plan.config
         function.check_launch(config)
         stream = backend.stream_for(operands)
         if check_only or plan.is_empty:
@@ -88,8 +90,8 @@ def submit(
             return
         image = plan.variant._image
         finish = backend.order_launch(operands, stream, image.buffers.get(backend.ordinal, ()))
-        if operands.zeroed:  # on every launch, so bound launches and graph replays start from zero
-            backend.zero(operands.zeroed, stream)
+        if operands.filled:  # on every launch, so that bound launches and graph replays do it too
+            plan.fill(backend, stream)
         on_failure: list[Callable[[], None]] = []
         afterwards: Sequence[Callable[[], None]] = ()
         if trial:

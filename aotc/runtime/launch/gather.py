@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..args import LEFT_OUT
 from ..args.pointers import Pointer
-from ..args.structs import Layout, TensorMapLayout
+from ..args.structs import Array, Layout, TensorMapLayout
 from ..args.tensor_maps import is_tensor_map
 from ..errors import ARGUMENT_ERRORS, with_context
 
@@ -48,6 +48,10 @@ def _extract(
     """
     if not path:
         return _leaf(slot, kind, value, operands)
+    if isinstance(outer, Array):
+        members = outer.members_of(value, operands)
+        members[path[0]], found = _leaf(slot, kind, members[path[0]], operands)
+        return members, found
     assert isinstance(outer, Layout)
     outer.check_class(value)
     fields = {} if value is LEFT_OUT else outer.fields_of(value)
@@ -66,6 +70,8 @@ def _extract(
 def _offset_in(outer: CType, path: Sequence[int]) -> int:
     if not path:
         return 0
+    if isinstance(outer, Array):
+        return path[0] * outer.element.size
     assert isinstance(outer, Layout)
     field = outer.fields[path[0]]
     return field.offset + _offset_in(field.type, path[1:])
@@ -75,7 +81,7 @@ def _leaf(slot: Slot, kind: CType, value: Any, operands: Operands) -> tuple[Any,
     if value is LEFT_OUT:
         return kind.zero() if slot.is_derived else value, value
     if isinstance(kind, Pointer):
-        value = operands.read(value)
+        value = kind.read(value, operands)
     elif isinstance(kind, TensorMapLayout):
         # Only aotc's own tensor maps know their array. Others read as a null pointer.
         return value, operands.read(value.array) if is_tensor_map(value) else 0

@@ -145,12 +145,12 @@ def _no_size(option: str) -> TypeError:
 
 
 def _shaped_pointers(spec: SignatureSpec) -> set[str]:
-    """The names of the pointers that have a shape: from `shapes`, or as accessors."""
+    """The names of the pointers that have a shape: from `shapes`, or as maps or accessors."""
     signature = spec.signature
     pointers: dict[str, Any] = {
         name: signature[position].type for position, name in signature.pointers.items()
     }
-    declared = {slot.name for slot in spec.contract.slots if slot.shape}
+    declared = {slot.name for slot in spec.contract.slots if slot.shape or slot.map}
     return {
         name
         for name, pointer in {**pointers, **signature.fields}.items()

@@ -1,17 +1,19 @@
-"""A call's outputs: allocating those that it leaves out, and what it returns."""
+"""A call's outputs and scratch: allocating those that it leaves out, and what it returns."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..args import LEFT_OUT
+from ..args.pointers import Pointer
+from ..args.scalars import SCALARS
 from ..arrays import ArrayView
 from ..errors import ARGUMENT_ERRORS, KernelError, with_context
 from ..sanitizer import is_sanitizing, record_launch
 from .allocators import Allocator, allocator_for, keeping_context
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
     from ..arrays.operands import Operands
     from ..backends import Backend
@@ -27,15 +29,20 @@ class Allocation(NamedTuple):
 
 
 def allocate(
-    scope: Scope, inputs: Sequence[ArrayView], operands: Operands, backend: Backend
+    scope: Scope,
+    positions: Iterable[int],
+    inputs: Sequence[ArrayView],
+    operands: Operands,
+    backend: Backend,
 ) -> dict[int, Allocation]:
-    """Make the outputs that the call left out, and add them to its operands."""
+    """Make the arrays of these slots, which the call left out, and add them to its operands."""
     with backend.entered():
         stream = backend.stream_for(operands)
     is_dry = bool(operands.placeholder) or backend.ordinal is None
     is_given, allocations = operands.chosen_stream is not None, {}
-    for position, output in scope.pending().items():
-        slot = scope.contract.slots[position]
+    for position in positions:
+        slot, output, kind = scope.contract.slots[position], scope[position], scope.types[position]
+        assert isinstance(kind, Pointer)
         operands.name = slot.name
         try:
             allocator = allocator_for(
@@ -46,23 +53,29 @@ def allocate(
             like = allocator.like.owner if allocator.like else None
             view = operands.read(allocator.bound()(like, output.shape))
             assert isinstance(view, ArrayView)
-            pointer = scope.types[position].encode(None if is_dry else view, operands)
+            pointer = kind.encode(None if is_dry else view, operands)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, slot.name) from None
         allocations[position] = Allocation(allocator, view, pointer)
-        if not is_dry and slot.output == "zeros":
-            operands.zeroed.append(view)
+        if not is_dry and slot.fill is not None:
+            operands.filled[view] = _pattern(kind, slot.fill, operands)
     return allocations
+
+
+def _pattern(pointer: Pointer, fill: float, operands: Operands) -> bytes:
+    if type(fill) is int and not fill:  # which suits records too
+        return b"\0"
+    return SCALARS[pointer.elements[0]].encode(fill, operands)
 
 
 def unwritten(scope: Scope) -> dict[str, str]:
     """By name, the kind of each output that is new and holds no values."""
     found: dict[str, str] = {}
-    for position in scope.contract.outputs:
+    for position in scope.contract.allocated:
         slot, given = scope.contract.slots[position], scope.given[position]
         is_new = given is LEFT_OUT or (isinstance(given, ArrayView) and given.is_new_output)
-        if is_new and slot.output and slot.output != "zeros":
-            found[slot.name] = slot.output
+        if is_new and slot.fill is None:
+            found[slot.name] = slot.output or "partial"  # a kernel need not use all its scratch
     return found
 
 
@@ -73,7 +86,7 @@ def returned(scope: Scope, allocations: dict[int, Allocation]) -> Any:
         for position in scope.contract.outputs
     ]
     outputs = tuple(view.owner if isinstance(view, ArrayView) else view or None for view in views)
-    return outputs[0] if len(outputs) == 1 else outputs
+    return outputs[0] if len(outputs) == 1 else outputs or None
 
 
 def check_without_a_launch(operands: Operands, owner: str) -> None:

@@ -61,6 +61,14 @@ def target_for(variant: Launchable, device: Device) -> str | None:
     return target if not variant._is_in_module or target in variant.metadata["targets"] else None
 
 
+def can_be_dependent(variant: Launchable, device: Device | None) -> bool:
+    """Whether the code that a GPU runs can wait for its predecessor. Older PTX cannot, anywhere."""
+    if device is None or device is CPU:
+        return device is None
+    target = target_for(variant, device)
+    return target is not None and targets.capability_of(target) >= targets.HOPPER
+
+
 def constants_on(variant: Launchable, device: Device | None) -> Mapping[str, Any]:
     """The constants of the target that `device` runs, or of the first target if it runs none."""
     by_target = {t: values for some, values in variant._constants.items() for t in some.split()}

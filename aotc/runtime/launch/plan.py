@@ -6,15 +6,20 @@ error and goes on.
 
 from __future__ import annotations
 
+import functools
+
 from .. import hooks
+from ..args import LEFT_OUT
+from ..arrays import ArrayView
 from ..config import check_option
 from . import placement
 from .gather import gather
+from .occupancy import Occupancy
 from .scope import Scope
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Any
 
     from ..arrays.operands import Operands
@@ -33,9 +38,13 @@ class Plan:
     """
 
     __slots__ = (
-        "_arrays", "_slots", "allocations", "config", "given", "is_empty", "operands", "options",
-        "packed", "place", "result", "scope", "values", "variant",
+        "_completed_for", "_inputs", "_slots", "allocations", "config", "given", "is_empty",
+        "operands", "options", "packed", "place", "result", "scope", "values", "variant",
     )  # fmt: skip
+
+    config: LaunchConfig
+    is_empty: bool
+    _completed_for: Backend | None
 
     def __init__(
         self,
@@ -54,7 +63,7 @@ class Plan:
         self.result: Any = None  # what the call returns
         self.place: int | None = None  # HOST, or the GPU that was asked for
         self.values, self._slots, self.packed = self._pack(values)
-        self._arrays = operands.arrays  # including placeholders, which `operands` drops later
+        self._inputs = list(operands.arrays)  # including placeholders, which `operands` drops later
         for name in options:
             self._attempt(check_option, name, options[name])
         if options or operands.takes_host:
@@ -71,41 +80,92 @@ class Plan:
         self._configure()  # since constants may differ by target
 
     def make_outputs(self, backend: Backend | None) -> None:
-        """Allocate the outputs that the call left out, and set `result`. Launching needs this."""
+        """Allocate the arrays that the call left out, and set `result`. Launching needs this."""
         scope = self.scope
-        if not (scope and scope.contract.outputs):
+        if not (scope and scope.contract.allocated):
             return
         from . import outputs
 
         operands = self.operands
         operands.unwritten = outputs.unwritten(scope)
-        if scope.pending():
-            backend = backend or placement.backend_for(operands, self.place)
-            assert backend is not None
-            inputs = [view for _, view in self._arrays]
-            self.allocations = outputs.allocate(scope, inputs, operands, backend)
+        if pending := scope.pending():
+            self._allocate(pending, backend)
             if self.is_empty and not operands.is_dry:
                 outputs.check_without_a_launch(operands, self.variant.name)
-            self.zero_if_empty(backend)
-        for position, allocation in self.allocations.items():
+            self.fill_if_empty(backend)
+        self.result = outputs.returned(scope, self.allocations)
+
+    def _allocate(self, positions: Iterable[int], backend: Backend | None) -> None:
+        from .outputs import allocate
+
+        backend = backend or placement.backend_for(self.operands, self.place)
+        assert backend is not None and self.scope is not None
+        inputs = [view for _, view in self._inputs]
+        made = allocate(self.scope, positions, inputs, self.operands, backend)
+        self.allocations = self.allocations | made
+        self.values = self.values.copy()  # the plans of other variants may share it
+        for position, allocation in made.items():
             self._patch(position, allocation.pointer)
             if position < len(self.values):  # it is an argument, and not a field
                 self.values[position] = allocation.view
-        self.result = outputs.returned(scope, self.allocations)
 
-    def zero_if_empty(self, backend: Backend | None) -> None:
-        """Zero the "zeros" outputs when an empty grid skips the launch: an empty sum is still 0."""
+    def complete(self, backend: Backend) -> None:
+        """Add what needs the outputs and the device. The backend must be entered."""
+        if backend is self._completed_for or self.is_empty:
+            return
+        contract = self.variant._contract
+        if contract.dependent and self.options.get("dependent") is None:
+            self.config.dependent = placement.can_be_dependent(self.variant, backend.device)
+        if contract.maps and not self.operands.placeholder and backend.device:
+            self._encode_maps(backend)
+        self._completed_for = backend
+
+    def _encode_maps(self, backend: Backend) -> None:
+        from .maps import tiling_for
+
+        scope = self.scope
+        assert scope is not None
+        for position in scope.contract.maps:
+            made = self.allocations.get(position)
+            view = made.view if made else scope.given[position]
+            if isinstance(view, ArrayView):
+                tiling = tiling_for(scope, position, view, self.operands)
+                self._patch(position, backend.encode_tensor_map(tiling))
+
+    def fill(self, backend: Backend, stream: int) -> None:
+        for view, pattern in self.operands.filled.items():
+            backend.fill(view.address, view.size * view.itemsize, pattern, stream)
+
+    def fill_if_empty(self, backend: Backend | None) -> None:
+        """Fill the outputs when an empty grid skips the launch: an empty sum is still 0."""
         operands = self.operands
-        if not (self.is_empty and operands.zeroed) or hooks.launches_are_skipped():
+        if not (self.is_empty and operands.filled) or hooks.launches_are_skipped():
             return
         backend = backend or placement.backend_for(operands, self.place)
         assert backend is not None
         with backend.entered():
             stream = backend.stream_for(operands)
             finish = backend.order_launch(operands, stream, ())
-            backend.zero(operands.zeroed, stream)
+            self.fill(backend, stream)
             if finish:
                 finish()
+
+    def gives_tuned_value(self) -> bool:
+        """Whether the call gives a value or a map that would otherwise depend on a tuned param."""
+        if self.scope is None:
+            return False
+        ready = self.operands.ready_maps
+        for slot, value in zip(self.scope.contract.slots, self.scope.given, strict=True):
+            if slot.is_tuned and value is not LEFT_OUT:
+                return True
+            if slot.has_tuned_map and value in ready:
+                return True
+        return False
+
+    def occupancy_of(self, variant: Launchable, options: Mapping[str, Any]) -> Occupancy:
+        # Not `self.backend`: a cycle through the scope would keep the call's arrays alive.
+        find_backend = functools.partial(placement.backend_for, self.operands, self.place)
+        return Occupancy(find_backend, variant, options)
 
     def constants_of(self, variant: Launchable) -> Mapping[str, Any]:
         return placement.constants_for(variant, self.operands, self.place)
@@ -122,19 +182,34 @@ class Plan:
             setattr(other, name, getattr(self, name))
         other.variant = variant
         other._configure()
+        slots = variant._contract.slots
+        if resized := [position for position in self.allocations if slots[position].is_tuned]:
+            other.operands = self.operands.without([self.allocations[p].view for p in resized])
+            other._allocate(resized, None)
         return other
 
     def _configure(self) -> None:
         """Make the checks that depend on the variant's params and constants."""
         variant = self.variant
+        self._completed_for = None
         if self._slots is not None:
-            constants = self.constants_of(variant)
-            self.scope = Scope(variant._signature_spec, self._slots, variant._params, constants)
+            self.scope = Scope(
+                variant._signature_spec,
+                self._slots,
+                variant._params,
+                self.constants_of(variant),
+                self.occupancy_of(variant, self.options),
+            )
             for check in self.scope.checks():
                 self._attempt(check)
             self._attempt(self._store_derived, self.scope)
         self.config = self._launch_config()
         self.is_empty = 0 in self.config.grid
+        if variant._contract.maps and not self.is_empty:  # no map can describe an empty array
+            from .maps import check_map
+
+            for position in variant._contract.maps:
+                self._attempt(check_map, self.scope, position, self.operands)
 
     def _store_derived(self, scope: Scope) -> None:
         for position, value in scope.derived().items():

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from ..contract import Expression, Rule
     from ..spec import SignatureSpec
+    from .occupancy import Occupancy
 
 
 class PendingOutput(ArrayView):
@@ -35,7 +36,7 @@ class PendingOutput(ArrayView):
 
     def __init__(self, shape: tuple[int, ...], dtype: str, record: Any) -> None:
         self.shape, self.dtype, self.record = shape, dtype, record
-        self.address = 0
+        self.address, self.itemsize, self.contiguous = 0, dtypes.size_of(dtype), True
 
 
 class Scope:
@@ -50,10 +51,11 @@ class Scope:
         given: Sequence[Any],
         params: Mapping[str, Any],
         constants: Mapping[str, Any],
+        occupancy: Occupancy,
     ) -> None:
         self.contract, self.types = spec.contract, spec.types
         self.given, self.constants = given, constants
-        self._params = params
+        self._params, self._occupancy = params, occupancy
         self._values: dict[int, Any] = {}
 
     def __getitem__(self, position: int) -> Any:
@@ -73,7 +75,7 @@ class Scope:
         yield from self.shape_checks()
         for index in range(len(self.contract.requires)):
             yield functools.partial(self._check_condition, index)
-        for position in (*self.contract.derived_numbers, *self.contract.outputs):
+        for position in (*self.contract.derived_numbers, *self.contract.allocated):
             if self.given[position] is LEFT_OUT:
                 yield functools.partial(self.__getitem__, position)
 
@@ -90,22 +92,21 @@ class Scope:
         }
 
     def pending(self) -> dict[int, PendingOutput]:
-        """The outputs that the call left out."""
+        """The outputs and the scratch that the call left out."""
         return {
             position: self[position]
-            for position in self.contract.outputs
+            for position in self.contract.allocated
             if self.given[position] is LEFT_OUT
         }
 
-    def gives_tuned_value(self) -> bool:
-        """Whether the call gives a value that would otherwise depend on a tuned param."""
-        pairs = zip(self.contract.slots, self.given, strict=True)
-        return any(slot.is_tuned and value is not LEFT_OUT for slot, value in pairs)
+    def array(self, position: int) -> Any:
+        """A pointer's value: as the call gave it, or else as the manifest supplies it."""
+        return self[position] if self.given[position] is LEFT_OUT else self.given[position]
 
     def selected(self, rule: Rule) -> Any:
         """The value that a rule gives its param, or LEFT_OUT if the call does not determine it."""
         try:
-            return self._evaluate(rule.param, rule.value)
+            return self.evaluate(rule.param, rule.value)
         except (Unknown, KeyError):  # KeyError: the rule reads a param that is not chosen yet
             return LEFT_OUT
 
@@ -127,19 +128,23 @@ class Scope:
 
     def _derive(self, position: int) -> Any:
         slot = self.contract.slots[position]
-        if slot.output:
+        if slot.is_allocated:
             return self._output(position)
+        if slot.kind == "sm_count":
+            return self._occupancy.sm_count()
+        if slot.kind == "blocks_per_sm":
+            return self._occupancy.blocks_per_sm(self)
         if slot.kind == "constant" and slot.name in self.constants:
             return self.constants[slot.name]
         if slot.computed:
-            value = self._evaluate(slot.name, slot.computed)
+            value = self.evaluate(slot.name, slot.computed)
         elif source := self._source(position):
             value = self._extent(*source)
         else:
             raise self._unknown(position)
         return self._converted(position, value) if slot.is_passed else value
 
-    def _evaluate(self, subject: str, expression: Expression) -> Any:
+    def evaluate(self, subject: str, expression: Expression) -> Any:
         try:
             return expression.evaluate(self._params, self)
         except EXPRESSION_ERRORS as error:
@@ -181,7 +186,7 @@ class Scope:
         slots, dimension = self.contract.slots, self.contract.shapes[array].dimensions[index]
         position = dimension.slot
         if position is None:
-            return self._evaluate(slots[array].name, dimension)
+            return self.evaluate(slots[array].name, dimension)
         name = slots[position].name
         return self._params[name] if name in self._params else self[position]
 
@@ -210,7 +215,7 @@ class Scope:
 
     def _holds(self, condition: Expression) -> bool:
         try:
-            return bool(self._evaluate("requires", condition))
+            return bool(self.evaluate("requires", condition))
         except Unknown:  # an address has no shape to check
             return True
 
@@ -319,6 +324,8 @@ class Scope:
         slot = self.contract.slots[position]
         if self.given[position] is not LEFT_OUT:
             return " in this call"
+        if slot.kind in ("sm_count", "blocks_per_sm"):
+            return " on this device"
         if slot.computed:
             return f", from `{slot.computed.text}`"
         if slot.name in self._params or slot.name in self.constants or not self._source(position):

@@ -54,7 +54,7 @@ class BoundLaunch(CallSite):
         try:
             backend = plan.backend()
             submit(plan, backend)
-            plan.zero_if_empty(backend)
+            plan.fill_if_empty(backend)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, plan.variant.name) from None
         return Launched(plan, backend, is_bound=True)

@@ -207,7 +207,7 @@ class Kernel(Launcher):
             pattern, values, operands, options, rows = matcher.match(arguments, named)
             row = rows[0]
             if pattern.has_rules:
-                row = matcher.by_rules(rows, pattern.given, values, operands)
+                row = matcher.by_rules(rows, pattern.given, values, operands, options)
             if pattern.is_mixed:
                 values = matcher.table.signatures[row.signature].read_arrays(values, operands)
         except ARGUMENT_ERRORS as error:

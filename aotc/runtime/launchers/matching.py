@@ -5,11 +5,13 @@ A launch, an op's fake and `validate` all choose their variant here.
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..args import LEFT_OUT
 from ..arrays.operands import Operands
 from ..launch.gather import gather
+from ..launch.occupancy import Occupancy, backend_of_call
 from ..launch.placement import constants_on
 from ..launch.scope import Scope
 from .patterns import CallPattern
@@ -17,6 +19,7 @@ from .patterns import CallPattern
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
+    from ..backends import Backend
     from ..spec import SignatureSpec, VariantSpec
     from .selection import Table
     from .variant import Variant
@@ -72,10 +75,13 @@ class Matcher:
         given: Sequence[Any],
         values: list[Any],
         operands: Operands,
+        options: Mapping[str, Any],
+        find_backend: Callable[[], Backend] | None = None,
     ) -> VariantSpec:
         """Choose by the manifest's `select`, and by the params that `shapes` names.
 
-        Pruned rows take part, so a call never silently gets another variant.
+        Pruned rows take part, so a call never silently gets another variant. `find_backend`
+        is for a call whose arrays have no memory to tell the device by.
         """
         table, given = self.table, list(given)
         for name in table.ruled:
@@ -89,8 +95,10 @@ class Matcher:
             if rule is None:
                 continue
             _, slots = gather(spec, values, operands)
-            constants = constants_on(self.variant_of(built), None)
-            scope = Scope(spec, slots, table.settled(rows), constants)
+            variant = self.variant_of(built)
+            of_call = functools.partial(backend_of_call, variant, values, options, self.takes_host)
+            occupancy = Occupancy(find_backend or of_call, None, options)
+            scope = Scope(spec, slots, table.settled(rows), constants_on(variant, None), occupancy)
             value = scope.selected(rule)
             if value is LEFT_OUT:  # apply the param's default now: the next rule may depend on it
                 others = [other for other in table.ruled if other != name]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from ..args import LEFT_OUT
+from ..args.mapped import MappedArray
+from ..args.pointers import Pointer
 from ..args.structs import Layout
 from ..config import LAUNCH_OPTIONS
 from ..errors import ARGUMENT_ERRORS, with_context
@@ -40,6 +42,12 @@ class CallPattern:
         self._pointers = {
             position: n for each in fitting.values() for position, n in each.pointers.items()
         }
+        # What reads the value at each of those. A map takes all that a pointer does, and more.
+        self._readers: dict[int, Pointer] = {}
+        for each in fitting.values():
+            for position in each.pointers:
+                if not isinstance(self._readers.get(position), MappedArray):
+                    self._readers[position] = each.pointer_at(position)
         # The positions that are a pointer in some overloads, and a value in others.
         self._mixed = {
             position
@@ -71,7 +79,7 @@ class CallPattern:
             is_read = type(value) is not int and value is not LEFT_OUT
             if is_read and (position not in self._mixed or _is_memory(value, operands)):
                 try:
-                    value = values[position] = operands.read(value)
+                    value = values[position] = self._readers[position].read(value, operands)
                 except ARGUMENT_ERRORS as error:
                     raise with_context(error, name) from None
                 dtype = None if isinstance(value, int) else value.dtype
@@ -107,7 +115,7 @@ def _dtype_of_field(
     try:
         for field in path:
             kind, value = field.type, (kind.fields_of(value) or {}).get(field.name)
-        return getattr(operands.read(value), "dtype", None)
+        return getattr(kind.read(value, operands), "dtype", None)
     except ARGUMENT_ERRORS:  # packing the struct reports this later, with the field's name
         return None
 

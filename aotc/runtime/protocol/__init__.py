@@ -87,6 +87,7 @@ class AnyTensorMap(Protocol):
     _address: int
     _descriptor: bytes | None  # None if it was made in a dry run
     _layout: tuple[int, ...]  # the array's shape and strides; the first two releases have none
+    _settings: tuple[Any, ...]  # the fields of a `Settings` of arrays/tiling.py; likewise
 
 
 class AnyTorchOp(Protocol):

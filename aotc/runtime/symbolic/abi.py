@@ -5,7 +5,7 @@ Fill them by keyword. A test holds every size and offset to the C compiler's.
 
 from __future__ import annotations
 
-from ctypes import Structure, c_int32, c_int64, c_uint64, c_void_p
+from ctypes import Structure, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 
 MAX_DIMENSIONS = 8
 
@@ -22,12 +22,27 @@ class NarrowFloat(Structure):
 DRIVER_FUNCTIONS = (
     "cuCtxGetId", "cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuStreamGetCtx",
     "cuPointerGetAttribute", "cuLaunchKernelEx", "cuStreamIsCapturing", "cuEventRecord",
-    "cuMemsetD8Async",
+    "cuMemsetD8Async", "cuMemsetD16Async", "cuMemsetD32Async", "cuMemsetD2D32Async",
+    "cuTensorMapEncodeTiled",
 )  # fmt: skip
 
 
 class Driver(Structure):
     _fields_ = tuple((name, c_void_p) for name in DRIVER_FUNCTIONS)
+
+
+class Memset(Structure):
+    _fields_ = _fields(c_uint64, "address count pitch value width")
+
+
+class TiledMap(Structure):
+    _fields_ = (
+        *_fields(c_uint64, "offset address"),
+        *_fields(c_uint64 * 5, "sizes strides"),
+        *_fields(c_uint32 * 5, "box element_strides"),
+        *_fields(c_uint32, "data_type rank interleave swizzle l2_promotion oob_fill"),
+        ("clears_large_flag", c_uint64),
+    )
 
 
 class Launch(Structure):
@@ -36,7 +51,8 @@ class Launch(Structure):
     _fields_ = (
         ("driver", Driver),
         *_fields(c_void_p, "function context event"),
-        *_fields(c_uint64, "parameters_offset parameter_count zeroed_count image_size"),
+        *_fields(c_uint64, "parameters_offset parameter_count maps_offset map_count"),
+        *_fields(c_uint64, "memsets_offset memset_count image_size"),
     )
 
 

@@ -69,8 +69,8 @@ class Chooser:
         options = plan.options if default._contract.has_tuned_size else None
         if options and any(options.get(option) is not None for option in SIZE_OPTIONS):
             return Choice(default, "given")
-        # The same goes for an argument that would otherwise be computed from a tuned param.
-        if plan.scope and plan.scope.gives_tuned_value():
+        # The same goes for an argument or a map that would otherwise follow from a tuned param.
+        if plan.gives_tuned_value():
             return Choice(default, "given")
         try:
             bucket: Bucket | None = bucket_of(default, plan.scope or plan.values)

@@ -58,7 +58,11 @@ def written_by(plan: Plan, variants: Sequence[Launchable]) -> list[Region]:
         arrays |= {path: v for path, v in given.items() if v.writable or plan.place != HOST}
     if any(variant._writes_anywhere for variant in variants):
         unknown.append("it writes through an address that cannot be traced to an argument")
-    regions = [region_of(name, view) for name, view in arrays.items()]
+    unchecked = {slot.name for slot in plan.variant._contract.slots if slot.scratch}
+    regions = [
+        region_of(name, view)._replace(is_scratch=name in unchecked)
+        for name, view in arrays.items()
+    ]
     if named is None and unknown:
         raise UnknownWrites(
             f'{" and ".join(unknown)}. Pass options={{"writes": [...]}}, with each array, or '

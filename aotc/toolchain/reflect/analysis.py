@@ -24,6 +24,8 @@ def analyse(task: Analysis) -> bytes:
         stores = Stores(program, kernel, arguments)
         if task.wants_shared:
             found["uses_dynamic_shared"] = program.uses_dynamic_shared(kernel)
+        if symbol in task.dependent:
+            found["waits_for_predecessor"] = program.waits_for_predecessor(kernel)
         if state:
             use = state.use_by(kernel, stores)
             found["accesses"] = use.accesses

@@ -178,3 +178,16 @@ def test_a_new_process_runs_the_cached_program(ops, tmp_path):
         result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         assert result.stdout == f"2.0 {is_cached}\n"
+
+
+def test_scratch_fills_sizes_and_the_sm_count(ops, gpu, staged):
+    pool, on_cpu = ops.pool.jax_op(y=2), jax.default_backend() == "cpu"
+    sms = 16 if on_cpu else ops.runtime.devices()[0].multiprocessors
+    twice = staged(lambda x: (pool(x, slots=4), pool(x + 1, slots=4)))
+    (first, per_sm), (second, _) = jax.block_until_ready(twice(np.float32([3, -1, 2])))
+    assert (first.shape, per_sm.shape) == ((4,), (sms,))
+    if gpu.computes:
+        assert_array_equal([first, second], [[106, 98, 104, -np.inf], [108, 100, 106, -np.inf]])
+        assert_array_equal(per_sm, 7)
+    else:
+        assert [each[6:] for each in arguments_of(gpu, "pool", "6Q3i")] == [(3, 2, 4)] * 2

@@ -1,6 +1,7 @@
 """`kernel.torch_op()`, on a GPU or on the cpu target."""
 
 import contextlib
+import math
 import os
 import struct
 
@@ -292,3 +293,22 @@ def test_a_wrong_call_fails_alike_when_it_is_traced(ops, scale):
         scale(random(2), torch.ones(2, device="meta"), 1.0)
     with pytest.raises(ValueError, match="total .*not C-contiguous"):
         ops.accumulate.torch_op()(random(8)[::2], random(8)[::2], None)
+
+
+def test_scratch_fills_sizes_and_the_sm_count(ops, gpu):
+    op, sms = ops.pool.torch_op(), 16
+    assert str(op._schema) == "ops::pool(Tensor? x, SymInt y, SymInt slots) -> (Tensor, Tensor)"
+    if DEVICE == "cuda":
+        sms = torch.cuda.get_device_properties().multi_processor_count
+    compiled = torch.compile(op, backend="aot_eager", fullgraph=True, dynamic=True)
+    x = torch.tensor([3.0, -1.0, 2.0]).to(DEVICE)
+    for function, slots in ((op, 2), (op, 4), (compiled, 2), (compiled, 4)):
+        best, per_sm = function(x, 2, slots)
+        assert (best.shape, per_sm.tolist()) == ((slots,), [7] * sms)
+        if gpu.computes:
+            assert best.tolist() == [106, 98, 104, -math.inf][:slots]
+        else:
+            assert best.tolist() == [-math.inf] * slots
+    with torch._subclasses.FakeTensorMode() as mode:
+        assert op(mode.from_tensor(x), 2, 5)[1].shape == (sms,)
+    assert len(ops.pool.torch_op(inputs=["x", "bias", "y", "slots"])._schema.arguments) == 4

@@ -7,13 +7,14 @@ import time
 
 from ... import targets
 from ...driver.memory import HOST
-from ...errors import NoImageError
+from ...errors import NoImageError, PackageError
 from ...platforms import library_suffix
 from .. import NO_CPU_TARGET, Backend
 from .device import CPU
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ...arrays.tiling import Tiling
     from .. import Code, Module
 
 _ALIGNMENT = 256  # the same as cuMemAlloc's
@@ -23,6 +24,9 @@ class CpuBackend(Backend):
     name = "cpu"
     device = CPU
     ordinal = HOST
+    # Not the number of cores, so that grids and shapes are the same on every machine. It is as
+    # many as the largest cluster has blocks.
+    sm_count = 16
 
     def __init__(self) -> None:
         self._libraries: dict[Code, Module] = {}  # a library is never removed from the process
@@ -47,6 +51,17 @@ class CpuBackend(Backend):
 
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         ctypes.memmove(destination, source, size)
+
+    def encode_tensor_map(self, tiling: Tiling) -> bytes:
+        from .native import tiled_encoder
+
+        try:
+            return tiling.encoded_by(tiled_encoder())
+        except PackageError:
+            raise TypeError(
+                "array: TMA cannot reach a host array. Copy it to the GPU first, or add cpu to the "
+                "package's `targets`"
+            ) from None
 
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int

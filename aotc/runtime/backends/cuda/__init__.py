@@ -6,20 +6,24 @@ import sys
 
 from ... import driver
 from ...driver import memory, streams
+from ...targets import HOPPER
 from .. import Backend
 from . import buffers
 from .module import CudaModule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable
 
-    from ...arrays import ArrayView
     from ...arrays.operands import Operands
+    from ...arrays.tiling import Tiling
     from ...driver.contexts import Context
     from ...driver.devices import Device
     from .. import Buffers, Code, Timer
     from .timer import Gate
+
+_BLACKWELL = range(100, 130)
+_LARGE_FLAG = 85  # its bit in a CUtensorMap
 
 
 class CudaBackend(Backend):
@@ -33,6 +37,10 @@ class CudaBackend(Backend):
         self.device = context.device
         self.ordinal = context.device.ordinal
         self._gate: Gate | None = None
+
+    @property
+    def sm_count(self) -> int:
+        return self.device.multiprocessors
 
     def entered(self) -> driver.ContextManager:
         return self.context.entered()
@@ -55,10 +63,23 @@ class CudaBackend(Backend):
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         driver.call("cuMemcpyDtoDAsync_v2", destination, source, size, stream)
 
-    def zero(self, arrays: Sequence[ArrayView], stream: int) -> None:
-        for view in arrays:
-            if view.size:
-                driver.call("cuMemsetD8Async", view.address, 0, view.size * view.itemsize, stream)
+    def fill(self, address: int, size: int, pattern: bytes, stream: int) -> None:
+        memory.fill(address, size, pattern, stream)
+
+    def encode_tensor_map(self, tiling: Tiling) -> bytes:
+        if self.device.capability < HOPPER:
+            raise ValueError(f"TMA needs sm_90 or later, and the array is on {self.device}")
+        descriptor = bytearray(tiling.encoded_by(_encode_tiled))
+        if self.must_clear_large_flag(tiling):
+            descriptor[_LARGE_FLAG // 8] &= ~(1 << _LARGE_FLAG % 8)
+        return bytes(descriptor)
+
+    def must_clear_large_flag(self, tiling: Tiling) -> bool:
+        """Drivers may flag an array of under 128 KiB as large. Blackwell then faults now and then.
+
+        Triton and CUTLASS clear the flag too.
+        """
+        return self.device.capability in _BLACKWELL and tiling.span < 128 * 1024
 
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int
@@ -114,6 +135,10 @@ class CudaBackend(Backend):
 
     def is_capturing(self, stream: int) -> bool:
         return streams.is_capturing(stream)
+
+
+def _encode_tiled(*arguments: object) -> None:
+    driver.call("cuTensorMapEncodeTiled", *arguments)
 
 
 _backends: dict[Context, CudaBackend] = {}

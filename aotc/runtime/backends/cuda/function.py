@@ -7,6 +7,7 @@ from ctypes import byref, c_int
 
 from ... import driver
 from ...config import cluster_of
+from ...targets import HOPPER
 from .. import Function
 from .param_buffer import CONFIG, ParamBuffer
 
@@ -27,7 +28,6 @@ _NON_PORTABLE_CLUSTER_ALLOWED = 14
 
 _DEFAULT_SHARED = 48 * 1024
 _PORTABLE_CLUSTER = 8
-_HOPPER = 90
 
 
 class CudaFunction(Function):
@@ -42,7 +42,7 @@ class CudaFunction(Function):
         self.granted_shared = max(0, _DEFAULT_SHARED - self.static_shared)
         self.cluster: Dim3 | None = None  # from __cluster_dims__
         self.needs_cluster = False
-        if device.capability >= _HOPPER:
+        if device.capability >= HOPPER:
             x, y, z = map(self._get, _REQUIRED_CLUSTER)
             self.cluster = (x, y or 1, z or 1) if x else None
             self.needs_cluster = bool(x or self._get(_CLUSTER_MUST_BE_SET))
@@ -51,20 +51,26 @@ class CudaFunction(Function):
 
     def check_launch(self, config: LaunchConfig) -> None:
         """Reject what the driver would, and opt in to large shared memory and clusters."""
-        x, y, z = config.block
-        if x * y * z > self.max_threads:
-            raise ValueError(
-                f"block: {x * y * z} threads is more than the {self.max_threads} that this kernel "
-                f"can have on {self.device}, given its __launch_bounds__ and registers"
-            )
-        if config.shared > self.granted_shared:
-            self._grant_shared(config.shared)
+        self._check_block(config.block, config.shared)
         if config.cluster or self.needs_cluster:
             self._check_cluster(config)
         if config.dependent:
             self._require_hopper("dependent: programmatic dependent launch")
         if config.cooperative:
             self._check_cooperative(config)
+
+    def blocks_per_sm(self, block: Dim3, shared: int) -> int:
+        self._check_block(block, shared)  # without the opt-in, the driver would answer 0
+        threads = block[0] * block[1] * block[2]
+        count = driver.get_int(
+            "cuOccupancyMaxActiveBlocksPerMultiprocessor", self.handle, int(threads), int(shared)
+        )
+        if not count:
+            raise ValueError(
+                f"block: no SM of {self.device} can hold a block of {threads} threads and "
+                f"{shared} dynamic shared bytes"
+            )
+        return count
 
     def launch(
         self, config: LaunchConfig, packed: bytes, stream: int, operands: Operands | None = None
@@ -93,6 +99,16 @@ class CudaFunction(Function):
         if status in (driver.INVALID_CONTEXT, driver.INVALID_HANDLE):
             error.args = (f"{error}. Check that the stream is alive, and on the arrays' GPU.",)
         raise error
+
+    def _check_block(self, block: Dim3, shared: int) -> None:
+        x, y, z = block
+        if x * y * z > self.max_threads:
+            raise ValueError(
+                f"block: {x * y * z} threads is more than the {self.max_threads} that this kernel "
+                f"can have on {self.device}, given its __launch_bounds__ and registers"
+            )
+        if shared > self.granted_shared:
+            self._grant_shared(shared)
 
     def _grant_shared(self, size: int) -> None:
         limit = self.device.max_shared
@@ -133,14 +149,8 @@ class CudaFunction(Function):
     def _check_cooperative(self, config: LaunchConfig) -> None:
         if not self.device.supports_cooperative:
             raise ValueError(f"cooperative: {self.device} has no cooperative launch")
-        threads = config.block[0] * config.block[1] * config.block[2]
         blocks = config.grid[0] * config.grid[1] * config.grid[2]
-        limit = self.device.multiprocessors * driver.get_int(
-            "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-            self.handle,
-            int(threads),
-            int(config.shared),
-        )
+        limit = self.device.multiprocessors * self.blocks_per_sm(config.block, config.shared)
         if blocks > limit:
             raise ValueError(
                 f"grid: the {blocks} blocks of a cooperative launch must all be resident, "
@@ -148,7 +158,7 @@ class CudaFunction(Function):
             )
 
     def _require_hopper(self, feature: str) -> None:
-        if self.device.capability < _HOPPER:
+        if self.device.capability < HOPPER:
             raise ValueError(f"{feature} needs sm_90 or later, and this is {self.device}")
 
     def _get(self, attribute: int) -> int:

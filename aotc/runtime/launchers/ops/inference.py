@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from ...arrays import ArrayView, dense_strides
+from ...backends.no_gpu import NO_GPU_BACKEND
+from ...driver.devices import usable_gpus
+from ...driver.memory import HOST
 from ...errors import ARGUMENT_ERRORS, with_context
+from ...launch import placement
 from ...launch.gather import gather
+from ...launch.occupancy import Occupancy
 from ...launch.scope import PendingOutput, Scope
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from ...backends import Backend
     from ...spec import VariantSpec
     from ..variant import Variant
-    from .interface import Interface
+    from .interface import Interface, Leaf
 
 
 class Abstract(ArrayView):
@@ -41,23 +48,26 @@ class _SymbolicScope(Scope):
 
 
 def infer_outputs(
-    interface: Interface, values: Mapping[str, Any], device: object = None
+    interface: Interface, wanted: Sequence[Leaf], values: Mapping[str, Any], device: object
 ) -> list[PendingOutput]:
-    """Infer a call's outputs. `values` has an `Abstract` for each array.
+    """Infer the `wanted` outputs or scratch of a call. `values` has an `Abstract` for each array.
 
     If all sizes are concrete, the inputs' shapes are checked too.
     """
     try:
-        return _infer(interface, values, device)
+        return _infer(interface, wanted, values, device)
     except ARGUMENT_ERRORS as error:
         raise with_context(error, interface.name) from None
 
 
-def _infer(interface: Interface, values: Mapping[str, Any], device: object) -> list[PendingOutput]:
+def _infer(
+    interface: Interface, wanted: Sequence[Leaf], values: Mapping[str, Any], device: object
+) -> list[PendingOutput]:
     matcher = interface.matcher
     named = interface.arguments({**interface.fixed, **values}) | interface.params
     pattern, arguments, operands, _, rows = matcher.match((), named)
     is_concrete = all(map(_is_concrete, values.values()))
+    find_backend = functools.partial(_backend, device, matcher.takes_host)
 
     def outputs(rows: Sequence[VariantSpec]) -> list[PendingOutput]:
         """The outputs, from only the params and constants on which these variants agree."""
@@ -70,11 +80,13 @@ def _infer(interface: Interface, values: Mapping[str, Any], device: object) -> l
             gather(spec, arguments, operands)[1],
             matcher.table.settled(rows),
             _shared([_constants(variant, device) for variant in variants]),
+            Occupancy(find_backend, variants[0] if len(rows) == 1 else None, interface.settings),
         )
         if type(scope) is Scope:
             for check in scope.shape_checks():
                 check()
-        return list(scope.pending().values())
+        positions = {spec.contract.slots[each].name: each for each in spec.contract.allocated}
+        return [scope[positions[leaf.path]] for leaf in wanted]
 
     # A rule such as `n % 4 == 0` seldom affects an output, and evaluating it would add a guard.
     built = [row for row in rows if not row.pruned]
@@ -85,9 +97,18 @@ def _infer(interface: Interface, values: Mapping[str, Any], device: object) -> l
             # An output depends on a param or constant that differs between the variants.
             pass
     if pattern.has_rules:
-        rows = [matcher.by_rules(rows, pattern.given, arguments, operands)]
+        rows = [matcher.by_rules(rows, pattern.given, arguments, operands, {}, find_backend)]
     # Tracing knows no addresses, so the real launch may get a variant other than this pruned one.
     return outputs(built[:1] if rows[0].pruned and built else rows)
+
+
+def _backend(device: object, has_cpu_target: bool) -> Backend:
+    """A program may be traced for a GPU on a machine that has none."""
+    if str(device) == "cpu" or (device is None and has_cpu_target and not usable_gpus()):
+        return placement.backend_at(HOST)
+    if not usable_gpus():
+        return NO_GPU_BACKEND
+    return placement.backend_at(placement.place_of_device(device))
 
 
 def _is_concrete(value: Any) -> bool:

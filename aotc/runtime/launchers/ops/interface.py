@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...args.pointers import Pointer
 from ...args.scalars import Boolean, Complex, Float, Integer, NarrowFloat
-from ...args.structs import Array, ComplexLayout, Layout
+from ...args.structs import VECTOR_MEMBERS, Array, ComplexLayout, Layout
 from ...config import LAUNCH_OPTIONS
 from ...protocol import AnyKernel
 
@@ -46,6 +46,11 @@ class Leaf(NamedTuple):
         return self.is_array and not all(kind.const for kind in self.types)
 
     @property
+    def records(self) -> list[Any]:
+        """Those of its types that point to structs."""
+        return [kind for kind in self.types if kind.elements[0][0] == "V"]
+
+    @property
     def kinds(self) -> set[str]:
         """The op's types for it, such as "array", "int" or "float[]". "" means unsupported."""
         return set(map(_kind_of, self.types))
@@ -78,10 +83,15 @@ class Interface:
         specs = [self.matcher.signatures[n] for n in dict.fromkeys(r.signature for r in rows)]
         self.signature, contract = specs[0].signature, specs[0].contract
         self.leaves = self._leaves([spec.signature for spec in specs])
-        self.fills = {slot.name: slot.output for slot in contract.slots if slot.output}
-        self.outputs = [leaf for leaf in self.leaves if leaf.path in self.fills]
+        self.allocated = {slot.name: slot for slot in contract.slots if slot.is_allocated}
+        arrays = [(x, self.allocated[x.path]) for x in self.leaves if x.path in self.allocated]
+        self.outputs = [leaf for leaf, slot in arrays if slot.output]
+        # The scratch that a framework could allocate: numbers, in a shape that tuning leaves alone.
+        self.scratch = [
+            leaf for leaf, slot in arrays if slot.scratch and not (slot.is_tuned or leaf.records)
+        ]
         self.fixed = {name: value for name, value in fixed.items() if name not in self.settings}
-        supplied = self._supplied(contract)
+        supplied = self._supplied(contract, inputs or ())
         self.inputs = [
             x for x in self.leaves if x.path not in supplied and x.name not in self.fixed
         ]
@@ -106,14 +116,16 @@ class Interface:
                 within[last] = values[leaf.name]
         return found
 
-    def _supplied(self, contract: Contract) -> set[str]:
+    def _supplied(self, contract: Contract, inputs: Sequence[str]) -> set[str]:
         """The leaves that the manifest supplies.
 
         That excludes a size that appears only in the shapes of outputs and null pointers, since no
         input array can give it.
         """
         slots = contract.slots
-        absent = {*self.fills, *(leaf.path for leaf in self.leaves if leaf.name in self.fixed)}
+        absent = {slot.name for slot in slots if slot.is_supplied}
+        absent -= {leaf.path for leaf in self.leaves if leaf.name in inputs}
+        absent |= {leaf.path for leaf in self.leaves if leaf.name in self.fixed}
         return {
             slot.name
             for slot in slots
@@ -121,7 +133,10 @@ class Interface:
         }
 
     def _leaves(self, signatures: Sequence[Signature]) -> list[Leaf]:
-        flat = [dict(x for a in each for x in _flattened(a.name, a.type)) for each in signatures]
+        flat = [
+            dict(leaf for a in each for leaf in _flattened(a.name, a.type, each.optional))
+            for each in signatures
+        ]
         if len({tuple(leaves) for leaves in flat}) > 1:
             raise TypeError(
                 f"{self.name}: its variants have different arguments. Give the params that choose "
@@ -150,8 +165,9 @@ class Interface:
         if name not in leaves:
             known = ", ".join([*leaves, *self.matcher.table.params])
             raise TypeError(f"{self.name}: there is no {name!r}; it has {known}")
-        if leaves[name] in self.outputs:
-            raise TypeError(f"{self.name}: {name} is an output, which the op allocates")
+        if leaves[name].path in self.allocated:
+            role = "an output" if leaves[name] in self.outputs else "scratch"
+            raise TypeError(f"{self.name}: {name} is {role}, which the op allocates")
         return leaves[name]
 
     def _check(self) -> None:
@@ -167,7 +183,7 @@ class Interface:
                     f"numbers. Give it a value when you make the op, as {leaf.name}="
                 )
         for leaf in self.outputs:
-            if records := [kind for kind in leaf.types if kind.elements[0][0] == "V"]:
+            if records := leaf.records:
                 raise TypeError(
                     f"{self.name}: {leaf.name} is an array of structs, which a framework cannot "
                     f'hold. In kernels.toml, add elements = {{ "{leaf.path}" = "uint8" }}, and end '
@@ -181,10 +197,14 @@ class Interface:
             )
 
 
-def _flattened(path: str, kind: CType) -> Iterator[tuple[str, CType]]:
+def _flattened(path: str, kind: CType, optional: frozenset[str]) -> Iterator[tuple[str, CType]]:
+    """A vector is flattened too, if the manifest supplies any of its members."""
+    members = [f"{path}.{name}" for name in VECTOR_MEMBERS]
     if type(kind) is Layout and kind.fields:
         for field in kind.fields:
-            yield from _flattened(f"{path}.{field.name}", field.type)
+            yield from _flattened(f"{path}.{field.name}", field.type, optional)
+    elif isinstance(kind, Array) and optional.intersection(members):
+        yield from ((member, kind.element) for member in members[: kind.count])
     else:
         yield path, kind
 

@@ -96,14 +96,19 @@ def _staged_call(interface: Interface, target: str, values: dict[str, Any]) -> A
     results: dict[str, Any] = {
         leaf.name: arrays.get(leaf.name) for leaf in interface.inputs if leaf.is_written
     }
-    for leaf, output in zip(interface.outputs, infer_outputs(interface, values), strict=True):
+    # XLA allocates the scratch too, as results that nothing uses.
+    allocated = [*interface.outputs, *interface.scratch]
+    device = "cpu" if interface.matcher.takes_host and jax.default_backend() == "cpu" else None
+    inferred = infer_outputs(interface, allocated, values, device)
+    for leaf, output in zip(allocated, inferred, strict=True):
         if jax.dtypes.canonicalize_dtype(output.dtype) != output.dtype:
             raise TypeError(f"{interface.name}: {leaf.name} is {output.dtype}; set jax_enable_x64")
         results[leaf.name] = jax.ShapeDtypeStruct(output.shape, output.dtype)
-        if interface.fills[leaf.path] == "zeros":
-            arrays[leaf.name] = jax.numpy.zeros(output.shape, output.dtype)
-    returned = [leaf.name for leaf in interface.leaves if leaf.name in results]
-    made = [name for name in returned if results[name] is not None]
+        if (fill := interface.allocated[leaf.path].fill) is not None:
+            arrays[leaf.name] = jax.numpy.full(output.shape, fill, output.dtype)
+    written = [leaf for leaf in interface.leaves if leaf.name in results]
+    returned = [leaf.name for leaf in written if leaf not in interface.scratch]
+    made = [leaf.name for leaf in written if results[leaf.name] is not None]
 
     # If a name is both an input and its aliased result, the result's buffer wins.
     buffers = [*arrays.items(), *((name, results[name]) for name in made)]

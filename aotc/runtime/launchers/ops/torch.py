@@ -367,7 +367,7 @@ class _Op:
         device = None if like.is_meta else str(like.device)
         outputs = tuple(
             like.new_empty(output.shape, dtype=getattr(torch, output.dtype))
-            for output in infer_outputs(self.interface, values, device)
+            for output in infer_outputs(self.interface, self.interface.outputs, values, device)
         )
         return outputs[0] if len(outputs) == 1 else outputs
 

@@ -45,3 +45,11 @@ __global__ void overruns(const float* x, float* y, int n) { y[thread()] = x[thre
 __global__ void repeat(const float4* x, float4* y, int n, int times) {
   if (thread() < times * n) y[thread()] = x[thread() % n];
 }
+
+// `counts` and `spare` are scratch, so a call that left either dirty would change the next.
+__global__ void pool(const float* x, const float* bias, float* best, int* per_sm, int* counts,
+                     int* spare, int2 extent, int buckets) {
+  int bucket = blockIdx.x;
+  float extra = counts[bucket]++ + spare[bucket]++ + (bias ? *bias : 0);
+  for (int i = bucket; i < extent.x; i += buckets) best[bucket] = max(best[bucket], x[i] * extent.y + extra);
+}

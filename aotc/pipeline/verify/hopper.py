@@ -1,0 +1,42 @@
+"""Holding the keys that need sm_90 to the code that was built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from aotc.codegen.model import CheckedVariant
+from aotc.manifest.keys import Key
+from aotc.manifest.model import Manifest
+from aotc.pipeline.events import Message
+from aotc.runtime.targets import HOPPER, capability_of
+
+_WAIT = (
+    "Call cudaGridDependencySynchronize() before the kernel touches global memory. If it never "
+    "touches what the kernel before it does, pass dependent=True in those calls instead."
+)
+
+
+def review_hopper(
+    manifest: Manifest, variants: Sequence[CheckedVariant], *, is_partial: bool
+) -> list[Message]:
+    """One message for each key. A partial build may lack the targets that use one."""
+    messages: dict[tuple[str, ...], Message] = {}
+    for built in variants:
+        for severity, key, cause, remedy in _faults(built, is_partial):
+            if key.path not in messages:
+                text = f"{key.dotted}: {cause}"
+                messages[key.path] = Message(severity, manifest.file, key.line(), text, remedy)
+    return list(messages.values())
+
+
+def _faults(built: CheckedVariant, is_partial: bool) -> Iterator[tuple[str, Key, str, str]]:
+    kernel, contract, name = built.variant.kernel, built.interface.contract, built.variant.name
+    is_too_old = all(capability_of(target) < HOPPER for target in built.by_target)
+    if built.by_target and is_too_old and not is_partial:
+        cause = f"it needs sm_90, but {name} is built for {', '.join(built.by_target)}"
+        for key, is_used in (("maps", bool(contract.maps)), ("dependent", contract.dependent)):
+            if is_used:
+                yield "error", kernel.key / key, cause, "Give the kernel a target from sm_90."
+    if targets := ", ".join(built.targets_without_wait):
+        cause = f"{name} may start before the kernel before it ends, and on {targets} never waits"
+        yield "warning", kernel.key / "dependent", cause, _WAIT
