@@ -144,16 +144,18 @@ def namespace(package, kernel, groups, launcher):
     }
 
 
-def in_c(floor, names, groups):
-    pointers = names["variant"].handle(), groups, names["address_x"], names["address_y"]
-    arguments = *map(ctypes.c_void_p, pointers), N, ctypes.c_long(CALLS)
-
+def timed(function, *arguments):
     def run():
         start = time.perf_counter()
-        assert floor.launch_many(*arguments) == 0
+        assert function(*arguments) == 0
         return time.perf_counter() - start
 
     return run
+
+
+def in_c(floor, names, groups):
+    pointers = names["variant"].handle(), groups, names["address_x"], names["address_y"]
+    return timed(floor.launch_many, *map(ctypes.c_void_p, pointers), N, ctypes.c_long(CALLS))
 
 
 def measure_structs(driver, package):
@@ -171,6 +173,20 @@ def measure_structs(driver, package):
     print_table(
         "33 values, of which 4 tensors", measure(driver, names, table, are_alike=False), "us"
     )
+
+
+def measure_maps(driver, package, floor):
+    shape = 256, 512
+    buffers = [package.runtime.Buffer(shape, "float32") for _ in range(4)]
+    tensors = [on_gpu(torch.empty(shape), buffer.address) for buffer in buffers]
+    names = dict(zip("abcd", tensors, strict=True))
+    names |= {"by_pointers": package.by_pointers, "by_maps": package.by_maps}
+    table = {"four pointers": "by_pointers(a, b, c, d)", "four maps": "by_maps(a, b, c, d)"}
+    encodings = "the driver's four encodings, in C, no launch"
+    more = {encodings: timed(floor.encode_many, ctypes.c_void_p(buffers[0].address), *shape, CALLS)}
+    seconds = measure(driver, names, table, are_alike=False, more=more)
+    seconds["four maps, less the encodings"] = seconds["four maps"] - seconds[encodings]
+    print_table("four tensors with shapes", seconds, "us")
 
 
 def compile_peers(folder, library):
@@ -211,6 +227,7 @@ def main():
                 seconds = measure(driver, names, table, more=more)
                 print_table(f"{4 * groups} arguments, {title}", seconds, "us")
         measure_structs(driver, package)
+        measure_maps(driver, package, floor)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 // The kernels of the launch benchmarks. Only their signatures matter.
+#include <cuda.h>
 
 template <class T>
 __global__ void four(float a, const T* x, T* y, int n) {}
@@ -31,6 +32,14 @@ __global__ void by_values(
     long long out_head_stride, long long out_row_stride, int n, int batch, int heads, int kv_heads,
     int rows, int kv_rows, int width, int window_left, int window_right, int splits, int page_size,
     float scale, float softcap, float dropout, bool is_causal, bool is_local, bool is_paged) {}
+
+// As an fp8 GEMM on Hopper takes its two factors, their scales and the product.
+__global__ void by_maps(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b,
+                        const __grid_constant__ CUtensorMap c, const __grid_constant__ CUtensorMap d,
+                        int rows, int cols) {}
+
+__global__ void by_pointers(const float* a, const float* b, const float* c, float* d, int rows,
+                            int cols) {}
 
 template <class T, int W>
 __global__ void rows(const T* x, T* y, float scale, int rows, int cols) {}
