@@ -134,6 +134,51 @@ def test_a_tensor_map_of_a_small_expanded_array(probes, hopper):
     np.testing.assert_array_equal(y.to_numpy(), [2 * values] * 20)
 
 
+def test_maps_that_the_launch_encodes(probes, hopper):
+    for shape in ((20, 100), (3, 7, 36), (9, 64), (20, 100)):
+        values = np.arange(1, np.prod(shape) + 1, dtype="f4").reshape(shape)
+        doubled = probes.double_arrays(probes.runtime.to_device(values))
+        np.testing.assert_array_equal(doubled.to_numpy(), 2 * values)
+
+
+def test_a_graph_keeps_its_maps(probes, hopper, side_stream, replayed_twice):
+    values = np.arange(1, 2001, dtype="f4").reshape(20, 100)
+    x, y = probes.runtime.to_device(values), probes.runtime.to_device(np.zeros_like(values))
+    probes.runtime.preload()
+    with replayed_twice():
+        probes.double_arrays(x, y, stream=side_stream)
+        probes.double_arrays(y, x, stream=side_stream)
+    np.testing.assert_array_equal(x.to_numpy(), 16 * values)
+
+
+def test_scratch_is_zeroed_for_each_launch(probes, side_stream, replayed_twice):
+    x = probes.runtime.to_device(np.zeros(1_000_003, "i4"))
+    probes.add_by_queue(x)
+    step = probes.add_by_queue.bind(x, stream=side_stream)
+    step(), step()
+    with replayed_twice():
+        step()
+    np.testing.assert_array_equal(x.to_numpy(), 5)
+
+
+def test_a_grid_of_all_the_blocks_that_fit(probes):
+    sm_count, blocks = probes.runtime.devices()[0].multiprocessors, probes.meet().to_numpy()
+    assert blocks >= 4 * sm_count and blocks % sm_count == 0
+
+
+def test_outputs_are_filled_whatever_their_width(probes):
+    fills = np.int8(7), np.int16(258), np.float32(-1.5), np.float64(0.1)
+    for count in (1, 5, 100_001):
+        for made, fill in zip(probes.bump(count=count), fills, strict=True):
+            assert made.to_numpy().tolist() == [fill + 1] + [fill] * (count - 1)
+
+
+def test_dependent_launches_wait_for_each_other(probes, total):
+    for _ in range(10):
+        probes.double_after_wait(total)
+    assert total.to_numpy() == 1023
+
+
 def test_graph_capture(probes, total, side_stream, replayed_twice):
     probes.runtime.preload()
     with replayed_twice():
