@@ -12,6 +12,7 @@
 #include "instructions.h"
 #include "launch.h"
 #include "pending_error.h"
+#include "setup.h"
 #include "stable_abi.h"
 #include "tensors.h"
 
@@ -344,6 +345,9 @@ STORE:
 STORE_BYTES:
   REQUIRE(PyBytes_Size(O) == in->right);
   __builtin_memcpy(image + in->operand.integer, PyBytes_AsString(O), in->right);
+  GOTO(in + 1);
+SETUP:
+  REQUIRE(run_setup(in->operand.memory, launch, image));
   GOTO(in + 1);
 MARK_WRITTEN:
   mark_written(in->operand.memory, O);

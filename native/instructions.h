@@ -57,6 +57,7 @@
   X(BEGIN)             /* copies the image of the Launch that is the operand */         \
   X(STORE)             /* puts `right` bytes of a in the image, at offset `operand` */  \
   X(STORE_BYTES)       /* likewise, of the bytes object o */                            \
+  X(SETUP)             /* runs the Setup that is the operand on the image */            \
   X(MARK_WRITTEN)      /* bumps the version of tensor o, through the operand's Torch */ \
   X(RESULT)            /* the call will return o */                                     \
   X(LAUNCH)            /* ends the trace. The operand raises the error for a CUresult */

@@ -25,7 +25,7 @@ from tests.toolkit import RUNTIME_WHEEL
 
 NATIVE = Path(__file__).parents[1] / "native"
 CPU = [NATIVE / "cpu/runtime.h"]
-EXTENSION = [NATIVE / f"{name}.h" for name in ("arithmetic", "instructions", "launch", "tensors")]
+EXTENSION = [NATIVE / f"{name}.h" for name in ("arithmetic", "instructions", "setup", "tensors")]
 
 CONFIG = param_buffer.CONFIG.pack(*range(1, 11))
 

@@ -148,3 +148,4 @@ class Interface:
     signatures: tuple[tuple[Argument, ...], ...]
     variables: tuple[Variable, ...]
     const_variables: tuple[str, ...] = ()  # by symbol
+    setups: tuple[tuple[Argument, ...], ...] = ()  # the arguments of a call, for each setup

@@ -1,4 +1,4 @@
-"""Serialising a `Compiled` as JSON, the cubin and any LTO-IR.
+"""Serialising a `Compiled` as JSON, and then the bytes of its code.
 
 Its C types form a graph, which written out as a tree could be exponentially larger. msgspec writes
 only trees, and pickle would trust a shared cache with more than `_CLASSES`, so neither serves here.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import io
 import json
 from typing import Any
 
@@ -20,6 +21,7 @@ _CLASSES = {
     for cls in (Compiled, Entry, Function, Spills, Diagnostic, *vars(ctype).values())
     if isinstance(cls, type) and dataclasses.is_dataclass(cls)
 }
+_CODE = "cubin", "ir", "setup_library"  # the JSON has their lengths
 _TAG, _SAME = "@", "the same struct"
 
 
@@ -33,15 +35,17 @@ def encode(result: Compiled) -> bytes:
             written.add(record)
         return {_TAG: type(record).__name__, **vars(record)}
 
-    fields = tagged(result) | {"cubin": len(result.cubin), "ir": None}
-    return json.dumps(fields, default=tagged).encode() + b"\n" + result.cubin + result.ir
+    code: dict[str, bytes] = {name: getattr(result, name) for name in _CODE}
+    fields = tagged(result) | {name: len(data) for name, data in code.items()}
+    return b"".join([json.dumps(fields, default=tagged).encode(), b"\n", *code.values()])
 
 
 def decode(data: bytes) -> Compiled:
     text, _, code = data.partition(b"\n")
     result = json.loads(text, object_hook=functools.partial(_record, structs={}))
+    rest = io.BytesIO(code)
     whole: Compiled = dataclasses.replace(
-        result, cubin=code[: result.cubin], ir=code[result.cubin :]
+        result, **{name: rest.read(getattr(result, name)) for name in _CODE}
     )
     return whole
 

@@ -25,6 +25,7 @@ class Recipe:
     entries: str
     architecture: str
     constants: str = ""
+    setups: str = ""
 
     @classmethod
     def of(cls, job: Job) -> Recipe:
@@ -35,6 +36,7 @@ class Recipe:
             "std_headers = false": not unit.options.std_headers,
             "every kernel": unit.is_module,
             "LTO-IR": job.wants_ir,
+            "the library of setups": job.wants_setups,
         }
         if job.host:
             settings[f"as {job.host.emulated}"] = True
@@ -49,6 +51,7 @@ class Recipe:
             entries=key_of(unit.entries),
             architecture=job.architecture,
             constants=key_of(unit.constants) if unit.constants else "",
+            setups=key_of(unit.setups) if unit.setups else "",
         )
 
     @property
@@ -68,6 +71,8 @@ class Recipe:
             yield "the variants that share this compile changed"
         elif self.constants != old.constants:
             yield "`constants` changed"
+        elif self.setups != old.setups:
+            yield "`setup` changed"
         if self.compiler != old.compiler:
             yield "the compiler changed"
         if self.aotc != old.aotc:

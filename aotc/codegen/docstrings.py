@@ -28,6 +28,8 @@ def kernel_doc(kernel: KernelTable, variants: Sequence[CheckedVariant]) -> str:
     lines += [f"{name}: a size of what is allocated, to pass by keyword" for name in sizes]
     for option, dimensions in kernel.sizes.items():
         lines.append(f"{option} = {', '.join(dimension.text for dimension in dimensions)}")
+    if contract.setup:
+        lines.append(f"The host function {contract.setup} makes its launch.")
     if contract.dependent:
         lines.append("It is a dependent launch, from sm_90.")
     if contract.outputs:

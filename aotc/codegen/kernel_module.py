@@ -63,6 +63,7 @@ def kernel_module(
             has_effect=built.has_effect,
             writes_variables=built.writes_variables,
             constants=_by_targets(built.constants),
+            setup=_setup(built),
         )
         for built in variants
     ]
@@ -115,6 +116,13 @@ def kernel_module(
     )
 
 
+def _setup(built: BuiltVariant) -> tuple[str, int, tuple[int, ...]] | None:
+    if built.setup is None:
+        return None
+    sizes = tuple(parameter.type.size for parameter in built.setup.parameters)
+    return built.setup.function, built.setup.number, sizes
+
+
 def _named_types(variants: Sequence[CheckedVariant]) -> Iterator[tuple[str, CType]]:
     for interface in dict.fromkeys(built.interface for built in variants):
         yield from ((argument.name, argument.type) for argument in interface.arguments)
@@ -148,7 +156,7 @@ def _image_table(variants: Sequence[BuiltVariant], variables: dict[_Variables, i
 
 
 def _image_fields(built: BuiltVariant, variables: dict[_Variables, int]) -> dict[str, str]:
-    fatbin, library = built.fatbin, built.fatbin.library
+    fatbin = built.fatbin
     held = tuple((v, built.copies.get(v.name, Copies())) for v in fatbin.variables)
     inputs = [
         spec("FileSpec", **_file_fields(p), kind=literal(p.kind), targets=_targets(p))
@@ -156,11 +164,16 @@ def _image_fields(built: BuiltVariant, variables: dict[_Variables, int]) -> dict
     ]
     return _file_fields(fatbin) | {
         "targets": _targets(fatbin),
-        "cpu_library": spec("FileSpec", **_file_fields(library)) if library else "None",
+        "cpu_library": _library(fatbin.library),
+        "setup_library": _library(fatbin.setup_library),
         "variables": f"_variables_{_number(variables, held)}" if held else "None",
         "link_inputs": call("", inputs, width=0) if inputs else "()",
         "undefined": literal(fatbin.undefined if inputs else ()),
     }
+
+
+def _library(library: Binary | None) -> str:
+    return spec("FileSpec", **_file_fields(library)) if library else "None"
 
 
 def _targets(binary: Binary) -> str:
@@ -194,6 +207,7 @@ def _variant(row: VariantSpec) -> str:
         has_effect="True" if row.has_effect else "",
         writes_variables="True" if row.writes_variables else "",
         constants=literal(row.constants) if row.constants else "",
+        setup=literal(row.setup) if row.setup else "",
         pruned=row.pruned and literal(row.pruned),
     )
 
@@ -284,7 +298,14 @@ def _signature(interface: KernelInterface, form: _Form, contract: str, types: Ty
     for found in interface.optional:
         types.mark_supplied(found)
     optional = [found.name for found in interface.optional]
-    signature = spec("Signature", *parts, optional=literal(optional) if optional else "", width=0)
+    sizes = sum(argument.is_size for argument in interface.arguments)
+    signature = spec(
+        "Signature",
+        *parts,
+        optional=literal(optional) if optional else "",
+        sizes=str(sizes or ""),
+        width=0,
+    )
     return spec("SignatureSpec", signature=signature, contract=contract, variant_class=form.name)
 
 

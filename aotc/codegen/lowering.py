@@ -32,7 +32,7 @@ T = TypeVar("T")
 # that is set gives the call one, so a new key's checks run.
 _WITHOUT_SCOPE = {
     "slots", "grid", "block", "cluster", "shared", "cooperative", "tune_key", "has_tuned_size",
-    "dependent", "suppress", "name", "kind", "argument",
+    "dependent", "setup", "suppress", "name", "kind", "argument",
 }  # fmt: skip
 
 
@@ -135,9 +135,10 @@ class _Lowering:
             shared=sizes.get("shared"),
             cooperative=kernel.cooperative,
             dependent=kernel.dependent,
+            setup=kernel.setup,
             suppress=kernel.suppress,
             tune_key=tune_key if kernel.tune and kernel.tune_key else None,
-            has_tuned_size=not read_by_sizes.isdisjoint(tuned),
+            has_tuned_size=bool(kernel.setup and tuned) or not read_by_sizes.isdisjoint(tuned),
         )
         contract.needs_scope = self._needs_scope(contract)
         strided = (member(self._arguments, name, through_arrays=True) for name in kernel.strided)

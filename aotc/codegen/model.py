@@ -51,11 +51,13 @@ class Fatbin(Binary):
     pieces: tuple[Binary, ...]  # if it is relocatable, the inputs of a link at run time
     undefined: tuple[str, ...]  # the symbols that only that link can resolve
     library: Binary | None = None  # for the cpu target
+    setup_library: Binary | None = None
     sources: Mapping[str, Source] = field(default_factory=dict)  # of each variable, by its name
 
     @property
     def files(self) -> list[Binary]:
-        return [part for part in (self, *self.pieces, self.library) if part and part.data]
+        parts = self, *self.pieces, self.library, self.setup_library
+        return [part for part in parts if part and part.data]
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,23 @@ class Copies:
     is_written: bool = False  # by a kernel of this fatbin
 
 
+@dataclass(frozen=True)
+class BuiltSetup:
+    function: str
+    number: int  # in its library
+    parameters: tuple[Argument, ...]  # the kernel's, which it makes
+
+
 @dataclass(frozen=True, eq=False)
 class BuiltVariant:
     variant: Variant
     entry: str
     options: Options
     fatbin: Fatbin
-    arguments: tuple[Argument, ...]
+    arguments: tuple[Argument, ...]  # a call's
     by_target: Mapping[str, Entry]  # for GPUs
     on_cpu: Entry | None = None
+    setup: BuiltSetup | None = None
     code: Mapping[str, str] = field(default_factory=dict)  # if it is tuned, a hash by target
     # Other hashes that a stored result may have for the same code, each mapped to one in `code`.
     earlier_code: Mapping[str, str] = field(default_factory=dict)

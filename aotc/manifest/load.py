@@ -23,6 +23,7 @@ from aotc.manifest.options import OPTION_KEYS, existing_path, read_flags, read_o
 from aotc.manifest.suppress import read_suppress
 from aotc.manifest.tables import Table, describe
 from aotc.manifest.targets import TargetError, parse_gpu, parse_targets
+from aotc.runtime.platforms import IS_WINDOWS
 from aotc.wording import shown
 
 SCHEMA = 1
@@ -31,7 +32,7 @@ _TOP_KEYS = ("schema", "package", "options", "kernels", "modules")
 _PACKAGE_KEYS = ("name", "targets", "out", "compress")
 _SIZE_KEYS = ("grid", "block", "shared", "cluster")
 _KERNEL_KEYS = (
-    "source", "entry", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
+    "source", "entry", "setup", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
     *_SIZE_KEYS, "cooperative", "dependent", "strided", *CONTRACT_KEYS,
 )  # fmt: skip
 
@@ -224,13 +225,15 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
     for option in filter(table.__contains__, _SIZE_KEYS):
         with problems.noting():
             sizes[option] = _dimensions(table, option)
+    options = read_options(table, flags, shared.options, lines.root)
     return KernelTable(
         name=name,
         key=table.key,
         source=source,
         entry="" if section == "modules" else name if entry is None else entry,
+        setup=problems.attempt(lambda: _setup(table, options), ""),
         doc=table.get("doc", str, '"What the kernel computes."') or "",
-        options=read_options(table, flags, shared.options, lines.root),
+        options=options,
         limits=read_limits(table, shared.limits),
         suppress=read_suppress(table, shared.suppress),
         targets=targets,
@@ -252,6 +255,22 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
 def _source(table: Table, name: str, root: Path) -> str:
     source = table.require("source", str, f'"templates/{name}.cu"')
     return existing_path(source, table.key / "source", root, is_folder=False)
+
+
+def _setup(table: Table, options: Options) -> str:
+    setup, key = table.get("setup", str, '"prepare"'), table.key / "setup"
+    if setup is None:
+        return ""
+    if table.key.path[0] == "modules":
+        raise key.error("it serves one kernel, and not a module", "Use a [kernels.NAME] table.")
+    if options.compiler != "nvcc":
+        raise key.error("NVRTC cannot compile host code", 'Set compiler = "nvcc".')
+    if IS_WINDOWS:
+        raise key.error("it can be built only on Linux", "Use `maps` and `computed` instead.")
+    for option in filter(table.__contains__, _SIZE_KEYS):
+        remedy = f"Leave it out, and set launch.{option} in that function."
+        table.problems.add((table.key / option).error("the kernel has a `setup`", remedy))
+    return setup
 
 
 def _params(table: Table) -> dict[str, tuple[Value, ...]]:

@@ -63,6 +63,7 @@ class KernelTable:
     key: Key
     source: str
     entry: str  # empty for a module, which exports every kernel of its source
+    setup: str  # the host function that makes the launch, if there is one
     doc: str
     options: Options
     limits: Limits

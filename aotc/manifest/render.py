@@ -27,6 +27,7 @@ class Rendered:
     text: str  # as the template wrote it
     located_text: str  # the same, with #line directives
     entry: str
+    setup: str
     options: Options
     linked: tuple[tuple[str, str], ...]  # each source in `link`, with its located text
     constants: Mapping[str, str]  # by name, each C++ expression
@@ -60,6 +61,10 @@ class Renderer:
         if not entry and not kernel.is_module and not problems:
             cause = f"is empty for {variant.name}"
             problems.add((kernel.key / "entry").error(cause, "Name a kernel."))
+        setup = " ".join(inline(kernel.setup, "setup").split())
+        if kernel.setup and not setup and not problems:
+            cause = f"is empty for {variant.name}"
+            problems.add((kernel.key / "setup").error(cause, "Name a host function."))
         defines = tuple(
             (name, inline(value, "defines", name)) for name, value in kernel.options.defines
         )
@@ -75,7 +80,7 @@ class Renderer:
         texts = source(kernel.source)
         problems.raise_all()
         options = replace(kernel.options, defines=defines)
-        return Rendered(*texts, entry, options, linked, constants, elements)
+        return Rendered(*texts, entry, setup, options, linked, constants, elements)
 
     def _render_source(self, source: str, variant: Variant) -> tuple[str, str]:
         if not source.endswith(TEMPLATE_SUFFIXES):

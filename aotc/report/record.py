@@ -62,6 +62,7 @@ class VariantRecord:
     needs_shared: bool = False  # each call must give the size of dynamic shared memory
     required_block: tuple[int, int, int] | None = None
     blocks_are_clusters: bool = False
+    setup: str = ""  # the host function that makes its launch
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ def _variant_record(built: CheckedVariant, compiler: str, interface: int) -> Var
         relocatable=bool(built.fatbin.pieces),
         interface=interface,
         constants=built.constants,
+        setup=built.setup.function if built.setup else "",
         needs_shared=built.needs_shared,
         required_block=built.required_block,
         blocks_are_clusters=built.blocks_are_clusters,

@@ -23,7 +23,7 @@ _NOT_TERMS = {
     "slots", "order", "needs_scope", "has_tuned_size",
     "grid", "block", "cluster", "shared", "cooperative", "dependent", "tune_key", "suppress",
     "name", "kind", "argument", "fields", "offset", "type", "sources", "is_tuned",
-    "has_tuned_map",
+    "has_tuned_map", "setup",
 }  # fmt: skip
 
 # CuTe's types nest thousands of empty structs. An argument's own digest covers what is cut.
@@ -114,7 +114,7 @@ def _variant_terms(variant: VariantRecord, interface: InterfaceRecord) -> Iterat
     options = [option for option in ("grid", "block") if option not in interface.contract]
     if variant.needs_shared:
         options.append("shared")
-    if options:
+    if options and "setup" not in interface.contract:
         yield _term("", "call must give", ", ".join(options))
 
 

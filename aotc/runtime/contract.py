@@ -165,6 +165,7 @@ class Contract:
     shared: Expression | None = None
     cooperative: bool = False
     dependent: bool = False  # wherever the code that runs is for sm_90 or later
+    setup: str = ""  # the host function that makes the launch, as the manifest names it
     tune_key: Expression | None = None  # gives a tuple
     suppress: tuple[str, ...] = ()  # for the sanitizer
 

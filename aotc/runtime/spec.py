@@ -103,6 +103,7 @@ class ImageSpec:
     variables: Mapping[str, VariableSpec] | None = None
     link_inputs: Sequence[FileSpec] = ()
     undefined: Sequence[str] = ()
+    setup_library: FileSpec | None = None
 
 
 @dataclass
@@ -129,12 +130,14 @@ class VariantSpec:
     writes through. `constants` maps space-separated targets to their constants' values.
     `writes_variables` says that it may write a variable, or through a pointer that one holds.
     `has_effect` says that it does so, or that it may read what another kernel so writes.
+    `setup` has that function's name, its number in the image's `setup_library`, and the size of
+    each parameter that it makes.
     """
 
     # Not a dataclass, since a kernel may make thousands of these while it is imported.
     __slots__ = (
         "blocks_are_clusters", "constants", "has_effect", "image", "needs_shared", "pruned",
-        "required_block", "signature", "symbol", "values", "writes", "writes_anywhere",
+        "required_block", "setup", "signature", "symbol", "values", "writes", "writes_anywhere",
         "writes_variables",
     )  # fmt: skip
 
@@ -153,6 +156,7 @@ class VariantSpec:
         has_effect: bool = False,
         writes_variables: bool = False,
         constants: Mapping[str, Mapping[str, Any]] | None = None,
+        setup: tuple[str, int, tuple[int, ...]] | None = None,
         pruned: str = "",
     ) -> None:
         self.values = values
@@ -167,6 +171,7 @@ class VariantSpec:
         self.has_effect = has_effect
         self.writes_variables = writes_variables
         self.constants = constants
+        self.setup = setup
         self.pruned = pruned
 
 

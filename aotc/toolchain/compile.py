@@ -43,6 +43,7 @@ from aotc.toolchain.nvidia.log import (
 from aotc.toolchain.precompiled import precompiler_for
 from aotc.toolchain.reflect.signatures import Signatures
 from aotc.toolchain.retry import best_attempt, warnings_about
+from aotc.toolchain.setup_library import compile_setups
 
 
 def run_job(job: Job, announce: Callable[[str], None] = lambda phase: None) -> Finished[Compiled]:
@@ -61,7 +62,8 @@ def run_job(job: Job, announce: Callable[[str], None] = lambda phase: None) -> F
 
     def compile(unit: Unit, target: str, *extra: str, names: Sequence[str] | None = None) -> Output:
         is_debug_pass = unit.options.debug and target.startswith("compute_")
-        announce("reading signatures" if is_debug_pass else "compiling")
+        phase = "compiling host code" if target.startswith("host_") else "compiling"
+        announce("reading signatures" if is_debug_pass else phase)
         if unit.is_twin:
             return invoke(unit, target, *extra, names=names)
         known = "\n".join(listings[unit.source])
@@ -167,6 +169,7 @@ def _compile_unit(job: Job, compile: Invoke) -> Compiled:
         interface=signatures.interface(variables),
         diagnostics=tuple(diagnostics),
         constants=signatures.constants(),
+        setup_library=compile_setups(job, signatures.parameter_sizes, compile) if job.wants_setups else b"",
         is_relocatable=is_relocatable,
         ir=_ir(job, compile) if job.wants_ir else b"",
         function_spills=by_function if is_relocatable else {},

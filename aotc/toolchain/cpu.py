@@ -34,10 +34,9 @@ def compile_for_cpu(
 ) -> Compiled:
     assert job.host is not None
     emulated, is_debug = job.host.emulated, job.unit.options.debug
-    results = [
-        for_gpu(Job(_marked(unit), architecture(emulated), wants_interface=True))
-        for unit in job.units
-    ]
+    jobs = [Job(_marked(unit), architecture(emulated), wants_interface=True) for unit in job.units]
+    jobs[0] = replace(jobs[0], wants_setups=job.wants_setups)
+    results = list(map(for_gpu, jobs))
     merged = _merged(results)
     assert merged.interface is not None
     announce("translating the PTX")
@@ -80,6 +79,7 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
         interface=replace(results[0].interface, variables=tuple(variables)),
         diagnostics=tuple(found for result in results for found in result.diagnostics),
         constants=results[0].constants,
+        setup_library=results[0].setup_library,
     )
 
 

@@ -38,13 +38,13 @@ def invoke(
 ) -> Output:
     """Compile a unit for `target`: `sm_90`, `compute_90` to stop at PTX, or `lto_90` for LTO-IR.
 
-    `names` are the name expressions to mangle: by default the entries, then their prototypes, then
-    the constants. nvcc gives lowered names only when it stops at PTX. `known` lists the headers of
-    an earlier compile.
+    `host_90` has nvcc link the host code into a shared library. `names` are the name expressions
+    to mangle: by default `probe.expressions_for` the unit. nvcc gives lowered names only when it
+    stops at PTX. `known` lists the headers of an earlier compile.
     """
     wanted = probe.expressions_for(unit) if names is None else names
     flags = [
-        f"--gpu-architecture={target.replace('lto_', 'sm_')}",
+        f"--gpu-architecture={re.sub('^(lto|host)_', 'sm_', target)}",
         *(["--dlink-time-opt"] if target.startswith("lto_") else []),
         "--ptxas-options=--verbose",  # the only source of spill counts
         "--frandom-seed=aotc",  # or symbols in unnamed namespaces depend on the time

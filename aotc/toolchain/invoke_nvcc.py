@@ -21,10 +21,10 @@ from aotc.toolchain.job import CompileFailure, Diagnostic, Output, Unit
 from aotc.toolchain.nvidia.log import NAME_MAP, read_diagnostics
 from aotc.toolchain.nvidia.nvcc_installation import MISSING, find_nvcc
 from aotc.toolchain.platforms import NVCC_SIGNED_CHAR
-from aotc.toolchain.reflect import probe
+from aotc.toolchain.reflect import probe, setups
 from aotc.toolchain.reflect.preprocessed import EXPANDS_A_NAME, expansion_of
 
-_OUTPUTS = {"sm": "cubin", "compute": "ptx", "lto": "ltoir"}
+_OUTPUTS = {"sm": "cubin", "compute": "ptx", "lto": "ltoir", "host": "shared"}
 _NAME_VARIABLE = "__aotc_name_"
 _PROBE = "template <class __aotc_T> __global__ void __aotc_probe() {}"
 _SPACES = ("host", "device", "global")
@@ -55,6 +55,8 @@ def run_nvcc(
     else:
         placed = neighbours.with_full_paths(unit.text, posixpath.dirname(unit.source), paths)
         text = preludes.includes(unit, paths)
+        if unit.setups:
+            text += f"#include <{setups.LIBRARY_HEADER if kind == 'shared' else setups.HEADER}>\n"
         text += _text(replace(unit, text=placed), defines, names, kind)
     with tempfile.TemporaryDirectory() as scratch:
 
@@ -78,6 +80,7 @@ def run_nvcc(
                 *("--expt-relaxed-constexpr", "--extended-lambda"),  # as under NVRTC
                 *NVCC_SIGNED_CHAR,
                 *map(as_nvcc_argument, user_flags),
+                f"--include-path={paths.spell(preludes.INCLUDE)}",
                 *flags,
             ],
             stdin=subprocess.DEVNULL,
@@ -88,14 +91,14 @@ def run_nvcc(
         ptx = produced("ptx").decode(errors="surrogateescape")
         log = _with_system_names(result.stdout.decode(errors="replace"))
         log = log.replace(f"{folder}/{stem}.cu", unit.source)
-        preprocessed = b"" if unit.is_twin else produced("cpp1.ii")
+        preprocessed = b"" if unit.is_twin else produced("cpp4.ii" if kind == "shared" else "cpp1.ii")
         # If the preprocessor failed, use the files that its errors name.
         headers = [*_headers(preprocessed)] or [d.file for d in read_diagnostics(log)]
         return Output(
             succeeded=not result.returncode,
             log=log,
             ptx=ptx,
-            cubin=produced("cubin"),
+            cubin=produced("shared" if kind == "shared" else "cubin"),
             lowered_names=_lowered_names(ptx),
             ir=produced("ltoir"),
             headers="\n".join([*headers, NAME_MAP]),
@@ -111,6 +114,8 @@ def _text(unit: Unit, defines: str, names: Sequence[str], kind: str) -> str:
     """
     source = unit.source.replace('"', '\\"')
     lines = [f'#line 1 "{DEFINES}"', defines, f'#line 1 "{source}"', unit.text, ""]
+    if unit.setups and kind != "shared":  # that source has them already
+        lines += setups.declarations(unit)
     if kind == "ptx":
         lines = [probe.header_text(), _PROBE, *lines, *_addresses("__device__ ", names)]
     elif names:

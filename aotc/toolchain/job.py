@@ -35,6 +35,17 @@ class Source(NamedTuple):
     macros: frozenset[tuple[str, str | None]]
 
 
+class Setup(NamedTuple):
+    """A host function that makes the parameters and the launch of an entry."""
+
+    entry: str
+    function: str
+
+
+# As a diagnostic's file, it stands for the manifest's line with the kernel's `setup`.
+SETUP_KEY = "<setup>"
+
+
 @dataclass(frozen=True)
 class Unit:
     """One input of the compiler. Variants with the same source and options share one."""
@@ -50,6 +61,7 @@ class Unit:
     has_device_api: bool = False  # cudaGridDependencySynchronize and its like
     defaults_to_device: bool = True  # a function needs no __device__
     constants: tuple[str, ...] = ()  # C++ expressions to evaluate
+    setups: tuple[Setup, ...] = ()
     makes: Makes = "code"
     is_twin: bool = False  # its text is already preprocessed: see reflect/debug_pass.py
 
@@ -76,6 +88,7 @@ class Job:
     wants_interface: bool
     wants_ir: bool = False  # for link-time optimisation, or to link into PTX
     host: Host | None = None  # for the cpu target
+    wants_setups: bool = False  # their library, which serves every target
     # If set, its worker precompiles the source's opening, for its next jobs with the same value.
     shared_opening: str = ""
     expected_memory: int = 0  # the bytes that are set aside for it
@@ -216,6 +229,7 @@ class Compiled:
     diagnostics: tuple[Diagnostic, ...]
     # Each constant's value, by expression. If one fails, only that one, with its error message.
     constants: dict[str, bool | int | float | str] = field(default_factory=dict)
+    setup_library: bytes = field(default=b"", repr=False)
     # Set for relocatable code.
     is_relocatable: bool = False
     ir: bytes = field(default=b"", repr=False)

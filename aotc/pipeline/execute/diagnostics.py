@@ -14,7 +14,7 @@ from aotc.pipeline.events import Message
 from aotc.pipeline.execute.lookup import Step
 from aotc.pipeline.verify.performance import excess_losses
 from aotc.toolchain.deps.inputs import is_toolkits
-from aotc.toolchain.job import Diagnostic
+from aotc.toolchain.job import SETUP_KEY, Diagnostic
 from aotc.wording import abridged
 
 # The types, names and sizes that make one error's text differ between variants.
@@ -62,6 +62,8 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
         excess = excess_losses(step.planned, step.job, diagnostics)
         for found in filterfalse(_is_nvidias_own_notice, [*diagnostics, *excess]):
             found = replace(found, file=found.file or step.job.unit.source)
+            if found.file == SETUP_KEY:
+                found = _at_setup_key(found, step)
             gist = _PARTICULARS.sub("", found.message)
             # Without a line, only the remedy and the detail tell two faults apart.
             rest = () if found.line else (found.remedy, found.detail)
@@ -74,6 +76,17 @@ def merge(reports: Iterable[tuple[Step, Sequence[Diagnostic]]]) -> list[Message]
                 fault.variants.update(dict.fromkeys(variant.name for variant in served[entry]))
     messages = [fault.as_message() for fault in merged.values()]
     return sorted(messages, key=lambda message: message.severity == "error")
+
+
+def _at_setup_key(found: Diagnostic, step: Step) -> Diagnostic:
+    """Place an error at the `setup` of the first kernel that it may concern."""
+    planned = step.planned
+    entries = [planned.unit.entries[index] for index in found.entries] or planned.unit.entries
+    concerned = [variant for variant, setup in planned.setups.items() if setup.entry in entries]
+    named = (v for v in concerned if f"`{planned.setups[v].function}`" in found.message)
+    key = next(named, concerned[0]).kernel.key / "setup"
+    message = f"{key.dotted}: {found.message}"
+    return replace(found, message=message, file=Path(key.file).name, line=key.line())
 
 
 def _is_nvidias_own_notice(found: Diagnostic) -> bool:

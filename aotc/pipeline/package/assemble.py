@@ -13,7 +13,7 @@ from typing import NamedTuple
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.fatbin import joined
 from aotc.binary.mangling import demangle, source_name
-from aotc.codegen.model import Binary, BuiltVariant, Fatbin
+from aotc.codegen.model import Binary, BuiltSetup, BuiltVariant, Fatbin
 from aotc.errors import Problems
 from aotc.manifest.files import encode
 from aotc.manifest.model import Value
@@ -144,6 +144,7 @@ def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
     planned, host = unit.planned, unit.linked.get(CPU)
     stem = planned.variants[0][0].kernel.name
     targets = for_gpus(planned.targets)
+    setups = b"".join(result.setup_library for result in unit.compiled[planned].values())
     return Fatbin(
         stem=stem,
         kind="fatbin",
@@ -154,6 +155,7 @@ def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
         pieces=(),
         undefined=tuple(map(demangle, unit.undefined)),
         library=Binary(stem, "host", host.cubin, (CPU,)) if host else None,
+        setup_library=Binary(f"{stem}_setup", "host", setups, ()) if setups else None,
     )
 
 
@@ -171,18 +173,24 @@ def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[
         for name, entry in zip(_names(planned, shipped), shipped, strict=True):
             entries.setdefault(name, {})[target] = entry
     options = planned.unit.options
+    of_setups = next(result.interface.setups for result in compiled.values() if result.interface)
     for index, (name, by_target) in enumerate(entries.items()):
         targets, on_cpu = list(by_target), by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
             elements = planned.elements[variant]
-            arguments = with_elements(variant.kernel, signatures[name], elements, problems)
+            arguments, setup = signatures[name], None
+            if variant in planned.setups:
+                number = planned.unit.setups.index(planned.setups[variant])
+                setup = BuiltSetup(planned.setups[variant].function, number, arguments)
+                arguments = of_setups[number]
+            arguments = with_elements(variant.kernel, arguments, elements, problems)
             arguments = with_sizes(variant.kernel, arguments)
             constants = {
                 target: _constants(variant, planned, target, compiled, problems)
                 for target in (targets if planned.constants[variant] else ())
             }
             yield BuiltVariant(
-                variant, name, options, fatbin, arguments, by_target, on_cpu, constants=constants
+                variant, name, options, fatbin, arguments, by_target, on_cpu, setup, constants=constants
             )
 
 

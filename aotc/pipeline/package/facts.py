@@ -11,6 +11,7 @@ from aotc.binary.mangling import without_private_prefix
 from aotc.cache.store import key_of
 from aotc.codegen.model import BuiltVariant
 from aotc.pipeline.execute.links import LinkedUnit
+from aotc.ptx.origins import pointer_arguments
 from aotc.runtime.targets import CPU, HOPPER, architecture, capability_of, is_ptx
 from aotc.toolchain.job import Analysis, KernelFacts, KnownVariables, ProgramFacts, Source
 
@@ -31,7 +32,7 @@ def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, An
         results = [unit.compiled[part][name] for part in parts]
         program = "\n".join(each.ptx for each in results)
         portable = _TARGET.sub("", program)
-        kernels = {built.symbol: built.arguments for built in built_here}
+        kernels = {b.symbol: b.setup.parameters if b.setup else b.arguments for b in built_here}
         is_new = (portable, tuple(kernels)) not in seen
         seen.add((portable, tuple(kernels)))
         lacks_size = any("shared" not in built.variant.kernel.sizes for built in built_here)
@@ -92,6 +93,9 @@ def with_facts(built: BuiltVariant, unit: LinkedUnit, facts: Facts) -> BuiltVari
     if not kernel.tune:
         return built
     writes = [each["writes"] for each in of_kernel.values() if "writes" in each]
+    if built.setup:  # the kernel's stores cannot be traced through host code, so trust its `const`
+        pointers = pointer_arguments(built.arguments).items()
+        writes = [[place for place, pointer in pointers if not pointer.const]]
     hashes = {
         target: _hashes(built, target, of_kernel[architecture(target)]) for target in built.entries
     }
@@ -132,6 +136,8 @@ def _code_hash(built: BuiltVariant, target: str, *parts: object) -> str:
     for name, entry in kernel.contract.maps.items():
         formulas = *entry.box, *entry.element_strides, *entry.modes.values()
         code.append([name, list(entry.modes), [formula.text for formula in formulas]])
+    if built.setup:  # not its library, which changes with the other variants and the host
+        code.append(built.setup.function)
     launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.sizes.items()}
     return key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
 

@@ -19,7 +19,7 @@ from aotc.pipeline.plan.link_files import read_link_file
 from aotc.pipeline.plan.targets import emulated_target, kernel_targets, no_host_compiler
 from aotc.runtime.targets import CPU, architecture, is_ptx
 from aotc.toolchain.deps.inputs import FOLDER, HOST, THERE, Inputs, digest
-from aotc.toolchain.job import Host, Job, Source, Unit
+from aotc.toolchain.job import Host, Job, Setup, Source, Unit
 
 # A source with more instantiations is split, so that it can keep several cores busy.
 MAX_ENTRIES_PER_UNIT = 64
@@ -38,6 +38,7 @@ class PlannedUnit:
     host: Host | None = None  # if cpu is among the targets
     constants: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)  # C++, by name
     elements: Mapping[Variant, Mapping[str, str]] = field(default_factory=dict)
+    setups: Mapping[Variant, Setup] = field(default_factory=dict)  # for those that have one
 
     @property
     def has_kernels(self) -> bool:
@@ -46,8 +47,8 @@ class PlannedUnit:
 
     @property
     def whole(self) -> Unit:
-        """The unit without entries and constants. It is equal for all parts of a split source."""
-        return replace(self.unit, entries=(), constants=())
+        """The unit without what its entries add. It is equal for all parts of a split source."""
+        return replace(self.unit, entries=(), constants=(), setups=())
 
     @property
     def all_sources(self) -> list[Source]:
@@ -63,6 +64,8 @@ class PlannedUnit:
         ]
         if self.host:
             jobs.append(Job(self.unit, CPU, wants_interface=True, host=self.host))
+        if self.unit.setups:
+            jobs[0] = replace(jobs[0], wants_setups=True)
         return jobs
 
     def targets_of(self, job: Job) -> list[str]:
@@ -100,6 +103,7 @@ class _Group:
     by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
     constants: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
     elements: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
+    setups: dict[Variant, Setup] = field(default_factory=dict, compare=False)
 
     @property
     def ir_for(self) -> frozenset[str]:
@@ -213,7 +217,9 @@ class _Grouping:
         group.elements[variant] = rendered.elements
         alike = group.by_entry.setdefault(rendered.entry, [])
         alike.append(variant)
-        return alike[0]
+        if rendered.setup:
+            group.setups[variant] = Setup(rendered.entry, rendered.setup)
+        return next(v for v in alike if group.setups.get(v) == group.setups.get(variant))
 
 
 def _linked_sources(groups: Sequence[_Group]) -> dict[Unit, PlannedUnit]:
@@ -242,8 +248,15 @@ def _units(
         texts = dict.fromkeys(
             text for of_variant in constants.values() for text in of_variant.values()
         )
+        setups = {variant: setup for variant, setup in group.setups.items() if setup.entry in some}
+        unit = replace(
+            group.unit,
+            entries=() if group.unit.is_module else some,
+            constants=tuple(texts),
+            setups=tuple(dict.fromkeys(setups.values())),
+        )
         yield PlannedUnit(
-            replace(group.unit, entries=() if group.unit.is_module else some, constants=(*texts,)),
+            unit,
             group.targets,
             tuple(tuple(group.by_entry[entry]) for entry in some),
             group.ir_for,
@@ -252,6 +265,7 @@ def _units(
             group.host,
             constants=constants,
             elements=group.elements,
+            setups=setups,
         )
 
 

@@ -1,4 +1,4 @@
-"""Holding the keys that need sm_90 to the code that was built."""
+"""Holding the keys that came with Hopper to the code that was built."""
 
 from __future__ import annotations
 
@@ -37,6 +37,9 @@ def _faults(built: CheckedVariant, is_partial: bool) -> Iterator[tuple[str, Key,
         for key, is_used in (("maps", bool(contract.maps)), ("dependent", contract.dependent)):
             if is_used:
                 yield "error", kernel.key / key, cause, "Give the kernel a target from sm_90."
+    if contract.setup and any(slot.kind == "blocks_per_sm" for slot in contract.slots):
+        cause = "`blocks_per_sm` needs the block, which is not known until the setup has run"
+        yield "error", kernel.key / "setup", cause, "Use `sm_count`, with a number for each SM."
     if targets := ", ".join(built.targets_without_wait):
         cause = f"{name} may start before the kernel before it ends, and on {targets} never waits"
         yield "warning", kernel.key / "dependent", cause, _WAIT

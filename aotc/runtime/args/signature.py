@@ -41,7 +41,7 @@ class Signature:
 
     `optional` names the arguments and fields that the manifest can supply. `fields` maps names such
     as "p.x" to the pointers inside structs. It is passed in only for a pruned variant, which has no
-    struct layouts to derive it from.
+    struct layouts to derive it from. The last `sizes` arguments are not passed to the kernel.
     """
 
     def __init__(
@@ -49,8 +49,10 @@ class Signature:
         *arguments: Argument,
         optional: Sequence[str] = (),
         fields: Mapping[str, Pointer] | None = None,
+        sizes: int = 0,
     ) -> None:
         self.arguments = arguments
+        self.sizes = sizes
         self.optional = frozenset(optional)
         self.fields = fields or {
             name: pointer for a in arguments for name, pointer in _pointer_fields(a.name, a.type)

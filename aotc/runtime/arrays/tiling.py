@@ -204,6 +204,19 @@ def tiling_of(view: ArrayView, settings: Settings, *, merges_batch: bool = False
     return _checked_memory(Tiling(view.address, tuple(shape), tuple(strides), settings))
 
 
+def tiling_from_driver(given: DriverArguments) -> Tiling:
+    """Raises ValueError, which states the rule, for arguments that the driver would refuse."""
+    names = {kind.code: name for name, kind in DATA_TYPES.items()}
+    modes = {
+        name: choices[_choice(name, getattr(given, name), range(len(choices)))]
+        for name, choices in MODES.items()
+    }
+    data_type = names[_choice("data_type", given.data_type, sorted(names))]
+    box, steps = given.box[::-1], given.element_strides[::-1]
+    settings = checked_settings(data_type, given.rank, box, steps, **modes)
+    return _checked_memory(Tiling(given.address, given.sizes[::-1], given.strides[::-1], settings))
+
+
 def _choice(name: str, value: object, choices: Collection[T]) -> T:
     """The choice that equals `value`, which may be symbolic."""
     for choice in choices:

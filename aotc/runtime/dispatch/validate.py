@@ -158,6 +158,7 @@ class _LenientPlan(Plan):
         problems: _Problems,
     ) -> None:
         self.problems = problems
+        self._arguments = values.copy()
         self._unmatched = len(problems)  # arguments that are unknown, repeated or missing
         self._fitting_arrays = 0
         self._wrong_arguments = 0
@@ -178,7 +179,15 @@ class _LenientPlan(Plan):
             raise self._misplacement
         if backend := placement.backend_for(self.operands, self.place):
             with backend.entered():
-                self.variant._function(backend).check_launch(self.config)
+                function = self.variant._function(backend)
+                if self.variant._setup is None:
+                    function.check_launch(self.config)
+                elif not self.problems:  # a setup needs the arguments, all checked and packed
+                    operands = Operands(self.operands.chosen_stream, self.operands.takes_host)
+                    plan = Plan(self.variant, self._arguments, operands, self.options)
+                    plan.run_setup(backend)
+                    if not plan.is_empty:
+                        function.check_launch(plan.config)
 
     def constants_of(self, variant: Launchable) -> Mapping[str, Any]:
         try:

@@ -7,6 +7,7 @@ functions on traced values.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import struct
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from ..args.tracer import ArgumentTracer
 from ..arrays.c_names import is_dtype
 from ..backends.cuda import CudaBackend, buffers
 from ..backends.cuda.function import CudaFunction
-from ..config import LAUNCH_OPTIONS, SIZE_OPTIONS
+from ..config import LAUNCH_OPTIONS, MAX_GRID, SIZE_OPTIONS
 from ..driver import contexts, devices, memory, streams
 from ..launch import placement
 from ..launch.maps import check_map
@@ -82,13 +83,13 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     assert isinstance(function, CudaFunction)
     scope = None
     if launched.is_bound:
-        config, packed = plan.config, plan.packed
+        config, packed = plan.config, plan.parameters
         _trace_bound_arrays(trace, tracer, plan)
     else:
         config, scope = _trace_arguments(trace, tracer, launched)
         packed = bytes(len(plan.packed))
         with backend.entered():
-            function.check_launch(config)
+            function.check_launch(plan.config if plan.set_up else config)
     with backend.entered():
         stream = backend.stream_for(tracer.operands)
     # Guard the context before any output is allocated.
@@ -108,7 +109,11 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     event = _trace_buffers(trace, tracer, plan.variant._image, backend, stream)
 
     image = LaunchImage(config, function.driver_grid(config), stream)
-    start = image.add_values(packed, tracer.stores)
+    start = parameters = image.add_values(packed, tracer.stores)
+    setup = None
+    if plan.set_up and not launched.is_bound:
+        parameters = image.add_values(bytes(len(plan.parameters)))
+        setup = _setup_operand(plan, function, backend, start, parameters)
     maps = [
         tiling.driver_arguments._asdict()
         | {
@@ -122,8 +127,8 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
         function=function.handle,
         context=0 if is_current else backend.context.handle,
         event=event,
-        parameters_offset=image.add_pointers(plan.variant.signature, start),
-        parameter_count=len(plan.variant.signature),
+        parameters_offset=image.add_pointers(plan.variant._parameters, parameters),
+        parameter_count=len(plan.variant._parameters),
         maps_offset=image.add_structs(abi.TiledMap, maps),
         map_count=len(maps),
         memsets_offset=image.add_structs(abi.Memset, memsets),
@@ -136,6 +141,8 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     trace.emit("BEGIN", operand=Memory(bytes(header) + image.data))
     for store in image.stores:
         trace.emit(store.opcode, store.register, store.size, store.offset)
+    if setup:
+        trace.emit("SETUP", operand=setup)
     count = len(trace.instructions)
     if may_lose_gradient:
         _trace_autograd(trace, tracer, plan)
@@ -146,6 +153,31 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     if result:
         trace.emit("RESULT", result.register)
     trace.emit("LAUNCH", operand=Constant.by_value(function.raise_failure))
+
+
+def _setup_operand(
+    plan: Plan, function: CudaFunction, backend: CudaBackend, arguments: int, parameters: int
+) -> Memory:
+    """`arguments` and `parameters` are offsets in the launch's image."""
+    setup, config = plan.variant._setup, plan.config
+    assert setup is not None and plan.set_up is not None
+    if any(plan.options.get(option) is not None for option in SIZE_OPTIONS):
+        raise Uncacheable("it overrides a size that its setup gives")
+    if config.cooperative or function.blocks_are_clusters:
+        raise Uncacheable("it has a setup, and is cooperative or has __block_size__")
+    expected = abi.SetupLaunch.from_buffer_copy(plan.set_up[1])
+    expected.grid = 0, 0, 0  # so that calls which differ only in that share a trace
+    operand = abi.Setup(
+        function=ctypes.cast(setup.function(), ctypes.c_void_p),
+        initial=setup.initial_launch(backend),
+        expected=expected,
+        grid_step=config.cluster or function.cluster or (1, 1, 1),
+        max_grid=MAX_GRID,
+        min_large_span=backend.min_large_span,
+        arguments_offset=arguments,
+        parameters_offset=parameters,
+    )
+    return Memory(operand)
 
 
 def _guard_hooks(trace: Trace, epoch: Epoch) -> None:
@@ -207,6 +239,9 @@ def _trace_arguments(
         bucket_of(default, default_values)
     config = variant._configure(values, options)
     config.dependent = plan.config.dependent  # the manifest's depends on the device
+    if plan.set_up:  # the trace guards that the setup gives these again, but for the grid
+        config.block, config.shared = plan.config.block, plan.config.shared
+        config.cluster = plan.config.cluster
     variant._check_overlaps(tracer.operands)
     if 0 in config.grid:
         raise Uncacheable("its grid is empty")

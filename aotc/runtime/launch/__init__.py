@@ -80,6 +80,10 @@ def submit(
     with backend.entered():
         function = plan.variant._function(backend)
         plan.complete(backend)
+        if plan.set_up and plan.is_empty:  # only now is that known
+            if not check_only:
+                plan.fill_if_empty(backend)
+            return
         config = plan.config
         function.check_launch(config)
         stream = backend.stream_for(operands)
@@ -113,7 +117,7 @@ def submit(
                 function = plan.variant._function(backend)
                 function.check_launch(config)
             operands.suppress = plan.variant._contract.suppress
-            function.launch(config, plan.packed, stream, operands)
+            function.launch(config, plan.parameters, stream, operands)
         except BaseException:
             for callback in on_failure:
                 callback()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..args.signature import Signature
 from ..config import SIZE_OPTIONS, LaunchConfig
 from ..errors import EXPRESSION_ERRORS
 from ..spec import variant_name
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ..backends.image import Image
     from ..expressions import SlotValues
     from ..spec import ImageSpec, SignatureSpec, VariantSpec
+    from .setup import Setup
 
     # Gives the checked value of "grid", "block", "shared" or "cluster" for a call.
     Sizer = Callable[[str, SlotValues, Mapping[str, Any]], Any]
@@ -59,6 +61,14 @@ class Launchable:
             {} if spec.needs_shared else {"shared": 0}
         )
         self._fixed |= {o: size.evaluate(params, ()) for o, size in sizes.items() if not size.reads}
+        self._setup = _setup_of(spec, image)
+        self._parameters = self.signature  # what the kernel itself takes
+        if self._setup:
+            self._parameters = self._setup.parameters
+            # These stand in until the setup has run, which needs the outputs and the device.
+            self._fixed |= {"grid": (1, 1, 1), "block": spec.required_block or (1, 1, 1), "shared": 0}
+        elif self.signature.sizes:
+            self._parameters = Signature(*self.signature.arguments[: -self.signature.sizes])
         # A shortcut for the usual case, in which only the grid depends on the arguments.
         rest: list[Any] = [self._fixed.get(option) for option in ("block", "shared", "cluster")]
         is_usual = None not in rest[:2] and set(self._varying) <= {"grid"}
@@ -73,8 +83,10 @@ class Launchable:
         """The variant's function on a backend, loaded if need be. The backend must be entered."""
         function = self._functions.get(backend)
         if function is None or not function.is_ready:
-            function = self._image.function(backend, self.symbol, self.signature, self.name)
+            function = self._image.function(backend, self.symbol, self._parameters, self.name)
             function.blocks_are_clusters = self._blocks_are_clusters
+            if self._setup:
+                self._setup.function()  # so that `preload` loads it too
             self._functions[backend] = function
         return function
 
@@ -133,6 +145,14 @@ class Launchable:
                 "that the kernel was compiled for"
             )
         return size
+
+
+def _setup_of(spec: VariantSpec, image: Image) -> Setup | None:
+    if spec.setup is None:
+        return None
+    from .setup import Setup
+
+    return Setup(image.code, *spec.setup, spec.needs_shared)
 
 
 def _no_size(option: str) -> TypeError:

@@ -11,11 +11,13 @@ import functools
 from .. import hooks
 from ..args import LEFT_OUT
 from ..arrays import ArrayView
+from ..arrays.placeholder import PlaceholderView
 from ..config import check_option
+from ..errors import ARGUMENT_ERRORS, with_context
 from . import placement
 from .gather import gather
 from .occupancy import Occupancy
-from .scope import Scope
+from .scope import PendingOutput, Scope
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,8 +27,11 @@ if TYPE_CHECKING:
     from ..arrays.operands import Operands
     from ..backends import Backend
     from ..config import LaunchConfig
+    from ..symbolic.abi import SetupLaunch
     from .launchable import Launchable
     from .outputs import Allocation
+
+_STAND_IN_ADDRESS = 1 << 20
 
 
 class Plan:
@@ -39,11 +44,12 @@ class Plan:
 
     __slots__ = (
         "_completed_for", "_inputs", "_slots", "allocations", "config", "given", "is_empty",
-        "operands", "options", "packed", "place", "result", "scope", "values", "variant",
+        "operands", "options", "packed", "place", "result", "scope", "set_up", "values", "variant",
     )  # fmt: skip
 
     config: LaunchConfig
     is_empty: bool
+    set_up: tuple[bytes, SetupLaunch] | None  # what the kernel's setup has made
     _completed_for: Backend | None
 
     def __init__(
@@ -114,11 +120,51 @@ class Plan:
         if backend is self._completed_for or self.is_empty:
             return
         contract = self.variant._contract
+        if self.variant._setup:
+            self.run_setup(backend)
         if contract.dependent and self.options.get("dependent") is None:
             self.config.dependent = placement.can_be_dependent(self.variant, backend.device)
         if contract.maps and not self.operands.placeholder and backend.device:
             self._encode_maps(backend)
         self._completed_for = backend
+
+    @property
+    def parameters(self) -> bytes:
+        """The kernel's parameters, packed. The plan must be complete."""
+        return self.set_up[0] if self.set_up else self.packed[: self.variant._parameters.size]
+
+    def run_setup(self, backend: Backend) -> None:
+        """Have the kernel's setup make its parameters and sizes. The backend must be entered."""
+        variant, setup = self.variant, self.variant._setup
+        assert setup is not None
+        stand_ins = self._stand_in_addresses()
+        packed = bytearray(self.packed)
+        for offset, address in stand_ins.items():
+            packed[offset : offset + 8] = address.to_bytes(8, "little")
+        is_dry = bool(stand_ins or self.operands.placeholder) or backend.device is None
+        self.set_up = setup.run(bytes(packed), backend, is_dry)
+        given = {name: value for name, value in self.options.items() if value is not None}
+        try:
+            self.config = variant._configure((), setup.sizes(self.set_up[1], given))
+        except ARGUMENT_ERRORS as error:
+            raise with_context(error, setup.name) from None
+        self.is_empty = 0 in self.config.grid
+        if self.is_empty and not self.operands.is_dry:
+            from .outputs import check_without_a_launch
+
+            check_without_a_launch(self.operands, variant.name)
+
+    def _stand_in_addresses(self) -> dict[int, int]:
+        """By packed offset, an address for each array with no memory: null would mean no array."""
+        spec, scope = self.variant._signature_spec, self.scope
+        views = dict(enumerate(scope.given if scope else self.values))
+        views |= scope.pending() if scope else {}
+        views |= {position: made.view for position, made in self.allocations.items()}
+        return {
+            spec.packed_offset(position): _STAND_IN_ADDRESS + view.address
+            for position, view in views.items()
+            if isinstance(view, (PendingOutput, PlaceholderView))
+        }
 
     def _encode_maps(self, backend: Backend) -> None:
         from .maps import tiling_for
@@ -191,7 +237,7 @@ class Plan:
     def _configure(self) -> None:
         """Make the checks that depend on the variant's params and constants."""
         variant = self.variant
-        self._completed_for = None
+        self._completed_for = self.set_up = None
         if self._slots is not None:
             self.scope = Scope(
                 variant._signature_spec,

@@ -5,7 +5,7 @@ Fill them by keyword. A test holds every size and offset to the C compiler's.
 
 from __future__ import annotations
 
-from ctypes import Structure, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import Structure, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 
 MAX_DIMENSIONS = 8
 
@@ -53,6 +53,33 @@ class Launch(Structure):
         *_fields(c_void_p, "function context event"),
         *_fields(c_uint64, "parameters_offset parameter_count maps_offset map_count"),
         *_fields(c_uint64, "memsets_offset memset_count image_size"),
+    )
+
+
+class SetupLaunch(Structure):
+    _fields_ = (
+        ("sm_count", c_int32),
+        *_fields(c_uint32 * 3, "grid block cluster"),
+        ("shared", c_uint32),
+    )
+
+
+class SetupCall(Structure):
+    _fields_ = (
+        ("launch", SetupLaunch),
+        ("encode_tiled", c_void_p),
+        ("min_large_span", c_uint64),
+        ("arguments", c_char_p),
+        ("parameters", c_void_p),
+    )
+
+
+class Setup(Structure):
+    _fields_ = (
+        ("function", c_void_p),
+        *_fields(SetupLaunch, "initial expected"),
+        *_fields(c_uint32 * 3, "grid_step max_grid"),
+        *_fields(c_uint64, "min_large_span arguments_offset parameters_offset"),
     )
 
 

@@ -51,9 +51,9 @@ class Benchmark:
         Raises as a launch does.
         """
         plan = self._plans[variant] = self._plan.with_variant(variant)
+        submit(plan, self._backend, check_only=True, trial=_untimed)
         if plan.is_empty:
             raise ValueError("its grid is empty")
-        submit(plan, self._backend, check_only=True, trial=_untimed)
         variables = [self._saved(region) for region in snapshot.variables_of(plan, self._backend)]
         self._restore()
         before = {saved: saved.read() for saved in variables}

@@ -26,6 +26,7 @@ from aotc.toolchain.invoke import invoke
 from aotc.toolchain.job import Diagnostic, Job, Output, Unit
 from aotc.toolchain.nvidia.log import NAME_MAP, PERFORMANCE_LOSS, PTX_FILE, read_diagnostics
 from aotc.toolchain.nvidia.nvrtc import supported_capabilities
+from aotc.toolchain.reflect import setups
 from aotc.toolchain.reflect.probe import expression_for
 
 # A virtual file appended to the source. Its line N instantiates entry N.
@@ -126,6 +127,7 @@ def _locate_in_header(job: Job, output: Output, first: Diagnostic) -> list[Diagn
 
 def _locate_front_end_errors(job: Job, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     unit, target = job.unit, f"compute_{job.architecture}"
+    diagnostics = setups.explained(unit, diagnostics)
     in_source = [d for d in diagnostics if d.file != NAME_MAP]
     if not any(d.severity == "error" for d in in_source):
         return in_source + _missing_kernels(job, diagnostics)

@@ -8,6 +8,7 @@ from aotc.toolchain.headers import device_api
 from aotc.toolchain.job import Unit
 
 FOLDER = toolkit_name(1)
+INCLUDE = toolkit_name(3)  # the only folder of ours that nvcc searches
 HOST_LIMITS = "__aotc_host_limits.h"
 MATH_OVERLOADS = "__aotc_math.h"
 

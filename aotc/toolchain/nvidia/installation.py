@@ -32,7 +32,7 @@ _LIBRARY_WHEELS = {
 
 _HEADERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "headers")
 # aotc's stand-in headers, which come first in `Toolkit.include_dirs`. See headers/README.md.
-OWN_HEADERS = tuple(os.path.join(_HEADERS, name) for name in ("fixes", "device", "host"))
+OWN_HEADERS = tuple(os.path.join(_HEADERS, name) for name in ("fixes", "device", "host", "include"))
 
 
 class Toolkit(NamedTuple):

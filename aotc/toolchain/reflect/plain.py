@@ -16,7 +16,7 @@ from aotc.binary.ctype import Argument, CType, Field, Opaque, Scalar, Struct
 from aotc.binary.layouts import pointer_to, recognise
 from aotc.binary.mangling import KernelName, demangle, kernel_name
 from aotc.toolchain.reflect import probe
-from aotc.toolchain.reflect.preprocessed import Preprocessed
+from aotc.toolchain.reflect.preprocessed import Preprocessed, list_at
 
 # By the demangler's names, which are DWARF's too. Sizes are the compiler's to give.
 _BUILT_IN = {
@@ -36,7 +36,6 @@ _IGNORED = re.compile(
 )
 _WORD = re.compile(r"(?:\s*::\s*)?[A-Za-z_]\w*(?:\s*::\s*[A-Za-z_]\w*)*|\S", re.ASCII)
 _TEMPLATE = re.compile(r"\btemplate\s*<")
-_CLOSING = {"(": ")", "<": ">", "[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class PlainKernels:
         given = re.fullmatch(r"[\w:\s]+(<.*)", entry, re.DOTALL)
         if not template or not given or _without_spaces(entry) not in self._names:
             return None
-        parameters, arguments = _list_at(head, template.end() - 1), _list_at(given[1], 0)
+        parameters, arguments = list_at(head, template.end() - 1), list_at(given[1], 0)
         if parameters is None or arguments is None or "..." in "".join(parameters):
             return None
         substitutes = {}
@@ -177,25 +176,6 @@ def _spelling(declared: _Declared, base: str, actual: _Declared) -> str | None:
             return None
         name = actual.base
     return " ".join([*declared.qualifiers, f"{name}*"]) if declared.is_pointer else name
-
-
-def _list_at(text: str, start: int) -> list[str] | None:
-    """The items between the bracket at `start` and its partner. None if it has none."""
-    expected: list[str] = []
-    items, item_start = [], start + 1
-    for position in range(start, len(text)):
-        character = text[position]
-        is_operator = character in "<>" and expected[-1:] == [")"]
-        if character in _CLOSING and not is_operator:
-            expected.append(_CLOSING[character])
-        elif character == expected[-1]:
-            expected.pop()
-        if not expected or (character == "," and len(expected) == 1):
-            items.append(text[item_start:position].strip())
-            item_start = position + 1
-        if not expected:
-            return items
-    return None
 
 
 def _without_spaces(text: str) -> str:

@@ -29,6 +29,7 @@ _TOKEN = re.compile(
     | "(?:\\.|[^"\\\n])*" | \b\d[\w.']* | '(?:\\.|[^'\\\n])*'""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
+_CLOSING = {"(": ")", "<": ">", "[": "]", "{": "}"}
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _PRAGMA = re.compile(r'^[ \t]*#[ \t]*pragma[ \t]+pack\b.*|_Pragma\s*\(\s*"\s*pack\b', re.MULTILINE)
 
@@ -65,6 +66,20 @@ class Preprocessed:
                 found.append(Definition(_DIRECTIVE.sub("", head), end.start()))
             position = text.find(_GLOBAL, end.end()) if end else -1
         return found
+
+    def parameter_lists(self, name: str) -> list[list[str]]:
+        """That of each function with this name that is defined here, in whatever scope.
+
+        Only those count whose first parameter is a reference.
+        """
+        lists = []
+        for found in re.finditer(rf"\b{re.escape(name)}\s*(<[^;{{}}()]*>\s*)?\(", self._text):
+            end = next(self._outermost(found.start()), None)
+            if end and end[0] == "{":
+                head = _DIRECTIVE.sub("", self._text[found.end() - 1 : end.start()])
+                if re.match(r"\([^,]*&", head):  # a call may come before a brace too
+                    lists.append(list_at(head, 0) or [])
+        return lists
 
     def without_bodies(self) -> str:
         """A source with the same declarations, in which each kernel is empty."""
@@ -110,6 +125,25 @@ class Preprocessed:
                     return token.start()
                 depth -= 1
         return None
+
+
+def list_at(text: str, start: int) -> list[str] | None:
+    """The items between the bracket at `start` and its partner. None if it has none."""
+    expected: list[str] = []
+    items, item_start = [], start + 1
+    for position in range(start, len(text)):
+        character = text[position]
+        is_operator = character in "<>" and expected[-1:] == [")"]
+        if character in _CLOSING and not is_operator:
+            expected.append(_CLOSING[character])
+        elif character == expected[-1]:
+            expected.pop()
+        if not expected or (character == "," and len(expected) == 1):
+            items.append(text[item_start:position].strip())
+            item_start = position + 1
+        if not expected:
+            return items
+    return None
 
 
 def expansion_of(name: str) -> str:

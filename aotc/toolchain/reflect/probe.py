@@ -10,6 +10,7 @@ from importlib import resources
 
 from aotc.binary.ctype import Argument, Enum, Pointer
 from aotc.toolchain.job import Unit
+from aotc.toolchain.reflect import setups
 
 HEADER = "__aotc_probe.h"
 
@@ -32,9 +33,13 @@ def header_text() -> str:
 
 
 def expressions_for(unit: Unit) -> list[str]:
-    """What a compile mangles: the entries, then their prototypes, then the constants."""
-    prototypes = map(expression_for, unit.entries)
-    return [*unit.entries, *prototypes, *map(expression_for_constant, unit.constants)]
+    """What a compile mangles: the entries, the setups' kernels, and then the constants.
+
+    Each list of kernels is followed by their prototypes.
+    """
+    lists = unit.entries, setups.kernels(unit)
+    kernels = (name for names in lists for name in (*names, *map(expression_for, names)))
+    return [*kernels, *map(expression_for_constant, unit.constants)]
 
 
 def expression_for(entry: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +12,7 @@ from aotc.binary.cubin import Function, is_literal
 from aotc.binary.mangling import exported_kernels, kernel_name, source_name, variable_name
 from aotc.toolchain.job import CompileFailure, Diagnostic, Invoke, Job, Output
 from aotc.toolchain.nvidia.dead_variables import dead_variables
-from aotc.toolchain.reflect import debug_pass, probe
+from aotc.toolchain.reflect import debug_pass, probe, setups
 from aotc.toolchain.reflect.plain import PlainKernels
 from aotc.toolchain.reflect.preprocessed import Preprocessed
 
@@ -24,6 +24,7 @@ class _Dwarf(NamedTuple):
     signatures: Sequence[tuple[Argument, ...] | None]  # None for a kernel that it lacks
     mutable: tuple[Variable, ...]
     const: tuple[str, ...]
+    setups: tuple[tuple[Argument, ...], ...]
     info: DebugInfo
 
 
@@ -52,6 +53,12 @@ class Signatures:
             ]
             self.prototypes = list(lowered[count : 2 * count])
 
+    @property
+    def parameter_sizes(self) -> dict[str, tuple[int, ...]]:
+        """By entry, as the cubin gives them."""
+        pairs = zip(self._job.unit.entries, self.symbols, strict=True)
+        return {entry: self._functions[symbol].parameter_sizes for entry, symbol in pairs}
+
     def constants(self) -> dict[str, bool | int | float | str]:
         constants = self._job.unit.constants
         if not constants:
@@ -77,7 +84,7 @@ class Signatures:
         if not found or not self._is_complete(found, described):
             found = self._read(self._whole, variables)
         signatures = tuple(self._completed(*each) for each in enumerate(found.signatures))
-        return Interface(signatures, found.mutable, found.const)
+        return Interface(signatures, found.mutable, found.const, found.setups)
 
     def _variables_to_describe(self, symbols: Collection[str]) -> list[str]:
         """Those of the cubin's variables whose types or constness may matter."""
@@ -117,12 +124,23 @@ class Signatures:
         try:
             found = [info.arguments(counterparts.of(symbol)) for symbol in self.symbols]
             mutable, const = tuple(info.variables(variables)), tuple(info.constants(variables))
+            of_setups = tuple(self._setups(debug, info))
         except TooDeep as name:
             message = f"the type `{name}` has over {MAX_NESTING} levels of structs and arrays"
             remedy = "Flatten it, or let kernels and variables hold it by a `void*`."
             source = self._job.unit.source
             raise CompileFailure(Diagnostic("error", message, source, remedy=remedy)) from None
-        return _Dwarf(found, mutable, const, info)
+        return _Dwarf(found, mutable, const, of_setups, info)
+
+    def _setups(self, debug: Output, info: DebugInfo) -> Iterator[tuple[Argument, ...]]:
+        unit = self._job.unit
+        lowered, text = debug.lowered_names[2 * len(unit.entries) :], self._preprocessed
+        for index, setup in enumerate(unit.setups):
+            facts = probe.facts_in(lowered[len(unit.setups) + index])
+            arguments = list(map(probe.complete, info.arguments(lowered[index]) or (), facts))
+            definitions = text.parameter_lists(setups.short_name(setup)) if text else []
+            count = len(self.parameter_sizes[setup.entry])
+            yield setups.named(unit, setup, arguments, count, definitions)
 
     def _is_complete(self, twin: _Dwarf, described: Collection[str]) -> bool:
         """A kernel's body may be all that uses a variable, or that instantiates a type."""

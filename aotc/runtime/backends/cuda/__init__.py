@@ -75,11 +75,15 @@ class CudaBackend(Backend):
         return bytes(descriptor)
 
     def must_clear_large_flag(self, tiling: Tiling) -> bool:
-        """Drivers may flag an array of under 128 KiB as large. Blackwell then faults now and then.
+        return bool(self.min_large_span) and tiling.span < self.min_large_span
+
+    @property
+    def min_large_span(self) -> int:
+        """Drivers may flag a smaller array than this as large. Blackwell then faults now and then.
 
         Triton and CUTLASS clear the flag too.
         """
-        return self.device.capability in _BLACKWELL and tiling.span < 128 * 1024
+        return 128 * 1024 if self.device.capability in _BLACKWELL else 0
 
     def copy_rows(
         self, destination: tuple[int, int], source: tuple[int, int], width: int, height: int
