@@ -78,7 +78,7 @@ $(VENV)-full/installed: EXTRAS := dev,cpu,frameworks,cluster,s3
 $(VENV)-cuda/installed: tests/frameworks/requirements.txt
 $(VENV)-cuda/installed: PINS := --no-compile -r tests/frameworks/requirements.txt
 $(VENV)-cu12/installed: EXTRAS := dev,cu12
-$(VENV)-cu130/installed: PINS := numpy $(patsubst %,"%==13.0.*",cuda-toolkit cuda-python nvidia-nvjitlink)
+$(VENV)-cu130/installed: PINS := numpy $(patsubst %,"%==13.0.*",cuda-toolkit[nvcc] cuda-python nvidia-nvjitlink)
 
 $(TOOLS)/installed: tests/full/tools.txt
 	$(if $(CONDA),,$(error The programs in $< need micromamba or conda))

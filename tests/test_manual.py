@@ -94,6 +94,16 @@ def test_the_page_on_shapes(project, driver, fresh_import):
     replay(blocks("docs/shapes.md", "pycon"), names)
 
 
+def test_the_page_on_hopper(project, fresh_import):
+    def first(language):
+        return blocks("docs/hopper.md", language)[0]
+
+    project.write("tile_sums.cu", first("cuda"))
+    project.write("kernels.toml", first("toml"))
+    assert "warning" not in project.run("build").stderr
+    replay([first("pycon")], {"mykernels": fresh_import("build", "mykernels")})
+
+
 def test_the_page_on_sources(project):
     tables = []
     for number, source in enumerate(blocks("docs/sources.md", "cuda")):

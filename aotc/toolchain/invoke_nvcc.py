@@ -91,7 +91,9 @@ def run_nvcc(
         ptx = produced("ptx").decode(errors="surrogateescape")
         log = _with_system_names(result.stdout.decode(errors="replace"))
         log = log.replace(f"{folder}/{stem}.cu", unit.source)
-        preprocessed = b"" if unit.is_twin else produced("cpp4.ii" if kind == "shared" else "cpp1.ii")
+        preprocessed = (
+            b"" if unit.is_twin else produced("cpp4.ii" if kind == "shared" else "cpp1.ii")
+        )
         # If the preprocessor failed, use the files that its errors name.
         headers = [*_headers(preprocessed)] or [d.file for d in read_diagnostics(log)]
         return Output(

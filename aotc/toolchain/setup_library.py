@@ -73,9 +73,10 @@ def _exports(unit: Unit, sizes: Mapping[str, Sequence[int]]) -> Iterator[str]:
     yield "#ifndef __CUDA_ARCH__"
     yield f'#line 1 "{_FILE}"'
     for index, (entry, function) in enumerate(unit.setups):
-        setup, on_gpu = setups.type_of(index), ", ".join(map(str, sizes[entry]))
+        setup = setups.type_of(index)
+        on_gpu = f"__aotc::__aotc_Sizes<{', '.join(map(str, sizes[entry]))}>"
         yield (
-            f'static_assert(__aotc::__aotc_HasSizes<{setup}, __aotc::__aotc_Sizes<{on_gpu}>>(), "");'
+            f'static_assert(__aotc::__aotc_HasSizes<{setup}, {on_gpu}>(), "");'
             f"__AOTC_EXPORT const char* aotc_setup_{index}(__aotc::__aotc_SetupCall* __aotc_call) "
             f"{{ return __aotc::__aotc_run<{setup}>(&{function}, __aotc_call); }}"
         )
@@ -102,4 +103,6 @@ def _errors(unit: Unit, output: Output) -> Iterator[Diagnostic]:
     if not errors:
         detail = tuple(line[:200] for line in output.log.splitlines()[-10:])
         remedy = "The host compiler must have a static libstdc++, which is often a package apart."
-        yield Diagnostic("error", "the library of setups cannot be linked", SETUP_KEY, None, detail, remedy)
+        yield Diagnostic(
+            "error", "the library of setups cannot be linked", SETUP_KEY, None, detail, remedy
+        )

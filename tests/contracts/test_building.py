@@ -22,6 +22,7 @@ from tests.arrays import InterfaceArray
 from tests.conftest import ROOT
 from tests.manifest.test_parsers import KEY
 from tests.project import Project, dedent
+from tests.toolkit import needs_setups
 
 SOURCE = """
     struct Cell { int a; float b; };
@@ -477,3 +478,21 @@ def test_a_new_field_of_a_contract_gives_the_call_a_scope(project, monkeypatch, 
     monkeypatch.setitem(record.__annotations__, "aligned", "int")
     monkeypatch.setattr(record, "aligned", property(lambda self: 16), raising=False)
     assert lowering.lower(kernel, arguments, ()).contract.needs_scope
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "message"),
+    [
+        ("kernel", "", "6: error: kernels.k.setup: NVRTC cannot compile host code"),
+        ("module", 'compiler = "nvcc"', "6: error: modules.m.setup: it serves one kernel"),
+        (
+            "kernel",
+            'compiler = "nvcc"\ngrid = 1',
+            "8: error: kernels.k.grid: the kernel has a `setup`",
+        ),
+    ],
+)
+@needs_setups
+def test_a_setup_in_the_wrong_table(project, table, settings, message):
+    getattr(project, table)("", f'setup = "prepare"\n{settings}')
+    assert f"kernels.toml:{message}" in project.run("build", status=2).stderr

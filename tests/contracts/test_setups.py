@@ -9,6 +9,7 @@ import pytest
 from tests.arrays import InterfaceArray
 from tests.conftest import built_site
 from tests.contracts.test_tensor_maps import decoded
+from tests.cpu.gpu_suite import passes_on_cpu
 from tests.fast_path.differential import by_plan, outcome
 from tests.project import run_bare
 from tests.toolkit import needs_setups
@@ -21,7 +22,7 @@ FLOAT32 = 7  # a CUtensorMapDataType
 
 @pytest.fixture(scope="module")
 def setups_site(tmp_path_factory):
-    return built_site(tmp_path_factory, "tests/contracts/setups")
+    return built_site(tmp_path_factory, "tests/gpu/kernels/setups")
 
 
 @pytest.fixture
@@ -53,6 +54,17 @@ def test_results_on_the_cpu_pass_the_sanitizer(s):
         np.testing.assert_array_equal(s.scale(x=x, shift=3), 1 + 2 * x + 3)
 
 
+def test_its_maps_are_those_of_the_manifest(s, driver):
+    x, y = s.runtime.Buffer((3, 7, 36), "float32"), s.runtime.Buffer((3, 7, 36), "float32")
+    s.doubled(x, y), s.mapped(x, y), s.doubled(x, y), s.mapped(x, y)
+    first, *others = ((e.grid, e.block, e.arguments) for e in driver.events("launch"))
+    assert others == [first] * 3
+
+
+def test_the_gpu_suites_tests_pass_on_the_cpu(setups_site):
+    assert passes_on_cpu(setups_site, "test_setups.py", AOTC_SANITIZE="1") == 3
+
+
 def test_it_may_encode_maps(s, driver):
     out = s.runtime.Buffer((), "float32")
     for rows in (2, 4, 6):
@@ -70,7 +82,7 @@ def test_it_may_encode_maps(s, driver):
     [
         ("refuse", r"scale\[BLOCK=32\]: host::prepare<32>: no, thank you"),
         ("raise_", "it threw: out of ideas"),
-        ("fail", "setups.cu:29: assertion failed: fault != Fault::fail"),
+        ("fail", "setups.cu:32: assertion failed: fault != Fault::fail"),
         ("forget", "it did not set launch.block"),
         ("widen", "host::prepare<32>: block: x is 2048"),
     ],
@@ -112,7 +124,11 @@ def test_options_overrule_it(s, driver):
 
 
 def test_bind_and_graph_capture(s, driver):
-    x, out, stream = s.runtime.Buffer((4, 64), "float32"), InterfaceArray(driver, ()), driver.stream()
+    x, out, stream = (
+        s.runtime.Buffer((4, 64), "float32"),
+        InterfaceArray(driver, ()),
+        driver.stream(),
+    )
     s.tiles(x, out, stream=stream)
     expected = driver.launch()
     step = s.tiles.bind(x, out, stream=stream)

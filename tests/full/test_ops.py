@@ -22,7 +22,10 @@ from tests.test_manual import blocks, without_a_gpu
 
 @pytest.fixture(scope="module")
 def ops_site(tmp_path_factory):
-    return aotc.build(GPU_TESTS / "kernels/ops", out=tmp_path_factory.mktemp("site")).package.parent
+    site = tmp_path_factory.mktemp("site")
+    for name in ("ops", "setups"):
+        aotc.build(GPU_TESTS / "kernels" / name, out=site)
+    return site
 
 
 @pytest.mark.parametrize("framework", ["torch", "jax"])

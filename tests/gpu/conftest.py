@@ -88,6 +88,18 @@ def ops():
 
 
 @pytest.fixture(scope="session")
+def setups():
+    if not (Path(PACKAGES) / "setups").exists():
+        pytest.skip("the package `setups` was not built: it needs nvcc")
+    package = prebuilt("setups")
+    try:
+        package.scale.preload()
+    except package.runtime.NoImageError as error:  # it needs sm_90, and its builder's C library
+        pytest.skip(str(error))
+    return package
+
+
+@pytest.fixture(scope="session")
 def isa():
     return prebuilt("isa")
 

@@ -19,6 +19,7 @@ MANIFESTS = {
     "benchmarks/launch_kernels": ANY_GPU,
     "tests/gpu/kernels": (),
     "tests/gpu/kernels/ops": (),
+    "tests/gpu/kernels/setups": (),
 }
 COPIED = ("benchmarks/__init__.py", "benchmarks/harness.py", "benchmarks/launch_on_gpu.py")
 # With what pytest needs only before Python 3.11. All are pure Python.

@@ -190,7 +190,15 @@ def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[
                 for target in (targets if planned.constants[variant] else ())
             }
             yield BuiltVariant(
-                variant, name, options, fatbin, arguments, by_target, on_cpu, setup, constants=constants
+                variant,
+                name,
+                options,
+                fatbin,
+                arguments,
+                by_target,
+                on_cpu,
+                setup,
+                constants=constants,
             )
 
 

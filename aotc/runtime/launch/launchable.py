@@ -66,7 +66,11 @@ class Launchable:
         if self._setup:
             self._parameters = self._setup.parameters
             # These stand in until the setup has run, which needs the outputs and the device.
-            self._fixed |= {"grid": (1, 1, 1), "block": spec.required_block or (1, 1, 1), "shared": 0}
+            self._fixed |= {
+                "grid": (1, 1, 1),
+                "block": spec.required_block or (1, 1, 1),
+                "shared": 0,
+            }
         elif self.signature.sizes:
             self._parameters = Signature(*self.signature.arguments[: -self.signature.sizes])
         # A shortcut for the usual case, in which only the grid depends on the arguments.

@@ -103,7 +103,9 @@ class Setup:
             try:
                 library = load_library(self._code.package.read_verified(file), self.name)
             except OSError as error:
-                raise NoImageError(f"cannot load the setup {self.name}: {error}. {remedy}") from None
+                raise NoImageError(
+                    f"cannot load the setup {self.name}: {error}. {remedy}"
+                ) from None
             _libraries.setdefault(file.path, library)
         return _libraries[file.path]
 

@@ -23,7 +23,10 @@ _FORM = (
 _FAULTS = {
     1: ("is not one function that takes an aotc::Launch& and returns a const char*", _FORM),
     2: ("does not take a reference to each parameter of `{entry}`, in order", _FORM),
-    3: ("takes an argument of the call by reference", "After the kernel's parameters, take values."),
+    3: (
+        "takes an argument of the call by reference",
+        "After the kernel's parameters, take values.",
+    ),
 }
 
 

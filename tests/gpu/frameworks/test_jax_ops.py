@@ -191,3 +191,14 @@ def test_scratch_fills_sizes_and_the_sm_count(ops, gpu, staged):
         assert_array_equal(per_sm, 7)
     else:
         assert [each[6:] for each in arguments_of(gpu, "pool", "6Q3i")] == [(3, 2, 4)] * 2
+
+
+@pytest.mark.parametrize("name", ["doubled", "mapped"])
+def test_tensor_maps_from_a_setup_and_from_the_manifest(setups, gpu, staged, name):
+    op = getattr(setups, name).jax_op()
+    y = staged(lambda x: op(op(x)))(X).block_until_ready()
+    assert y.shape == X.shape
+    if gpu.computes:
+        assert_array_equal(y, 4 * X)
+    else:
+        assert len(gpu.launches("double_tiles")) == 2

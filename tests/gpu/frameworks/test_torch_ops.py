@@ -312,3 +312,19 @@ def test_scratch_fills_sizes_and_the_sm_count(ops, gpu):
     with torch._subclasses.FakeTensorMode() as mode:
         assert op(mode.from_tensor(x), 2, 5)[1].shape == (sms,)
     assert len(ops.pool.torch_op(inputs=["x", "bias", "y", "slots"])._schema.arguments) == 4
+
+
+@pytest.mark.parametrize("name", ["doubled", "mapped"])
+def test_tensor_maps_from_a_setup_and_from_the_manifest(setups, gpu, name):
+    op = getattr(setups, name).torch_op()
+    compiled = torch.compile(op, backend="aot_eager", fullgraph=True, dynamic=True)
+    for function, shape in ((op, (20, 100)), (compiled, (3, 7, 36)), (compiled, (2, 9, 64))):
+        x = random(*shape)
+        y = function(x)
+        assert (y.shape, x._version) == (shape, 0)
+        if gpu.computes:
+            assert_close(y, 2 * x)
+    if not gpu.computes:
+        assert len(gpu.launches("double_tiles")) == 3
+    with pytest.raises(ValueError, match="a multiple of 16 bytes"):
+        op(random(4, 6))

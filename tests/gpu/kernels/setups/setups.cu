@@ -3,6 +3,9 @@
 
 #include <cassert>
 #include <stdexcept>
+#include <utility>
+
+#include "../tma.cu"
 
 struct alignas(64) Params {
   const float* x;
@@ -63,5 +66,19 @@ const char* describe(aotc::Launch& launch, CUtensorMap& map, float*& to, const f
   launch.block = 32;
   launch.cluster.x = cluster;
   launch.shared = 512 * box_rows;
+  return nullptr;
+}
+
+const char* map_both(aotc::Launch& launch, CUtensorMap& from, CUtensorMap& to, const float* x,
+                     float* y, unsigned rows, unsigned cols) {
+  const cuuint64_t sizes[] = {cols, rows}, strides[] = {4 * sizes[0]};
+  const cuuint32_t box[] = {COLS, ROWS}, steps[] = {1, 1};
+  for (auto [map, array] : {std::pair{&from, const_cast<float*>(x)}, std::pair{&to, y}}) {
+    cuTensorMapEncodeTiled(map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, array, sizes, strides, box, steps,
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
+                           CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  }
+  launch.grid = dim3((cols + COLS - 1) / COLS, (rows + ROWS - 1) / ROWS);
+  launch.block = dim3(COLS, ROWS);
   return nullptr;
 }

@@ -1,0 +1,138 @@
+"""Building a `setup`: its errors, its library, and CUTLASS's Hopper GEMM in the example."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+import aotc
+from aotc.runtime.platforms import host_platform
+from tests.conftest import ROOT
+from tests.contracts.test_tensor_maps import decoded
+from tests.full.test_real_sources import SOURCES
+from tests.project import HEADER, dedent
+from tests.test_manual import blocks
+
+SOURCE = """
+    #include <aotc/launch.h>
+    #include "host.h"
+    struct P {
+      int n;
+    #ifdef __CUDA_ARCH__
+      int only_on_the_gpu;
+    #endif
+    };
+    struct Options { const float* bias; int2 at; };
+    __global__ void k(int n) {}
+    __global__ void uneven(P p) {}
+    using aotc::Launch;
+    const char* sound(Launch&, int& to, int n, Options options = {});
+    const char* sound(Launch& launch, int& to,
+                      int n, [[maybe_unused]] struct Options options) {
+      launch.grid = launch.block = GRID;
+      to = n + options.at.y + (options.bias != nullptr);
+      return nullptr;
+    }
+    void returns_nothing(Launch&, int&) {}
+    const char* by_value(Launch&, int to) { return nullptr; }
+    const char* by_reference(Launch&, int& to, const int& n) { return nullptr; }
+    const char* unnamed(Launch&, int& to, unsigned int, const float*) { return nullptr; }
+    const char* allocates(Launch&, int& to) { cudaMalloc((void**)&to, 4); return nullptr; }
+    const char* for_uneven(Launch&, P& p) { return nullptr; }
+"""
+HOST_HEADER = '#ifdef __CUDA_ARCH__\n#define GRID 0\n#else\n#include "grid.h"\n#endif\n'
+
+
+@pytest.fixture
+def with_setup(project):
+    def with_setup(name, settings=""):
+        project.write("host.h", HOST_HEADER)
+        project.write("grid.h", "#define GRID 3\n")
+        return project.kernel(SOURCE, f'setup = "{name}"\ncompiler = "nvcc"\n{settings}')
+
+    return with_setup
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "text"),
+    [
+        ("absent", "", '`absent` names no function: identifier "absent" is undefined'),
+        ("returns_nothing", "", "is not one function that takes an aotc::Launch& and returns"),
+        ("by_value", "", "does not take a reference to each parameter of `k`, in order"),
+        ("by_reference", "", "takes an argument of the call by reference"),
+        ("unnamed", "", "has no definition that names each of the call's arguments"),
+        ("allocates", "", "a setup needs `cudaMalloc`, which its library cannot have"),
+        ("for_uneven", 'entry = "uneven"', "would make parameters of other sizes"),
+        ("sound", 'computed = { n = "blocks_per_sm" }', "`blocks_per_sm` needs the block"),
+    ],
+)
+def test_a_wrong_setup_fails_at_its_line(with_setup, name, settings, text):
+    said = with_setup(name, settings).run("build", status=1).stderr
+    assert re.search(rf"kernels.toml:6: error: kernels.k.setup: .*{re.escape(text)}", said), said
+
+
+def test_the_library_is_reproducible_and_follows_the_hosts_headers(
+    with_setup, driver, fresh_import, tmp_path_factory
+):
+    project = with_setup("sound", 'shapes = { "options.bias" = ["n"] }')
+    project.build()
+    (library,) = project.package.rglob("*_setup_*.so")
+    with library.open("rb") as file:
+        tags = ELFFile(file).get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
+        assert all(tag.needed.startswith(("libc.", "libm.", "ld-")) for tag in tags)
+    copy = shutil.copytree(project.root, tmp_path_factory.mktemp("copy") / "elsewhere")
+    again = aotc.build(copy, out=copy / "out", cache_dir=copy / "cache").package
+    assert (again / library.relative_to(project.package)).exists()  # its name has its hash
+
+    project.write("grid.h", "#define GRID 5\n")
+    assert project.compiles() == ["grid.h changed"]
+    package = fresh_import("build", "pkg")
+    package.k(options_={"bias": package.runtime.Buffer(7, "float32"), "at": (1, 20)})
+    launch = driver.launch()
+    assert (launch.grid[0], launch.arguments) == (5, [(28).to_bytes(4, "little")])
+
+
+def test_the_manuals_setup(project, driver, fresh_import):
+    project.write("blur.cu", blocks("docs/hopper.md", "cuda", "`setup`")[0])
+    project.write("kernels.toml", HEADER + blocks("docs/hopper.md", "toml", "`setup`")[0])
+    project.build()
+    package = fresh_import("build", "pkg")
+    names = {"mykernels": package, "x": package.runtime.Buffer(5000, "float32")}
+    exec(dedent(blocks("docs/hopper.md", "python", "`setup`")[0]), names)
+    assert (names["y"].shape, driver.launch().grid) == ((5000,), (20, 1, 1))
+
+
+def test_the_example(tmp_path, driver, fresh_import):
+    def run(*arguments):
+        path = os.pathsep.join(["src", str(SOURCES), os.environ.get("PYTHONPATH", "")])
+        environment = os.environ | {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""}
+        command = [sys.executable, "-m", *arguments]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        assert result.returncode == 0, result.stdout.decode() + result.stderr.decode()
+
+    shutil.copytree(ROOT / "examples/hopper_gemm", tmp_path, dirs_exist_ok=True)
+    run("hatchling", "build", "--target", "wheel")
+    with zipfile.ZipFile(
+        tmp_path / f"dist/hopper_gemm-1.0-py3-none-{host_platform()}.whl"
+    ) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    fresh_import(tmp_path / "installed", "hopper_gemm")
+    kernels = fresh_import(tmp_path / "installed", "hopper_gemm._kernels")
+    for m, blocks_wanted in ((70, 6), (4096, 10), (1, 3)):  # the test driver's GPUs have 10 SMs
+        x, w = (kernels.runtime.Buffer(shape, "float16") for shape in ((m, 328), (136, 328)))
+        y = kernels.forward(x, w)
+        launch = driver.launch()
+        assert (launch.grid[0] * launch.grid[1], launch.block) == (blocks_wanted, (384, 1, 1))
+        (params,) = launch.arguments
+        maps = [decoded(params[params.index(a.address.to_bytes(8, "little")) :]) for a in (x, w, y)]
+        assert [each[1][:2] for each in maps] == [(328, m), (328, 136), (136, m)]
+    assert kernels.forward._hits == 2
+
+    # The wheel's job is in the cache, and has the library of setups.
+    run("aotc", "build", "--target", "sm_90a", "--target", "cpu")
+    run("aotc", "sanitize", "--", sys.executable, "-m", "pytest")
