@@ -28,14 +28,21 @@ struct __aotc_SetupCall {
   char* parameters;
 };
 
-static thread_local __aotc_SetupCall* current;  // null while the library is being loaded
-static thread_local jmp_buf after_assertion;
-static thread_local char error[512];
+enum { ERROR_SIZE = 512 };
+
+// A call in progress. They can nest, since `encode_tiled` may run Python, and so any finaliser.
+struct Frame {
+  __aotc_SetupCall* call;
+  jmp_buf after_assertion;
+  char error[ERROR_SIZE];
+};
+
+static thread_local Frame* current;  // null while the library is being loaded
 
 // Fails the call once its setup has returned. The first cause is kept, since later ones follow.
 static void fail(const char* cause, const char* detail) {
-  if (!error[0]) {
-    snprintf(error, sizeof error, "%s%s", cause, detail);
+  if (current && !current->error[0]) {
+    snprintf(current->error, ERROR_SIZE, "%s%s", cause, detail);
   }
 }
 
@@ -100,17 +107,27 @@ const char* with_exceptions_caught(Function setup, __aotc_SetupCall* call) {
   return nullptr;
 }
 
+// Apart from its caller, whose variables `longjmp` would otherwise leave undefined.
+template <class Setup, class Function>
+const char* with_assertions_caught(Function setup) {
+  if (setjmp(current->after_assertion)) {
+    return nullptr;
+  }
+  return with_exceptions_caught<Setup>(setup, current->call);
+}
+
 // Returns null, or a text that lasts until this thread's next call.
 template <class Setup, class Function>
 const char* __aotc_run(Function setup, __aotc_SetupCall* call) {
-  current = call;
-  error[0] = 0;
-  const char* volatile refusal = nullptr;
-  if (!setjmp(after_assertion)) {
-    refusal = with_exceptions_caught<Setup>(setup, call);
-  }
-  current = nullptr;
-  return error[0] ? error : refusal;
+  static thread_local char last_error[ERROR_SIZE];
+  Frame frame;
+  frame.call = call;
+  frame.error[0] = 0;
+  Frame* const outer = current;
+  current = &frame;
+  const char* refusal = with_assertions_caught<Setup>(setup);
+  current = outer;
+  return frame.error[0] ? strcpy(last_error, frame.error) : refusal;
 }
 
 // ---- What a setup may call
@@ -119,14 +136,14 @@ const char* __aotc_run(Function setup, __aotc_SetupCall* call) {
 __AOTC_EXPORT void aotc_assert_fail(const char* condition, const char* file, unsigned line,
                                     const char*) {
   const char* slash = strrchr(file, '/');
-  char text[sizeof error / 2];
+  char text[ERROR_SIZE / 2];
   snprintf(text, sizeof text, "%s:%u: assertion failed: ", slash ? slash + 1 : file, line);
-  fail(text, condition);
   if (!current) {
-    fprintf(stderr, "%s\n", error);
+    fprintf(stderr, "%s%s\n", text, condition);
     abort();
   }
-  longjmp(after_assertion, 1);
+  fail(text, condition);
+  longjmp(current->after_assertion, 1);
 }
 
 // The bytes from an array's first element to the end of its last.
@@ -152,11 +169,12 @@ __AOTC_EXPORT CUresult aotc_encode(CUtensorMap* map, CUtensorMapDataType type, c
   if (!current) {
     return CUDA_ERROR_INVALID_CONTEXT;
   }
+  const __aotc_SetupCall* call = current->call;
   alignas(128) CUtensorMap encoded = {};
-  if (current->encode_tiled(&encoded, type, rank, address, sizes, strides, box, element_strides,
-                            interleave, swizzle, l2_promotion, oob_fill) != CUDA_SUCCESS) {
+  if (call->encode_tiled(&encoded, type, rank, address, sizes, strides, box, element_strides,
+                         interleave, swizzle, l2_promotion, oob_fill) != CUDA_SUCCESS) {
     fail("a tensor map was refused", "");
-  } else if (span_of(type, rank, sizes, strides) < current->min_large_span) {
+  } else if (span_of(type, rank, sizes, strides) < call->min_large_span) {
     reinterpret_cast<unsigned char*>(&encoded)[LARGE_FLAG / 8] &= ~(1 << LARGE_FLAG % 8);
   }
   memcpy(map, &encoded, sizeof encoded);
@@ -193,7 +211,7 @@ __AOTC_EXPORT cudaError_t aotc_get_attribute(int* value, cudaDeviceAttr attribut
     fail("of the device's attributes it may read only the number of SMs", "");
     return cudaErrorNotSupported;
   }
-  *value = current->launch.sm_count;
+  *value = current->call->launch.sm_count;
   return cudaSuccess;
 }
 
