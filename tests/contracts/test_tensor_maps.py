@@ -104,7 +104,10 @@ CUBE = {"shape": (2, 8, 16), "box": (1, 8, 8)}
         ({"shape": (1,) * 5 + (4,)}, "rank must be from 1 to 5, not 6"),
         ({"interleave": 16}, "with interleave, the rank must be at least 3, not 2"),
         ({"offset": 8}, "address must be aligned to 16 bytes, not"),
-        (CUBE | {"offset": 16, "interleave": 32}, "aligned to 32 bytes with interleave=32"),
+        (
+            CUBE | {"offset": 16, "interleave": 32, "swizzle": 32},
+            "aligned to 32 bytes with interleave=32",
+        ),
         ({"shape": (0, 16)}, "each size must be from 1 to 2..31"),
         ({"shape": (8, 6)}, r"outer stride must be a multiple of 16 bytes, not \(24,\)"),
         ({"strides": (2**40, 4)}, "each stride must be from 0 to below 2..40 bytes"),
@@ -119,7 +122,10 @@ CUBE = {"shape": (2, 8, 16), "box": (1, 8, 8)}
         ({"swizzle": 48}, "swizzle: expected one of None, 32, 64, 128"),
         ({"l2_promotion": 32}, "l2_promotion: expected one of"),
         ({"dtype": "i4", "oob_fill": "nan"}, 'oob_fill: "nan" needs a float'),
-        ({"dtype": "u1", "data_type": U6, "shape": (8, 48)}, "a multiple of 128 values, not 64"),
+        (
+            {"dtype": "u1", "data_type": U6, "shape": (8, 48), "box": (8, 128)},
+            "a multiple of 128 values, not 64",
+        ),
         ({"dtype": "u1", "data_type": U6, "shape": (8, 96)}, "last size must be 128"),
         (
             {

@@ -25,7 +25,7 @@ TABLES = {
     "options": (options.OPTION_KEYS, SCHEMA["properties"]["options"]),
     "options.limits": (limits._EXAMPLES, SCHEMA["definitions"]["limits"]),
     "kernels.k": (KERNEL_KEYS, SCHEMA["definitions"]["kernel"]),
-    "modules.m": (KERNEL_KEYS - {"entry"}, SCHEMA["definitions"]["module"]),
+    "modules.m": (KERNEL_KEYS - {"entry", "setup"}, SCHEMA["definitions"]["module"]),
 }
 VALUES = [
     *("true", "false", "-1", "0", "1", "2", "3", "4", "15", "16", "100", "101", "255", "256"),

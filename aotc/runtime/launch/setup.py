@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _UNSET = 1 << 31  # beyond the limit of every size
 _INVALID_VALUE = 1  # a CUresult
+_DRY_MAP = b"\xff" * 128  # zeros would mean that the map was never made
 
 _LISTS = POINTER(c_uint64), POINTER(c_uint64), POINTER(c_uint32), POINTER(c_uint32)
 _EncodeTiled = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint, c_uint, c_uint64, *_LISTS, *[c_uint] * 4)
@@ -128,10 +129,9 @@ class _Encoder:
             lists = (tuple(items[:n]) if n else () for items, n in zip(rest, lengths, strict=False))
             every: list[Any] = [data_type, rank, address, *lists, *rest[len(lengths) :]]
             tiling = tiling_from_driver(DriverArguments(*every))
-            if self._backend:
-                encoded = self._backend.encode_tensor_map(tiling)
-                ctypes.memmove(result, encoded, len(encoded))
-        except BaseException as error:  # `Setup.run` raises it
+            encoded = self._backend.encode_tensor_map(tiling) if self._backend else _DRY_MAP
+            ctypes.memmove(result, encoded, len(encoded))
+        except BaseException as error:  # noqa: BLE001 (`Setup.run` raises it)
             self.error = error
             return _INVALID_VALUE
         return 0

@@ -171,8 +171,12 @@ __AOTC_EXPORT CUresult aotc_encode(CUtensorMap* map, CUtensorMapDataType type, c
   }
   const __aotc_SetupCall* call = current->call;
   alignas(128) CUtensorMap encoded = {};
-  if (call->encode_tiled(&encoded, type, rank, address, sizes, strides, box, element_strides,
-                         interleave, swizzle, l2_promotion, oob_fill) != CUDA_SUCCESS) {
+  const CUtensorMap blank = {};
+  const CUresult status = call->encode_tiled(&encoded, type, rank, address, sizes, strides, box,
+                                             element_strides, interleave, swizzle, l2_promotion,
+                                             oob_fill);
+  // If Ctrl-C stops a callback of Python's as it starts, its status means nothing.
+  if (status != CUDA_SUCCESS || memcmp(&encoded, &blank, sizeof blank) == 0) {
     fail("a tensor map was refused", "");
   } else if (span_of(type, rank, sizes, strides) < call->min_large_span) {
     reinterpret_cast<unsigned char*>(&encoded)[LARGE_FLAG / 8] &= ~(1 << LARGE_FLAG % 8);
