@@ -84,7 +84,7 @@ $(VENV)-full/installed: PINS := auditwheel patchelf pyinstaller uv
 $(VENV)-cuda/installed: tests/frameworks/requirements.txt
 $(VENV)-cuda/installed: PINS := --no-compile -r tests/frameworks/requirements.txt
 $(VENV)-cu12/installed: EXTRAS := dev,cu12
-$(VENV)-cu130/installed: PINS := numpy $(patsubst %,"%==13.0.*",cuda-toolkit cuda-python nvidia-nvjitlink)
+$(VENV)-cu130/installed: PINS := numpy $(patsubst %,"%==13.0.*",cuda-toolkit[nvcc] cuda-python nvidia-nvjitlink)
 
 $(TOOLS)/installed: tests/full/tools.txt
 	$(if $(CONDA),,$(error The programs in $< need micromamba or conda))

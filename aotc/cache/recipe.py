@@ -25,6 +25,7 @@ class Recipe:
     entries: str
     architecture: str
     constants: str = ""
+    setups: str = ""
 
     @classmethod
     def of(cls, job: Job) -> Recipe:
@@ -35,9 +36,10 @@ class Recipe:
             "std_headers = false": not unit.options.std_headers,
             "every kernel": unit.is_module,
             "LTO-IR": job.wants_ir,
+            "the library of setups": job.wants_setups,
         }
         if job.host:
-            settings[f"as sm_{job.host.capability}"] = True
+            settings[f"as {job.host.emulated}"] = True
             settings |= {f"linking {linked.source}": True for linked in job.host.linked}
         compilers = find_toolkit().identity, DATA_MODEL, job.host.compiler if job.host else ""
         return cls(
@@ -49,6 +51,7 @@ class Recipe:
             entries=key_of(unit.entries),
             architecture=job.architecture,
             constants=key_of(unit.constants) if unit.constants else "",
+            setups=key_of(unit.setups) if unit.setups else "",
         )
 
     @property
@@ -68,6 +71,8 @@ class Recipe:
             yield "the variants that share this compile changed"
         elif self.constants != old.constants:
             yield "`constants` changed"
+        elif self.setups != old.setups:
+            yield "`setup` changed"
         if self.compiler != old.compiler:
             yield "the compiler changed"
         if self.aotc != old.aotc:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from aotc.binary.ctype import Pointer, Variable
+from aotc.binary.ctype import Array, CType, Pointer, Variable
 from aotc.codegen import templates
 from aotc.codegen.contract_code import as_code
 from aotc.codegen.declarations import Parameters
@@ -45,7 +45,7 @@ def kernel_module(
     kernel: KernelTable, variants: Sequence[CheckedVariant], pruning: Pruning
 ) -> bytes:
     stem = camel_case(kernel.name.replace(".", "_"))
-    types = Types(f"{stem}Kernel")
+    types = Types(f"{stem}Kernel", _named_types(variants))
     interfaces: dict[KernelInterface, int] = {}
     variables: dict[_Variables, int] = {}
     images: dict[Fatbin, int] = {}
@@ -63,6 +63,7 @@ def kernel_module(
             has_effect=built.has_effect,
             writes_variables=built.writes_variables,
             constants=_by_targets(built.constants),
+            setup=_setup(built),
         )
         for built in variants
     ]
@@ -115,6 +116,20 @@ def kernel_module(
     )
 
 
+def _setup(built: BuiltVariant) -> tuple[str, int, tuple[int, ...]] | None:
+    if built.setup is None:
+        return None
+    sizes = tuple(parameter.type.size for parameter in built.setup.parameters)
+    return built.setup.function, built.setup.number, sizes
+
+
+def _named_types(variants: Sequence[CheckedVariant]) -> Iterator[tuple[str, CType]]:
+    for interface in dict.fromkeys(built.interface for built in variants):
+        yield from ((argument.name, argument.type) for argument in interface.arguments)
+    for fatbin in dict.fromkeys(built.fatbin for built in variants):
+        yield from ((variable.name, variable.type) for variable in fatbin.variables)
+
+
 def _number(numbers: dict[T, int], item: T) -> int:
     return numbers.setdefault(item, len(numbers))
 
@@ -141,7 +156,7 @@ def _image_table(variants: Sequence[BuiltVariant], variables: dict[_Variables, i
 
 
 def _image_fields(built: BuiltVariant, variables: dict[_Variables, int]) -> dict[str, str]:
-    fatbin, library = built.fatbin, built.fatbin.library
+    fatbin = built.fatbin
     held = tuple((v, built.copies.get(v.name, Copies())) for v in fatbin.variables)
     inputs = [
         spec("FileSpec", **_file_fields(p), kind=literal(p.kind), targets=_targets(p))
@@ -149,11 +164,16 @@ def _image_fields(built: BuiltVariant, variables: dict[_Variables, int]) -> dict
     ]
     return _file_fields(fatbin) | {
         "targets": _targets(fatbin),
-        "cpu_library": spec("FileSpec", **_file_fields(library)) if library else "None",
+        "cpu_library": _library(fatbin.library),
+        "setup_library": _library(fatbin.setup_library),
         "variables": f"_variables_{_number(variables, held)}" if held else "None",
         "link_inputs": call("", inputs, width=0) if inputs else "()",
         "undefined": literal(fatbin.undefined if inputs else ()),
     }
+
+
+def _library(library: Binary | None) -> str:
+    return spec("FileSpec", **_file_fields(library)) if library else "None"
 
 
 def _targets(binary: Binary) -> str:
@@ -187,6 +207,7 @@ def _variant(row: VariantSpec) -> str:
         has_effect="True" if row.has_effect else "",
         writes_variables="True" if row.writes_variables else "",
         constants=literal(row.constants) if row.constants else "",
+        setup=literal(row.setup) if row.setup else "",
         pruned=row.pruned and literal(row.pruned),
     )
 
@@ -241,20 +262,27 @@ def _forms(
 def _call(names: Sequence[str], alike: Sequence[KernelInterface], types: Types) -> Parameters:
     first = alike[0]
     outputs = [first.contract.slots[position].name for position in first.contract.outputs]
+    supplied = {slot.name for slot in first.contract.slots if slot.is_supplied}
     pointers = (
         n for n, a in zip(names, first.arguments, strict=True) if isinstance(a.type, Pointer)
     )
     return Parameters(
         hints={
-            name: union(
-                hint for each in alike for hint in types.hints(each.arguments[position].type)
-            )
+            name: union(hint for each in alike for hint in _hints(each, position, types))
             for position, name in enumerate(names)
         },
         optional={found.name for each in alike for found in each.optional},
         outputs=outputs,
-        first_array=next((name for name in pointers if name not in outputs), None),
+        first_array=next((name for name in pointers if name not in supplied), None),
     )
+
+
+def _hints(interface: KernelInterface, position: int, types: Types) -> list[str]:
+    kind = interface.arguments[position].type
+    has_gaps = any(found.position[:-1] == (position,) for found in interface.optional)
+    if isinstance(kind, Array) and has_gaps:
+        return [*types.hints(kind), *types.hints_with_gaps(kind)]
+    return types.hints(kind)
 
 
 def _signature(interface: KernelInterface, form: _Form, contract: str, types: Types) -> str:
@@ -270,7 +298,14 @@ def _signature(interface: KernelInterface, form: _Form, contract: str, types: Ty
     for found in interface.optional:
         types.mark_supplied(found)
     optional = [found.name for found in interface.optional]
-    signature = spec("Signature", *parts, optional=literal(optional) if optional else "", width=0)
+    sizes = sum(argument.is_size for argument in interface.arguments)
+    signature = spec(
+        "Signature",
+        *parts,
+        optional=literal(optional) if optional else "",
+        sizes=str(sizes or ""),
+        width=0,
+    )
     return spec("SignatureSpec", signature=signature, contract=contract, variant_class=form.name)
 
 

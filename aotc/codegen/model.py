@@ -57,11 +57,13 @@ class Fatbin(Binary):
     pieces: tuple[Binary, ...]  # if it is relocatable, the inputs of a link at run time
     undefined: tuple[str, ...]  # the symbols that only that link can resolve
     library: Binary | None = None  # for the cpu target
+    setup_library: Binary | None = None
     sources: Mapping[str, Source] = field(default_factory=dict)  # of each variable, by its name
 
     @property
     def files(self) -> list[Binary]:
-        return [part for part in (self, *self.pieces, self.library) if part and part.data]
+        parts = self, *self.pieces, self.library, self.setup_library
+        return [part for part in parts if part and part.data]
 
 
 @dataclass(frozen=True)
@@ -72,18 +74,27 @@ class Copies:
     is_written: bool = False  # by a kernel of this fatbin
 
 
+@dataclass(frozen=True)
+class BuiltSetup:
+    function: str
+    number: int  # in its library
+    parameters: tuple[Argument, ...]  # the kernel's, which it makes
+
+
 @dataclass(frozen=True, eq=False)
 class BuiltVariant:
     variant: Variant
     entry: str
     options: Options
     fatbin: Fatbin
-    arguments: tuple[Argument, ...]
+    arguments: tuple[Argument, ...]  # a call's
     by_target: Mapping[str, Entry]  # for GPUs
     on_cpu: Entry | None = None
+    setup: BuiltSetup | None = None
     code: Mapping[str, str] = field(default_factory=dict)  # if it is tuned, a hash by target
     # Other hashes that a stored result may have for the same code, each mapped to one in `code`.
     earlier_code: Mapping[str, str] = field(default_factory=dict)
+    targets_without_wait: tuple[str, ...] = ()  # it is `dependent`, but their code never waits
     needs_shared: bool = False  # it uses `extern __shared__`, and the manifest gives no size
     # If it is tuned: each pointer that it writes through, by its argument's position and offset.
     writes: tuple[tuple[int, int], ...] = ()

@@ -17,12 +17,13 @@ from aotc.manifest.expressions import Formula, parse_expression
 from aotc.manifest.files import decode, manifest_file, read_bytes
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Limits, read_limits
-from aotc.manifest.model import KernelTable, Manifest, Options, Targets, Value
+from aotc.manifest.model import Emulated, KernelTable, Manifest, Options, Targets, Value
 from aotc.manifest.nvcc_line import CommandLines
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_flags, read_options
 from aotc.manifest.suppress import read_suppress
 from aotc.manifest.tables import Table, describe
-from aotc.manifest.targets import TargetError, parse_targets
+from aotc.manifest.targets import TargetError, parse_gpu, parse_targets
+from aotc.runtime.platforms import IS_WINDOWS
 from aotc.wording import shown
 
 SCHEMA = 1
@@ -31,8 +32,8 @@ _TOP_KEYS = ("schema", "package", "options", "kernels", "modules")
 _PACKAGE_KEYS = ("name", "targets", "out", "compress")
 _SIZE_KEYS = ("grid", "block", "shared", "cluster")
 _KERNEL_KEYS = (
-    "source", "entry", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
-    *_SIZE_KEYS, "cooperative", "strided", *CONTRACT_KEYS,
+    "source", "entry", "setup", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
+    *_SIZE_KEYS, "cooperative", "dependent", "strided", *CONTRACT_KEYS,
 )  # fmt: skip
 
 _ELSEWHERE = {
@@ -49,6 +50,7 @@ class _Shared(NamedTuple):
     options: Options
     limits: Limits
     suppress: tuple[str, ...]
+    emulate: Emulated | None
     flag_targets: tuple[str, ...] | None  # None where the package's `targets` overrule the flags
 
 
@@ -92,6 +94,7 @@ def read_manifest(path: Path, problems: Problems) -> Manifest:
         options=read_options(options_table, flags, Options(), root),
         limits=read_limits(options_table, Limits()),
         suppress=read_suppress(options_table, ()),
+        emulate=_emulated(options_table),
         flag_targets=None if "targets" in package else flags.targets,
     )
     targets = problems.attempt(
@@ -154,6 +157,15 @@ def _targets(table: Table) -> Targets | None:
     return _parsed_targets(value if isinstance(value, list) else [value], table.key / "targets")
 
 
+def _emulated(table: Table) -> Emulated | None:
+    spelling, key = table.get("emulate", str, '"sm_90a"'), table.key / "emulate"
+    try:
+        return None if spelling is None else Emulated(parse_gpu(spelling), key)
+    except TargetError as error:
+        table.problems.add(key.error(error.cause, error.remedy))
+        return None
+
+
 def _flag_targets(table: Table, names: Sequence[str]) -> Targets | None:
     """The targets from the `-arch` and `-gencode` flags."""
     if "native" in names:
@@ -213,16 +225,19 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
     for option in filter(table.__contains__, _SIZE_KEYS):
         with problems.noting():
             sizes[option] = _dimensions(table, option)
+    options = read_options(table, flags, shared.options, lines.root)
     return KernelTable(
         name=name,
         key=table.key,
         source=source,
         entry="" if section == "modules" else name if entry is None else entry,
+        setup=problems.attempt(lambda: _setup(table, options), ""),
         doc=table.get("doc", str, '"What the kernel computes."') or "",
-        options=read_options(table, flags, shared.options, lines.root),
+        options=options,
         limits=read_limits(table, shared.limits),
         suppress=read_suppress(table, shared.suppress),
         targets=targets,
+        emulate=_emulated(table) or shared.emulate,
         params=params,
         where=where,
         defaults=defaults,
@@ -230,6 +245,7 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
         tune_key=tuple(tune_key),
         sizes=sizes,
         cooperative=bool(table.flag("cooperative")),
+        dependent=bool(table.flag("dependent")),
         strided=table.strings("strided", '["x"]'),
         contract=read_contract(table, params, tune),
         can_be_planned=can_be_planned,
@@ -239,6 +255,22 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
 def _source(table: Table, name: str, root: Path) -> str:
     source = table.require("source", str, f'"templates/{name}.cu"')
     return existing_path(source, table.key / "source", root, is_folder=False)
+
+
+def _setup(table: Table, options: Options) -> str:
+    setup, key = table.get("setup", str, '"prepare"'), table.key / "setup"
+    if setup is None:
+        return ""
+    if table.key.path[0] == "modules":
+        raise key.error("it serves one kernel, and not a module", "Use a [kernels.NAME] table.")
+    if options.compiler != "nvcc":
+        raise key.error("NVRTC cannot compile host code", 'Set compiler = "nvcc".')
+    if IS_WINDOWS:
+        raise key.error("it can be built only on Linux", "Use `maps` and `computed` instead.")
+    for option in filter(table.__contains__, _SIZE_KEYS):
+        remedy = f"Leave it out, and set launch.{option} in that function."
+        table.problems.add((table.key / option).error("the kernel has a `setup`", remedy))
+    return setup
 
 
 def _params(table: Table) -> dict[str, tuple[Value, ...]]:

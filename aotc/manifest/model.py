@@ -48,6 +48,14 @@ class Targets:
 
 
 @dataclass(frozen=True)
+class Emulated:
+    """The GPU that the cpu target plays."""
+
+    target: str
+    key: Key
+
+
+@dataclass(frozen=True)
 class KernelTable:
     """A table under `kernels` or under `modules`."""
 
@@ -55,11 +63,13 @@ class KernelTable:
     key: Key
     source: str
     entry: str  # empty for a module, which exports every kernel of its source
+    setup: str  # the host function that makes the launch, if there is one
     doc: str
     options: Options
     limits: Limits
     suppress: tuple[str, ...]
     targets: Targets | None
+    emulate: Emulated | None
     params: Mapping[str, tuple[Value, ...]]
     where: Formula | None
     defaults: Mapping[str, Value]
@@ -67,6 +77,7 @@ class KernelTable:
     tune_key: tuple[Formula, ...]
     sizes: Mapping[str, tuple[Formula, ...]]  # by option: grid, block, shared, cluster
     cooperative: bool
+    dependent: bool
     strided: tuple[str, ...]
     contract: ContractKeys
     can_be_planned: bool  # false if `source` or a key that decides the variants has an error

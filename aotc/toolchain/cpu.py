@@ -17,6 +17,7 @@ from aotc.ptx.origins import pointer_arguments
 from aotc.ptx.parser import ParseError, parse
 from aotc.ptx.program import Program
 from aotc.runtime.config import MAX_THREADS
+from aotc.runtime.targets import architecture, capability_of
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.host_compiler import compile_library
 from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Job, Unit
@@ -32,8 +33,10 @@ def compile_for_cpu(
     job: Job, for_gpu: Callable[[Job], Compiled], announce: Callable[[str], None]
 ) -> Compiled:
     assert job.host is not None
-    capability, is_debug = job.host.capability, job.unit.options.debug
-    results = [for_gpu(Job(_marked(u), str(capability), wants_interface=True)) for u in job.units]
+    emulated, is_debug = job.host.emulated, job.unit.options.debug
+    jobs = [Job(_marked(unit), architecture(emulated), wants_interface=True) for unit in job.units]
+    jobs[0] = replace(jobs[0], wants_setups=job.wants_setups)
+    results = list(map(for_gpu, jobs))
     merged = _merged(results)
     assert merged.interface is not None
     announce("translating the PTX")
@@ -51,7 +54,7 @@ def compile_for_cpu(
         )
     ]
     variables = [variable.symbol for variable in merged.interface.variables]
-    settings = Settings(capability, is_debug, _distance, _path_of)
+    settings = Settings(capability_of(emulated), is_debug, _distance, _path_of)
     translation = Translation(program, kernels, variables, settings)
     if translation.unsupported:
         raise CompileFailure(*_unsupported(translation, kernels, job.unit))
@@ -76,6 +79,7 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
         interface=replace(results[0].interface, variables=tuple(variables)),
         diagnostics=tuple(found for result in results for found in result.diagnostics),
         constants=results[0].constants,
+        setup_library=results[0].setup_library,
     )
 
 

@@ -35,6 +35,17 @@ class Source(NamedTuple):
     macros: frozenset[tuple[str, str | None]]
 
 
+class Setup(NamedTuple):
+    """A host function that makes the parameters and the launch of an entry."""
+
+    entry: str
+    function: str
+
+
+# As a diagnostic's file, it stands for the manifest's line with the kernel's `setup`.
+SETUP_KEY = "<setup>"
+
+
 @dataclass(frozen=True)
 class Unit:
     """One input of the compiler. Variants with the same source and options share one."""
@@ -50,6 +61,7 @@ class Unit:
     has_device_api: bool = False  # cudaGridDependencySynchronize and its like
     defaults_to_device: bool = True  # a function needs no __device__
     constants: tuple[str, ...] = ()  # C++ expressions to evaluate
+    setups: tuple[Setup, ...] = ()
     makes: Makes = "code"
     is_twin: bool = False  # its text is already preprocessed: see reflect/debug_pass.py
 
@@ -63,7 +75,7 @@ class Host:
     """What a job for the cpu target needs besides its unit."""
 
     compiler: str  # its identity
-    capability: int  # the compute capability that the CPU emulates
+    emulated: str  # the target that the CPU plays, such as "sm_90a"
     linked: tuple[Unit, ...]
 
 
@@ -76,6 +88,7 @@ class Job:
     wants_interface: bool
     wants_ir: bool = False  # for link-time optimisation, or to link into PTX
     host: Host | None = None  # for the cpu target
+    wants_setups: bool = False  # their library, which serves every target
     # If set, its worker precompiles the source's opening, for its next jobs with the same value.
     shared_opening: str = ""
     expected_memory: int = 0  # the bytes that are set aside for it
@@ -117,6 +130,7 @@ class Analysis(NamedTuple):
     wants_writes: bool  # trace the tuned kernels' stores
     wants_shared: bool
     variables: KnownVariables | None  # set if the kernels' use of variables is wanted
+    dependent: tuple[str, ...] = ()  # the kernels that should wait for their predecessor
 
 
 class KnownVariables(NamedTuple):
@@ -132,6 +146,7 @@ class KernelFacts(TypedDict, total=False):
     accesses: Mapping[str, bool]  # by a global variable's symbol, whether it may write it
     reads_variables: bool
     writes_indirectly: bool
+    waits_for_predecessor: bool  # only for a dependent kernel
     # Only for a tuned kernel:
     writes: Sequence[tuple[int, int]] | None  # written pointer slots; None if a store is untraced
     ptx_hash: str
@@ -214,6 +229,7 @@ class Compiled:
     diagnostics: tuple[Diagnostic, ...]
     # Each constant's value, by expression. If one fails, only that one, with its error message.
     constants: dict[str, bool | int | float | str] = field(default_factory=dict)
+    setup_library: bytes = field(default=b"", repr=False)
     # Set for relocatable code.
     is_relocatable: bool = False
     ir: bytes = field(default=b"", repr=False)

@@ -41,7 +41,7 @@ class Signature:
 
     `optional` names the arguments and fields that the manifest can supply. `fields` maps names such
     as "p.x" to the pointers inside structs. It is passed in only for a pruned variant, which has no
-    struct layouts to derive it from.
+    struct layouts to derive it from. The last `sizes` arguments are not passed to the kernel.
     """
 
     def __init__(
@@ -49,8 +49,10 @@ class Signature:
         *arguments: Argument,
         optional: Sequence[str] = (),
         fields: Mapping[str, Pointer] | None = None,
+        sizes: int = 0,
     ) -> None:
         self.arguments = arguments
+        self.sizes = sizes
         self.optional = frozenset(optional)
         self.fields = fields or {
             name: pointer for a in arguments for name, pointer in _pointer_fields(a.name, a.type)
@@ -86,13 +88,18 @@ class Signature:
             kind = path[-1].type
         return position, path
 
+    def pointer_at(self, position: int) -> Pointer:
+        kind = self.arguments[position].type
+        assert isinstance(kind, Pointer)
+        return kind
+
     def read_arrays(self, arguments: Sequence[Any], operands: Operands) -> list[Any]:
         """A copy of the arguments, with each pointer read as an array view or an address."""
         values = list(arguments)
         for position, name in self.pointers.items():
             if type(values[position]) is not int and values[position] is not LEFT_OUT:
                 try:
-                    values[position] = operands.read(values[position])
+                    values[position] = self.pointer_at(position).read(values[position], operands)
                 except ARGUMENT_ERRORS as error:
                     raise with_context(error, name) from None
         return values

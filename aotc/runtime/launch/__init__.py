@@ -69,7 +69,7 @@ def submit(
     launch to the hooks. With `trial`, the launch is the tuner's: no hook sees it, and the tuner
     undoes its writes.
     """
-    operands, config = plan.operands, plan.config
+    operands = plan.operands
     if operands.placeholder and not hooks.launches_are_skipped():
         raise TypeError(f"{operands.placeholder}: it stood in for a device array in a dry run")
     if not trial:
@@ -79,6 +79,12 @@ def submit(
         return
     with backend.entered():
         function = plan.variant._function(backend)
+        plan.complete(backend)
+        if plan.set_up and plan.is_empty:  # only now is that known
+            if not check_only:
+                plan.fill_if_empty(backend)
+            return
+        config = plan.config
         function.check_launch(config)
         stream = backend.stream_for(operands)
         if check_only or plan.is_empty:
@@ -88,8 +94,8 @@ def submit(
             return
         image = plan.variant._image
         finish = backend.order_launch(operands, stream, image.buffers.get(backend.ordinal, ()))
-        if operands.zeroed:  # on every launch, so bound launches and graph replays start from zero
-            backend.zero(operands.zeroed, stream)
+        if operands.filled:  # on every launch, so that bound launches and graph replays do it too
+            plan.fill(backend, stream)
         on_failure: list[Callable[[], None]] = []
         afterwards: Sequence[Callable[[], None]] = ()
         if trial:
@@ -111,7 +117,7 @@ def submit(
                 function = plan.variant._function(backend)
                 function.check_launch(config)
             operands.suppress = plan.variant._contract.suppress
-            function.launch(config, plan.packed, stream, operands)
+            function.launch(config, plan.parameters, stream, operands)
         except BaseException:
             for callback in on_failure:
                 callback()
