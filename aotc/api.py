@@ -193,12 +193,12 @@ def render(
     Returns the variant's name and its source. Raises `InputError` if the manifest or the template
     is wrong, or no such kernel or variant exists.
     """
-    from aotc.manifest.load import load_manifest
     from aotc.manifest.render import Renderer
     from aotc.manifest.variants import expand, pick
+    from aotc.pipeline.plan.jit_functions import load_with_variants
     from aotc.pipeline.plan.units import select_kernels
 
-    loaded = load_manifest(Path(manifest))
+    loaded = load_with_variants(Path(manifest))
     (chosen,) = select_kernels(loaded, [kernel])
     variant = pick(expand(chosen), params or {})
     return variant.name, Renderer(loaded).render(variant).text

@@ -8,14 +8,14 @@ from aotc.cache.store import Store
 from aotc.manifest.load import load_manifest
 from aotc.pipeline.plan.compilers import Compilers
 from aotc.pipeline.plan.units import make_plan
-from aotc.toolchain import compile
+from aotc.toolchain import compile, cpp
 from aotc.toolchain.job import Compiled
 from aotc.toolchain.reflect.signatures import Signatures
 
 
 def passes_of(job):
     """The job's result, and the debug passes that it took: each is `twin` or `whole`."""
-    with mock.patch.object(compile, "invoke", wraps=compile.invoke) as invoke:
+    with mock.patch.object(cpp, "invoke", wraps=cpp.invoke) as invoke:
         result = compile.run_job(job).outcome
     assert isinstance(result, Compiled), result
     units = [call.args[0] for call in invoke.call_args_list if call.args[1].startswith("compute")]

@@ -14,11 +14,11 @@ from typing import Any
 
 from aotc.binary import ctype
 from aotc.binary.cubin import Function
-from aotc.toolchain.job import Compiled, Diagnostic, Entry, Spills
+from aotc.toolchain.job import Compiled, Diagnostic, Entry, Parameter, Spills
 
 _CLASSES = {
     cls.__name__: cls
-    for cls in (Compiled, Entry, Function, Spills, Diagnostic, *vars(ctype).values())
+    for cls in (Compiled, Entry, Function, Parameter, Spills, Diagnostic, *vars(ctype).values())
     if isinstance(cls, type) and dataclasses.is_dataclass(cls)
 }
 _CODE = "cubin", "ir", "setup_library"  # the JSON has their lengths

@@ -26,6 +26,7 @@ class Recipe:
     architecture: str
     constants: str = ""
     setups: str = ""
+    declarations: str = ""
 
     @classmethod
     def of(cls, job: Job) -> Recipe:
@@ -52,6 +53,7 @@ class Recipe:
             architecture=job.architecture,
             constants=key_of(unit.constants) if unit.constants else "",
             setups=key_of(unit.setups) if unit.setups else "",
+            declarations=key_of(repr(unit.declarations)) if unit.declarations else "",
         )
 
     @property
@@ -73,6 +75,8 @@ class Recipe:
             yield "`constants` changed"
         elif self.setups != old.setups:
             yield "`setup` changed"
+        elif self.declarations != old.declarations:
+            yield "its signature or its params changed"
         if self.compiler != old.compiler:
             yield "the compiler changed"
         if self.aotc != old.aotc:

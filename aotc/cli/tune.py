@@ -8,7 +8,7 @@ import click
 
 from aotc.cli.options import manifest_option
 from aotc.cli.output import say
-from aotc.manifest.load import load_manifest
+from aotc.pipeline.plan.jit_functions import load_with_variants
 from aotc.recording.tune import Tuned, tune_command
 from aotc.runtime.spec import variant_name
 from aotc.wording import counted, printable, shown
@@ -40,7 +40,8 @@ def tune(
     if not command and not merge:
         raise click.UsageError("Pass a command, as in `aotc tune -- python app.py`, or --merge.")
     tuned = tune_command(command, manifest, merge, settings, is_dry=dry)
-    for line in _contests(tuned, {n: k.tune for n, k in load_manifest(manifest).kernels.items()}):
+    kernels = load_with_variants(manifest).kernels
+    for line in _contests(tuned, {name: kernel.tune for name, kernel in kernels.items()}):
         say(printable(line))
     summary = f"{shown(tuned.file)} has {counted(len(tuned.results), 'result')}"
     if tuned.partial:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
 from aotc.binary.ctype import Array, CType, Pointer, Variable
@@ -62,7 +62,8 @@ def kernel_module(
             writes_anywhere=built.writes_anywhere,
             has_effect=built.has_effect,
             writes_variables=built.writes_variables,
-            constants=_by_targets(built.constants),
+            constants=_by_targets({t: dict(values) for t, values in built.constants.items()}),
+            parameters=_by_targets(_parameters(built)),
             setup=_setup(built),
         )
         for built in variants
@@ -134,12 +135,17 @@ def _number(numbers: dict[T, int], item: T) -> int:
     return numbers.setdefault(item, len(numbers))
 
 
-def _by_targets(constants: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Group equal sets of constants under one key of space-separated targets."""
+def _parameters(built: BuiltVariant) -> dict[str, tuple[tuple[Any, ...], ...]]:
+    entries = built.entries.items()
+    return {t: tuple(map(astuple, entry.parameters)) for t, entry in entries if entry.parameters}
+
+
+def _by_targets(by_target: Mapping[str, Any]) -> dict[str, Any]:
+    """Group equal values under one key of space-separated targets."""
     alike: dict[str, list[str]] = {}
-    for target, values in constants.items():
+    for target, values in by_target.items():
         alike.setdefault(repr(values), []).append(target)
-    return {" ".join(targets): dict(constants[targets[0]]) for targets in alike.values()}
+    return {" ".join(targets): by_target[targets[0]] for targets in alike.values()}
 
 
 def _file_fields(binary: Binary) -> dict[str, Any]:
@@ -207,6 +213,7 @@ def _variant(row: VariantSpec) -> str:
         has_effect="True" if row.has_effect else "",
         writes_variables="True" if row.writes_variables else "",
         constants=literal(row.constants) if row.constants else "",
+        parameters=literal(row.parameters) if row.parameters else "",
         setup=literal(row.setup) if row.setup else "",
         pruned=row.pruned and literal(row.pruned),
     )

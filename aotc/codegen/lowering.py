@@ -306,6 +306,8 @@ class _Lowering:
             elif slot.kind == "blocks_per_sm":  # any tuned param may change the registers
                 of_block = (sizes[option] for option in ("block", "shared") if option in sizes)
                 graph[slot.name] = [*_read_by(of_block, slots), *self._kernel.tune]
+            elif slot.kind == "grid_blocks" and "grid" in sizes:
+                graph[slot.name] = _read_by([sizes["grid"]], slots)
         return graph | {param: _read_by([rule], slots) for param, rule in select.items()}
 
     def _is_derived(self, name: str) -> bool:
@@ -324,6 +326,8 @@ class _Lowering:
 
 
 def _device_slot(name: str, value: str) -> Slot:
+    if value == "grid_blocks":
+        return Slot(name, "grid_blocks")
     return Slot(name, "sm_count" if value == "sm_count" else "blocks_per_sm")
 
 

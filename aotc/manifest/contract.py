@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _IsEntry = Callable[[Mapping[str, object]], bool]
 
-# The names by which an expression asks about the call's device.
-DEVICE_VALUES = ("sm_count", "blocks_per_sm")
+# The names by which an expression asks about the call's device, and about its launch there.
+DEVICE_VALUES = ("sm_count", "blocks_per_sm", "grid_blocks")
 
 # How `computed` spells a null pointer, besides 0.
 NULLS = ("nullptr", "None")

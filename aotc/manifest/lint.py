@@ -26,6 +26,8 @@ def lint(kernel: KernelTable, code: Mapping[Variant, Hashable]) -> Iterator[Lint
     for name in kernel.params:
         if name not in used and _changes_nothing(name, code):
             remedy = f"Use {{{{ {name} }}}} in `entry`, in `defines` or in a source named *.j2."
+            if kernel.triton:
+                remedy = f"Name it as an argument, or use {{{{ {name} }}}} in `signature`."
             yield kernel.key / "params" / name, "its values all give the same code", remedy
 
 
@@ -33,6 +35,7 @@ def _untyped_maps(kernel: KernelTable) -> Iterator[LintWarning]:
     """Elements of another size change the bytes that a tile has, and the kernel then hangs."""
     elements = kernel.contract.elements.items()
     typed = {plain_name(name) for name, entry in elements if entry.template.strip() != "const"}
+    typed |= set(map(plain_name, kernel.signature))
     for name, entry in kernel.contract.maps.items():
         if plain_name(name) not in typed and "data_type" not in entry.modes:
             remedy = f'Name its type, as in elements = {{ "{name}" = "const __half" }}.'

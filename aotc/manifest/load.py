@@ -11,18 +11,31 @@ from typing import Any, NamedTuple
 import tomli
 
 from aotc.errors import InputError, Problems, suggest
-from aotc.manifest import names
+from aotc.manifest import names, triton
 from aotc.manifest.contract import CONTRACT_KEYS, read_contract
 from aotc.manifest.expressions import Formula, parse_expression
 from aotc.manifest.files import decode, manifest_file, read_bytes
+from aotc.manifest.jit_function import Describe, Lookup
 from aotc.manifest.keys import Key
+from aotc.manifest.languages import drop_unsuited_keys, language_of, options_for
 from aotc.manifest.limits import Limits, read_limits
-from aotc.manifest.model import Emulated, KernelTable, Manifest, Options, Targets, Value
+from aotc.manifest.model import (
+    PTX,
+    TRITON,
+    Emulated,
+    KernelTable,
+    Manifest,
+    Options,
+    Targets,
+    Value,
+)
 from aotc.manifest.nvcc_line import CommandLines
 from aotc.manifest.options import OPTION_KEYS, existing_path, read_flags, read_options
+from aotc.manifest.signature import read_signature
 from aotc.manifest.suppress import read_suppress
 from aotc.manifest.tables import Table, describe
-from aotc.manifest.targets import TargetError, parse_gpu, parse_targets
+from aotc.manifest.targets import TargetError, oldest_capability, parse_gpu, parse_targets
+from aotc.manifest.variants import with_first_config
 from aotc.runtime.platforms import IS_WINDOWS
 from aotc.wording import shown
 
@@ -33,7 +46,8 @@ _PACKAGE_KEYS = ("name", "targets", "out", "compress")
 _SIZE_KEYS = ("grid", "block", "shared", "cluster")
 _KERNEL_KEYS = (
     "source", "entry", "setup", "doc", "params", "where", "defaults", "targets", "tune", "tune_key",
-    *_SIZE_KEYS, "cooperative", "dependent", "strided", *CONTRACT_KEYS,
+    *_SIZE_KEYS, "cooperative", "dependent", "strided", *CONTRACT_KEYS, "signature", "multiples",
+    "ignore_hooks",
 )  # fmt: skip
 
 _ELSEWHERE = {
@@ -52,17 +66,22 @@ class _Shared(NamedTuple):
     suppress: tuple[str, ...]
     emulate: Emulated | None
     flag_targets: tuple[str, ...] | None  # None where the package's `targets` overrule the flags
+    targets: Targets | None
+    describe: Describe | None
 
 
-def load_manifest(path: Path) -> Manifest:
-    """Raises one InputError for all the keys that are wrong."""
+def load_manifest(path: Path, describe: Describe | None = None) -> Manifest:
+    """Raises one InputError for all the keys that are wrong.
+
+    Without `describe`, no Python source is run, and a Triton kernel's variants stay unknown.
+    """
     problems = Problems()
-    manifest = read_manifest(path, problems)
+    manifest = read_manifest(path, problems, describe)
     problems.raise_all()
     return manifest
 
 
-def read_manifest(path: Path, problems: Problems) -> Manifest:
+def read_manifest(path: Path, problems: Problems, describe: Describe | None = None) -> Manifest:
     """Read all that is right, and note the rest. Raises InputError if nothing can be read."""
     path = manifest_file(path)
     if not path.exists():
@@ -90,15 +109,17 @@ def read_manifest(path: Path, problems: Problems) -> Manifest:
     options_table.allow(OPTION_KEYS, _ELSEWHERE)
     lines = CommandLines(root)
     flags = read_flags(options_table, lines)
+    targets = problems.attempt(
+        lambda: _targets(package) or _flag_targets(options_table, flags.targets), None
+    )
     shared = _Shared(
         options=read_options(options_table, flags, Options(), root),
         limits=read_limits(options_table, Limits()),
         suppress=read_suppress(options_table, ()),
         emulate=_emulated(options_table),
         flag_targets=None if "targets" in package else flags.targets,
-    )
-    targets = problems.attempt(
-        lambda: _targets(package) or _flag_targets(options_table, flags.targets), None
+        targets=targets,
+        describe=describe,
     )
 
     kernels: dict[str, KernelTable] = {}
@@ -199,25 +220,39 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
     source = ""
     if not table.is_misspelt("source"):
         source = problems.attempt(lambda: _source(table, name, lines.root), "")
-    params = _params(table.table("params", '{ T = ["float", "double"] }'))
-    where = problems.attempt(lambda: _where(table, params), None)
-    defaults = _defaults(table.table("defaults", '{ T = "float" }'), params)
-    is_misspelt = any(map(table.is_misspelt, ("source", "params", "where")))
-    can_be_planned = len(problems) == earlier_errors and not is_misspelt
-
-    tune = table.strings("tune", '["BLOCK"]')
-    for param in tune:
-        with problems.noting():
-            _check_is_param(param, params, table.key / "tune")
+    language = language_of(source)
+    if source:
+        _check_language(table, language)
+    source_errors = len(problems) - earlier_errors
     entry = table.get("entry", str, f'"ops::{name}<{{{{ T }}}}>"')
-    if section == "modules" and entry is not None:
-        cause = "a module exports every kernel of its file"
-        problems.add((table.key / "entry").error(cause, "To name one, use a [kernels.NAME] table."))
     flags, targets = read_flags(table, lines), None
     with problems.noting():
         targets = _targets(table)
         if targets is None and flags.targets and shared.flag_targets is not None:
             targets = _flag_targets(table, [*shared.flag_targets, *flags.targets])
+    options = options_for(language, read_options(table, flags, shared.options, lines.root))
+
+    earlier_errors = len(problems) - source_errors
+    completed = None
+    if language == TRITON:
+        listed = targets or shared.targets
+        capability = oldest_capability(listed.names if listed else ())
+        lookup = Lookup(source, entry or name, options.include_dirs, capability)
+        completed = _completed(table, lookup, shared.describe)
+    params = _params(table.table("params", '{ T = ["float", "double"] }'))
+    where = problems.attempt(lambda: _where(table, params), None)
+    defaults = _defaults(table.table("defaults", '{ T = "float" }'), params)
+    is_misspelt = any(map(table.is_misspelt, ("source", "params", "where")))
+    can_be_planned = len(problems) == earlier_errors and not is_misspelt
+    can_be_planned &= language != TRITON or completed is not None
+
+    tune = table.strings("tune", '["BLOCK"]')
+    for param in tune:
+        with problems.noting():
+            _check_is_param(param, params, table.key / "tune")
+    if section == "modules" and entry is not None:
+        cause = "a module exports every kernel of its file"
+        problems.add((table.key / "entry").error(cause, "To name one, use a [kernels.NAME] table."))
     tune_key, sizes = [], {}
     for text in table.strings("tune_key", '["n"]'):
         with problems.noting():
@@ -225,8 +260,7 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
     for option in filter(table.__contains__, _SIZE_KEYS):
         with problems.noting():
             sizes[option] = _dimensions(table, option)
-    options = read_options(table, flags, shared.options, lines.root)
-    return KernelTable(
+    kernel = KernelTable(
         name=name,
         key=table.key,
         source=source,
@@ -248,8 +282,35 @@ def _kernel(kernels: Table, name: str, shared: _Shared, lines: CommandLines) -> 
         dependent=bool(table.flag("dependent")),
         strided=table.strings("strided", '["x"]'),
         contract=read_contract(table, params, tune),
+        signature=read_signature(table),
+        triton=completed,
         can_be_planned=can_be_planned,
     )
+    return with_first_config(kernel)
+
+
+def _check_language(table: Table, language: str) -> None:
+    drop_unsuited_keys(table, language)
+    if language and table.key.path[0] == "modules":
+        cause = "only CUDA C++ can be a module, since other kernels each need a `signature`"
+        raise (table.key / "source").error(cause, "Give each a [kernels.NAME] table.")
+    if language == PTX and "signature" not in table and not table.is_misspelt("signature"):
+        remedy = 'List the parameters in order, as in signature = { x = "float*", n = "int" }.'
+        table.problems.add(table.key.error("PTX needs a `signature`", remedy))
+
+
+def _completed(
+    table: Table, lookup: Lookup, describe: Describe | None
+) -> triton.TritonTable | None:
+    """Complete a Triton kernel's table. If its function is unknown, so are some of its params."""
+    with table.problems.noting():
+        if not all(map(str.isidentifier, lookup.entry.split("."))):
+            cause = f"{lookup.entry!r} is not the name of a Python function"
+            raise (table.key / "entry").error(cause, "Name one, and give each its own table.")
+        if describe:
+            return triton.complete(table, describe(lookup))
+    table.ignore(("where", "defaults", "tune", "tune_key", "strided", *_SIZE_KEYS, *CONTRACT_KEYS))
+    return None
 
 
 def _source(table: Table, name: str, root: Path) -> str:

@@ -10,8 +10,12 @@ from aotc.manifest.contract import ContractKeys
 from aotc.manifest.expressions import Formula
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Limits
+from aotc.manifest.triton import TritonTable
 
 Value = str | int | float | bool
+
+# The values of `Options.compiler` that a source's suffix chooses.
+PTX, TRITON = "ptx", "triton"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Options:
     link: tuple[str, ...] = ()
     lto: bool = False
     relocatable: bool = False
+
+    @property
+    def is_cpp(self) -> bool:
+        return self.compiler not in (PTX, TRITON)
 
     @property
     def is_linked(self) -> bool:
@@ -80,6 +88,8 @@ class KernelTable:
     dependent: bool
     strided: tuple[str, ...]
     contract: ContractKeys
+    signature: Mapping[str, str]  # if its source has no C++ types, a template of each
+    triton: TritonTable | None
     can_be_planned: bool  # false if `source` or a key that decides the variants has an error
 
     @property

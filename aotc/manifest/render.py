@@ -1,4 +1,4 @@
-"""A variant's CUDA source, entry and defines, through sandboxed Jinja."""
+"""A variant's source, entry and defines, through sandboxed Jinja."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ import jinja2
 import jinja2.ext
 
 from aotc.errors import InputError, Problems, suggest
+from aotc.manifest.declare import declare
 from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, is_source, read_bytes
 from aotc.manifest.line_marks import LineMarks, with_line_directives
 from aotc.manifest.model import Manifest, Options
 from aotc.manifest.paths import locate
 from aotc.manifest.sandbox import LimitedEnvironment, PrintedObjectError, RunawayError
+from aotc.manifest.signature import Declaration
 from aotc.manifest.variants import Variant
 from aotc.wording import shown
 
@@ -32,6 +34,7 @@ class Rendered:
     linked: tuple[tuple[str, str], ...]  # each source in `link`, with its located text
     constants: Mapping[str, str]  # by name, each C++ expression
     elements: Mapping[str, str]  # by a pointer's name
+    declaration: Declaration | None  # if the source has no C++ types
 
 
 class Renderer:
@@ -77,10 +80,16 @@ class Renderer:
             name: inline(entry.template, "elements", name)
             for name, entry in kernel.contract.elements.items()
         }
-        texts = source(kernel.source)
+        types = {name: inline(text, "signature", name) for name, text in kernel.signature.items()}
+        text, located_text = source(kernel.source)
         problems.raise_all()
         options = replace(kernel.options, defines=defines)
-        return Rendered(*texts, entry, setup, options, linked, constants, elements)
+        declaration = None
+        if not options.is_cpp:
+            declaration, located_text = declare(variant, types), text  # only C++ has #line
+        return Rendered(
+            text, located_text, entry, setup, options, linked, constants, elements, declaration
+        )
 
     def _render_source(self, source: str, variant: Variant) -> tuple[str, str]:
         if not source.endswith(TEMPLATE_SUFFIXES):

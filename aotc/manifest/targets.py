@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from aotc.runtime.targets import CPU, TEGRA, architecture, capability_of, is_ptx
+from aotc.runtime.targets import CPU, HOPPER, TEGRA, architecture, capability_of, is_ptx, runs_on
 
 _SPELLING = re.compile(
     r"(?:(?P<prefix>sm|compute)_?)?(?P<number>[1-9]\d{1,2}|[1-9]\d?\.\d)(?P<suffix>[af]?)"
@@ -13,6 +13,12 @@ _SPELLING = re.compile(
     re.ASCII,
 )
 _FIRST_WITH_SUFFIX = {"a": 90, "f": 100}
+
+USUAL_CAPABILITY = 80  # stands in where no GPU is named
+
+# The GPUs from sm_90 that Triton has code for, each of which runs on no other.
+_TRITON_SPECIFIC = (90, 100, 103, 110, 120, 121)
+_TRITON_PORTABLE = "compute_89"  # its newest PTX that later GPUs can run
 
 # Generations that share a major version with an older one, but gain from their own code.
 _LATER_GENERATIONS = (75, 86, 89)
@@ -52,6 +58,24 @@ def in_order(targets: Iterable[str]) -> tuple[str, ...]:
 
 def for_gpus(targets: Iterable[str]) -> tuple[str, ...]:
     return tuple(target for target in targets if target != CPU)
+
+
+def oldest_capability(targets: Iterable[str]) -> int:
+    return min(map(capability_of, for_gpus(targets)), default=USUAL_CAPABILITY)
+
+
+def as_triton_builds(targets: Iterable[str]) -> tuple[str, ...]:
+    """The targets with which Triton covers the same GPUs. From sm_90, it makes only `a` code."""
+    built = []
+    for target in targets:
+        if target == CPU or target.endswith("a") or capability_of(target) < HOPPER:
+            built.append(target)
+        elif is_ptx(target) and not target.endswith("f"):
+            built.append(_TRITON_PORTABLE)
+        else:
+            gpus = {capability_of(target), *(n for n in _TRITON_SPECIFIC if runs_on(target, n))}
+            built += [f"{target.partition('_')[0]}_{gpu}a" for gpu in gpus]
+    return in_order(built)
 
 
 def _parse(word: str) -> list[str]:

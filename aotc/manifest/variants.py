@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aotc.errors import InputError, Problems, suggest
@@ -61,13 +62,16 @@ def expand(kernel: KernelTable) -> list[Variant]:
 
 def list_variants(kernel: KernelTable) -> list[Variant]:
     """Raises InputError if there are none, or too many."""
-    combinations = math.prod(map(len, kernel.params.values()))
+    configs = kernel.triton.configs if kernel.triton and kernel.triton.configs else ({},)
+    free = {name: values for name, values in kernel.params.items() if name not in configs[0]}
+    combinations = math.prod(map(len, free.values())) * len(configs)
     limit = MAX_COMBINATIONS if kernel.where else MAX_VARIANTS
     if combinations > limit:
         raise _too_many(kernel, f"{combinations:,} combinations", limit)
     variants = []
-    for values in itertools.product(*kernel.params.values()):
-        params = dict(zip(kernel.params, values, strict=True))
+    for values, together in itertools.product(itertools.product(*free.values()), configs):
+        chosen = {**dict(zip(free, values, strict=True)), **together}
+        params = {name: chosen[name] for name in kernel.params}
         if kernel.where is None or kernel.where.evaluate(params):
             variants.append(Variant(kernel, params))
             if len(variants) > MAX_VARIANTS:
@@ -75,6 +79,19 @@ def list_variants(kernel: KernelTable) -> list[Variant]:
     if kernel.where and not variants:
         raise kernel.where.error("leaves no variant", "Loosen it, or remove the kernel.")
     return variants
+
+
+def with_first_config(kernel: KernelTable) -> KernelTable:
+    """Default to the first of Triton's configs that `where` and the other defaults allow."""
+    if not (kernel.triton and kernel.triton.configs and kernel.can_be_planned):
+        return kernel
+    tuned = [name for name in kernel.triton.configs[0] if name in kernel.tune]
+    with contextlib.suppress(InputError):  # planning reports it
+        first = pick(list_variants(kernel), {}).params
+        return replace(
+            kernel, defaults={**{name: first[name] for name in tuned}, **kernel.defaults}
+        )
+    return kernel
 
 
 def check_variants(kernel: KernelTable, variants: Sequence[Variant], problems: Problems) -> None:

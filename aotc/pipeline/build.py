@@ -27,6 +27,7 @@ from aotc.pipeline.package.check import check_kind, out_of_date
 from aotc.pipeline.package.publish import check_destination, differences, publish
 from aotc.pipeline.package.stamp import Stamp, write_stamp
 from aotc.pipeline.plan.compilers import Compilers
+from aotc.pipeline.plan.jit_functions import JitFunctions
 from aotc.pipeline.plan.prune import Pruner
 from aotc.pipeline.plan.units import Plan, make_plan
 from aotc.pipeline.request import Request
@@ -61,7 +62,8 @@ class _Build:
         self._request, self._store, self._files, self._progress = request, store, files, progress
         self._spawner = spawner
         self._compilers = Compilers(store)
-        self._manifest = _checked_manifest(request, self._compilers)
+        self._functions = JitFunctions(store, files, request.root)
+        self._manifest = _checked_manifest(request, self._compilers, self._functions)
         self._pruner = Pruner(self._manifest, request.traces)
         self._package = request.package(self._manifest.out, self._manifest.name)
         self._history = History(store, self._manifest)
@@ -117,6 +119,8 @@ class _Build:
         if not plan.variants:
             raise pruner.nothing_left()
         self._inputs.add(plan.inputs)
+        self._inputs.add(self._functions.inputs)
+        self._inputs.stale |= self._functions.stale
         self._inputs.add(pruner.inputs)
         steps = look_up(plan, self._store, self._files, self._history, request.shard)
         hits = [step.entry.key for step in steps if step.entry]
@@ -212,10 +216,11 @@ class _Build:
         return [*stale, *dict.fromkeys(self._notices)]
 
 
-def _checked_manifest(request: Request, compilers: Compilers) -> Manifest:
+def _checked_manifest(request: Request, compilers: Compilers, functions: JitFunctions) -> Manifest:
     """Read the manifest. Raises one error for all its mistakes that need no compile to find."""
     problems = Problems()
-    manifest = read_manifest(request.manifest, problems)
+    with functions:
+        manifest = read_manifest(request.manifest, problems, functions.describe)
     names = [name for name in manifest.kernels if name in request.kernels or not request.kernels]
     for name in names:
         check_before_compiling(manifest.kernels[name], problems)

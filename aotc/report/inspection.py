@@ -91,6 +91,9 @@ def function_row(
     params = variant.params if variant else _NO_PARAMS
     recorded = variant.resources.get(site.target) if variant else None
     block, block_source = _block(function, variant) if function else (None, None)
+    dynamic_shared = variant.dynamic_shared if variant else None
+    if recorded and recorded.dynamic_shared is not None:
+        dynamic_shared = recorded.dynamic_shared
     return FunctionRow(
         kernel=name,
         variant=params,
@@ -102,7 +105,7 @@ def function_row(
         stack=function.stack if function else None,
         spills=recorded.spill_stores + recorded.spill_loads if recorded else None,
         size=function.code_size if function else None,
-        dynamic_shared=variant.dynamic_shared if variant else None,
+        dynamic_shared=dynamic_shared,
         barriers=function.barriers if function else None,
         max_threads=function.max_threads if function else None,
         is_block_fixed=bool(function and function.required_block),

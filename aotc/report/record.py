@@ -17,7 +17,6 @@ from aotc.report.interface_record import InterfaceRecord, InterfaceTables, TypeR
 from aotc.runtime.spec import variant_id
 from aotc.runtime.targets import is_ptx
 from aotc.toolchain.flags import flags_for
-from aotc.toolchain.job import Entry
 from aotc.version import __version__
 from aotc.wording import shown
 
@@ -34,6 +33,7 @@ class Resources:
     stack: int | None
     spill_stores: int
     spill_loads: int
+    dynamic_shared: int | None = None  # if the manifest fixes it, but not alike for all targets
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _variant_record(built: CheckedVariant, compiler: str, interface: int) -> Var
         file=built.fatbin.file,
         targets=tuple(built.entries),
         compiler=compiler,
-        resources={t: _resources(entry) for t, entry in built.by_target.items() if not is_ptx(t)},
+        resources={t: _resources(built, t) for t in built.by_target if not is_ptx(t)},
         block=math.prod(block) if block else None,
         dynamic_shared=built.fixed("shared") if has_shared else 0,
         library=built.fatbin.library.file if built.on_cpu and built.fatbin.library else "",
@@ -156,10 +156,12 @@ def _variant_record(built: CheckedVariant, compiler: str, interface: int) -> Var
     )
 
 
-def _resources(entry: Entry) -> Resources:
-    function, spills = entry.function, entry.spills
+def _resources(built: CheckedVariant, target: str) -> Resources:
+    function, spills = built.by_target[target].function, built.by_target[target].spills
+    is_alike = built.fixed("shared") is not None
+    shared = None if is_alike else built.variant.fixed("shared", built.constants.get(target))
     return Resources(
-        function.registers, function.shared, function.stack, spills.stores, spills.loads
+        function.registers, function.shared, function.stack, spills.stores, spills.loads, shared
     )
 
 

@@ -88,7 +88,10 @@ class Slot:
     """A value that the manifest can name. A "param" has a slot only if it is a dimension."""
 
     name: str  # as Python spells it, such as "n" or "p.x"
-    kind: Literal["argument", "field", "symbol", "constant", "param", "sm_count", "blocks_per_sm"]
+    kind: Literal[
+        "argument", "field", "symbol", "constant", "param", "sm_count", "blocks_per_sm",
+        "grid_blocks",
+    ]  # fmt: skip
 
     # Where an argument or a field is. That gives its type too.
     argument: int = 0  # the position of the argument that holds it

@@ -131,14 +131,15 @@ class VariantSpec:
     `writes_variables` says that it may write a variable, or through a pointer that one holds.
     `has_effect` says that it does so, or that it may read what another kernel so writes.
     `setup` has that function's name, its number in the image's `setup_library`, and the size of
-    each parameter that it makes.
+    each parameter that it makes. `parameters` is keyed as `constants` is, and is set if the kernel
+    takes more than the call's arguments: see launch/parameters.py.
     """
 
     # Not a dataclass, since a kernel may make thousands of these while it is imported.
     __slots__ = (
-        "blocks_are_clusters", "constants", "has_effect", "image", "needs_shared", "pruned",
-        "required_block", "setup", "signature", "symbol", "values", "writes", "writes_anywhere",
-        "writes_variables",
+        "blocks_are_clusters", "constants", "has_effect", "image", "needs_shared", "parameters",
+        "pruned", "required_block", "setup", "signature", "symbol", "values", "writes",
+        "writes_anywhere", "writes_variables",
     )  # fmt: skip
 
     def __init__(
@@ -156,6 +157,7 @@ class VariantSpec:
         has_effect: bool = False,
         writes_variables: bool = False,
         constants: Mapping[str, Mapping[str, Any]] | None = None,
+        parameters: Mapping[str, Sequence[tuple[str, int, int, int]]] | None = None,
         setup: tuple[str, int, tuple[int, ...]] | None = None,
         pruned: str = "",
     ) -> None:
@@ -171,6 +173,7 @@ class VariantSpec:
         self.has_effect = has_effect
         self.writes_variables = writes_variables
         self.constants = constants
+        self.parameters = parameters
         self.setup = setup
         self.pruned = pruned
 

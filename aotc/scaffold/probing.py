@@ -14,9 +14,8 @@ from aotc.binary.objects import Symbols, read_symbols
 from aotc.cache.store import Store
 from aotc.manifest.files import TEMPLATE_SUFFIXES, decode, read_bytes
 from aotc.manifest.model import Options
-from aotc.manifest.targets import default_targets, for_gpus
+from aotc.manifest.targets import USUAL_CAPABILITY, default_targets, for_gpus
 from aotc.pipeline.execute.workers import Workers
-from aotc.pipeline.plan.targets import USUAL_CAPABILITY
 from aotc.pipeline.request import JobLimits
 from aotc.runtime.targets import CPU, architecture, capability_of
 from aotc.scaffold.compiler import CachedCompiler, Compiling

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from aotc.binary.ctype import Argument
 from aotc.manifest.paths import is_in_package
 from aotc.ptx.c.translate import EntryPoint, Settings, Translation
 from aotc.ptx.origins import pointer_arguments
@@ -20,13 +21,9 @@ from aotc.runtime.config import MAX_THREADS
 from aotc.runtime.targets import architecture, capability_of
 from aotc.toolchain.deps.inputs import is_toolkits, with_real_paths
 from aotc.toolchain.host_compiler import compile_library
-from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Job, Unit
+from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Entry, Job, Unit
 
 _MACRO = "__AOTC_CPU__"
-_REMEDY = (
-    f"Give the CPU other code under `#ifdef {_MACRO}`. Or give the kernel `targets` without cpu; "
-    "runtime.register can then put a Python function in its place."
-)
 
 
 def compile_for_cpu(
@@ -45,14 +42,9 @@ def compile_for_cpu(
     except ParseError as error:
         message = f"the cpu target cannot read {error}"
         raise CompileFailure(
-            Diagnostic("error", message, job.unit.source, remedy=_REMEDY)
+            Diagnostic("error", message, job.unit.source, remedy=_remedy(job.unit))
         ) from None
-    kernels = [
-        EntryPoint(f.symbol, pointer_arguments(arguments), f.max_threads or MAX_THREADS, f.shared)
-        for f, arguments in zip(
-            (entry.function for entry in merged.entries), merged.interface.signatures, strict=True
-        )
-    ]
+    kernels = list(map(_entry_point, merged.entries, merged.interface.signatures))
     variables = [variable.symbol for variable in merged.interface.variables]
     settings = Settings(capability_of(emulated), is_debug, _distance, _path_of)
     translation = Translation(program, kernels, variables, settings)
@@ -60,6 +52,21 @@ def compile_for_cpu(
         raise CompileFailure(*_unsupported(translation, kernels, job.unit))
     announce("compiling C")
     return replace(merged, cubin=compile_library(translation.text, is_debug))
+
+
+def _entry_point(entry: Entry, arguments: tuple[Argument, ...]) -> EntryPoint:
+    function, pointers = entry.function, pointer_arguments(entry.takes(arguments))
+    return EntryPoint(
+        function.symbol, pointers, function.max_threads or MAX_THREADS, function.shared
+    )
+
+
+def _remedy(unit: Unit) -> str:
+    other = f"Give the CPU other code under `#ifdef {_MACRO}`."
+    return (
+        f"{other if unit.options.is_cpp else 'Set `emulate` to an older GPU.'} Or give the kernel "
+        "`targets` without cpu; runtime.register can then put a Python function in its place."
+    )
 
 
 def _marked(unit: Unit) -> Unit:
@@ -108,4 +115,4 @@ def _unsupported(
     for (what, file, line), concerned in entries.items():
         numbers = () if unit.is_module else tuple(concerned)
         message = f"the cpu target cannot run {what}"
-        yield Diagnostic("error", message, file, line, remedy=_REMEDY, entries=numbers)
+        yield Diagnostic("error", message, file, line, remedy=_remedy(unit), entries=numbers)

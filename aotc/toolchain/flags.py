@@ -101,7 +101,7 @@ def flags_for(options: Options) -> list[str]:
         "--ptxas-options=--opt-level=": options.opt_level,
     }
     return [
-        f"--std={options.std}",
+        *([f"--std={options.std}"] if options.is_cpp else []),
         *(f"--include-path={folder}" for folder in options.include_dirs),
         *(f"--define-macro={name}={value}" for name, value in options.defines),
         *(flag for flag, is_on in switches.items() if is_on),

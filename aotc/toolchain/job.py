@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
-from aotc.binary.ctype import Argument, Interface
+from aotc.binary.ctype import Argument, Interface, Pointer, Scalar
 from aotc.binary.cubin import Function
 from aotc.binary.objects import Part
 from aotc.manifest.model import Options
+from aotc.manifest.signature import Declaration
 from aotc.toolchain.flags import macros_of
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class Unit:
     defaults_to_device: bool = True  # a function needs no __device__
     constants: tuple[str, ...] = ()  # C++ expressions to evaluate
     setups: tuple[Setup, ...] = ()
+    declarations: tuple[Declaration, ...] = ()  # one for each entry, unless it is in C++
     makes: Makes = "code"
     is_twin: bool = False  # its text is already preprocessed: see reflect/debug_pass.py
 
@@ -213,10 +215,33 @@ class Spills:
 
 
 @dataclass(frozen=True)
+class Parameter:
+    """Where a launch gets one of a kernel's parameters. See runtime/launch/parameters.py."""
+
+    kind: Literal["argument", "address", "shape", "stride", "number"]
+    size: int
+    argument: int = 0  # the position of the call's argument that it comes from
+    value: int = 0  # the number, or the dimension
+
+
+@dataclass(frozen=True)
 class Entry:
     function: Function
     spills: Spills
     prototype: str  # equal on two targets if and only if the parameter types are
+    parameters: tuple[Parameter, ...] = ()  # unless they are just the call's arguments
+
+    def takes(self, arguments: tuple[Argument, ...]) -> tuple[Argument, ...]:
+        """The kernel's own parameters, for a call with these arguments."""
+        taken = []
+        for parameter in self.parameters:
+            argument = Argument("", Scalar(f"int{8 * parameter.size}", parameter.size), "")
+            if parameter.kind in ("argument", "address"):
+                argument = arguments[parameter.argument]
+            if parameter.kind == "address" and isinstance(argument.type, Pointer):
+                argument = replace(argument, type=replace(argument.type, size=8, is_map=False))
+            taken.append(argument)
+        return tuple(taken) or arguments
 
 
 @dataclass(frozen=True)
@@ -254,6 +279,19 @@ class Finished(Generic[Product]):
     inputs: Mapping[str, str | None] = field(default_factory=dict)  # see deps/inputs.py
     stale: str = ""  # an input that changed while the compiler ran; then `inputs` is empty
     peak_memory: int = 0  # as its pool saw it, so 0 for a very short job
+
+
+class FrontEnd(Protocol):
+    """Compiles the units of one job. This is all that a language has to give."""
+
+    def compile(self, job: Job) -> Compiled:
+        """A unit's code for one GPU, with its entries. Raises CompileFailure.
+
+        For the cpu target, it gets a job for each source, as the GPU that is emulated.
+        """
+
+    def inputs(self, compiled: Compiled) -> dict[str, str | None]:
+        """All that the result depends on besides the job. Raises StaleInput."""
 
 
 class CompileFailure(Exception):

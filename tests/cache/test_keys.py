@@ -266,7 +266,7 @@ def test_files_that_come_and_go_around_an_include_folder(project, monkeypatch, c
         churn(project.root, top.parent, top, top / "current")
         return output
 
-    monkeypatch.setattr("aotc.toolchain.compile.invoke", invoke_amid_changes)
+    monkeypatch.setattr("aotc.toolchain.cpp.invoke", invoke_amid_changes)
     options = Options(include_dirs=(str(top / "current"),))
     unit = Unit("k.cu", f"#include <value.h>\n{USES_VALUE}", options, ("k",))
     finished = run_job(Job(unit, "90", wants_interface=False))

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads(CliRunner().invoke(main, ["schema"]).stdout)
 VALIDATOR = jsonschema.Draft7Validator(SCHEMA)
 KERNEL_KEYS = {*load._KERNEL_KEYS, *options.OPTION_KEYS}
+NOT_FOR_MODULES = {"entry", "setup", "signature", "multiples", "ignore_hooks"}
 
 # By table, the parser's keys and the schema's part.
 TABLES = {
@@ -25,7 +26,7 @@ TABLES = {
     "options": (options.OPTION_KEYS, SCHEMA["properties"]["options"]),
     "options.limits": (limits._EXAMPLES, SCHEMA["definitions"]["limits"]),
     "kernels.k": (KERNEL_KEYS, SCHEMA["definitions"]["kernel"]),
-    "modules.m": (KERNEL_KEYS - {"entry", "setup"}, SCHEMA["definitions"]["module"]),
+    "modules.m": (KERNEL_KEYS - NOT_FOR_MODULES, SCHEMA["definitions"]["module"]),
 }
 VALUES = [
     *("true", "false", "-1", "0", "1", "2", "3", "4", "15", "16", "100", "101", "255", "256"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from aotc.manifest.model import TRITON
 from aotc.toolchain.job import Job
 
 _MIB = 1 << 20
@@ -26,6 +27,8 @@ _LIBRARIES = (
 def guess_cost(job: Job) -> Cost:
     """From the job alone, so that all machines guess the same."""
     unit = job.unit
+    if unit.options.compiler == TRITON:
+        return Cost(1.0, 768 * _MIB)
     plain = Cost(0.05 * unit.text.count("#include"), 256 * _MIB)
     headers = next((cost for pattern, cost in _LIBRARIES if pattern.search(unit.text)), plain)
     kernels = max(1, len(unit.entries)) * (0.03 + len(unit.text) / 50_000)

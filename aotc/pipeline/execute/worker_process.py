@@ -88,5 +88,5 @@ Reply = tuple[WorkerProcess, Finished[Any] | Exception | None]  # None once the 
 
 def _runs_programs(work: Work) -> bool:
     if isinstance(work, Job):
-        return bool(work.host) or work.unit.options.compiler == "nvcc"
+        return bool(work.host) or work.unit.options.compiler != "nvrtc"
     return isinstance(work, Link)

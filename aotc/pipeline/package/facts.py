@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from aotc.binary.ctype import Argument
 from aotc.binary.cubin import is_literal
 from aotc.binary.mangling import without_private_prefix
 from aotc.cache.store import key_of
@@ -13,7 +14,7 @@ from aotc.codegen.model import BuiltVariant
 from aotc.pipeline.execute.links import LinkedUnit
 from aotc.ptx.origins import pointer_arguments
 from aotc.runtime.targets import CPU, HOPPER, architecture, capability_of, is_ptx
-from aotc.toolchain.job import Analysis, KernelFacts, KnownVariables, ProgramFacts, Source
+from aotc.toolchain.job import Analysis, Entry, KernelFacts, KnownVariables, ProgramFacts, Source
 
 Facts = Mapping[str, ProgramFacts]  # by architecture
 
@@ -32,7 +33,7 @@ def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, An
         results = [unit.compiled[part][name] for part in parts]
         program = "\n".join(each.ptx for each in results)
         portable = _TARGET.sub("", program)
-        kernels = {b.symbol: b.setup.parameters if b.setup else b.arguments for b in built_here}
+        kernels = {built.symbol: _parameters(built, name) for built in built_here}
         is_new = (portable, tuple(kernels)) not in seen
         seen.add((portable, tuple(kernels)))
         lacks_size = any("shared" not in built.variant.kernel.sizes for built in built_here)
@@ -55,6 +56,22 @@ def analyses(unit: LinkedUnit, variants: Sequence[BuiltVariant]) -> dict[str, An
         if analysis.tuned or analysis.wants_shared or analysis.variables or analysis.dependent:
             wanted[name] = analysis
     return wanted
+
+
+def _entry_for(built: BuiltVariant, name: str) -> Entry:
+    return next(entry for target, entry in built.entries.items() if architecture(target) == name)
+
+
+def _parameters(built: BuiltVariant, name: str) -> tuple[Argument, ...]:
+    """What the kernel takes on the architecture `name`."""
+    return built.setup.parameters if built.setup else _entry_for(built, name).takes(built.arguments)
+
+
+def _writes(entry: Entry, facts: KernelFacts) -> Sequence[tuple[int, int]] | None:
+    """The written pointers, by their positions among a call's arguments."""
+    if facts["writes"] is None or not entry.parameters:
+        return facts["writes"]
+    return [(entry.parameters[position].argument, offset) for position, offset in facts["writes"]]
 
 
 def _is_dependent(built: BuiltVariant, name: str) -> bool:
@@ -92,7 +109,11 @@ def with_facts(built: BuiltVariant, unit: LinkedUnit, facts: Facts) -> BuiltVari
     )
     if not kernel.tune:
         return built
-    writes = [each["writes"] for each in of_kernel.values() if "writes" in each]
+    writes = [
+        _writes(_entry_for(built, name), each)
+        for name, each in of_kernel.items()
+        if "writes" in each
+    ]
     if built.setup:  # the kernel's stores cannot be traced through host code, so trust its `const`
         pointers = pointer_arguments(built.arguments).items()
         writes = [[place for place, pointer in pointers if not pointer.const]]

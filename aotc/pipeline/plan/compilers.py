@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from aotc.cache.store import Store, key_of
 from aotc.errors import InputError
-from aotc.manifest.model import KernelTable
+from aotc.manifest.model import PTX, TRITON, KernelTable
+from aotc.manifest.targets import USUAL_CAPABILITY, as_triton_builds
 from aotc.toolchain import host_compiler
-from aotc.toolchain.nvidia import nvcc_installation, nvrtc
+from aotc.toolchain.nvidia import nvcc_installation, nvrtc, triton_installation
 from aotc.toolchain.nvidia.installation import find_toolkit
 
 
@@ -18,6 +20,9 @@ from aotc.toolchain.nvidia.installation import find_toolkit
 class Compiler:
     name: str  # "NVRTC 13.5.79"
     capabilities: tuple[int, ...]
+    # The targets that it builds, in order to cover the GPUs of those that are asked for.
+    targets_for: Callable[[Iterable[str]], tuple[str, ...]] = tuple
+    oldest_default: int = 0  # the capability from which it builds if no target is asked for
 
 
 class Compilers:
@@ -33,8 +38,19 @@ class Compilers:
     def of(self, kernel: KernelTable) -> Compiler:
         choice = kernel.options.compiler
         if choice not in self.used:
-            self.used[choice] = _nvcc(kernel) if choice == "nvcc" else self._nvrtc()
+            self.used[choice] = self._find(kernel)
         return self.used[choice]
+
+    def _find(self, kernel: KernelTable) -> Compiler:
+        if kernel.options.compiler == "nvcc":
+            return _nvcc(kernel)
+        found = self._nvrtc()
+        if kernel.options.compiler == TRITON:
+            name = f"Triton {triton_installation.version()}"
+            return Compiler(name, found.capabilities, as_triton_builds, USUAL_CAPABILITY)
+        if kernel.options.compiler == PTX:
+            return replace(found, name="nvJitLink {}.{}".format(*find_toolkit().version))
+        return found
 
     def _nvrtc(self) -> Compiler:
         """NVRTC's capabilities are cached, so that a build with no compiles need not load it."""

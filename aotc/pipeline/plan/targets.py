@@ -8,6 +8,7 @@ from aotc.errors import InputError
 from aotc.manifest.files import is_source
 from aotc.manifest.model import KernelTable, Manifest
 from aotc.manifest.targets import (
+    USUAL_CAPABILITY,
     TargetError,
     check_supported,
     default_targets,
@@ -20,8 +21,6 @@ from aotc.runtime.targets import CPU, architecture, best_target, capability_of
 from aotc.toolchain.host_compiler import MISSING
 from aotc.wording import abridged
 
-USUAL_CAPABILITY = 80
-
 
 def kernel_targets(
     manifest: Manifest, kernel: KernelTable, compilers: Compilers, chosen: Sequence[str]
@@ -29,7 +28,8 @@ def kernel_targets(
     """The kernel's validated targets. `chosen`, from --target, overrides the manifest."""
     listed, compiler = kernel.targets or manifest.targets, compilers.of(kernel)
     if not chosen and listed is None:
-        return default_targets(compiler.capabilities)
+        capabilities = [n for n in compiler.capabilities if n >= compiler.oldest_default]
+        return compiler.targets_for(default_targets(capabilities))
     try:
         targets = listed.names if listed and not chosen else parse_targets(chosen)
         check_supported(targets, compiler.capabilities, compiler.name)
@@ -45,7 +45,7 @@ def kernel_targets(
                 f"the cpu target cannot link {name}, which holds code for GPUs",
                 "Link its source instead, or give the kernel `targets` without cpu.",
             )
-    return targets
+    return compiler.targets_for(targets)
 
 
 def emulated_target(manifest: Manifest, kernel: KernelTable, compilers: Compilers) -> str:
@@ -56,9 +56,9 @@ def emulated_target(manifest: Manifest, kernel: KernelTable, compilers: Compiler
             check_supported([kernel.emulate.target], compiler.capabilities, compiler.name)
         except TargetError as error:
             raise kernel.emulate.key.error(error.cause, error.remedy) from None
-        return kernel.emulate.target
+        return compiler.targets_for([kernel.emulate.target])[0]
     listed = kernel.targets or manifest.targets
-    targets = for_gpus(listed.names if listed else ())
+    targets = compiler.targets_for(for_gpus(listed.names if listed else ()))
     capabilities = set(map(capability_of, targets)) & set(compiler.capabilities)
     picked = best_target(targets, min(capabilities)) if capabilities else None
     return f"sm_{architecture(picked) if picked else USUAL_CAPABILITY}"

@@ -11,6 +11,7 @@ from aotc.manifest.files import is_source
 from aotc.manifest.lint import lint
 from aotc.manifest.model import KernelTable, Manifest
 from aotc.manifest.render import Renderer
+from aotc.manifest.signature import Declaration
 from aotc.manifest.targets import for_gpus, in_order
 from aotc.manifest.variants import Variant, check_variants, list_variants
 from aotc.pipeline.events import Message
@@ -48,7 +49,7 @@ class PlannedUnit:
     @property
     def whole(self) -> Unit:
         """The unit without what its entries add. It is equal for all parts of a split source."""
-        return replace(self.unit, entries=(), constants=(), setups=())
+        return replace(self.unit, entries=(), constants=(), setups=(), declarations=())
 
     @property
     def all_sources(self) -> list[Source]:
@@ -100,6 +101,8 @@ class _Group:
     sources: tuple[Unit, ...]
     targets: tuple[str, ...]
     host: Host | None
+    part: object  # sets apart variants whose one source cannot be compiled for all at once
+    declarations: dict[str, Declaration] = field(default_factory=dict, compare=False)  # by entry
     by_entry: dict[str, list[Variant]] = field(default_factory=dict, compare=False)
     constants: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
     elements: dict[Variant, Mapping[str, str]] = field(default_factory=dict, compare=False)
@@ -204,7 +207,13 @@ class _Grouping:
         host = None
         if CPU in targets and self._compilers.host:
             host = Host(self._compilers.host, emulated, sources)
-        group = _Group(unit, sources if for_gpus(targets) else (), targets, host)
+        group = _Group(unit, sources if for_gpus(targets) else (), targets, host, None)
+        if declaration := rendered.declaration:
+            # Triton compiles one kernel at a time. PTX is compiled whole, so that its kernels share
+            # its variables, unless the manifest gives one of them a second signature.
+            known = self.groups.get(group, group).declarations.get(rendered.entry, declaration)
+            if kernel.triton or repr(known) != repr(declaration):
+                group = replace(group, part=(rendered.entry, repr(declaration)))
         if group not in self.groups:
             self.size += len(unit.text)
         if self.size > MAX_TOTAL_SIZE:
@@ -213,6 +222,8 @@ class _Grouping:
                 "Move the code that they share into a header, or list fewer values.",
             )
         group = self.groups.setdefault(group, group)
+        if declaration:
+            group.declarations[rendered.entry] = declaration
         group.constants[variant] = rendered.constants
         group.elements[variant] = rendered.elements
         alike = group.by_entry.setdefault(rendered.entry, [])
@@ -254,6 +265,7 @@ def _units(
             entries=() if group.unit.is_module else some,
             constants=tuple(texts),
             setups=tuple(dict.fromkeys(setups.values())),
+            declarations=tuple(group.declarations[e] for e in some if e in group.declarations),
         )
         yield PlannedUnit(
             unit,

@@ -11,6 +11,9 @@ from aotc.errors import Error
 from aotc.manifest.keys import Key
 from aotc.manifest.model import KernelTable
 
+# The values that follow from a variant's launch, each with the sizes that it reads.
+_NEEDS_A_VARIANT = {"blocks_per_sm": ("block", "shared"), "grid_blocks": ("grid",)}
+
 
 def dependency_errors(
     kernel: KernelTable, interface: KernelInterface, variants: Sequence[BuiltVariant]
@@ -39,7 +42,7 @@ def dependency_errors(
             continue
         open_params = [*kernel.tune, *(later.param for later in contract.select[index:])]
         unknown = {*kernel.tune, *varying_constants(variants, open_params), *_by_target(variants)}
-        unknown |= {slot.name for slot in contract.slots if slot.kind == "blocks_per_sm"}
+        unknown |= {slot.name for slot in contract.slots if slot.kind in _NEEDS_A_VARIANT}
         for culprit in sorted(interface.needs([rule.value]) & unknown)[:1]:
             yield interface.formulas[rule.value].error(
                 f"needs `{culprit}`, which is not known until a variant and a target are chosen",
@@ -73,8 +76,8 @@ def _key_of(name: str, kernel: KernelTable, interface: KernelInterface) -> Key:
     position, slot = next(
         pair for pair in enumerate(interface.contract.slots) if pair[1].name == name
     )
-    if slot.kind == "blocks_per_sm":
-        sizes = (kernel.sizes.get(option, ()) for option in ("block", "shared"))
+    if slot.kind in _NEEDS_A_VARIANT:
+        sizes = (kernel.sizes.get(option, ()) for option in _NEEDS_A_VARIANT[slot.kind])
         return next(formula.key for formula in itertools.chain(*sizes) if formula.names)
     return (
         interface.formulas[slot.computed].key

@@ -34,12 +34,17 @@ def _faults(built: CheckedVariant, is_partial: bool) -> Iterator[tuple[str, Key,
     is_too_old = all(capability_of(target) < HOPPER for target in built.by_target)
     if built.by_target and is_too_old and not is_partial:
         cause = f"it needs sm_90, but {name} is built for {', '.join(built.by_target)}"
-        for key, is_used in (("maps", bool(contract.maps)), ("dependent", contract.dependent)):
+        # Code with `parameters` of its own takes an array's address where it has no TMA.
+        has_maps = bool(contract.maps) and not any(e.parameters for e in built.entries.values())
+        for key, is_used in (("maps", has_maps), ("dependent", contract.dependent)):
             if is_used:
                 yield "error", kernel.key / key, cause, "Give the kernel a target from sm_90."
     if contract.setup and any(slot.kind == "blocks_per_sm" for slot in contract.slots):
         cause = "`blocks_per_sm` needs the block, which is not known until the setup has run"
         yield "error", kernel.key / "setup", cause, "Use `sm_count`, with a number for each SM."
+    if contract.setup and any(slot.kind == "grid_blocks" for slot in contract.slots):
+        cause = "`grid_blocks` is not known until the setup has run"
+        yield "error", kernel.key / "setup", cause, "Compute it from the call's sizes."
     if targets := ", ".join(built.targets_without_wait):
         cause = f"{name} may start before the kernel before it ends, and on {targets} never waits"
         yield "warning", kernel.key / "dependent", cause, _WAIT

@@ -11,9 +11,8 @@ from ..backends.cuda.param_buffer import CONFIG, attributes_of
 from ..symbolic.trace import Symbol
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Iterable, Mapping, Sequence
 
-    from ..args.signature import Signature
     from ..config import Dim3, LaunchConfig
 
 _STREAM_OFFSET = 32  # in a CUlaunchConfig, after seven sizes of four bytes
@@ -36,9 +35,12 @@ class LaunchImage:
         self.stores += [store._replace(offset=start + store.offset) for store in stores]
         return start
 
-    def add_pointers(self, signature: Signature, values: int) -> int:
-        """Add the offset of each parameter, whose packed values start at `values`."""
-        offsets = [values + offset for offset in signature.offsets]
+    def add_number(self, value: int) -> int:
+        """Add eight bytes, which serve as any narrower integer too."""
+        return self.add_values(struct.pack("<q", self._field(value, 8, len(self.data))))
+
+    def add_pointers(self, offsets: Sequence[int]) -> int:
+        """Add the offset of each parameter's value."""
         return self.add_values(struct.pack(f"{len(offsets)}Q", *offsets))
 
     def add_structs(self, kind: Any, items: Iterable[Mapping[str, Any]]) -> int:

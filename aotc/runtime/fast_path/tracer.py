@@ -110,10 +110,15 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
 
     image = LaunchImage(config, function.driver_grid(config), stream)
     start = parameters = image.add_values(packed, tracer.stores)
+    signature, layout = plan.variant._parameters_on(backend), plan.variant._layout_on(backend)
     setup = None
     if plan.set_up and not launched.is_bound:
         parameters = image.add_values(bytes(len(plan.parameters)))
         setup = _setup_operand(plan, function, backend, start, parameters)
+    offsets = [parameters + offset for offset in signature.offsets]
+    if layout and not launched.is_bound:
+        offsets = layout.offsets(start, tilings, image.add_number)
+        tilings = {position: tilings[position] for position in tilings if position in layout.passed}
     maps = [
         tiling.driver_arguments._asdict()
         | {
@@ -127,8 +132,8 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
         function=function.handle,
         context=0 if is_current else backend.context.handle,
         event=event,
-        parameters_offset=image.add_pointers(plan.variant._parameters, parameters),
-        parameter_count=len(plan.variant._parameters),
+        parameters_offset=image.add_pointers(offsets),
+        parameter_count=len(offsets),
         maps_offset=image.add_structs(abi.TiledMap, maps),
         map_count=len(maps),
         memsets_offset=image.add_structs(abi.Memset, memsets),

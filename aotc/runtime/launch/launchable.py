@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..backends.image import Image
     from ..expressions import SlotValues
     from ..spec import ImageSpec, SignatureSpec, VariantSpec
+    from .parameters import Layout
     from .setup import Setup
 
     # Gives the checked value of "grid", "block", "shared" or "cluster" for a call.
@@ -73,6 +74,8 @@ class Launchable:
             }
         elif self.signature.sizes:
             self._parameters = Signature(*self.signature.arguments[: -self.signature.sizes])
+        self._sources = spec.parameters
+        self._layouts: dict[Backend, Layout] = {}
         # A shortcut for the usual case, in which only the grid depends on the arguments.
         rest: list[Any] = [self._fixed.get(option) for option in ("block", "shared", "cluster")]
         is_usual = None not in rest[:2] and set(self._varying) <= {"grid"}
@@ -87,12 +90,27 @@ class Launchable:
         """The variant's function on a backend, loaded if need be. The backend must be entered."""
         function = self._functions.get(backend)
         if function is None or not function.is_ready:
-            function = self._image.function(backend, self.symbol, self._parameters, self.name)
+            parameters = self._parameters_on(backend)
+            function = self._image.function(backend, self.symbol, parameters, self.name)
             function.blocks_are_clusters = self._blocks_are_clusters
             if self._setup:
                 self._setup.function()  # so that `preload` loads it too
             self._functions[backend] = function
         return function
+
+    def _layout_on(self, backend: Backend) -> Layout | None:
+        """How a launch makes the kernel's parameters, unless they are the call's arguments."""
+        if self._sources and backend not in self._layouts:
+            from .by_target import on_device
+            from .parameters import Layout
+
+            sources = on_device(self._sources, backend.device)
+            self._layouts[backend] = Layout(self.signature, sources or ())
+        return self._layouts.get(backend)
+
+    def _parameters_on(self, backend: Backend) -> Signature:
+        layout = self._layout_on(backend)
+        return layout.parameters if layout else self._parameters
 
     def _check_overlaps(self, operands: Operands) -> None:
         """Only a shape says how much of an array the kernel reaches, so no other is checked."""

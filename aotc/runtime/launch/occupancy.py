@@ -1,4 +1,4 @@
-"""`sm_count` and `blocks_per_sm`: what the manifest's expressions can ask of a call's device."""
+"""`sm_count`, `blocks_per_sm` and `grid_blocks`: what expressions can ask of a call's launch."""
 
 from __future__ import annotations
 
@@ -38,6 +38,14 @@ class Occupancy(NamedTuple):
         backend = self._backend()
         with backend.entered():
             return self.variant._function(backend).blocks_per_sm(block, shared)
+
+    def grid_blocks(self, values: SlotValues) -> int:
+        """For the call's own grid. Raises KeyError without a variant."""
+        if self.variant is None:
+            raise KeyError("grid_blocks")
+        x, y, z = self.variant._size("grid", values, self.options)
+        blocks: int = x * y * z
+        return blocks
 
     def _backend(self) -> Backend:
         backend = self.find_backend()

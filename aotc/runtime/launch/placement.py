@@ -14,6 +14,7 @@ from ..backends.no_gpu import NO_GPU_BACKEND
 from ..driver import contexts, devices, memory, streams
 from ..driver.memory import HOST
 from ..errors import NoImageError
+from .by_target import on_device
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,12 +72,7 @@ def can_be_dependent(variant: Launchable, device: Device | None) -> bool:
 
 def constants_on(variant: Launchable, device: Device | None) -> Mapping[str, Any]:
     """The constants of the target that `device` runs, or of the first target if it runs none."""
-    by_target = {t: values for some, values in variant._constants.items() for t in some.split()}
-    target: str | None = targets.CPU
-    if device is not CPU:
-        gpus = [name for name in by_target if name != targets.CPU]
-        target = targets.best_target(gpus, device.capability) if device else None
-    return by_target.get(target or "") or next(iter(by_target.values()), {})
+    return on_device(variant._constants, device) or {}
 
 
 def constants_for(variant: Launchable, operands: Operands, place: int | None) -> Mapping[str, Any]:

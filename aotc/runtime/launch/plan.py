@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..arrays.operands import Operands
+    from ..arrays.tiling import Tiling
     from ..backends import Backend
     from ..config import LaunchConfig
     from ..symbolic.abi import SetupLaunch
@@ -43,14 +44,16 @@ class Plan:
     """
 
     __slots__ = (
-        "_completed_for", "_inputs", "_slots", "allocations", "config", "given", "is_empty",
-        "operands", "options", "packed", "place", "result", "scope", "set_up", "values", "variant",
+        "_completed_for", "_inputs", "_laid_out", "_slots", "allocations", "config", "given",
+        "is_empty", "operands", "options", "packed", "place", "result", "scope", "set_up", "values",
+        "variant",
     )  # fmt: skip
 
     config: LaunchConfig
     is_empty: bool
     set_up: tuple[bytes, SetupLaunch] | None  # what the kernel's setup has made
     _completed_for: Backend | None
+    _laid_out: bytes | None  # the parameters, for a kernel with a `Layout`
 
     def __init__(
         self,
@@ -124,13 +127,21 @@ class Plan:
             self.run_setup(backend)
         if contract.dependent and self.options.get("dependent") is None:
             self.config.dependent = placement.can_be_dependent(self.variant, backend.device)
+        layout, tilings = self.variant._layout_on(backend), {}
         if contract.maps and not self.operands.placeholder and backend.device:
-            self._encode_maps(backend)
+            tilings = self._tilings()
+        for position, tiling in tilings.items():
+            if layout is None or position in layout.passed:
+                self._patch(position, backend.encode_tensor_map(tiling))
+        if layout:
+            self._laid_out = layout.pack(self.packed, tilings)
         self._completed_for = backend
 
     @property
     def parameters(self) -> bytes:
         """The kernel's parameters, packed. The plan must be complete."""
+        if self._laid_out is not None:
+            return self._laid_out
         return self.set_up[0] if self.set_up else self.packed[: self.variant._parameters.size]
 
     def run_setup(self, backend: Backend) -> None:
@@ -166,17 +177,18 @@ class Plan:
             if isinstance(view, (PendingOutput, PlaceholderView))
         }
 
-    def _encode_maps(self, backend: Backend) -> None:
+    def _tilings(self) -> dict[int, Tiling]:
+        """The tiling of each map that is not null."""
         from .maps import tiling_for
 
-        scope = self.scope
+        scope, tilings = self.scope, {}
         assert scope is not None
         for position in scope.contract.maps:
             made = self.allocations.get(position)
             view = made.view if made else scope.given[position]
             if isinstance(view, ArrayView):
-                tiling = tiling_for(scope, position, view, self.operands)
-                self._patch(position, backend.encode_tensor_map(tiling))
+                tilings[position] = tiling_for(scope, position, view, self.operands)
+        return tilings
 
     def fill(self, backend: Backend, stream: int) -> None:
         for view, pattern in self.operands.filled.items():
@@ -237,7 +249,7 @@ class Plan:
     def _configure(self) -> None:
         """Make the checks that depend on the variant's params and constants."""
         variant = self.variant
-        self._completed_for = self.set_up = None
+        self._completed_for = self.set_up = self._laid_out = None
         if self._slots is not None:
             self.scope = Scope(
                 variant._signature_spec,

@@ -134,6 +134,8 @@ class Scope:
             return self._occupancy.sm_count()
         if slot.kind == "blocks_per_sm":
             return self._occupancy.blocks_per_sm(self)
+        if slot.kind == "grid_blocks":
+            return self._occupancy.grid_blocks(self)
         if slot.kind == "constant" and slot.name in self.constants:
             return self.constants[slot.name]
         if slot.computed:
@@ -322,7 +324,7 @@ class Scope:
 
     def _origin(self, position: int) -> str:
         slot = self.contract.slots[position]
-        if self.given[position] is not LEFT_OUT:
+        if self.given[position] is not LEFT_OUT or slot.kind == "grid_blocks":
             return " in this call"
         if slot.kind in ("sm_count", "blocks_per_sm"):
             return " on this device"

@@ -28,6 +28,8 @@ SAME = "same:"  # whether two names, separated by a newline, are the same file
 LOCATION = "location:"  # where the manifest and the toolkit are
 NVCC = "nvcc:"  # the identity of nvcc and its host compiler, which may follow the colon
 HOST = "host:"  # the identity of the cpu target's C compiler, if there is one
+TRITON = "triton:"  # the identity of the installed Triton, with its settings
+ENVIRONMENT = "environment:"  # the value of a variable
 THERE = "there"
 SYSTEM = "<system>"
 
@@ -89,6 +91,10 @@ class Files:
             return "it holds absolute paths, and the folder has moved"
         if name.startswith(NVCC):
             return "nvcc, its host compiler or their environment changed"
+        if name == TRITON:
+            return "Triton or one of its settings changed"
+        if name.startswith(ENVIRONMENT):
+            return f"the environment variable {name.removeprefix(ENVIRONMENT)} changed"
         file = with_real_paths(file_of(name))
         if name.startswith(LISTING):
             return f"a file came or went under {file or '.'}, which __has_include may probe"
@@ -107,6 +113,13 @@ class Files:
             from aotc.toolchain.nvidia.nvcc_installation import identity
 
             return identity(name.removeprefix(NVCC))
+        if name == TRITON:
+            from aotc.toolchain.nvidia import triton_installation
+
+            return triton_installation.identity()
+        if name.startswith(ENVIRONMENT):  # hashed, since it may be a secret and the cache shared
+            value = os.environ.get(name.removeprefix(ENVIRONMENT))
+            return None if value is None else digest(os.fsencode(value))
         if name == HOST:
             from aotc.toolchain import host_compiler
 

@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
+from aotc.manifest.model import TRITON
 from aotc.pipeline.events import Message, Status
 from aotc.pipeline.execute.backlog import NextWork, Vacancy
 from aotc.pipeline.execute.cluster import agent
@@ -202,4 +203,4 @@ def _depends_on_this_machine(job: Work) -> bool:
         return False
     options = job.unit.options
     holds_file_times = options.lineinfo and find_toolkit().version < (13, 0)
-    return options.compiler == "nvcc" or options.debug or holds_file_times
+    return options.compiler in ("nvcc", TRITON) or options.debug or holds_file_times

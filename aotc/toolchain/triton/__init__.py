@@ -1,0 +1,1 @@
+"""Triton as a front end. Only `server` and the files that it imports ever import Triton."""

@@ -1,0 +1,124 @@
+"""Recording what an import reads: modules, data files, environment variables, and misses."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import os
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from aotc.manifest.paths import real_path
+
+_INSTALLED = {"site-packages", "dist-packages"}
+# The frames between code that asks for something, and the hook that sees it.
+_PASSING_ON = ("os", "collections.abc", "_collections_abc", __name__)
+
+
+class Reads:
+    """Creating one installs its hooks, for the rest of the process."""
+
+    def __init__(self) -> None:
+        self.folders: list[str] = []  # where the source's imports look first, as input names
+        self.package = ""  # the installed package that holds the source, if one does
+        self._search_path = [os.path.join(folder, "") for folder in sys.path]
+        self._stdlib = os.path.join(sysconfig.get_path("stdlib"), "")
+        self._earlier = set(sys.modules)
+        self._imported: set[str] = set()
+        self._opened: set[str] = set()
+        self._variables: set[str] = set()
+        sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), self)
+        sys.addaudithook(self._audit)
+        self._watch_environment()
+
+    def so_far(self) -> tuple[list[str], list[str], list[str]]:
+        """The files that were read, those that were looked for in vain, and the variables."""
+        files = {self.name_of(path) for path in (*self._modules(), *self._opened)}
+        places = (f"{name}{end}" for name in self._imported for end in (".py", "/__init__.py"))
+        candidates = {f"{folder}/{place}" for place in places for folder in self.folders}
+        present = {name for name in files if os.path.isfile(real_path(name))}
+        absent = (name for name in candidates | files if not os.path.isfile(real_path(name)))
+        return sorted(present), sorted(absent), sorted(self._variables)
+
+    def name_of(self, path: str) -> str:
+        """A file's input name, which is the same on every machine. See deps/inputs.py."""
+        path = os.path.abspath(path)
+        for folder in sorted(self._search_path, key=len, reverse=True):
+            package, _, rest = path.removeprefix(folder).partition(os.sep)
+            if path.startswith(folder) and rest and not self._is_in_project(path):
+                name = f"<python:{package}>/{Path(rest).as_posix()}"
+                if package.isidentifier() and real_path(name) == Path(path).as_posix():
+                    return name
+        if self._is_in_project(path):
+            return Path(os.path.relpath(path)).as_posix()
+        return Path(path).as_posix()
+
+    def is_users(self, path: str) -> bool:
+        """Whether a file is the project's, or in the same installed package as the source."""
+        path = os.path.abspath(path)
+        is_beside = bool(self.package) and path.startswith(os.path.join(self.package, ""))
+        return is_beside or self._is_in_project(path)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if path is None and name not in sys.stdlib_module_names:
+            self._imported.add(name)
+        spec = importlib.machinery.PathFinder.find_spec(name, path, target)
+        is_source = spec is not None and type(spec.loader) is importlib.machinery.SourceFileLoader
+        if spec and spec.origin and is_source and self.is_users(spec.origin):
+            spec.loader = _FreshLoader(name, spec.origin)
+        return spec
+
+    def _is_in_project(self, path: str) -> bool:
+        homes = [os.curdir, *(name for name in self.folders if not name.startswith("<"))]
+        for home in (os.path.join(os.path.abspath(home), "") for home in homes):
+            if path.startswith(home) and not _INSTALLED & set(path[len(home) :].split(os.sep)):
+                return not path.startswith(self._stdlib) or home.startswith(self._stdlib)
+        return False
+
+    def _modules(self) -> Iterator[str]:
+        for name, module in list(sys.modules.items()):
+            is_module = isinstance(module, types.ModuleType)
+            # Not `getattr`, which would make a lazy module load.
+            path = (
+                object.__getattribute__(module, "__dict__").get("__file__") if is_module else None
+            )
+            if not isinstance(path, str) or not os.path.isabs(path) or name in self._earlier:
+                continue
+            is_known = name.partition(".")[0] in ("aotc", *sys.stdlib_module_names)
+            if self.is_users(path) or (path.endswith(".py") and not is_known):
+                yield path
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or not isinstance(arguments[0], str | os.PathLike):
+            return
+        path, is_read = os.fsdecode(arguments[0]), not arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if is_read and self.is_users(path) and not path.endswith(".pyc"):
+            self._opened.add(os.path.abspath(path))
+
+    def _watch_environment(self) -> None:
+        """Note what the user's own code reads. Libraries read much that differs by machine."""
+        kind: Any = type(os.environ)
+        read = kind.__getitem__
+
+        def watched(environment: object, name: str | bytes) -> Any:
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_globals.get("__name__") in _PASSING_ON:
+                frame = frame.f_back
+            path = frame.f_code.co_filename
+            if os.path.isabs(path) and self.is_users(path):
+                self._variables.add(os.fsdecode(name))
+            return read(environment, name)
+
+        kind.__getitem__ = watched
+
+
+class _FreshLoader(importlib.machinery.SourceFileLoader):
+    """Ignores .pyc files, which miss an edit that keeps a file's size and its second."""
+
+    def get_code(self, fullname: str) -> types.CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)

@@ -1,0 +1,48 @@
+"""The process that imports one Triton source. It answers each `Request` with a `Reply`."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import sys
+import warnings
+from typing import TYPE_CHECKING
+
+from aotc.toolchain.triton.messages import Fault, Reply, Request
+from aotc.toolchain.triton.reads import Reads
+
+if TYPE_CHECKING:
+    from aotc.toolchain.triton.source import Source
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that the source cannot read a request
+    os.dup2(2, 1)  # nor print a reply
+    warnings.simplefilter("ignore")
+    del sys.argv[1:]
+    reads = Reads()
+    source: Source | None = None
+    while requests.peek(1):
+        request: Request = pickle.load(requests)
+        try:
+            source = source or _opened(request, reads)
+            result, faults = source.answer(request)
+            reply = Reply(result, faults, *reads.so_far(), source.knows_its_gpu)
+        except Fault as fault:
+            reply = Reply(fault, (), (), (), (), knows_its_gpu=True)
+        pickle.dump(reply, replies)
+        replies.flush()
+    os._exit(0)  # without waiting for the source's threads
+
+
+def _opened(request: Request, reads: Reads) -> Source:
+    try:
+        from aotc.toolchain.triton.source import Source
+
+        return Source(request.lookup, reads)
+    except (ImportError, AttributeError, OSError) as error:
+        remedy = "Install a release that aotc is tested with, such as triton==3.9.*."
+        raise Fault(f"this Triton cannot be used: {error}", "", None, remedy) from None
