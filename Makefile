@@ -79,11 +79,12 @@ clean:
 
 # PyTorch may pin CUDA wheels of its own, so each release of it gets an environment apart.
 $(VENV)/installed: EXTRAS := dev
-$(VENV)-full/installed: EXTRAS := dev,cpu,frameworks,cluster,s3
+$(VENV)-full/installed: EXTRAS := dev,cpu,frameworks,cluster,s3,triton
 $(VENV)-full/installed: PINS := auditwheel patchelf pyinstaller uv
 $(VENV)-cuda/installed: tests/frameworks/requirements.txt
 $(VENV)-cuda/installed: PINS := --no-compile -r tests/frameworks/requirements.txt
 $(VENV)-cu12/installed: EXTRAS := dev,cu12
+$(VENV)-cu130/installed: EXTRAS := triton
 $(VENV)-cu130/installed: PINS := numpy $(patsubst %,"%==13.0.*",cuda-toolkit[nvcc] cuda-python nvidia-nvjitlink)
 
 $(TOOLS)/installed: tests/full/tools.txt

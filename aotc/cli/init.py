@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -21,7 +22,7 @@ _EXAMPLE_SOURCE = "templates/axpy.cu.j2"
 
 
 @click.command()
-@click.argument("files", metavar="[FILE.cu]...", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--name", default="mykernels", show_default=True, help="The package's import name.")
 @click.option("--modules", is_flag=True, help="Make a module of every file.")
 @click.option(
@@ -41,8 +42,8 @@ def init(
 ) -> None:
     """Write a kernels.toml here: for the kernels in these files, or for an example.
 
-    The files are compiled for the oldest target, to find their kernels and the settings that they
-    need. The first build takes those compiles from the cache.
+    CUDA files are compiled for the oldest target, to find their kernels and the settings that they
+    need. The first build takes those compiles from the cache. A .py file is imported, as Triton.
     """
     from aotc.manifest.keys import Key
     from aotc.manifest.names import check_package_name
@@ -106,17 +107,34 @@ def _tables_for(
     files: tuple[Path, ...], targets: tuple[str, ...], store: Store, *, only_modules: bool
 ) -> tuple[str, bool]:
     """The text of the tables, and whether any of them is ready to build."""
+    from aotc.manifest.languages import language_of
+    from aotc.manifest.model import PTX, TRITON
     from aotc.scaffold.probing import probe
     from aotc.scaffold.tables import Tables
+    from aotc.scaffold.triton import drafts_of
 
     tables = Tables(only_modules=only_modules)
     sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
-    for index, file in enumerate(probe(sources, targets, store, only_modules=only_modules), 1):
-        say(f"[{index}/{len(sources)}] {file.source}")
-        for message in tables.add(file):
+    for source in sources:
+        if language_of(source) == PTX:
+            remedy = "Write its table yourself, with a `signature`."
+            raise InputError(source, "PTX does not say what its parameters are", remedy)
+    in_python = [source for source in sources if language_of(source) == TRITON]
+    in_cpp = [source for source in sources if source not in in_python]
+    probed = probe(in_cpp, targets, store, only_modules=only_modules) if in_cpp else ()
+    added = itertools.chain(
+        ((file.source, tables.add(file)) for file in probed),
+        ((name, tables.add_triton(name, drafts_of(name, targets, store))) for name in in_python),
+    )
+    for index, (source, messages) in enumerate(added, 1):
+        say(f"[{index}/{len(sources)}] {source}")
+        for message in messages:
             print_message(*message.located(Path.cwd()))
     if not tables.texts:
-        raise InputError(sources[0], "has no __global__ function", "Name a file that has one.")
+        kind = "@triton.jit" if sources[0] in in_python else "__global__"
+        raise InputError(sources[0], f"has no {kind} function", "Name a file that has one.")
     advice = '# Give each kernel a `block` and a `grid`, such as 256 and "cdiv(n, 256)",\n'
     advice += "# or pass block= and grid= in each call.\n"
+    if in_python:
+        advice += "# A Triton kernel needs only the grid.\n"
     return "\n".join(["", advice, *tables.texts]), tables.can_build

@@ -123,9 +123,8 @@ class _Completion:
                 self._refuse("the function has no such argument", remedy, "signature", name)
         untyped = []
         for name, argument in self._arguments.items():
-            if name in self._params or (
-                name in self._function.heuristics and argument.is_constexpr
-            ):
+            is_reported = argument.is_constexpr and name in self._function.heuristics
+            if name in self._params or is_reported:
                 continue
             if argument.is_constexpr:
                 if name not in self._signature and not argument.has_default:

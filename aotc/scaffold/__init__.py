@@ -1,1 +1,1 @@
-"""What `aotc init` writes for existing CUDA files."""
+"""What `aotc init` writes for existing files of kernels."""

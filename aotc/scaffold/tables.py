@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from aotc.codegen.names import identifier, unused
+from aotc.manifest.model import Options
 from aotc.pipeline.events import Message
 from aotc.scaffold.probing import Probed
+from aotc.scaffold.triton import Draft
 from aotc.toolchain.job import Diagnostic
 
 
@@ -44,6 +46,20 @@ class Tables:
             self._add("kernels", kernel.name, file, *kernel.instantiation(), is_on=False)
             remarks += [f"{kernel.name} is a template, which needs an `entry`; fill in its table."]
         return [Message("remark", file.source, None, text) for text in remarks]
+
+    def add_triton(self, source: str, drafts: Sequence[Draft]) -> list[Message]:
+        """As `add`, for a Python file."""
+        file, remarks = Probed(source, (), Options()), []
+        for draft in drafts:
+            is_on = not draft.missing
+            self._add("kernels", draft.entry, file, *draft.lines, entry=draft.entry, is_on=is_on)
+            if draft.missing:
+                remarks.append(
+                    f"the table of {draft.entry} is commented out: {'; '.join(draft.missing)}."
+                )
+        if not drafts:
+            remarks.append("holds no @triton.jit kernel, so it gets no table.")
+        return [Message("remark", source, None, text) for text in remarks]
 
     def _add_broken(self, file: Probed, fault: Diagnostic) -> Message:
         self._add("modules", _stem(file), file, is_on=False)

@@ -27,7 +27,7 @@ def outputs_of(driver_folder, compiler_caches, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("library", "steps"), [("torch", 3), ("jax", 3), ("numba", 2), ("cuda_core", 2)]
+    ("library", "steps"), [("torch", 3), ("jax", 3), ("numba", 2), ("cuda_core", 2), ("triton", 2)]
 )
 def test_a_librarys_tests_pass_and_none_is_skipped(outputs_of, library, steps):
     outputs = outputs_of(library)

@@ -73,7 +73,7 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
     verdicts, outputs = run_kit(tmp_path / "bare/bin/python")
     suites = ["core, fast path", "core, Python path", "instructions"]
     assert [verdicts.pop(name) for name in suites] == ["failed (1)"] * 3
-    assert list(verdicts.values()) == ["skipped"] * 12 + ["passed"] * 2
+    assert list(verdicts.values()) == ["skipped"] * 14 + ["passed"] * 2
     for name in suites:
         assert_fails_only_by_its_assertions(outputs[name])
     # Only a launch that moves a Buffer to another stream misses, since Python orders it.

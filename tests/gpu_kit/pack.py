@@ -17,6 +17,7 @@ ANY_GPU = ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120", "compute_75")
 MANIFESTS = {
     ".": ANY_GPU,
     "benchmarks/launch_kernels": ANY_GPU,
+    "examples/triton": ("sm_80", "sm_90", "sm_100", "sm_120", "compute_80"),
     "tests/gpu/kernels": (),
     "tests/gpu/kernels/ops": (),
     "tests/gpu/kernels/setups": (),
@@ -38,6 +39,7 @@ def pack(kit, pythons):
     caches = shutil.ignore_patterns("__py*", ".*")
     shutil.copytree(ROOT / "tests/gpu", kit / "tests/gpu", ignore=caches)
     shutil.copytree(Path(__file__).with_name("surveys"), kit / "surveys", ignore=caches)
+    shutil.copy(ROOT / "examples/triton/kernels.py", kit / "build/fused/sources.py")
     (kit / "benchmarks").mkdir()
     for name in COPIED:
         shutil.copy(ROOT / name, kit / name)

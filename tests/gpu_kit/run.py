@@ -15,7 +15,7 @@ import zipfile
 from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
-FRAMEWORKS = ("torch", "cupy", "jax", "numba", "cuda_core")
+FRAMEWORKS = ("torch", "cupy", "jax", "numba", "cuda_core", "triton")
 LIBRARIES = ("torch", "cupy", "jax", "numba", "triton", "cuda-core", "numpy")
 # Each step is sure of so many seconds, and may use what the earlier ones have left, up to a share
 # of the whole.

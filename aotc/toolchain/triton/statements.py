@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _ANYTHING = "*"
+_RETURN_AND_CHANGE = ("pop", "popitem", "setdefault")
 
 
 class _Names(NamedTuple):
@@ -27,11 +28,16 @@ def needed_by(module: ast.Module, name: str) -> list[ast.stmt]:
     body = [statement for statement in module.body if not _is_main(statement)]
     imports = (node for node in ast.walk(module) if isinstance(node, ast.Import))
     modules = {(each.asname or each.name).partition(".")[0] for i in imports for each in i.names}
-    names = [_names(statement, modules) for statement in body]
+    functions = {each.name for each in body if isinstance(each, ast.FunctionDef)}
+    names = [_names(statement, modules, functions) for statement in body]
     for own in names:  # calling a function changes what its body does
         for other in names:
             if other.changed_now & own.read_now and other is not own:
                 own.changed_now.update(other.changed_later)
+    for alike in _aliases(module):
+        for own in names:
+            if own.changed_now & own.read_now & alike:
+                own.changed_now.update(alike)
     needed: set[int] = set()
     waiting = [(name, len(body))]  # a name, and the statement that reads it
     while waiting:
@@ -44,11 +50,22 @@ def needed_by(module: ast.Module, name: str) -> list[ast.stmt]:
     return [body[index] for index in sorted(needed)]
 
 
+def _aliases(module: ast.Module) -> list[set[str]]:
+    """The groups of names that may share an object, as after `a = b`."""
+    groups: list[set[str]] = []
+    for node in module.body:
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Name):
+            names = {node.value.id, *map(_root, node.targets)}
+            joined = names.union(*(group for group in groups if group & names))
+            groups = [*(group for group in groups if not group & names), joined]
+    return groups
+
+
 def _is_main(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
 
 
-def _names(statement: ast.stmt, modules: set[str]) -> _Names:
+def _names(statement: ast.stmt, modules: set[str], functions: set[str]) -> _Names:
     code = compile(ast.Module([statement], []), "", "exec", dont_inherit=True)
     names = _Names(set(), set(), set(), set())
     for instruction in dis.get_instructions(code):
@@ -61,7 +78,7 @@ def _names(statement: ast.stmt, modules: set[str]) -> _Names:
             names.read_later.add(instruction.argval)
         elif instruction.opname == "STORE_GLOBAL":
             names.changed_later.add(instruction.argval)
-    changed = set(_changed_in_place(statement, modules))
+    changed = set(_changed_in_place(statement, modules, functions))
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         names.changed_later.update(changed & names.read_later)
     else:
@@ -76,7 +93,7 @@ def _nested_instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _nested_instructions(constant)
 
 
-def _changed_in_place(statement: ast.stmt, modules: set[str]) -> Iterator[str]:
+def _changed_in_place(statement: ast.stmt, modules: set[str], functions: set[str]) -> Iterator[str]:
     """As by `x[0] = 1`, `x.append(1)` or `fill(x)`. Changing a module may affect anything."""
     for node in ast.walk(statement):
         match node:
@@ -84,11 +101,17 @@ def _changed_in_place(statement: ast.stmt, modules: set[str]) -> Iterator[str]:
                 yield _ANYTHING
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
                 yield _ANYTHING if _root(node) in modules else _root(node)
+            case ast.Call(func=ast.Attribute(attr=method) as owner) if method in _RETURN_AND_CHANGE:
+                yield _root(owner)
             case ast.Expr(value=ast.Call() as call):
                 if ast.unparse(call.func).startswith(("sys.path.", "os.environ.")):
                     yield _ANYTHING
                 owners: list[ast.expr] = [call.func] if isinstance(call.func, ast.Attribute) else []
-                owners += [each for each in call.args if isinstance(each, ast.Name)]
+                owners += [
+                    each
+                    for each in call.args
+                    if isinstance(each, ast.Name) and each.id not in functions
+                ]
                 yield from (_root(each) for each in owners if _root(each) not in modules)
 
 
