@@ -19,6 +19,7 @@ from aotc.manifest.tables import Table, describe
 IS_ALIGNED = "is_aligned"
 GLOBAL_SCRATCH = "global_scratch"
 ALIGNMENT = 16  # the one that Triton specialises pointers for
+SCRATCH_ALIGNMENT = 256  # a launch rounds its address up to this, so it has as much to spare
 
 # The options of Triton's compiler that a param may set.
 OPTIONS = (
@@ -225,7 +226,9 @@ class _Completion:
         self._signature[GLOBAL_SCRATCH] = "uint8_t*"
         self._merge("constants", {"triton_scratch": SCRATCH})
         self._merge("scratch", {GLOBAL_SCRATCH: "empty"})
-        self._merge("shapes", {GLOBAL_SCRATCH: ["grid_blocks * triton_scratch"]})
+        self._merge(
+            "shapes", {GLOBAL_SCRATCH: [f"grid_blocks * triton_scratch + {SCRATCH_ALIGNMENT}"]}
+        )
 
     def _is_pointer(self, name: str) -> bool:
         template = self._signature.get(name, "")

@@ -218,10 +218,10 @@ class Spills:
 class Parameter:
     """Where a launch gets one of a kernel's parameters. See runtime/launch/parameters.py."""
 
-    kind: Literal["argument", "address", "shape", "stride", "number"]
+    kind: Literal["argument", "aligned", "address", "shape", "stride", "number"]
     size: int
     argument: int = 0  # the position of the call's argument that it comes from
-    value: int = 0  # the number, or the dimension
+    value: int = 0  # the number, the dimension or the alignment
 
 
 @dataclass(frozen=True)
@@ -236,7 +236,7 @@ class Entry:
         taken = []
         for parameter in self.parameters:
             argument = Argument("", Scalar(f"int{8 * parameter.size}", parameter.size), "")
-            if parameter.kind in ("argument", "address"):
+            if parameter.kind in ("argument", "aligned", "address"):
                 argument = arguments[parameter.argument]
             if parameter.kind == "address" and isinstance(argument.type, Pointer):
                 argument = replace(argument, type=replace(argument.type, size=8, is_map=False))

@@ -171,14 +171,44 @@ def test_results_as_sm_90a(mixed):
 
 def test_global_scratch_follows_the_grid(mixed, driver):
     x = mixed.runtime.Buffer((70, 136), "float16")
-    mixed.doubled(x)
-    assert numbers(driver.launch(), [-2, -1]) != [0, 0]
-    each = mixed.doubled.variant().constants.on("sm_90a")["triton_scratch"]
-    scratch = mixed.runtime.Buffer(3 * each, "uint8")
+    size = 3 * mixed.doubled.variant().constants.on("sm_90a")["triton_scratch"] + 256
+    scratch, y = mixed.runtime.Buffer(2 * size, "uint8"), mixed.doubled(x)
+    assert numbers(driver.launch(), [-2]) != [0]
+    for skipped, rounded in (0, 0), (1, 256), (256, 256), (300, 512):
+        mixed.doubled(x, y, global_scratch=scratch.address + skipped)
+        assert numbers(driver.launch(), [-2, -1]) == [scratch.address + rounded, 0]
+    assert mixed.doubled._hits == 3
+    scratch = mixed.runtime.Buffer(size, "uint8")
     mixed.doubled(x, global_scratch=scratch)
-    assert numbers(driver.launch(), [-2, -1]) == [scratch.address, 0]
-    with pytest.raises(ValueError, match=f"global_scratch: dimension 0 is {3 * each}"):
+    with pytest.raises(ValueError, match=f"global_scratch: dimension 0 is {size}"):
         mixed.doubled(x, global_scratch=scratch, grid=4)
+
+
+def test_ops_with_descriptors_and_scratch(mixed):
+    import jax
+    import torch
+
+    x = whole_numbers(40, 64)
+    tensor = torch.from_numpy(x)
+    assert torch.equal(mixed.linear.torch_op()(tensor, tensor), tensor @ tensor.T)
+    assert torch.equal(mixed.doubled.torch_op()(tensor), 2 * tensor)
+    assert np.array_equal(jax.jit(mixed.doubled.jax_op())(x), 2 * x)
+
+
+def test_a_trace_prunes_it(example, project, fresh_import, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(example / "src"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    script = "import fused, numpy; fused.softmax(numpy.ones(7, 'f4'))"
+    project.run("trace", "-o", "used.json", "--", sys.executable, "-c", script)
+    built = project.build(
+        "-m", example, "--only-traced", "used.json", "--out", "site", "--target", "cpu"
+    )
+    assert built["variants"] == 1
+    fresh_import("site", "fused")
+    kernels = fresh_import("site", "fused._kernels")
+    assert kernels.softmax(np.ones(2, "f4")).tolist() == [0.5, 0.5]
+    with pytest.raises(kernels.runtime.PrunedError):
+        kernels.softmax(np.ones(2, "f2"))
 
 
 def test_a_program_of_several_ctas_is_a_cluster(mixed, driver):

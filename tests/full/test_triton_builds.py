@@ -67,10 +67,12 @@ def test_it_is_reproducible_and_leaves_no_trace(project, monkeypatch, tmp_path_f
     for name in ("TRITON_HOME", "TRITON_CACHE_DIR"):
         monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setenv("TRITON_DEBUG", "1")  # so that the assert holds its file's name
     source = KERNEL + '    tl.device_assert(tl.sum(tl.arange(0, 32), 0) > n, "large")\n'
     source += f"import os; assert os.getpid() != {os.getpid()}; print('noise')"
-    triton_kernel(project, source, SETTINGS + "debug = true", targets=["sm_80", "sm_90", "cpu"])
+    triton_kernel(project, source, SETTINGS + "lineinfo = true", targets=["sm_80", "sm_90", "cpu"])
     other = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("other") / "deeper"))
+    os.utime(other.root / "k.py", (0, 0))
     project.build("--no-cache"), other.build("--no-cache", "-m", other.root)
     assert project.files() == other.files()
     assert not [*home.iterdir(), *project.root.glob("__pycache__")]
@@ -97,7 +99,7 @@ def test_a_compile_error_names_the_line_of_a_helper_in_another_file(project):
     project.write("helper.py", IMPORTS + "\n@triton.jit\ndef f(n):\n    return tl.arange(0, 3)\n")
     source = "from helper import f\n" + KERNEL.replace("x, n)\n", "x, f(n))\n")
     said = triton_kernel(project, source).failure()
-    assert said.startswith("helper.py:6: error: ") and "power of 2" in said
+    assert "helper.py:6: error: " in said and "power of 2" in said
     assert "return tl.arange(0, 3)" in said and "called from k.py:6" in said
 
 

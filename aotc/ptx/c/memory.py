@@ -134,6 +134,10 @@ def _is_space(w: Writer, i: Instruction) -> None:
 
 @translates("cvta", f"{SPACES} to u32 u64")
 def _convert_address(w: Writer, i: Instruction) -> None:
+    if i.spaces[0] == "param" and w.function.is_kernel and not i.has("to"):
+        # LLVM may have kept only the address's low half, which is enough to find the rest.
+        w.put(i.operands[0], i.type, f"(u64)params + (s32)({w.sources(i)[0]} - (u64)params)")
+        return
     base = SPACE_BASES.get(i.spaces[0], "0")
     w.put(i.operands[0], i.type, f"{w.sources(i)[0]} {'-' if i.has('to') else '+'} {base}")
 

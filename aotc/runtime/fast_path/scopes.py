@@ -137,6 +137,11 @@ def traced_memsets(
     return found
 
 
+def traced_address(scope: TracedScope, made: Mapping[int, TracedView], position: int) -> Any:
+    pointer = made[position] if position in made else scope[position]
+    return pointer.address if isinstance(pointer, TracedView) else pointer
+
+
 def traced_tilings(
     scope: TracedScope, made: Mapping[int, TracedView], tracer: ArgumentTracer
 ) -> dict[int, Tiling]:

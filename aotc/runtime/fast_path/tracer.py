@@ -117,7 +117,9 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
         setup = _setup_operand(plan, function, backend, start, parameters)
     offsets = [parameters + offset for offset in signature.offsets]
     if layout and not launched.is_bound:
-        offsets = layout.offsets(start, tilings, image.add_number)
+        assert scope is not None  # it has constants
+        address_of = functools.partial(scopes.traced_address, scope, made)
+        offsets = layout.offsets(start, tilings, address_of, image.add_number)
         tilings = {position: tilings[position] for position in tilings if position in layout.passed}
     maps = [
         tiling.driver_arguments._asdict()

@@ -3,6 +3,7 @@
 Each parameter has a source: (kind, size, the position of an argument, a value).
 
     "argument"           that argument, as it is packed
+    "aligned"            that pointer, rounded up to a multiple of `value`
     "address"            the address of the array that the argument maps
     "shape", "stride"    that array's, in elements, along the dimension `value`
     "number"             `value` itself
@@ -34,37 +35,48 @@ class Layout:
         self.passed = {position for kind, _, position, _ in sources if kind == "argument"}
         parameters = []
         for kind, size, position, _ in sources:
-            name = arguments.names[position] if kind in ("argument", "address") else ""
+            name = arguments.names[position] if kind in ("argument", "aligned", "address") else ""
             parameters.append(Argument(name, kind, Opaque(size)))
         self.parameters = Signature(*parameters)
 
     def pack(self, packed: bytes, tilings: Mapping[int, Tiling]) -> bytes:
         """The parameters, from the packed arguments and the tiling of each map among them."""
+
+        def address_of(position: int) -> int:
+            return int.from_bytes(packed[self._arguments.offsets[position] :][:8], "little")
+
         values = []
         for source in self._sources:
             kind, size, position, _ = source
             if kind == "argument":
-                start = self._arguments.offsets[position]
-                values.append(packed[start : start + size])
+                values.append(packed[self._arguments.offsets[position] :][:size])
             else:
-                values.append(self._number(source, tilings).to_bytes(size, "little"))
+                values.append(self._number(source, tilings, address_of).to_bytes(size, "little"))
         return self.parameters.layout.pack(*values)
 
     def offsets(
-        self, start: int, tilings: Mapping[int, Tiling], add_number: Callable[[int], int]
+        self,
+        start: int,
+        tilings: Mapping[int, Tiling],
+        address_of: Callable[[int], int],
+        add_number: Callable[[int], int],
     ) -> list[int]:
         """Where each parameter is, if the packed arguments are at `start`. Adds the others."""
         return [
             start + self._arguments.offsets[source[2]]
             if source[0] == "argument"
-            else add_number(self._number(source, tilings))
+            else add_number(self._number(source, tilings, address_of))
             for source in self._sources
         ]
 
-    def _number(self, source: Source, tilings: Mapping[int, Tiling]) -> int:
+    def _number(
+        self, source: Source, tilings: Mapping[int, Tiling], address_of: Callable[[int], int]
+    ) -> int:
         kind, size, position, value = source
         if kind == "number":
             return value
+        if kind == "aligned":
+            return (address_of(position) + value - 1) // value * value
         if position not in tilings:  # the call gave None for the map
             return 0
         tiling = tilings[position]

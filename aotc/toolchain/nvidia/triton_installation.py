@@ -13,7 +13,7 @@ MISSING = 'Install it beside aotc: pip install "aotc[triton]".'
 # Triton, LLVM and MLIR read the variables whose names start so.
 _PREFIXES = (
     "TRITON_", "LLVM_", "MLIR_", "NVPTX_", "PTXAS_", "DISABLE_FAST_REDUCTION", "DISABLE_LLVM",
-    "DISABLE_MMA", "DISABLE_PTXAS", "USE_IR_LOC",
+    "DISABLE_MMA", "DISABLE_PTXAS", "USE_IR_LOC", "ALLOW_LHS_TMEM", "STORE_TMEM",
 )  # fmt: skip
 
 # These would change where Triton keeps code, or keep it from compiling, so a build unsets them.

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import io
 import os
+import re
 import tempfile
 from typing import Any
 
@@ -24,20 +25,25 @@ _METADATA = (
     "profile_scratch_size", "tensordesc_meta",
 )  # fmt: skip
 _MAX_DETAIL = 12
+_IN_TRITON = re.compile(r"<python:triton>/\w")
 
 
 class Compiler:
     def __init__(self, reads: Reads) -> None:
         self._reads = reads
-        self._files: dict[Any, str] = {}  # the input name of each jitted function's file
+        # Each jitted function and its file's input name. By id, since hashing one can fail.
+        self._functions: dict[int, tuple[Any, str]] = {}
 
     def compile(self, kernel: Any, wanted: Specialisation, capability: int) -> Code:
         """Raises Fault."""
         function, log = layers_of(kernel)[-1], io.StringIO()
-        if function not in self._files:
+        if id(function) not in self._functions:
             self._rename_files()
         # An empty cache leaves the user's alone, and makes ptxas run, whose log has the spills.
-        with tempfile.TemporaryDirectory() as cache, contextlib.redirect_stdout(log):
+        with tempfile.TemporaryDirectory() as cache, contextlib.ExitStack() as stack:
+            stack.enter_context(contextlib.redirect_stdout(log))
+            if wanted.has_line_info:  # CUDA 12's ptxas adds the time of each file that it can find
+                stack.enter_context(contextlib.chdir(cache))
             os.environ["TRITON_CACHE_DIR"] = cache
             os.environ["TRITON_DUMP_PTXAS_LOG"] = "1"
             os.environ["TRITON_DISABLE_LINE_INFO"] = str(int(not wanted.has_line_info))
@@ -55,9 +61,10 @@ class Compiler:
         """Line info and asserts hold each function's path, which must not depend on the machine."""
         kind = getattr(jit, "JITCallable", JITFunction)
         for function in gc.get_objects():
-            if issubclass(type(function), kind) and function not in self._files:
+            if issubclass(type(function), kind) and id(function) not in self._functions:
                 code = function.fn.__code__
-                name = self._files[function] = self._reads.name_of(code.co_filename)
+                name = self._reads.name_of(code.co_filename)
+                self._functions[id(function)] = function, name
                 if hasattr(function, "file_name"):
                     function.file_name = name
                 else:
@@ -65,7 +72,7 @@ class Compiler:
 
     def _fault(self, error: BaseException, kernel: Any) -> Fault:
         """The innermost cause, at the innermost line that is not Triton's own."""
-        file, line = self._files[kernel], line_of(kernel)
+        file, line = self._functions[id(kernel)][1], line_of(kernel)
         detail: list[str] = []
         is_located, reason = False, ""
         cause: BaseException | None = error
@@ -75,13 +82,14 @@ class Compiler:
                 break
             failure: Any = cause
             reason = failure.error_message or ""
-            owner = next((each for each in self._files if each.src == failure.src), None)
+            owners = (pair for pair in self._functions.values() if pair[0].src == failure.src)
+            owner, name = next(owners, (None, ""))
             number = getattr(failure.node, "lineno", 0)
-            if owner and number and not self._files[owner].startswith("<python:triton>"):
+            if name and number and not _IN_TRITON.match(name):
                 callers = [f"  called from {file}:{line}", *detail[2:]] if is_located else []
                 text = failure.src.split("\n")[number - 1]
                 detail = [f"  {text}", f"  {' ' * failure.node.col_offset}^", *callers]
-                file, line, is_located = self._files[owner], line_of(owner) + number - 1, True
+                file, line, is_located = name, line_of(owner) + number - 1, True
             cause = failure.__cause__
         message, *rest = (reason or type(error).__name__).strip().splitlines()
         if not is_located:

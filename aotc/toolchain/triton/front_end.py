@@ -30,7 +30,6 @@ from aotc.toolchain.triton.parameters import parameters_of
 
 _SWIZZLES = (0, 32, 64, 128)  # by Triton's number for each
 _MIN_ROW_BYTES = 16
-_MAX_SCRATCH_ALIGNMENT = 256  # what a launch's allocations have
 
 _importers: dict[Path, Importers] = {}  # a worker's, by the manifest's folder
 
@@ -133,7 +132,7 @@ def _check_launch(code: Code, function: Function) -> None:
         _refuse(f"it has {metadata['num_ctas']} CTAs, but a cluster of {function.required_cluster}")
     if metadata["profile_scratch_size"]:
         _refuse("it is instrumented for a profiler")
-    if metadata["global_scratch_align"] > _MAX_SCRATCH_ALIGNMENT:
+    if metadata["global_scratch_align"] > keys.SCRATCH_ALIGNMENT:
         _refuse(f"its scratch must be aligned to {metadata['global_scratch_align']} bytes")
 
 

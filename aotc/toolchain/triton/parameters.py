@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from aotc.manifest.signature import Declaration, Descriptor
-from aotc.manifest.triton import GLOBAL_SCRATCH
+from aotc.manifest.triton import GLOBAL_SCRATCH, SCRATCH_ALIGNMENT
 from aotc.toolchain.job import Parameter
 
 
@@ -35,7 +35,7 @@ def _layout(
     for position, argument in enumerate(declaration.arguments):
         whole = Parameter("argument", argument.type.size, position)
         if argument.name == GLOBAL_SCRATCH:
-            scratch[0] = whole
+            scratch[0] = Parameter("aligned", 8, position, SCRATCH_ALIGNMENT)
         elif descriptor := descriptors.get(argument.name):
             if has_tma:
                 yield whole

@@ -26,7 +26,9 @@ class Reads:
         self.package = ""  # the installed package that holds the source, if one does
         self._search_path = [os.path.join(folder, "") for folder in sys.path]
         self._stdlib = os.path.join(sysconfig.get_path("stdlib"), "")
+        self._root = os.getcwd()
         self._earlier = set(sys.modules)
+        self._names: dict[str, str] = {}
         self._imported: set[str] = set()
         self._opened: set[str] = set()
         self._variables: set[str] = set()
@@ -45,16 +47,9 @@ class Reads:
 
     def name_of(self, path: str) -> str:
         """A file's input name, which is the same on every machine. See deps/inputs.py."""
-        path = os.path.abspath(path)
-        for folder in sorted(self._search_path, key=len, reverse=True):
-            package, _, rest = path.removeprefix(folder).partition(os.sep)
-            if path.startswith(folder) and rest and not self._is_in_project(path):
-                name = f"<python:{package}>/{Path(rest).as_posix()}"
-                if package.isidentifier() and real_path(name) == Path(path).as_posix():
-                    return name
-        if self._is_in_project(path):
-            return Path(os.path.relpath(path)).as_posix()
-        return Path(path).as_posix()
+        if path not in self._names:
+            self._names[path] = self._name_of(os.path.abspath(path))
+        return self._names[path]
 
     def is_users(self, path: str) -> bool:
         """Whether a file is the project's, or in the same installed package as the source."""
@@ -73,9 +68,24 @@ class Reads:
             spec.loader = _FreshLoader(name, spec.origin)
         return spec
 
+    def _name_of(self, path: str) -> str:
+        if self._is_in_project(path):
+            return Path(os.path.relpath(path, self._root)).as_posix()
+        for folder in self._search_path:
+            if path.startswith(folder):
+                package, _, rest = Path(path[len(folder) :]).as_posix().partition("/")
+                # A module of one file has no folder to be named by, so it goes by Triton's.
+                name = f"<python:{package}>/{rest}" if rest else f"<python:triton>/../{package}"
+                if (package.isidentifier() or not rest) and os.path.normpath(
+                    real_path(name)
+                ) == path:
+                    return name
+        return Path(path).as_posix()
+
     def _is_in_project(self, path: str) -> bool:
         homes = [os.curdir, *(name for name in self.folders if not name.startswith("<"))]
-        for home in (os.path.join(os.path.abspath(home), "") for home in homes):
+        for name in homes:
+            home = os.path.join(os.path.normpath(os.path.join(self._root, name)), "")
             if path.startswith(home) and not _INSTALLED & set(path[len(home) :].split(os.sep)):
                 return not path.startswith(self._stdlib) or home.startswith(self._stdlib)
         return False

@@ -141,6 +141,7 @@ class Source:
         elif not any(word in reason.lower() for word in ("gpu", "cuda", "driver")):
             remedy = "A build runs the file, so Python must be able to import it."
         own = [f for f in frames if os.path.isabs(f[0]) and self._reads.is_users(f[0])]
+        own = [frame for frame in own if frame[0] != __file__]
         path, line = own[-1] if own else (self._path, None)
         message = f"importing it raises {type(error).__name__}: {reason}"
         return Fault(message, self._reads.name_of(path), line, remedy)
