@@ -150,8 +150,8 @@ def test_descriptors_are_maps_from_sm_90_and_addresses_before(fused, driver):
 
 def test_configs_are_tuned_variants(fused):
     assert [dict(variant.params) for variant in fused.linear.variants] == [
-        {"BK": 64, "BM": 64, "BN": 64, "num_warps": 4},
-        {"BK": 64, "BM": 128, "BN": 64, "num_warps": 8},
+        {"BK": 32, "BM": 64, "BN": 64, "num_warps": 4},
+        {"BK": 32, "BM": 128, "BN": 64, "num_warps": 8},
     ]
     x, w = whole_numbers(70, 64), whole_numbers(72, 64)
     with fused.runtime.autotune() as tuner:

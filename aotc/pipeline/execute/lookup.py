@@ -11,7 +11,7 @@ from aotc.cache import codec
 from aotc.cache.entry import Entry
 from aotc.cache.recipe import Recipe
 from aotc.cache.store import Store, key_of
-from aotc.manifest.model import Manifest
+from aotc.manifest.model import TRITON, Manifest
 from aotc.pipeline.events import Compile
 from aotc.pipeline.execute.costs import Cost, guess_cost
 from aotc.pipeline.plan.units import Plan, PlannedUnit
@@ -124,14 +124,20 @@ def longest_first(steps: Sequence[Step]) -> list[Step]:
 
     The job that gives a unit's signatures leads the others, since its analyses need them.
     """
-    longest: dict[PlannedUnit, tuple[float, int]] = {}
+    longest: dict[object, tuple[float, int]] = {}
     for step in steps:
-        seconds, order = longest.get(step.planned, (0.0, len(longest)))
-        longest[step.planned] = min(seconds, -step.cost.seconds), order
+        seconds, order = longest.get(_batch_of(step), (0.0, len(longest)))
+        longest[_batch_of(step)] = min(seconds, -step.cost.seconds), order
     return sorted(
         steps,
-        key=lambda step: (longest[step.planned], not step.job.wants_interface, -step.cost.seconds),
+        key=lambda s: (longest[_batch_of(s)], not s.job.wants_interface, -s.cost.seconds),
     )
+
+
+def _batch_of(step: Step) -> object:
+    """All the jobs of a Python source stay together, so that a worker imports it only once."""
+    unit = step.planned.unit
+    return unit.source if unit.options.compiler == TRITON else step.planned
 
 
 def _job_name(planned: PlannedUnit, job: Job) -> str:

@@ -61,8 +61,6 @@ class Importer:
         self._root, self._lookup = root, lookup
         self._files = Files(root)
         self._hashes = {TRITON: self._files.state(TRITON)}
-        folders = os.path.dirname(lookup.source), *lookup.include_dirs
-        self._start = Start(map(self._files.path, folders))
         self._reply: Reply | None = None
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         withheld = triton_installation.WITHHELD
@@ -77,6 +75,10 @@ class Importer:
             cwd=root,
             env=environment,
         )
+        assert self._process.stdout
+        self._process.stdout.read(1)  # wait for it, or a file that was just saved would look stale
+        folders = os.path.dirname(lookup.source), *lookup.include_dirs
+        self._start = Start(map(self._files.path, folders))
 
     def serves(self, lookup: Lookup) -> bool:
         own, reply = self._lookup, self._reply

@@ -25,6 +25,8 @@ def serve() -> None:
     del sys.argv[1:]
     reads = Reads()
     source: Source | None = None
+    replies.write(b"\n")  # it has started
+    replies.flush()
     while requests.peek(1):
         request: Request = pickle.load(requests)
         try:

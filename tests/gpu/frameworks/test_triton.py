@@ -54,5 +54,5 @@ def test_descriptors(built, sources, gpu):
     for _ in range(3):
         built.linear(x, w, ours)
     descriptors = (TensorDescriptor.from_tensor(each, [64, 64]) for each in (x, w, theirs))
-    sources.linear.fn[2, 2](*descriptors, 70, 72, 136, BM=64, BN=64, BK=64)
+    sources.linear.fn[2, 2](*descriptors, 70, 72, 136, BM=64, BN=64, BK=32)
     assert_alike(gpu, "linear", ours, theirs, slice(10))  # up to the output's map, which differs
