@@ -179,6 +179,16 @@ def test_a_size_is_a_keyword(c, dtype):
     assert c.fills(count=1, extra=4, device="cpu")[5].shape == (5,)
 
 
+def test_one_function_serves_tables_with_and_without_a_size(project, driver, fresh_import):
+    sizes = "block = 1\ngrid = 1\n"
+    other = f'[kernels.plain]\nsource = "k.cu"\nentry = "k"\n{sizes}'
+    settings = f'shapes = {{ x = ["count"] }}\noutputs = {{ x = "empty" }}\n{sizes}{other}'
+    project.kernel(settings=settings).build()
+    package = fresh_import("build", "pkg")
+    package.plain(package.k(n=1, count=5), 2)
+    assert [number(launch.arguments[1]) for launch in driver.events("launch")] == [1, 2]
+
+
 def test_a_wrong_size(c):
     x = np.ones(3, "f4")
     for named, error, text in [

@@ -106,6 +106,14 @@ def test_a_wrong_map_states_the_rule(s, driver):
         s.tiles(s.runtime.Buffer((4, 8), "float32"), out, cluster_=3)
 
 
+def test_blackwell_is_not_told_that_a_small_array_is_large(s, driver):
+    out = s.runtime.Buffer((), "float32", device=2)
+    for rows in (512, 511, 1024, 8):
+        s.tiles(s.runtime.Buffer((rows, 64), "float32", device=2), out)
+    flags = [each.arguments[0][85 // 8] >> 85 % 8 for each in driver.events("launch")]
+    assert (flags, s.tiles._hits) == ([1, 0, 1, 0], 3)
+
+
 def test_an_empty_grid_only_fills(s, driver):
     x = s.runtime.Buffer(3, "float32")
     step = s.scale.bind(x=x, fault=s.scale.Fault.skip)
