@@ -39,9 +39,8 @@ def declarations(unit: Unit) -> Iterator[str]:
     for index, (entry, function) in enumerate(unit.setups):
         name = type_of(index)
         checks = (f'static_assert({name}::__aotc_fault != {n}, "fault {n}");' for n in _FAULTS)
-        yield f"typedef decltype(__aotc::__aotc_split(&{function}, {entry})) {name}; " + " ".join(
-            checks
-        )
+        split = f"decltype(__aotc::__aotc_split(&{function}, {entry}))"
+        yield " ".join([f"typedef {split} {name};", *checks])
 
 
 def kernels(unit: Unit) -> list[str]:

@@ -309,6 +309,7 @@ def test_scratch_fills_sizes_and_the_sm_count(ops, gpu):
             assert best.tolist() == [106, 98, 104, -math.inf][:slots]
         else:
             assert best.tolist() == [-math.inf] * slots
+            assert arguments_of(gpu, "pool", "6Q3i")[-1][6:] == (3, 2, slots)
     with torch._subclasses.FakeTensorMode() as mode:
         assert op(mode.from_tensor(x), 2, 5)[1].shape == (sms,)
     assert len(ops.pool.torch_op(inputs=["x", "bias", "y", "slots"])._schema.arguments) == 4
@@ -317,6 +318,8 @@ def test_scratch_fills_sizes_and_the_sm_count(ops, gpu):
 @pytest.mark.parametrize("name", ["doubled", "mapped"])
 def test_tensor_maps_from_a_setup_and_from_the_manifest(setups, gpu, name):
     op = getattr(setups, name).torch_op()
+    with pytest.raises(ValueError, match="a multiple of 16 bytes"):  # first, so that Python sees it
+        op(random(4, 6))
     compiled = torch.compile(op, backend="aot_eager", fullgraph=True, dynamic=True)
     for function, shape in ((op, (20, 100)), (compiled, (3, 7, 36)), (compiled, (2, 9, 64))):
         x = random(*shape)
@@ -326,5 +329,3 @@ def test_tensor_maps_from_a_setup_and_from_the_manifest(setups, gpu, name):
             assert_close(y, 2 * x)
     if not gpu.computes:
         assert len(gpu.launches("double_tiles")) == 3
-    with pytest.raises(ValueError, match="a multiple of 16 bytes"):
-        op(random(4, 6))
