@@ -30,7 +30,8 @@ _HATCHLINGS_OPTIONS = (
     "dependencies", "enable-by-default", "require-runtime-dependencies", "require-runtime-features",
 )  # fmt: skip
 _HOST_LIBRARY = re.compile(r".+\.(\w+)\.(?:so|dll)")
-_MANYLINUX = "manylinux_2_17"  # the glibc that hatch_build.py builds the cpu runtime for
+_OLDEST_GLIBC = 17  # the 2.x that hatch_build.py builds the cpu runtime for
+_GLIBC_VERSION = re.compile(rb"\0GLIBC_2\.(\d+)")
 
 
 @hookimpl
@@ -107,7 +108,7 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         if platform:
             build_data["pure_python"] = False
         if not build_data["infer_tag"]:  # another hook sets this for a compiled extension
-            tag = re.sub("^linux", _MANYLINUX, platform or "any")
+            tag = re.sub("^linux", _manylinux_for(package), platform or "any")
             build_data.setdefault("tag", f"py3-none-{tag}")
 
     def _defeat_uvs_cache(self) -> None:
@@ -167,6 +168,13 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
             if (parts := Path(file.distribution_path).parts)[0] in names
         }
         return sorted(folders)
+
+
+def _manylinux_for(package: Path) -> str:
+    """A library of setups names the versions that it needs of the build machine's glibc."""
+    libraries = (path.read_bytes() for path in package.glob(f"{CONTENT_FOLDER}/*.so"))
+    needed = [int(minor) for data in libraries for minor in _GLIBC_VERSION.findall(data)]
+    return f"manylinux_2_{max([_OLDEST_GLIBC, *needed])}"
 
 
 def _build(manifest: Manifest, out: Path, **options: Any) -> Path:

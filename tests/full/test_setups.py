@@ -1,17 +1,16 @@
 """Building a `setup`: its errors, its library, and CUTLASS's Hopper GEMM in the example."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 import aotc
-from aotc.runtime.platforms import host_platform
 from tests.conftest import ROOT
 from tests.contracts.test_tensor_maps import decoded
 from tests.full.test_real_sources import SOURCES
@@ -117,10 +116,13 @@ def test_the_example(tmp_path, driver, fresh_import):
 
     shutil.copytree(ROOT / "examples/hopper_gemm", tmp_path, dirs_exist_ok=True)
     run("hatchling", "build", "--target", "wheel")
-    with zipfile.ZipFile(
-        tmp_path / f"dist/hopper_gemm-1.0-py3-none-{host_platform()}.whl"
-    ) as wheel:
-        wheel.extractall(tmp_path / "installed")
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    shutil.unpack_archive(wheel, tmp_path / "installed", "zip")
+    (library,) = tmp_path.glob("installed/**/*_setup_*.so")
+    with library.open("rb") as file:
+        needs = ELFFile(file).get_section_by_name(".gnu.version_r").iter_versions()
+        glibc = max(int(each.name.split(".")[1]) for _, versions in needs for each in versions)
+    assert wheel.name == f"hopper_gemm-1.0-py3-none-manylinux_2_{glibc}_{platform.machine()}.whl"
     fresh_import(tmp_path / "installed", "hopper_gemm")
     kernels = fresh_import(tmp_path / "installed", "hopper_gemm._kernels")
     for m, blocks_wanted in ((70, 6), (4096, 10), (1, 3)):  # the test driver's GPUs have 10 SMs
