@@ -45,14 +45,14 @@ class Compiler:
             yield f"aotc/runtime/backends/cpu/{runtime.name}", runtime
 
     def extension(self, platform: str) -> Path:
-        """It links to no C library. On Linux, the process supplies memcpy and Python's API."""
-        flags = ["-ffreestanding", "-nostdlib", f"-DMODULE_INIT=PyInit__cache_{platform}"]
+        """On Linux, the process supplies Python's API. auditwheel needs it to name a C library."""
+        flags = ["-ffreestanding", f"-DMODULE_INIT=PyInit__cache_{platform}"]
         # Without these, LLVM merges the interpreter's computed gotos into one unpredictable jump.
         flags += ["-mllvm", "-tail-dup-pred-size=1000", "-mllvm", "-tail-dup-succ-size=1000"]
         name = f"_cache_{platform}.abi3.so"
         if platform.startswith("win"):
             name = f"_cache_{platform}.pyd"
-            flags += [self._python_imports(), "-lucrtbase"]
+            flags += ["-nostdlib", self._python_imports(), "-lucrtbase"]
         return self._compile(name, platform, "native/inline_cache.c", flags)
 
     def cpu_runtime(self, platform: str) -> Path:

@@ -100,16 +100,16 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # its arity vari
         libraries = (_HOST_LIBRARY.fullmatch(p.name) for p in package.glob(f"{CONTENT_FOLDER}/*"))
         platform = next((library[1] for library in libraries if library), None)
         for path in sorted(filter(Path.is_file, package.rglob("*"))):
-            # A platform's wheel must hold no other's library, or auditwheel cannot read it.
+            # A platform's wheel has no use for another's libraries.
             if not (platform and path.suffix in LIBRARY_SUFFIXES and platform not in path.name):
                 build_data["force_include"][str(path)] = str(path.relative_to(self._scratch.name))
         self._leave_out_earlier_builds(manifest)
         self._defeat_uvs_cache()
         if platform:
             build_data["pure_python"] = False
-        if not build_data["infer_tag"]:  # another hook sets this for a compiled extension
-            tag = re.sub("^linux", _manylinux_for(package), platform or "any")
-            build_data.setdefault("tag", f"py3-none-{tag}")
+        # Not build_data["tag"], which would overrule a later hook that has a compiled extension.
+        tag = re.sub("^linux", _manylinux_for(package), platform or "any")
+        self.build_config.builder.get_default_tag = lambda: f"py3-none-{tag}"
 
     def _defeat_uvs_cache(self) -> None:
         """uv reuses a folder's wheel until pyproject.toml changes, even if a source has."""

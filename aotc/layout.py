@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 # The first line of each generated module. aotc recognises its own packages and files by it.
@@ -39,11 +39,14 @@ def is_package(folder: Path) -> bool:
     return _is_generated(folder / "__init__.py")
 
 
-def stale_files(package: Path, wanted: Container[str]) -> list[Path]:
+def stale_files(package: Path, wanted: Collection[str]) -> list[Path]:
     """The files that aotc wrote in `package` and that are not in `wanted`."""
     names = [*_listed(package, ""), *_listed(package, f"{CONTENT_FOLDER}/")]
     names += _listed(package, "runtime/", is_deep=True)
-    return [package / n for n in names if n not in wanted and _is_ours(package / n, n)]
+    stale = [n for n in names if n not in wanted and _is_ours(package / n, n)]
+    # Where names ignore case, a wanted file may be listed in its earlier spelling.
+    respelled = {n.lower() for n in set(wanted) - set(names) if (package / n).exists()}
+    return [package / n for n in stale if n.lower() not in respelled]
 
 
 def _listed(package: Path, folder: str, *, is_deep: bool = False) -> Iterator[str]:

@@ -110,7 +110,7 @@ def _tables_for(
     from aotc.scaffold.tables import Tables
 
     tables = Tables(only_modules=only_modules)
-    sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
+    sources = list(dict.fromkeys(map(_as_source, files)))
     for index, file in enumerate(probe(sources, targets, store, only_modules=only_modules), 1):
         say(f"[{index}/{len(sources)}] {file.source}")
         for message in tables.add(file):
@@ -120,3 +120,8 @@ def _tables_for(
     advice = '# Give each kernel a `block` and a `grid`, such as 256 and "cdiv(n, 256)",\n'
     advice += "# or pass block= and grid= in each call.\n"
     return "\n".join(["", advice, *tables.texts]), tables.can_build
+
+
+def _as_source(file: Path) -> str:
+    is_on_this_drive = file.absolute().drive.lower() == Path.cwd().drive.lower()
+    return Path(os.path.relpath(file) if is_on_this_drive else file).as_posix()

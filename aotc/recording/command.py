@@ -6,6 +6,7 @@ import array
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -17,12 +18,16 @@ from typing import Any
 from aotc.errors import BuildError, InputError
 from aotc.runtime.tracing.journal import FORMAT, WHOLE
 
+_STATUS_CONTROL_C_EXIT = 0xC000013A  # how Windows ends a program on Ctrl-C
+
 
 def run_command(command: Sequence[str], variables: dict[str, str], is_dry: bool) -> int:
     """Run a command with extra environment variables. Returns its exit status as a shell would."""
     environment = os.environ | variables | ({"AOTC_DRY_RUN": "1"} if is_dry else {})
     try:
-        process = subprocess.Popen(command, env=environment)
+        # Windows would look beside the running program first, and so miss a venv's Python.
+        program = shutil.which(command[0]) or command[0]
+        process = subprocess.Popen([program, *command[1:]], env=environment)
     except OSError as error:
         remedy = "Put the command after `--`, as in: -- python app.py"
         raise InputError(command[0], f"cannot be run: {error.strerror}", remedy) from None
@@ -33,6 +38,8 @@ def run_command(command: Sequence[str], variables: dict[str, str], is_dry: bool)
         while True:
             try:
                 status = process.wait()
+                if status == _STATUS_CONTROL_C_EXIT:
+                    return 128 + signal.SIGINT
                 return status if status >= 0 else 128 - status
             except KeyboardInterrupt:  # the terminal sent it to the command too
                 pass

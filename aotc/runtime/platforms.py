@@ -16,7 +16,7 @@ DRIVER_LIBRARY = "nvcuda.dll" if IS_WINDOWS else "libcuda.so.1"
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags field of /proc/PID/stat
 _MEMFD_CREATE, _MFD_CLOEXEC = {"linux_x86_64": 319, "linux_aarch64": 279}, 1
 _SHF_ALLOC, _SHT_PROGBITS, _SHT_RELA = 2, 1, 4
-_PF_AVX2_INSTRUCTIONS_AVAILABLE, _WAIT_TIMEOUT = 40, 0x102
+_PF_AVX2_INSTRUCTIONS_AVAILABLE, _WAIT_TIMEOUT, _WAIT_FAILED = 40, 0x102, -1
 
 
 def host_platform() -> str:
@@ -78,7 +78,7 @@ def is_forked() -> bool:
 def code_of(library: bytes) -> bytes:
     """A library's code and data, without what patchelf, strip or signing would change.
 
-    conda-build and Nix patch every library that they package. A damaged one gives other bytes.
+    conda-build and Nix patch every library that they package. One that is cut short gives nothing.
     """
     import struct
 
@@ -161,8 +161,10 @@ def lock_folder(folder: str) -> Callable[[], object]:
         mutex = ctypes.c_void_p(kernel32.CreateMutexW(None, False, f"Global\\aotc-{name}"))
         if not mutex:
             raise ctypes.WinError(ctypes.get_last_error())
-        while kernel32.WaitForSingleObject(mutex, 100) == _WAIT_TIMEOUT:
+        while (status := kernel32.WaitForSingleObject(mutex, 100)) == _WAIT_TIMEOUT:
             pass  # so that Ctrl-C is noticed
+        if status == _WAIT_FAILED:
+            raise ctypes.WinError(ctypes.get_last_error())
         return lambda: (kernel32.ReleaseMutex(mutex), kernel32.CloseHandle(mutex))
     import fcntl
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from aotc.runtime.platforms import IS_WINDOWS as IS_WINDOWS
@@ -53,3 +54,17 @@ def exchange_folders(first: Path, second: Path) -> bool:
     renameat2 = None if IS_WINDOWS else getattr(ctypes.CDLL(None), "renameat2", None)
     arguments = _AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE
     return renameat2 is not None and renameat2(*arguments) == 0
+
+
+def run_with_a_deep_stack(function: Callable[[], object]) -> None:
+    """NVRTC recurses deeply. Linux's main thread has 8 MiB, but Python's on Windows has only 2."""
+    if not IS_WINDOWS:
+        function()
+        return
+    import threading
+
+    threading.stack_size(64 << 20)
+    thread = threading.Thread(target=function)
+    thread.start()
+    threading.stack_size(0)
+    thread.join()

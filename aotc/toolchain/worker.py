@@ -11,13 +11,13 @@ import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 from aotc.toolchain.job import Finished, Job, Link, Pack, Work
+from aotc.toolchain.platforms import run_with_a_deep_stack
 
 
 def main(*, prepare: bool) -> None:
@@ -27,7 +27,15 @@ def main(*, prepare: bool) -> None:
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
+    # On Windows, a DLL that looks at standard input as it loads would wait behind our read.
+    requests = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
+    run_with_a_deep_stack(lambda: _serve(jobs, prepare))
+
+
+def _serve(jobs: queue.SimpleQueue[Any], prepare: bool) -> None:
     with open(os.dup(1), "wb") as results:
         os.dup2(2, 1)  # so that nothing a compiler prints is taken for a result
 
@@ -37,11 +45,10 @@ def main(*, prepare: bool) -> None:
 
         if prepare:
             _load_the_compiler()
-        result: object = None  # the first reply only says that the worker is ready
+        result: object = os.getpid()  # the first reply says that the worker is ready
         while True:
             reply(result)
             try:
-                # Run jobs on the main thread: NVRTC overflows the stack of any other.
                 root, job = jobs.get()
                 os.chdir(root)
                 result = _run(job, reply)
@@ -78,11 +85,11 @@ def _run(work: Work, announce: Callable[[str], None]) -> Finished[Any]:
     return Finished(analyse(work), time.monotonic() - start)
 
 
-def _receive(jobs: queue.SimpleQueue[Any]) -> None:
+def _receive(requests: IO[bytes], jobs: queue.SimpleQueue[Any]) -> None:
     """Queue incoming jobs. The input closes when the parent dies; then kill children and exit."""
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
-            jobs.put(pickle.load(sys.stdin.buffer))
+            jobs.put(pickle.load(requests))
     import psutil
 
     for child in psutil.Process().children(recursive=True):

@@ -72,7 +72,10 @@ static const char* append_conversion(Printing* printing, const char* cursor) {
       } else {
         end += snprintf(end, conversion + CONVERSION_SIZE - end, "%d", number);
       }
-    } else if (strchr("lzjtL", *cursor)) {
+    } else if (*cursor == 'l') {
+      // The kernel was built on this platform, and so its `long` is this file's.
+      is_long = sizeof(long) == 8 || cursor[-1] == 'l';
+    } else if (strchr("zjtL", *cursor)) {
       is_long = true;
     } else {
       *end = *cursor;

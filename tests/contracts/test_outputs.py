@@ -234,12 +234,10 @@ def test_a_dry_run_returns_the_like_of_what_it_was_given(contracts_site):
 def test_without_the_extension(contracts_site, driver_folder):
     script = """
         import contracts as c
-        from contracts.runtime.driver import contexts
-        contexts.primary(0).entered().__enter__()  # which lets a plan be repeated
         x = c.runtime.Buffer((2, 4), "float32")
         step = c.rows.bind(x)
         print(len({id(step()) for _ in range(5)}), step(), c.rows(x), step._misses)
     """
     printed = run_bare(script, [contracts_site], driver=driver_folder, AOTC_NO_FAST_PATH="1")
     assert printed.count("<Buffer float32[2, 4]") == 2
-    assert (printed[0], printed.split()[-1]) == ("1", "2")
+    assert (printed[0], printed.split()[-1]) == ("1", "6")

@@ -108,3 +108,21 @@ def test_uv_installs_an_edited_kernel(library, driver_folder, keys):
     for constant in (2111, 3111):
         library.write("k.cu", SOURCE.replace("1111", str(constant)))
         assert installed() == RIGHT.replace("1112", str(constant + 1))
+
+
+def test_beside_an_extension_from_a_later_hook(library):
+    library.kernel(SOURCE).write("ext.c", "int f(void) { return 1; }")
+    run("cc", "-shared", "ext.c", "-o", "ext.so")
+    library.write("pyproject.toml", PYPROJECT + "    [tool.hatch.build.hooks.custom]")
+    hook = """
+        from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+        class Hook(BuildHookInterface):
+            def initialize(self, version, data):
+                data.update(infer_tag=True, pure_python=False)
+                data["force_include"]["ext.so"] = "ext.so"
+    """
+    library.write("hatch_build.py", hook)
+    name = backend.build_wheel("dist")
+    assert name.startswith("lib-1-cp3")
+    report = json.loads(run(TOOLS / "auditwheel", "show", "--json", f"dist/{name}"))
+    assert report["overall_tag"].startswith("manylinux_")

@@ -4,12 +4,15 @@ import os
 import re
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
 
 from aotc.binary.fatbin import read_images
+from aotc.recording.command import journal_lines
 from aotc.runtime.platforms import host_platform
+from aotc.runtime.tracing.journal import _COUNTERS_AT_ONCE, _Journal
 from aotc.toolchain.deps.staleness import wait_until_settled
 from tests.project import Project
 
@@ -116,3 +119,42 @@ for _ in range(200):
     writers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(2)]
     assert [writer.wait() for writer in writers] == [0, 0]
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("count", "400")]
+
+
+@on_windows
+def test_a_name_that_changes_only_its_case(project):
+    manifest = project.module("__global__ void k() {}").root / "kernels.toml"
+    for name in ("Gemm", "gemm"):
+        manifest.write_text(re.sub(r"modules\.\w+", f"modules.{name}", manifest.read_text()))
+        project.build()
+    assert project.inspect()["functions"]
+
+
+@on_windows
+def test_an_expression_that_needs_a_deep_stack(project):
+    source = f"__global__ void k(int* x, int a) {{ *x = {'+'.join('a' * 4000)}; }}"
+    project.kernel(source, **PTX_ONLY).build()
+    assert "4000" in project.code()
+
+
+@on_windows
+def test_in_a_venv_whose_python_is_a_launcher(project, monkeypatch):
+    venv.create("env", system_site_packages=True)
+    scripts = project.root / "env/Scripts"
+    monkeypatch.setenv("PATH", f"{scripts};{os.environ['PATH']}")
+
+    def aotc(*arguments):
+        command = [scripts / "python.exe", "-m", "aotc", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
+    project.kernel("#include <cuda/std/complex>\n__global__ void k() {}")
+    assert "memory" in aotc("build", "--memory-limit", "50M").stderr
+    script = "import sys; print(sys.prefix != sys.base_prefix)"
+    assert aotc("sanitize", "--", "python", "-c", script).stdout.startswith("True")
+
+
+def test_a_journal_keeps_its_counts_as_it_grows(tmp_path):
+    journal = _Journal(str(tmp_path))
+    for number in range(_COUNTERS_AT_ONCE + 1):
+        journal.count(journal.add(number=number))
+    assert {count for _, count in journal_lines(tmp_path)} == {1}

@@ -35,7 +35,7 @@ def test_each_launches_what_each_built(packages, platform):
     assert passed(host, "test_launching.py", AOTC_TEST_PACKAGES=host.spell(packages)) == 11
 
 
-@pytest.mark.parametrize(("kind", "count"), [(Wine, 6), (Qemu, 2), (Conda, 2)])
+@pytest.mark.parametrize(("kind", "count"), [(Wine, 10), (Qemu, 3), (Conda, 3)])
 def test_building(kind, count):
     assert passed(kind(), "test_building.py") == count
 

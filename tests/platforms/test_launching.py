@@ -67,7 +67,7 @@ def test_the_cpu_reads_those_bytes_alike(own):
 
 def test_printf(own, capfd):
     own.m.prints(0.125, device="cpu")
-    assert capfd.readouterr().out == f"-1 0.12 {1 << 40} text\n"
+    assert capfd.readouterr().out == f"-2 -1 0.12 {1 << 40} text\n"
 
 
 @pytest.mark.parametrize("beyond", [1, 4_000_000])  # the second is in a page that was never used

@@ -71,8 +71,10 @@ class WorkerProcess:
     def _converse(self, replies: queue.SimpleQueue[Reply]) -> None:
         jobs, results = self._process.stdin, self._process.stdout
         assert jobs and results
-        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), jobs, results:
-            pickle.load(results)
+        errors = EOFError, OSError, pickle.UnpicklingError, psutil.Error
+        with contextlib.suppress(*errors), jobs, results:
+            # In a venv on Windows, the process that we started only launches the worker.
+            self._watched = psutil.Process(pickle.load(results))
             while job := self._jobs.get():
                 self._since = time.monotonic()
                 pickle.dump(job, jobs)

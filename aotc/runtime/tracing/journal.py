@@ -47,6 +47,7 @@ class _Journal:
         if self._length == len(self._pages) * _COUNTERS_AT_ONCE:
             size, start = 8 * _COUNTERS_AT_ONCE, 8 * self._length
             # Write real zeros: on a full disk, a store to a sparse page raises SIGBUS.
+            os.lseek(self._counts, start, os.SEEK_SET)  # on Windows, mmap has moved it
             _write(self._counts, bytes(size))
             self._pages.append(memoryview(mmap.mmap(self._counts, size, offset=start)).cast("Q"))
         _write(self._lines, json.dumps({"format": FORMAT, **fields}).encode() + b"\n")

@@ -36,7 +36,7 @@ _TAKE_A_PATH = {
 }
 
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
-_callbacks: list[object] = []  # the DLL is never unloaded, so these must last
+_callbacks: dict[str, object] = {}  # the DLL is never unloaded, so these must last
 _copies: dict[str, str] = {}
 
 
@@ -65,6 +65,7 @@ def intercept(library: ctypes.CDLL) -> None:
 @contextlib.contextmanager
 def redirected(copies: Mapping[str, str]) -> Iterator[None]:
     """Meanwhile, the DLL opens each of these files' copy instead."""
+    assert "CreateFileW" in _callbacks, "this NVRTC does not open its files as aotc expects"
     _copies.update({_identity(path): copy for path, copy in copies.items()})
     try:
         yield
@@ -99,10 +100,10 @@ def _replace_import(library: ctypes.CDLL, name: str, prototype: Any, function: A
     table = (c_void_p * (size // 8)).from_address(base + start)
     original = ctypes.cast(_kernel32[name], c_void_p).value
     callback = prototype(function)
-    _callbacks.append(callback)
     protection = c_uint()
     _kernel32.VirtualProtect(table, c_size_t(size), _PAGE_READWRITE, ctypes.byref(protection))
     for index, address in enumerate(table):
         if address == original:
             table[index] = ctypes.cast(callback, c_void_p).value
+            _callbacks[name] = callback
     _kernel32.VirtualProtect(table, c_size_t(size), protection, ctypes.byref(protection))

@@ -16,7 +16,7 @@ __global__ void widens(char c, long l, uint64_t seed, Record r, int64_t* out) {
   for (int i = 0; i < 8; i++) out[i] = values[i];
 }
 
-__global__ void prints(double x) { printf("%d %.2f %lld %s\n", -1, x, 1ll << 40, "text"); }
+__global__ void prints(double x) { printf("%ld %d %.2f %lld %s\n", -2l, -1, x, 1ll << 40, "text"); }
 
 __global__ void allocates(int beyond, int* out) {
   volatile int* cells = (int*)malloc(100000);

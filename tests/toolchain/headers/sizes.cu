@@ -47,3 +47,4 @@ static_assert(sizeof(long) == 8);
 #endif
 
 extern "C" __global__ void k(uint64_t* hash, uint64_t seed) { *hash = min(seed, *hash) * 0x9E3779B9u; }
+static_assert(is<ulong>(64, false) && is<uint>(32, false) && is<ushort>(16, false));
