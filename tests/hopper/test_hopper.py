@@ -471,6 +471,7 @@ def test_threads_that_have_exited_take_no_part(hopper, passes):
         ("syncs_with_fewer", {"grid": 3}, "is not a multiple of the cluster"),
         ("syncs_with_fewer", {"grid": 4, "cluster": 4}, "differs from the kernel's __cluster_dims"),
         ("few_blocks", {"grid": 8, "cluster": 8}, "8 blocks is more than the 4"),
+        ("too_many_blocks", {"grid": (8, 8)}, "8 x 8 x 1 is more than 16 blocks"),
     ],
 )
 def test_a_launch_that_a_gpu_would_refuse(hopper, kernel, options, text):

@@ -83,3 +83,5 @@ __global__ void __cluster_dims__(2) syncs_with_fewer(int* total) {
 __global__ void __cluster_dims__() any_cluster(int* total) { atomicAdd(total, 1); }
 
 __global__ void __launch_bounds__(32, 1, 4) few_blocks(int* total) { atomicAdd(total, 1); }
+
+__global__ void __cluster_dims__(8, 8) too_many_blocks(int* total) { atomicAdd(total, 1); }

@@ -8,7 +8,7 @@ from ctypes import addressof, byref, c_char_p, c_uint, c_uint64, c_void_p
 
 from ... import sanitizer
 from ...arrays.overlap import span
-from ...config import check_launch_bounds, cluster_of
+from ...config import check_launch_bounds, checked_cluster, cluster_of
 from .. import Function
 from . import abi
 from .device import CPU
@@ -81,7 +81,7 @@ class CpuFunction(Function):
         if not (config.cluster or kernel.needs_cluster):
             return None
         x, y, z = kernel.required_cluster
-        cluster = cluster_of(config, (x, y, z) if x else None)
+        cluster = cluster_of(config, checked_cluster((x, y, z)) if x else None)
         if 0 < kernel.max_cluster < _count(cluster):
             raise ValueError(
                 f"cluster: {_count(cluster)} blocks is more than the {kernel.max_cluster} that "
