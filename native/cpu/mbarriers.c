@@ -34,23 +34,28 @@ void complete_bytes(ResidentBlock* owner, void* address, u32 size) {
   end_phase_if_complete(owner, mbarrier);
 }
 
-// Lands the copies of a phase, if they are all that it lacks.
-static void land_if_due(Block* block, Thread* thread, u32 site, const Mbarrier* mbarrier) {
-  Cluster* cluster = resident_of(block)->cluster;
-  if (mbarrier->pending_arrivals || mbarrier->pending_bytes <= 0) {
-    return;
-  }
+// The bytes in flight to an mbarrier that has all its arrivals. Faults if it expects fewer.
+static u32 checked_bytes_in_flight(Block* block, Thread* thread, u32 site,
+                                   const Mbarrier* mbarrier) {
   u32 expected = mbarrier->pending_bytes;
   u32 copy_site = 0;
-  u32 in_flight = bytes_in_flight(cluster, mbarrier, &copy_site);
+  u32 in_flight = bytes_in_flight(resident_of(block)->cluster, mbarrier, &copy_site);
   if (in_flight > expected) {
     fault(block, thread, site,
           "an mbarrier expects %u bytes, and its copies bring %u, the last from %s. Give expect_tx "
           "the bytes of all the copies of a phase, and issue none for the next until it has ended",
           expected, in_flight, line_of(block, copy_site, 0));
   }
-  if (in_flight == expected) {
-    land_loads(cluster, mbarrier);
+  return in_flight;
+}
+
+// Lands the copies of a phase, if they are all that it lacks.
+static void land_if_due(Block* block, Thread* thread, u32 site, const Mbarrier* mbarrier) {
+  if (mbarrier->pending_arrivals || mbarrier->pending_bytes <= 0) {
+    return;
+  }
+  if (checked_bytes_in_flight(block, thread, site, mbarrier) == (u32)mbarrier->pending_bytes) {
+    land_loads(resident_of(block)->cluster, mbarrier);
   }
 }
 
@@ -127,6 +132,9 @@ u64 use_mbarrier(Block* block, Thread* thread, u32 number, u64 address, Mbarrier
   }
   if (operation == DROP) {
     mbarrier->expected_arrivals -= operand;
+  }
+  if (!mbarrier->pending_arrivals && !mbarrier->pending_bytes) {  // no copy may outlast the phase
+    checked_bytes_in_flight(block, thread, access->site, mbarrier);
   }
   if (block->is_sanitized) {
     watch_mbarrier_arrival(resident_of(block), thread, (u64)mbarrier, access->flags);

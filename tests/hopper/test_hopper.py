@@ -161,6 +161,13 @@ def test_wrong_counts_of_bytes(hopper, fault, finding, tiles, out):
     )
 
 
+def test_a_phase_that_ends_with_a_copy_in_flight(hopper, passes, fault, tiles):
+    passes(hopper.copies.expects_afterwards, tiles, BYTES)
+    report = fault(hopper.copies.expects_afterwards, tiles, 0)
+    assert "an mbarrier expects 0 bytes, and its copies bring 1024" in report
+    assert line("copies", "late count") in report
+
+
 @pytest.mark.parametrize(
     ("column", "offset", "text"),
     [

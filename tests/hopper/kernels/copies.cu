@@ -134,3 +134,15 @@ __global__ void hands_over(MAP map, float* array, int* flag, float* out, bool fe
   __threadfence();
   load_and_give(&map, out, 0, 0, 0, BYTES, true);
 }
+
+// In the order of the CUDA guide: the copy, and then the arrival that expects its bytes.
+__global__ void expects_afterwards(MAP map, int bytes) {
+  __shared__ alignas(128) float tile[SIZE];
+  __shared__ Mbarrier barrier;
+  start(&barrier);
+  if (threadIdx.x == 0) {
+    load_tile(tile, &map, 0, 0, &barrier);
+    arrive_expecting(&barrier, bytes);  // late count
+  }
+  wait(&barrier, 0);
+}
