@@ -368,8 +368,8 @@ static void report_if_of_peer(Block* block, Thread* thread, const Check* check,
   }
   if (!check->reaches_peers) {
     fault(block, thread, access->site,
-          "%s goes to %s in the block of rank %llu, which only an instruction with "
-          ".shared::cluster reaches",
+          "%s goes to %s in the block of rank %llu, which only an address in "
+          ".shared::cluster reaches. A copy's source and the mbarrier of a wait are never there",
           name_of_access(access), region->name, rank);
   }
 }

@@ -458,7 +458,9 @@ def test_the_scope_of_a_cluster(hopper, passes, finding):
         (0, "arrives at the cluster's barrier twice"),
         (1, "the cluster's barrier can never be passed"),
         (2, "can never be passed, since thread (16, 0, 0) waits in __syncthreads"),
-        (3, "only an instruction with .shared::cluster reaches"),
+        (3, "a write goes to own in the block of rank 1, which only an address in .shared::clus"),
+        (4, "a read goes to own in the block of rank 1"),
+        (5, "a read goes to own in the block of rank 1"),
     ],
 )
 def test_a_misuse_of_a_cluster(hopper, fault, how, text):

@@ -54,8 +54,12 @@ def _origin(w: Writer, known: PointerArgument | Variable | str) -> Origin:
     return Origin("FROM_PARAMS" if is_argument else "FROM_STACK")
 
 
-def _reaches_peers(i: Instruction, space: str) -> bool:
+def _reaches_peers(i: Instruction, space: str, which: int = 0) -> bool:
     """Whether an address may be in the shared memory of another block of the cluster."""
+    is_source_of_copy = i.opcode == "cp" and which == 1
+    is_for_own_mbarrier = i.opcode == "mbarrier" and i.has("init", "inval", "test_wait", "try_wait")
+    if is_source_of_copy or is_for_own_mbarrier:
+        return False
     return space == "GENERIC" or bool(i.has("shared::cluster"))
 
 
@@ -83,7 +87,7 @@ def runtime_check(
     address, access = i.addresses[which], Access(0, width, element, flags, w.site(i), 0, is_copy)
     space = (space or space_of(w, i, which) or "generic").upper()
     number, _ = w.context.tables.check(
-        space, origins_of(w, address), width, [access], _reaches_peers(i, space)
+        space, origins_of(w, address), width, [access], _reaches_peers(i, space, which)
     )
     return RuntimeCheck(number, address_value(w, address))
 

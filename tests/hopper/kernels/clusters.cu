@@ -66,12 +66,17 @@ __global__ void __cluster_dims__(2) counts_in_scope(int* total) {
 }
 
 __global__ void __cluster_dims__(2) misuses(int how) {
-  __shared__ int own;
+  __shared__ alignas(16) Mbarrier own[2];
   if (how == 0) PTX("barrier.cluster.arrive; barrier.cluster.arrive;");
   if (how == 1) PTX("barrier.cluster.wait;");
   if (how == 2 && threadIdx.x < 16) sync_cluster();
   if (how == 2 && threadIdx.x >= 16) __syncthreads();
-  if (how == 3) PTX("st.shared::cta.b32 [%0], 1;", "r"(address_in(1, &own)));
+  if (how == 3) PTX("st.shared::cta.b32 [%0], 1;", "r"(address_in(1, own)));
+  if (how == 4)
+    PTX("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], 16, [%0];",
+        "r"(address_of(own)), "r"(address_in(1, own)));
+  if (how == 5)
+    PTX("{ .reg .pred p; mbarrier.try_wait.parity.b64 p, [%0], 1; }", "l"(cg::this_cluster().map_shared_rank(own, 1)));
 }
 
 // Threads that have exited take no part.
