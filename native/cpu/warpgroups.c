@@ -244,7 +244,9 @@ void await_products(ResidentBlock* resident, Thread* lanes) {
 
 static bool are_alike(const MatrixOperation* a, const MatrixOperation* b) {
   return a == b || (a->n == b->n && a->registers[MATRIX_A] == b->registers[MATRIX_A] &&
-                    !memcmp(a->formats, b->formats, sizeof a->formats));
+                    !memcmp(a->formats, b->formats, sizeof a->formats) &&
+                    !memcmp(a->transposes, b->transposes, sizeof a->transposes) &&
+                    !memcmp(a->negates, b->negates, sizeof a->negates));
 }
 
 static void take_operands(Block* block, Thread* threads, Product* product) {
@@ -265,6 +267,13 @@ static void take_operands(Block* block, Thread* threads, Product* product) {
       fault(block, thread, thread->site,
             "the threads of a warpgroup give wgmma different descriptors. Each must describe the "
             "whole of its matrix");
+    }
+    // Otherwise some would wait for the wrong group, and it could land in a frame that is gone.
+    if (thread->product_commits != threads->product_commits) {
+      fault(block, thread, thread->site,
+            "the threads of a warpgroup have committed different numbers of groups before this "
+            "wgmma, %u and %u. All 128 must make each wgmma.commit_group",
+            threads->product_commits, thread->product_commits);
     }
     product->operations[index / WARP_SIZE] = operation;
     product->frames[index] = thread->frame;

@@ -360,6 +360,8 @@ def test_one_thread_may_free_what_its_warpgroup_read_before_a_product(passes, fi
 
 def test_a_product_that_cannot_be_made(fault, multiplies):
     assert "give wgmma different descriptors" in fault(multiplies, "OWN_DESCRIPTORS")
+    assert "must all make the same wgmma" in fault(multiplies, "OWN_SCALE")
+    assert "committed different numbers of groups" in fault(multiplies, "OWN_COMMIT")
     assert "wgmma can never be passed, since too few threads" in fault(multiplies, "ONE_WARP")
     assert "is out of bounds: tile has 4096 elements" in fault(multiplies, "BEYOND")
     assert "the block has only 64 from thread 0 on" in fault(multiplies, "NONE", block=64)

@@ -3,7 +3,10 @@
 
 constexpr unsigned ONES = 0x3C003C00;
 
-enum Mistake { NONE, NO_FENCE, NO_BARRIER, NO_WAIT, OVERWRITE, OWN_DESCRIPTORS, ONE_WARP, BEYOND, BY_CP_ASYNC, READ_BEFORE };
+enum Mistake {
+  NONE, NO_FENCE, NO_BARRIER, NO_WAIT, OVERWRITE, OWN_DESCRIPTORS, ONE_WARP, BEYOND, BY_CP_ASYNC, READ_BEFORE,
+  OWN_COMMIT, OWN_SCALE,
+};
 
 __global__ void multiplies(const unsigned* ones, float* out, int mistake) {
   __shared__ alignas(1024) uint4 tile[64][8];
@@ -18,8 +21,13 @@ __global__ void multiplies(const unsigned* ones, float* out, int mistake) {
 
   if (mistake == READ_BEFORE) out[threadIdx.x] = tile[0][0].x;  // early read
   float sums[4] = {};
+  if (mistake == OWN_COMMIT && threadIdx.x < 32) commit_products();
   fence_products();
-  multiply(sums, tile[mistake == BEYOND ? 8 : 0], tile[mistake == OWN_DESCRIPTORS ? threadIdx.x / 32 * 8 : 0]);  // product
+  if (mistake == OWN_SCALE && threadIdx.x >= 32)
+    asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, -1, 1, 0, 0;"
+                 : FOUR(sums, 0) : "l"(descriptor_of(tile)));
+  else
+    multiply(sums, tile[mistake == BEYOND ? 8 : 0], tile[mistake == OWN_DESCRIPTORS ? threadIdx.x / 32 * 8 : 0]);  // product
   commit_products();
   if (mistake == OVERWRITE) {
     if (threadIdx.x == 0) tile[0][0] = {};  // overwrite
