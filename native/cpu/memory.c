@@ -622,12 +622,29 @@ static const Region* array_at(const Launch* launch, u64 base, const Access* acce
   return found;
 }
 
+// Whether an address is in some array that the call counts as written.
+static bool is_declared_written(const Launch* launch, u64 address) {
+  for (u32 i = 0; i < launch->array_count; ++i) {
+    if (holds(&launch->arrays[i], address) && !launch->arrays[i].is_const) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width) {
   const Access* access = access_of(block, number);
   Search search = search_for(block, thread, &resident_of(block)->checks[number], address, access);
   search.width = width;
-  search.array = array_at(worker_of(block)->launch, base, access);
+  const Launch* launch = worker_of(block)->launch;
+  search.array = array_at(launch, base, access);
   check_and_watch(&search);
+  if (search.array && access->flags & WRITES && !is_declared_written(launch, address)) {
+    fault(block, thread, access->site,
+          "a tile is stored to %s, which the call declares that it only reads. Take `readonly` off "
+          "its map, or `const` off its elements",
+          name_element(search.array, address, access->element).text);
+  }
 }
 
 const char* text_at(Block* block, Thread* thread, u64 address, u64 max_length) {

@@ -57,6 +57,7 @@ typedef struct {
   u32 itemsize;      // 0 unless it is an array
   u32 position;      // of the argument that an array was given in
   u32 is_writable;
+  u32 is_const;          // an array that the call does not count as written
   u32 is_uninitialised;  // an `empty` or `partial` output
   u32 must_be_written;   // an `empty` one
   u32 space;
@@ -434,7 +435,8 @@ u8* checked(Block* block, Thread* thread, u32 number, u64 address);
 // The same for a check of one access, whose width is known only at run time. It uses no window.
 u8* checked_range(Block* block, Thread* thread, u32 number, u64 address, u32 width);
 
-// Checks a range of global memory. If an array of the call holds `base`, it must hold that too.
+// Checks a row of a tile in global memory. If an array of the call holds the map's `base`, it must
+// hold the row too, and for a store it must not be const.
 void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width);
 
 // Call this before an atomic for which the check has set `overhang`. Faults if it is to change a

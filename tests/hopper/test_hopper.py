@@ -200,6 +200,13 @@ def test_a_store_that_a_gpu_would_refuse(hopper, fault, tiles, x, out):
     assert "which is read-only" in fault(hopper.copies.stores, tiles, x, out, 0, 1, False)
 
 
+def test_a_store_through_a_readonly_map(hopper, fault, x):
+    tiles = hopper.runtime.TensorMap(x, BOX, readonly=True)
+    report = fault(hopper.copies.adds, tiles)
+    assert "a tile is stored to map[0], which the call declares that it only reads" in report
+    assert x[0, 0] == 1
+
+
 class Encoder:
     """Calls the cpu runtime's cuTensorMapEncodeTiled, or the driver's, into `memory`."""
 

@@ -58,8 +58,8 @@ class Region(Structure):
     _fields_ = (
         *_fields(c_uint64, "begin size pointer"),
         ("name", c_char_p),
-        *_fields(c_uint, "itemsize position is_writable is_uninitialised must_be_written"),
-        *_fields(c_uint, "space is_watched"),
+        *_fields(c_uint, "itemsize position is_writable is_const is_uninitialised"),
+        *_fields(c_uint, "must_be_written space is_watched"),
     )
 
 

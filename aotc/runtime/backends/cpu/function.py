@@ -156,6 +156,7 @@ class CpuFunction(Function):
             itemsize=view.itemsize,
             position=position,
             is_writable=view.writable,
+            is_const=view not in operands.written,
             is_uninitialised=name in operands.unwritten,
             must_be_written=operands.unwritten.get(name) == "empty",
             space=abi.GLOBAL,
