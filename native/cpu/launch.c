@@ -361,6 +361,8 @@ EXPORT void aotc_start(const Program* program) {
       .replace_in_map = replace_in_map,
       .copy_map = copy_map,
       .proxy_fence = watch_proxy_fence,
+      .release_maps = watch_map_release,
+      .acquire_map = watch_map_acquire,
       .land_products = land_products,
       .use_product = use_product,
       .arrive_in_cluster = arrive_in_cluster,

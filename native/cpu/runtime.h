@@ -626,6 +626,10 @@ void watch_early_use(ResidentBlock* resident, Thread* thread, u32 site, u32 prod
 // fence.proxy.async, for one state space, or with GENERIC for all.
 void watch_proxy_fence(Block* block, Thread* thread, Space space);
 
+// The two halves of fence.proxy.tensormap. An acquire is for the map at one address.
+void watch_map_release(Block* block, Thread* thread);
+void watch_map_acquire(Block* block, Thread* thread, u64 address);
+
 // What a shuffle gives a thread whose source `lane` takes no part.
 u32 read_absent_lane(Block* block, Thread* thread, u32 lane);
 

@@ -3,7 +3,6 @@
 
 #include "tma.h"
 
-enum { MAP_SIZE = 128, MAP_ALIGNMENT = 64 };
 _Static_assert(sizeof(TensorMap) <= MAP_SIZE, "it must fit a CUtensorMap");
 
 // Libraries clear bit 85 of a map, to avoid a bug of the driver's. That bit of this is 0.
@@ -176,7 +175,10 @@ void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapFi
 
 void copy_map(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from) {
   const u8* source = checked(block, thread, from_check, from);
-  memcpy(checked(block, thread, to_check, to), source, MAP_SIZE);
+  memmove(checked(block, thread, to_check, to), source, MAP_SIZE);
+  if (block->is_sanitized) {
+    watch_map_release(block, thread);
+  }
 }
 
 TensorMap read_map(Block* block, Thread* thread, const BulkCopy* copy) {

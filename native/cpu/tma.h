@@ -15,6 +15,8 @@ static inline u64 swizzled(u64 address, u32 span, u32 first_line) {
 
 // ---- tensor_maps.c
 
+enum { MAP_SIZE = 128, MAP_ALIGNMENT = 64 };
+
 // The cpu target's CUtensorMap, which cuda.h leaves opaque. It holds the arguments of
 // cuTensorMapEncodeTiled, with the innermost dimension first.
 typedef struct {

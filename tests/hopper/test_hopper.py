@@ -287,6 +287,22 @@ def test_a_proxy_fence_for_global_memory(hopper, passes, finding, tiles, x, out)
     assert f"{line('copies', 'produce')}, since no proxy fence" in report
 
 
+MAP_FENCES = enumerators("copies.cu", "MapFences")
+
+
+@pytest.mark.parametrize("fences", MAP_FENCES)
+def test_a_changed_map_needs_its_own_fences(hopper, passes, finding, tiles, x, out, fences):
+    memory = hopper.runtime.Buffer(256, "uint8")
+    call = hopper.copies.hands_over_map, tiles, memory, out, MAP_FENCES.index(fences)
+    if fences == "BOTH":
+        passes(*call, grid=2)
+        assert_array_equal(out, x[:8])
+    else:
+        report = finding(*call, grid=2)
+        assert f"{line('copies', 'copy of the map')}, since no proxy fence lies between" in report
+        assert "fence.proxy.tensormap::generic.acquire on its address" in report
+
+
 def test_a_wait_for_the_reads_is_none_for_the_writes(hopper, finding, tiles, x, out):
     report = finding(hopper.copies.stores, tiles, x, out, 0, FENCES.index("BY_WRITER"), True)
     assert line("copies", "read back") in report

@@ -68,6 +68,7 @@ typedef enum {
   CLUSTER_WIDE = 1 << 15,  // its scope is the cluster
   ASYNC = 1 << 16,  // of a bulk copy, st.async or wgmma, which goes on until it is waited for
   IN_ASYNC_PROXY = 1 << 17,
+  IN_MAP_PROXY = 1 << 18,  // a copy's read of its tensor map
 
   STRONG = VOLATILE | ATOMIC,
 } AccessFlag;
@@ -414,6 +415,8 @@ typedef struct {
   void (*replace_in_map)(Block*, Thread*, u32 check, u64 address, MapField, u32 index, u64 value);
   void (*copy_map)(Block*, Thread*, u32 to_check, u64 to, u32 from_check, u64 from);
   void (*proxy_fence)(Block*, Thread*, Space);
+  void (*release_maps)(Block*, Thread*);
+  void (*acquire_map)(Block*, Thread*, u64 address);
   void (*land_products)(Block*, Thread*, u32 group);
   void (*use_product)(Block*, Thread*, u32 group, u32 site);
   void (*arrive_in_cluster)(Block*, Thread*, u32 site, u32 flags);

@@ -98,12 +98,13 @@ def _copy_tile(w: Writer, i: Instruction) -> None:
     in_global = c_struct(check=descriptor_check(w, i, 1, flags[tensor], "global"))
     base = i.addresses[tensor].base
     map_space = space_of(w, i, tensor) if isinstance(base, Symbol) else "generic"
+    tensor_map = runtime_check(w, i, tensor, _MAP_ALIGNMENT, 1, "READS | IN_MAP_PROXY", map_space)
     sides = {"to": in_shared, "from": in_global} if loads else {"to": in_global, "from": in_shared}
     _emit_bulk_copy(
         w,
         i,
         **sides,
-        map=_checked(runtime_check(w, i, tensor, _MAP_ALIGNMENT, 1, "READS", map_space)),
+        map=_checked(tensor_map),
         rank=len(coordinates.items),
         coordinates=c_list(w.get(each, "s32") for each in coordinates.items),
     )

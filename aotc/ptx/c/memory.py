@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from aotc.ptx.c.checks import space_of, width_of
+from aotc.ptx.c.checks import address_value, space_of, width_of
 from aotc.ptx.c.floats import lanes_of, narrowed, unpacked
 from aotc.ptx.c.handlers import INTEGERS, translates
 from aotc.ptx.c.semantics import order_flags
@@ -148,6 +148,11 @@ def _fence(w: Writer, i: Instruction) -> None:
     if i.has("async", "async::generic"):
         space = i.spaces[0].upper() if i.spaces else "GENERIC"
         w.line(f"if (UNLIKELY(b->is_sanitized)) rt->proxy_fence(b, t, {space});")
+    elif i.has("tensormap::generic") and i.has("release"):
+        w.line("if (UNLIKELY(b->is_sanitized)) rt->release_maps(b, t);")
+    elif i.has("tensormap::generic"):
+        address = address_value(w, i.addresses[0])
+        w.line(f"if (UNLIKELY(b->is_sanitized)) rt->acquire_map(b, t, {address});")
     elif not i.has("proxy"):
         flags = " | ".join(order_flags(i, "acq_rel"))
         w.line(f"if (UNLIKELY(b->is_sanitized)) rt->fence(b, t, {flags});")

@@ -4,6 +4,7 @@
 // is then in flight for every thread that has not learned of its completion, whether or not it has
 // landed here. That knowledge is a key in the clocks, and is passed on as all the rest is. So the
 // verdict does not depend on when an operation lands.
+#include "../tma.h"
 #include "sanitizer.h"
 
 // ---- Issue and completion
@@ -127,36 +128,48 @@ struct ProxyFence {
   Clock* acquired;
   u32 synchronised;
   u32 warp_synchronised;
-  Space space;
+  Space space;  // of a fence of the async proxy
+  u64 map;      // the address that an acquire of the tensormap proxy names
 };
 
-void watch_proxy_fence(Block* block, Thread* thread, Space space) {
+static ProxyFence* add_fence(Block* block, Thread* thread, ProxyFences* fences) {
   ResidentBlock* resident = resident_of(block);
   Sanitizer* sanitizer = resident->sanitizer;
   const BlockOrder* order = resident->order;
   u32 index = index_of(block, thread);
-  u32 count = sanitizer->proxy_fence_count;
-  sanitizer->proxy_fences = with_room(sanitizer, sanitizer->proxy_fences, count,
-                                      &sanitizer->proxy_fence_capacity, sizeof(ProxyFence));
-  ProxyFence* fence = &sanitizer->proxy_fences[count];
-  ++sanitizer->proxy_fence_count;
+  fences->items =
+      with_room(sanitizer, fences->items, fences->count, &fences->capacity, sizeof(ProxyFence));
+  ProxyFence* fence = &fences->items[fences->count];
+  ++fences->count;
   *fence = (ProxyFence){
       .epoch = {.time = tick(sanitizer), .thread = index},
       .block = resident->number,
       .synchronised = order->synchronised,
       .warp_synchronised = order->warp_synchronised[index / WARP_SIZE],
-      .space = space,
   };
   set_clock(sanitizer, &fence->acquired, order->threads[index].of[ACQUIRED]);
+  return fence;
+}
+
+void watch_proxy_fence(Block* block, Thread* thread, Space space) {
+  add_fence(block, thread, &resident_of(block)->sanitizer->async_fences)->space = space;
+}
+
+void watch_map_release(Block* block, Thread* thread) {
+  add_fence(block, thread, &resident_of(block)->sanitizer->map_releases);
+}
+
+void watch_map_acquire(Block* block, Thread* thread, u64 address) {
+  add_fence(block, thread, &resident_of(block)->sanitizer->map_acquires)->map = address;
 }
 
 // The index of the first fence that is later than a time.
-static u32 first_fence_after(const Sanitizer* sanitizer, u32 time) {
+static u32 first_fence_after(const ProxyFences* fences, u32 time) {
   u32 low = 0;
-  u32 high = sanitizer->proxy_fence_count;
+  u32 high = fences->count;
   while (low < high) {
     u32 middle = low + (high - low) / 2;
-    if (sanitizer->proxy_fences[middle].epoch.time <= time) {
+    if (fences->items[middle].epoch.time <= time) {
       low = middle + 1;
     } else {
       high = middle;
@@ -186,10 +199,10 @@ static bool lies_between(const Current* current, const ProxyFence* fence, Epoch 
 
 bool is_proxy_fenced(const Current* current, Epoch write) {
   const Sanitizer* sanitizer = current->sanitizer;
-  const ProxyFence* fences = sanitizer->proxy_fences;
+  const ProxyFence* fences = sanitizer->async_fences.items;
   u64 block = block_at(sanitizer, write.time);
-  u32 first = first_fence_after(sanitizer, write.time);
-  u32 end = sanitizer->proxy_fence_count;
+  u32 first = first_fence_after(&sanitizer->async_fences, write.time);
+  u32 end = sanitizer->async_fences.count;
   // Mostly the writer itself has fenced, about when the rest of its block did.
   for (u32 i = first; i < MIN(end, first + sanitizer->worker->thread_count); ++i) {
     bool is_writers = fences[i].epoch.thread == write.thread && fences[i].block == block;
@@ -200,6 +213,34 @@ bool is_proxy_fenced(const Current* current, Epoch write) {
   // Or else the thread that issues the operation has, just before.
   for (u32 i = end; i > first; --i) {
     if (lies_between(current, &fences[i - 1], write, block)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether a release of the tensormap proxy lies between a write and an acquire.
+static bool is_released_to(const Sanitizer* sanitizer, const ProxyFence* acquire, Epoch write) {
+  const ProxyFences* releases = &sanitizer->map_releases;
+  u64 block = block_at(sanitizer, write.time);
+  u32 end = first_fence_after(releases, acquire->epoch.time);
+  for (u32 i = first_fence_after(releases, write.time); i < end; ++i) {
+    const ProxyFence* release = &releases->items[i];
+    if (follows_write(sanitizer, release, write, block) &&
+        follows_write(sanitizer, acquire, release->epoch, release->block)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_map_fenced(const Current* current, Epoch write, u64 address) {
+  const ProxyFences* acquires = &current->sanitizer->map_acquires;
+  for (u32 i = first_fence_after(acquires, write.time); i < acquires->count; ++i) {
+    const ProxyFence* acquire = &acquires->items[i];
+    if (address - acquire->map < MAP_SIZE && acquire->block == current->resident->number &&
+        happens_before(current, acquire->epoch) &&
+        is_released_to(current->sanitizer, acquire, write)) {
       return true;
     }
   }

@@ -259,7 +259,7 @@ static void judge(Visit* visit, const Earlier* earlier) {
   report_unless_suppressed(current, &race);
 }
 
-// The async proxy sees a thread's write only after a proxy fence, even if the two are ordered.
+// Another proxy sees a thread's write only after a proxy fence, even if the two are ordered.
 // CUTLASS has wgmma read what cp.async wrote with no such fence, so that is an idiom.
 static void check_proxies(const Visit* visit, const Earlier* earlier) {
   Current* current = visit->current;
@@ -268,7 +268,10 @@ static void check_proxies(const Visit* visit, const Earlier* earlier) {
       (earlier->source.is_copy && !current->sanitizer->is_strict)) {
     return;
   }
-  if (!is_proxy_fenced(current, earlier->epoch)) {
+  bool is_fenced = current->source.flags & IN_MAP_PROXY
+                       ? is_map_fenced(current, earlier->epoch, visit->granule)
+                       : is_proxy_fenced(current, earlier->epoch);
+  if (!is_fenced) {
     Race race = race_with(visit, earlier);
     race.lacks_proxy_fence = true;
     report_unless_suppressed(current, &race);
@@ -360,7 +363,7 @@ static bool visit_records(Visit* visit, Record** link) {
     if (is_ordered(visit, &earlier, conflicts)) {
       visit->follows_an_observer |= is_observing_update(theirs);
       is_needed = !supersedes(current, &earlier);
-      if (ours & IN_ASYNC_PROXY && conflicts) {
+      if (ours & (IN_ASYNC_PROXY | IN_MAP_PROXY) && conflicts) {
         check_proxies(visit, &earlier);
       }
     } else if (conflicts) {

@@ -21,6 +21,9 @@ const char* name_of_access(const Sanitizer* sanitizer, Epoch epoch) {
   if (flags & ASYNC) {
     return name_of_async_access(operation_of(sanitizer, epoch), flags);
   }
+  if (flags & IN_MAP_PROXY) {
+    return "a tensor map's read";
+  }
   if (flags & IN_FLIGHT) {
     return "an asynchronous copy";
   }
@@ -55,6 +58,12 @@ const char* advice_for_operation(const Operation* operation) {
 
 static const char* advice_for(const Race* race, u32 theirs, bool is_same_block) {
   u32 ours = race->later.source.flags;
+  if (race->lacks_proxy_fence && ours & IN_MAP_PROXY) {
+    return "Publish a changed map by tensormap.cp_fenceproxy, or by "
+           "fence.proxy.tensormap::generic.release. "
+           "Then each block that uses it needs fence.proxy.tensormap::generic.acquire on its "
+           "address.";
+  }
   if (race->lacks_proxy_fence) {
     return "TMA and wgmma use the async proxy, and no barrier is enough for that. Put "
            "fence.proxy.async after the write, before the barrier.";

@@ -12,7 +12,7 @@
 //   reports.c    the text of a race
 //   undefined.c  reads of what nothing wrote
 //   ordering.c   barriers, fences, and release and acquire
-//   async.c      operations that go on until they are waited for, and the async proxy's fences
+//   async.c      operations that go on until they are waited for, and proxy fences
 //   peers.c      a cluster's barrier, and how long a block's shared memory must last
 //   shadow.c     the cells of each address, and the journal of what was overwritten
 //   clocks.c     vector clocks
@@ -316,6 +316,13 @@ struct Operation {
 
 typedef struct ProxyFence ProxyFence;
 
+// From the oldest.
+typedef struct {
+  ProxyFence* items;
+  u32 count;
+  u32 capacity;
+} ProxyFences;
+
 // That of an ASYNC access.
 const Operation* operation_of(const Sanitizer* sanitizer, Epoch epoch);
 
@@ -332,6 +339,10 @@ bool precedes_awaited_product(const Current* current, Epoch earlier);
 
 // Whether a proxy fence lies between a write and the current access, which that happens before.
 bool is_proxy_fenced(const Current* current, Epoch write);
+
+// The same for a read of the tensor map that holds `address`. That needs a release of the tensormap
+// proxy, and then an acquire of this map in the reader's own block.
+bool is_map_fenced(const Current* current, Epoch write, u64 address);
 
 // ---- peers.c
 
@@ -425,9 +436,9 @@ struct Sanitizer {
   u32 pending_count;
   u32 pending_capacity;
 
-  ProxyFence* proxy_fences;  // from the oldest
-  u32 proxy_fence_count;
-  u32 proxy_fence_capacity;
+  ProxyFences async_fences;
+  ProxyFences map_releases;
+  ProxyFences map_acquires;
 
   TimeSlice* slices;
   u32 slice_count;

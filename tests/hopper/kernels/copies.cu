@@ -146,3 +146,22 @@ __global__ void expects_afterwards(MAP map, int bytes) {
   }
   wait(&barrier, 0);
 }
+
+enum MapFences { BOTH, NO_RELEASE, NO_ACQUIRE, ACQUIRE_FIRST, ACQUIRE_OF_OTHER, ACQUIRE_IN_PEER };
+
+// Block 0 writes a map to global memory, and block 1 loads a tile by it.
+__global__ void __cluster_dims__(2) hands_over_map(MAP map, void* memory, float* out, int fences) {
+  CUtensorMap* copy = (CUtensorMap*)memory;
+  auto acquire = [](CUtensorMap* at) { PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;", "l"(at)); };
+  if (blockIdx.x == 0 && threadIdx.x == 0) *copy = map;  // copy of the map
+  sync_cluster();
+  if (fences == ACQUIRE_FIRST) acquire(copy);
+  sync_cluster();
+  if (blockIdx.x == 0 && fences != NO_RELEASE) PTX("fence.proxy.tensormap::generic.release.gpu;");
+  if (blockIdx.x == 0 && fences == ACQUIRE_IN_PEER) acquire(copy);
+  sync_cluster();
+  if (blockIdx.x == 0) return;
+  if (threadIdx.x == 5 && (fences == BOTH || fences == NO_RELEASE)) acquire(copy);
+  if (fences == ACQUIRE_OF_OTHER) acquire(copy + 1);
+  load_and_give(copy, out, 0, 0, 0, BYTES, true);
+}
