@@ -359,6 +359,7 @@ EXPORT void aotc_start(const Program* program) {
       .copy_bulk = copy_bulk,
       .await_bulk_copies = await_bulk_copies,
       .replace_in_map = replace_in_map,
+      .move_map = move_map,
       .copy_map = copy_map,
       .proxy_fence = watch_proxy_fence,
       .release_maps = watch_map_release,

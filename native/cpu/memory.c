@@ -632,12 +632,22 @@ static bool is_declared_written(const Launch* launch, u64 address) {
   return false;
 }
 
-void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width) {
+u64 origin_of(Block* block, Thread* thread, u32 number, u64 address) {
+  const Check* check = &resident_of(block)->checks[number];
+  Search search = search_for(block, thread, check, address, access_of(block, number));
+  return consider_origins(&search) ? search.best->begin : 0;
+}
+
+void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 origin, u64 address,
+                     u32 width) {
   const Access* access = access_of(block, number);
   Search search = search_for(block, thread, &resident_of(block)->checks[number], address, access);
   search.width = width;
   const Launch* launch = worker_of(block)->launch;
   search.array = array_at(launch, base, access);
+  if (!search.array) {
+    search.array = array_at(launch, origin, access);
+  }
   check_and_watch(&search);
   if (search.array && access->flags & WRITES && !is_declared_written(launch, address)) {
     fault(block, thread, access->site,

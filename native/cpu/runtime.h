@@ -435,9 +435,13 @@ u8* checked(Block* block, Thread* thread, u32 number, u64 address);
 // The same for a check of one access, whose width is known only at run time. It uses no window.
 u8* checked_range(Block* block, Thread* thread, u32 number, u64 address, u32 width);
 
-// Checks a row of a tile in global memory. If an array of the call holds the map's `base`, it must
-// hold the row too, and for a store it must not be const.
-void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width);
+// The start of the array that an address is derived from, which need not hold it; or 0.
+u64 origin_of(Block* block, Thread* thread, u32 number, u64 address);
+
+// Checks a row of a tile in global memory. If an array of the call holds the map's `base`, or else
+// its `origin`, that array must hold the row too, and for a store it must not be const.
+void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 origin, u64 address,
+                     u32 width);
 
 // Call this before an atomic for which the check has set `overhang`. Faults if it is to change a
 // bit outside its array.
@@ -525,9 +529,11 @@ void drop_loads(Cluster* cluster);
 
 // ---- tensor_maps.c
 
-// tensormap.replace and tensormap.cp_fenceproxy
+// tensormap.replace; the same of the map's base address, whose origins are those of `base_check`;
+// and tensormap.cp_fenceproxy.
 void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapField field,
                     u32 index, u64 value);
+void move_map(Block* block, Thread* thread, u32 number, u64 address, u32 base_check, u64 base);
 void copy_map(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from);
 
 // ---- printf.c

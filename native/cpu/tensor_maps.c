@@ -160,7 +160,6 @@ void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapFi
   }
   map->mark = MARK;  // Triton makes its maps so, from zeros
   switch (field) {
-    case MAP_GLOBAL_ADDRESS: map->address = value; break;
     case MAP_RANK: map->rank = value + 1; break;
     case MAP_BOX_DIM: map->box[index] = value; break;
     case MAP_GLOBAL_DIM: map->sizes[index] = value; break;
@@ -171,6 +170,12 @@ void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapFi
     case MAP_SWIZZLE_MODE: map->swizzle = value; break;
     case MAP_FILL_MODE: map->fills_with_nan = value; break;
   }
+}
+
+void move_map(Block* block, Thread* thread, u32 number, u64 address, u32 base_check, u64 base) {
+  TensorMap* map = (TensorMap*)checked(block, thread, number, address);
+  map->address = base;
+  map->origin = origin_of(block, thread, base_check, base);
 }
 
 void copy_map(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from) {

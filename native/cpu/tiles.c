@@ -100,8 +100,8 @@ void check_tile_in_global(Block* block, Thread* thread, const Tile* tile, u32 ch
   for (u32 index = 0; index < row_count; ++index) {
     Row row = row_of(tile, index);
     if (row.begin < row.end) {
-      check_from_base(block, thread, check, tile->map.address, row.address + row.begin,
-                      row.end - row.begin);
+      check_from_base(block, thread, check, tile->map.address, tile->map.origin,
+                      row.address + row.begin, row.end - row.begin);
     }
   }
 }

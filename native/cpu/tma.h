@@ -31,6 +31,8 @@ typedef struct {
   u32 box[MAX_RANK];
   u32 element_strides[MAX_RANK];
   u32 fills_with_nan;
+  u64 origin;  // if a kernel has set `address`: the start of the array that it is derived from, or
+               // 0
 } TensorMap;
 
 // The map of a copy. Faults unless it is valid, and the cpu target can use it.

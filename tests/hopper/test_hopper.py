@@ -233,10 +233,17 @@ def test_a_map_is_held_to_the_array_that_its_base_is_in(hopper, fault, x, out):
 
 def test_a_map_that_the_kernel_makes_from_zeros(hopper, passes, fault, x, out):
     scratch = hopper.runtime.Buffer(128, "uint8")
-    passes(hopper.copies.makes_map, scratch, x, out, 32)
+    passes(hopper.copies.makes_map, scratch, x, out, 0, 32)
     assert_array_equal(out, x[2:10])
-    report = fault(hopper.copies.makes_map, scratch, x, out, 33)
+    report = fault(hopper.copies.makes_map, scratch, x, out, 0, 33)
     assert "has made a tensor map invalid: a row of its box is no multiple of 16 bytes" in report
+
+
+def test_a_map_that_the_kernel_moves_past_its_array(hopper, fault, out):
+    """An array of bytes may hold addresses, so the process's other memory is not ruled out."""
+    scratch, array = hopper.runtime.Buffer(128, "uint8"), np.zeros(2048, "f4")[:512]
+    report = fault(hopper.copies.makes_map, scratch, array, out, 1024, 32)
+    assert "a read of 128 bytes at array[1088] is out of bounds: array has 512 elements" in report
 
 
 def test_the_encoder_has_the_drivers_rules(hopper, driver):

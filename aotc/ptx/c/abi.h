@@ -336,9 +336,8 @@ typedef struct {
   u64 value[2];
 } BulkCopy;
 
-// The fields that tensormap.replace can set.
+// The fields that tensormap.replace can set, besides the address.
 typedef enum {
-  MAP_GLOBAL_ADDRESS,
   MAP_RANK,
   MAP_BOX_DIM,
   MAP_GLOBAL_DIM,
@@ -413,6 +412,7 @@ typedef struct {
   void (*copy_bulk)(Block*, Thread*, const BulkCopy*);
   void (*await_bulk_copies)(Block*, Thread*, u32 groups_left, int only_reads);
   void (*replace_in_map)(Block*, Thread*, u32 check, u64 address, MapField, u32 index, u64 value);
+  void (*move_map)(Block*, Thread*, u32 check, u64 address, u32 base_check, u64 base);
   void (*copy_map)(Block*, Thread*, u32 to_check, u64 to, u32 from_check, u64 from);
   void (*proxy_fence)(Block*, Thread*, Space);
   void (*release_maps)(Block*, Thread*);

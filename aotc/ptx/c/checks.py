@@ -35,6 +35,14 @@ def address_value(w: Writer, address: Address, offset: int | None = None) -> str
     return f"(u64)({'u32' if is_short else 'u64'})({w.get(base, 'u64')} + {offset}ll)"
 
 
+def traced_addresses(i: Instruction) -> list[Address]:
+    """An instruction's addresses, and after them the one that it puts in a tensor map."""
+    if i.opcode == "tensormap" and i.has("global_address"):
+        value = i.operands[-1]
+        return [*i.addresses, Address(value if isinstance(value, Register) else None, 0)]
+    return i.addresses
+
+
 def origins_of(w: Writer, address: Address) -> tuple[Origin, ...]:
     """What an address may be derived from. Empty if it may come from anywhere."""
     known, is_foreign = w.context.origins[address]
@@ -96,6 +104,12 @@ def descriptor_check(w: Writer, i: Instruction, element: int, flags: str, space:
     """The same for chunks of 16 bytes, whose addresses come from a descriptor."""
     access = Access(0, 16, element, flags, w.site(i))
     return w.context.tables.check(space.upper(), (), 16, [access])[0]
+
+
+def base_check(w: Writer, i: Instruction) -> int:
+    """A check that only carries the origins of the address that tensormap.replace puts in a map."""
+    access = Access(0, 1, 1, "READS", w.site(i))
+    return w.context.tables.check("GLOBAL", origins_of(w, traced_addresses(i)[-1]), 1, [access])[0]
 
 
 class _Key(NamedTuple):

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from aotc.ptx.c.checks import RuntimeCheck, descriptor_check, runtime_check, space_of, width_of
+from aotc.ptx.c.checks import (
+    RuntimeCheck,
+    base_check,
+    descriptor_check,
+    runtime_check,
+    space_of,
+    width_of,
+)
 from aotc.ptx.c.collectives import emit_collective
 from aotc.ptx.c.handlers import translates
 from aotc.ptx.c.mbarriers import MBARRIER_UPDATE
@@ -147,7 +154,10 @@ def _replace_in_map(w: Writer, i: Instruction) -> None:
     index = w.get(i.operands[1], "u32") if len(i.operands) > 2 else "0"
     tensor_map = runtime_check(w, i, 0, _MAP_SIZE, 1, "WRITES")
     value = w.get(i.operands[-1], i.type)
-    w.line(f"rt->replace_in_map(b, t, {tensor_map}, {field}, {index}, {value});")
+    if i.has("global_address"):
+        w.line(f"rt->move_map(b, t, {tensor_map}, {base_check(w, i)}, {value});")
+    else:
+        w.line(f"rt->replace_in_map(b, t, {tensor_map}, {field}, {index}, {value});")
 
 
 @translates("tensormap", f"cp_fenceproxy {SPACES} tensormap::generic {ORDERS} sync aligned")

@@ -22,6 +22,7 @@ from aotc.ptx.c import (  # noqa: F401
     video,
     warpgroups,
 )
+from aotc.ptx.c.checks import traced_addresses
 from aotc.ptx.c.context import Context
 from aotc.ptx.c.function import RESUME_POINT_SIZE, FunctionWriter
 from aotc.ptx.c.semantics import is_cluster_barrier, orders_finely
@@ -130,7 +131,8 @@ class Translation:
         """The origins of every address, merged over all the kernels that reach its function."""
         origins: dict[Address, Origins] = {}
         for analysis in self._analyses.values():
-            for address in (a for f in analysis.functions for i in f.body for a in i.addresses):
+            instructions = (i for f in analysis.functions for i in f.body)
+            for address in (a for i in instructions for a in traced_addresses(i)):
                 found = analysis.of(address)
                 origins[address] = found.merged(origins.get(address, found))
         return origins

@@ -45,12 +45,12 @@ __global__ void loads_by_pointer(const void* map, const float* array, float* out
   PTX("tensormap.replace.tile." field " [%0], " operands ";", "r"(address_of(draft)), ##__VA_ARGS__)
 
 // As Triton makes a map: it sets each field of one that is all zeros.
-__global__ void makes_map(void* map, const float* array, float* out, int columns) {
+__global__ void makes_map(void* map, const float* array, float* out, int start, int columns) {
   __shared__ alignas(128) int draft[32];
   draft[threadIdx.x] = 0;
   __syncwarp();
   if (threadIdx.x == 0) {
-    REPLACE("global_address.shared::cta.b1024.b64", "%1", "l"(array));
+    REPLACE("global_address.shared::cta.b1024.b64", "%1", "l"(array + start));
     REPLACE("rank.shared::cta.b1024.b32", "1");
     REPLACE("elemtype.shared::cta.b1024.b32", "7");
     REPLACE("box_dim.shared::cta.b1024.b32", "0, %1", "r"(columns));
