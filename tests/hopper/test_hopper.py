@@ -388,6 +388,12 @@ def test_one_thread_may_free_what_its_warpgroup_read_before_a_product(passes, fi
     assert line("products", "early read") in finding(multiplies, "READ_BEFORE", strict=True)
 
 
+def test_only_a_product_that_was_waited_for_frees_it(hopper, passes, finding, sums):
+    passes(hopper.products.reads_between, sums, True, strict=False)
+    report = finding(hopper.products.reads_between, sums, False)
+    assert line("products", "read of the scale") in report
+
+
 def test_a_product_that_cannot_be_made(fault, multiplies):
     assert "give wgmma different descriptors" in fault(multiplies, "OWN_DESCRIPTORS")
     assert "must all make the same wgmma" in fault(multiplies, "OWN_SCALE")

@@ -14,7 +14,7 @@ static u64 group_key(const ResidentBlock* resident, u32 thread, Completion kind)
   return key_of_kind(OF_OPERATIONS + kind, thread_key(resident->number, owner));
 }
 
-// The time of this key is that of a warpgroup's last wgmma, as of a wait.
+// The time of this key is that of the issue of a warpgroup's last wgmma that was waited for.
 static u64 issue_key(u64 block, u32 thread) {
   return key_of_kind(OF_ISSUES, thread_key(block, thread / WARPGROUP_SIZE));
 }
@@ -42,7 +42,8 @@ void watch_issue_in_group(ResidentBlock* resident, Thread* thread, Completion ki
   u64 key = group_key(resident, index, kind);
   start_operation(resident->sanitizer, (Operation){.kind = kind, .completed = group, .key = key});
   if (kind == BY_PRODUCTS) {
-    resident->order->last_product[index / WARPGROUP_SIZE] = resident->sanitizer->now;
+    resident->order->issues[index / WARPGROUP_SIZE][group % RECENT_GROUPS] =
+        (ProductIssue){.group = group, .time = resident->sanitizer->now};
   }
 }
 
@@ -82,6 +83,17 @@ void watch_bulk_wait(ResidentBlock* resident, Thread* thread, u32 group, bool on
   resident->order->has_clocks = true;
 }
 
+// The time of the last wgmma in the groups up to one. What an earlier block has left is older.
+static u32 last_issue(const ProductIssue issues[RECENT_GROUPS], u32 group) {
+  u32 time = 0;
+  for (u32 i = 0; i < RECENT_GROUPS; ++i) {
+    if (issues[i].group <= group) {
+      time = MAX(time, issues[i].time);
+    }
+  }
+  return time;
+}
+
 // A product is one operation of its four warps. So the wait of any one is for the whole of it.
 void watch_products_wait(ResidentBlock* resident, Thread* lanes, u32 group) {
   Sanitizer* sanitizer = resident->sanitizer;
@@ -90,7 +102,7 @@ void watch_products_wait(ResidentBlock* resident, Thread* lanes, u32 group) {
   Clock* learned = NULL;
   raise_clock(sanitizer, &learned, group_key(resident, first, BY_PRODUCTS), group);
   raise_clock(sanitizer, &learned, issue_key(resident->number, first),
-              order->last_product[first / WARPGROUP_SIZE]);
+              last_issue(order->issues[first / WARPGROUP_SIZE], group));
   for (u32 index = first; index < first + WARP_SIZE; ++index) {
     join_clock(sanitizer, &order->threads[index].of[ACQUIRED], learned);
   }

@@ -190,6 +190,14 @@ typedef struct {
   Clock* of[CLOCK_COUNT];
 } ThreadClocks;
 
+// When the last wgmma of a group was issued.
+typedef struct {
+  u32 group;
+  u32 time;
+} ProductIssue;
+
+enum { RECENT_GROUPS = 16 };  // of a warpgroup. That is more than a wait leaves in flight
+
 // What is ordered for a block's threads. Barriers of the whole block and of a whole warp are
 // plain times, so most kernels need no vector clock at all.
 struct BlockOrder {
@@ -204,7 +212,7 @@ struct BlockOrder {
   ThreadClocks* threads;
   ThreadClocks arrivals[MAX_BARRIERS];  // of warps that have arrived and gone on
   Table releases;                       // by address: what this block's threads have released there
-  u32 last_product[MAX_WARPS / WARPGROUP_WARPS];  // by warpgroup: when it last issued a wgmma
+  ProductIssue issues[MAX_WARPS / WARPGROUP_WARPS][RECENT_GROUPS];  // a ring for each warpgroup
   // See peers.c.
   bool knows_peers_run;
   Clock* outlived;

@@ -59,3 +59,25 @@ __global__ void __launch_bounds__(128, 1) overlaps(float* out, bool uses_second)
   if (uses_second) *(volatile float*)&out[threadIdx.x] = second[2];  // too soon
   await_products<0>();
 }
+
+// Every thread reads a scale between two products. One then overwrites it, after a wait for the first or for both.
+__global__ void reads_between(float* out, bool waits_for_both) {
+  __shared__ alignas(1024) uint4 tile[64][8];
+  __shared__ float scale;
+  for (int i = threadIdx.x; i < 64 * 8; i += 128) tile[0][i] = {ONES, ONES, ONES, ONES};
+  if (threadIdx.x == 0) scale = *out;
+  fence_proxy();
+  __syncthreads();
+  float sums[4] = {};
+  fence_products();
+  multiply(sums, tile, tile);
+  commit_products();
+  const float own = scale;  // read of the scale
+  multiply(sums, tile, tile);
+  commit_products();
+  waits_for_both ? await_products<0>() : await_products<1>();
+  if (threadIdx.x == 0) scale = 0;
+  await_products<0>();
+  pin(sums);
+  out[threadIdx.x] = own + sums[0];
+}
