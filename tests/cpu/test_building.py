@@ -74,6 +74,30 @@ def test_the_gpu_that_is_emulated(project, result_of_k):
     assert project.compiles() == ["the options changed: now as sm_86, no longer as sm_90a"]
 
 
+def test_redux_of_floats(project, fresh_import):
+    """CUB's warp reductions use it for sm_100a, which the cpu target may play by default."""
+    forms = ["min", "max", "min.abs", "max.abs", "min.NaN", "max.NaN"]
+    statements = (
+        f'asm volatile("redux.sync.{form}.f32 %0, %1, -1;" : "=f"(y[{at}]) : "f"(own));'
+        for at, form in enumerate(forms)
+    )
+    source = f"""__global__ void k(const float* x, float* out) {{
+      float own = x[threadIdx.x], y[6]; {" ".join(statements)}
+      if (threadIdx.x == 0) memcpy(out, y, sizeof y);
+    }}"""
+    project.kernel(source, targets=["sm_100a", "cpu"]).build("--target", "cpu")
+    k, nan, inf = fresh_import(project.root / "build", "pkg").k, np.nan, np.inf
+    for values, wanted in [
+        ([-3, -0.5, 2, -1], [-3, 2, 0.5, 3, -3, 2]),
+        ([-inf, -nan, -2, nan], [-inf, -2, 2, inf, nan, nan]),
+        ([0.0, -0.0], [-0.0, 0, 0, 0, -0.0, 0]),
+        ([-nan], [nan] * 6),
+    ]:
+        k(np.resize(np.float32(values), 32), out := np.zeros(6, "f4"), grid=1, block=32)
+        bits = np.where(np.isnan(wanted), 0x7FFFFFFF, np.float32(wanted).view("u4"))
+        assert list(out.view("u4")) == list(bits)
+
+
 @pytest.mark.parametrize(
     ("value", "message"),
     [

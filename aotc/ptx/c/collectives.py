@@ -110,6 +110,18 @@ def _reduce(w: Writer, i: Instruction) -> None:
     w.put(i.operands[0], "u32", "t->exchange[0]")
 
 
+@translates("redux", "sync min max abs NaN f32")
+def _reduce_floats(w: Writer, i: Instruction) -> None:
+    """Reduce integers that are ordered as the floats are. A NaN wins only with `.NaN`."""
+    value = w.sources(i)[0]
+    if i.has("abs"):
+        value = f"__builtin_fabsf({value})"
+    is_nan_largest = bool(i.has("NaN")) == bool(i.has("max"))
+    key = f"key_of_f32({value}, {int(is_nan_largest)})"
+    emit_collective(w, i, f"REDUCE_{i.has('min', 'max').upper()}", _mask(i), [key])
+    w.put(i.operands[0], "f32", "f32_of_key(t->exchange[0])")
+
+
 @translates("activemask", "b32")
 def _active_mask(w: Writer, i: Instruction) -> None:
     w.emit_yield(i, "RECONVERGING")

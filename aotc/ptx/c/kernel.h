@@ -105,6 +105,24 @@ static __attribute__((noinline, cold, unused)) void check(Block* b, Thread* t, u
     } while (seen != old);                                                            \
   } while (0)
 
+// ---- redux of floats
+
+// A negative float's other bits grow as it falls. To flip them, or flip them back:
+INLINE u32 flip_if_negative(u32 bits) { return bits >> 31 ? bits ^ 0x7FFFFFFF : bits; }
+
+// An s32 that is ordered as the floats are, with -0 below +0, and every NaN at one end.
+INLINE u32 key_of_f32(f32 x, int is_nan_largest) {
+  if (x != x) {
+    return is_nan_largest ? 0x7FFFFFFF : 0x80000000;
+  }
+  return flip_if_negative(f32_bits(x));
+}
+
+INLINE f32 f32_of_key(u32 key) {
+  f32 x = as_f32(flip_if_negative(key));
+  return x != x ? as_f32(F32_NAN) : x;
+}
+
 // ---- Bits
 
 // brev
