@@ -161,6 +161,13 @@ def test_wrong_counts_of_bytes(hopper, fault, finding, tiles, out):
     )
 
 
+def test_a_phase_that_ends_with_a_copy_in_flight(hopper, passes, fault, tiles):
+    passes(hopper.copies.expects_afterwards, tiles, BYTES)
+    report = fault(hopper.copies.expects_afterwards, tiles, 0)
+    assert "an mbarrier expects 0 bytes, and its copies bring 1024" in report
+    assert line("copies", "late count") in report
+
+
 @pytest.mark.parametrize(
     ("column", "offset", "text"),
     [
@@ -193,6 +200,13 @@ def test_a_store_that_a_gpu_would_refuse(hopper, fault, tiles, x, out):
     assert "which is read-only" in fault(hopper.copies.stores, tiles, x, out, 0, 1, False)
 
 
+def test_a_store_through_a_readonly_map(hopper, fault, x):
+    tiles = hopper.runtime.TensorMap(x, BOX, readonly=True)
+    report = fault(hopper.copies.adds, tiles)
+    assert "a tile is stored to map[0], which the call declares that it only reads" in report
+    assert x[0, 0] == 1
+
+
 class Encoder:
     """Calls the cpu runtime's cuTensorMapEncodeTiled, or the driver's, into `memory`."""
 
@@ -219,10 +233,17 @@ def test_a_map_is_held_to_the_array_that_its_base_is_in(hopper, fault, x, out):
 
 def test_a_map_that_the_kernel_makes_from_zeros(hopper, passes, fault, x, out):
     scratch = hopper.runtime.Buffer(128, "uint8")
-    passes(hopper.copies.makes_map, scratch, x, out, 32)
+    passes(hopper.copies.makes_map, scratch, x, out, 0, 32)
     assert_array_equal(out, x[2:10])
-    report = fault(hopper.copies.makes_map, scratch, x, out, 33)
+    report = fault(hopper.copies.makes_map, scratch, x, out, 0, 33)
     assert "has made a tensor map invalid: a row of its box is no multiple of 16 bytes" in report
+
+
+def test_a_map_that_the_kernel_moves_past_its_array(hopper, fault, out):
+    """An array of bytes may hold addresses, so the process's other memory is not ruled out."""
+    scratch, array = hopper.runtime.Buffer(128, "uint8"), np.zeros(2048, "f4")[:512]
+    report = fault(hopper.copies.makes_map, scratch, array, out, 1024, 32)
+    assert "a read of 128 bytes at array[1088] is out of bounds: array has 512 elements" in report
 
 
 def test_the_encoder_has_the_drivers_rules(hopper, driver):
@@ -271,6 +292,22 @@ def test_a_proxy_fence_for_global_memory(hopper, passes, finding, tiles, x, out)
     assert_array_equal(out.ravel(), range(256))
     report = finding(hopper.copies.hands_over, tiles, x, np.zeros(1, "i4"), out, False, grid=2)
     assert f"{line('copies', 'produce')}, since no proxy fence" in report
+
+
+MAP_FENCES = enumerators("copies.cu", "MapFences")
+
+
+@pytest.mark.parametrize("fences", MAP_FENCES)
+def test_a_changed_map_needs_its_own_fences(hopper, passes, finding, tiles, x, out, fences):
+    memory = hopper.runtime.Buffer(256, "uint8")
+    call = hopper.copies.hands_over_map, tiles, memory, out, MAP_FENCES.index(fences)
+    if fences == "BOTH":
+        passes(*call, grid=2)
+        assert_array_equal(out, x[:8])
+    else:
+        report = finding(*call, grid=2)
+        assert f"{line('copies', 'copy of the map')}, since no proxy fence lies between" in report
+        assert "fence.proxy.tensormap::generic.acquire on its address" in report
 
 
 def test_a_wait_for_the_reads_is_none_for_the_writes(hopper, finding, tiles, x, out):
@@ -351,8 +388,16 @@ def test_one_thread_may_free_what_its_warpgroup_read_before_a_product(passes, fi
     assert line("products", "early read") in finding(multiplies, "READ_BEFORE", strict=True)
 
 
+def test_only_a_product_that_was_waited_for_frees_it(hopper, passes, finding, sums):
+    passes(hopper.products.reads_between, sums, True, strict=False)
+    report = finding(hopper.products.reads_between, sums, False)
+    assert line("products", "read of the scale") in report
+
+
 def test_a_product_that_cannot_be_made(fault, multiplies):
     assert "give wgmma different descriptors" in fault(multiplies, "OWN_DESCRIPTORS")
+    assert "must all make the same wgmma" in fault(multiplies, "OWN_SCALE")
+    assert "committed different numbers of groups" in fault(multiplies, "OWN_COMMIT")
     assert "wgmma can never be passed, since too few threads" in fault(multiplies, "ONE_WARP")
     assert "is out of bounds: tile has 4096 elements" in fault(multiplies, "BEYOND")
     assert "the block has only 64 from thread 0 on" in fault(multiplies, "NONE", block=64)
@@ -451,7 +496,9 @@ def test_the_scope_of_a_cluster(hopper, passes, finding):
         (0, "arrives at the cluster's barrier twice"),
         (1, "the cluster's barrier can never be passed"),
         (2, "can never be passed, since thread (16, 0, 0) waits in __syncthreads"),
-        (3, "only an instruction with .shared::cluster reaches"),
+        (3, "a write goes to own in the block of rank 1, which only an address in .shared::clus"),
+        (4, "a read goes to own in the block of rank 1"),
+        (5, "a read goes to own in the block of rank 1"),
     ],
 )
 def test_a_misuse_of_a_cluster(hopper, fault, how, text):
@@ -471,6 +518,7 @@ def test_threads_that_have_exited_take_no_part(hopper, passes):
         ("syncs_with_fewer", {"grid": 3}, "is not a multiple of the cluster"),
         ("syncs_with_fewer", {"grid": 4, "cluster": 4}, "differs from the kernel's __cluster_dims"),
         ("few_blocks", {"grid": 8, "cluster": 8}, "8 blocks is more than the 4"),
+        ("too_many_blocks", {"grid": (8, 8)}, "8 x 8 x 1 is more than 16 blocks"),
     ],
 )
 def test_a_launch_that_a_gpu_would_refuse(hopper, kernel, options, text):

@@ -35,6 +35,14 @@ def address_value(w: Writer, address: Address, offset: int | None = None) -> str
     return f"(u64)({'u32' if is_short else 'u64'})({w.get(base, 'u64')} + {offset}ll)"
 
 
+def traced_addresses(i: Instruction) -> list[Address]:
+    """An instruction's addresses, and after them the one that it puts in a tensor map."""
+    if i.opcode == "tensormap" and i.has("global_address"):
+        value = i.operands[-1]
+        return [*i.addresses, Address(value if isinstance(value, Register) else None, 0)]
+    return i.addresses
+
+
 def origins_of(w: Writer, address: Address) -> tuple[Origin, ...]:
     """What an address may be derived from. Empty if it may come from anywhere."""
     known, is_foreign = w.context.origins[address]
@@ -54,8 +62,12 @@ def _origin(w: Writer, known: PointerArgument | Variable | str) -> Origin:
     return Origin("FROM_PARAMS" if is_argument else "FROM_STACK")
 
 
-def _reaches_peers(i: Instruction, space: str) -> bool:
+def _reaches_peers(i: Instruction, space: str, which: int = 0) -> bool:
     """Whether an address may be in the shared memory of another block of the cluster."""
+    is_source_of_copy = i.opcode == "cp" and which == 1
+    is_for_own_mbarrier = i.opcode == "mbarrier" and i.has("init", "inval", "test_wait", "try_wait")
+    if is_source_of_copy or is_for_own_mbarrier:
+        return False
     return space == "GENERIC" or bool(i.has("shared::cluster"))
 
 
@@ -83,7 +95,7 @@ def runtime_check(
     address, access = i.addresses[which], Access(0, width, element, flags, w.site(i), 0, is_copy)
     space = (space or space_of(w, i, which) or "generic").upper()
     number, _ = w.context.tables.check(
-        space, origins_of(w, address), width, [access], _reaches_peers(i, space)
+        space, origins_of(w, address), width, [access], _reaches_peers(i, space, which)
     )
     return RuntimeCheck(number, address_value(w, address))
 
@@ -92,6 +104,12 @@ def descriptor_check(w: Writer, i: Instruction, element: int, flags: str, space:
     """The same for chunks of 16 bytes, whose addresses come from a descriptor."""
     access = Access(0, 16, element, flags, w.site(i))
     return w.context.tables.check(space.upper(), (), 16, [access])[0]
+
+
+def base_check(w: Writer, i: Instruction) -> int:
+    """A check that only carries the origins of the address that tensormap.replace puts in a map."""
+    access = Access(0, 1, 1, "READS", w.site(i))
+    return w.context.tables.check("GLOBAL", origins_of(w, traced_addresses(i)[-1]), 1, [access])[0]
 
 
 class _Key(NamedTuple):

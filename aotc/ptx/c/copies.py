@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from aotc.ptx.c.checks import RuntimeCheck, descriptor_check, runtime_check, space_of, width_of
+from aotc.ptx.c.checks import (
+    RuntimeCheck,
+    base_check,
+    descriptor_check,
+    runtime_check,
+    space_of,
+    width_of,
+)
 from aotc.ptx.c.collectives import emit_collective
 from aotc.ptx.c.handlers import translates
 from aotc.ptx.c.mbarriers import MBARRIER_UPDATE
@@ -98,12 +105,13 @@ def _copy_tile(w: Writer, i: Instruction) -> None:
     in_global = c_struct(check=descriptor_check(w, i, 1, flags[tensor], "global"))
     base = i.addresses[tensor].base
     map_space = space_of(w, i, tensor) if isinstance(base, Symbol) else "generic"
+    tensor_map = runtime_check(w, i, tensor, _MAP_ALIGNMENT, 1, "READS | IN_MAP_PROXY", map_space)
     sides = {"to": in_shared, "from": in_global} if loads else {"to": in_global, "from": in_shared}
     _emit_bulk_copy(
         w,
         i,
         **sides,
-        map=_checked(runtime_check(w, i, tensor, _MAP_ALIGNMENT, 1, "READS", map_space)),
+        map=_checked(tensor_map),
         rank=len(coordinates.items),
         coordinates=c_list(w.get(each, "s32") for each in coordinates.items),
     )
@@ -146,7 +154,10 @@ def _replace_in_map(w: Writer, i: Instruction) -> None:
     index = w.get(i.operands[1], "u32") if len(i.operands) > 2 else "0"
     tensor_map = runtime_check(w, i, 0, _MAP_SIZE, 1, "WRITES")
     value = w.get(i.operands[-1], i.type)
-    w.line(f"rt->replace_in_map(b, t, {tensor_map}, {field}, {index}, {value});")
+    if i.has("global_address"):
+        w.line(f"rt->move_map(b, t, {tensor_map}, {base_check(w, i)}, {value});")
+    else:
+        w.line(f"rt->replace_in_map(b, t, {tensor_map}, {field}, {index}, {value});")
 
 
 @translates("tensormap", f"cp_fenceproxy {SPACES} tensormap::generic {ORDERS} sync aligned")

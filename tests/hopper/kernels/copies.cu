@@ -45,12 +45,12 @@ __global__ void loads_by_pointer(const void* map, const float* array, float* out
   PTX("tensormap.replace.tile." field " [%0], " operands ";", "r"(address_of(draft)), ##__VA_ARGS__)
 
 // As Triton makes a map: it sets each field of one that is all zeros.
-__global__ void makes_map(void* map, const float* array, float* out, int columns) {
+__global__ void makes_map(void* map, const float* array, float* out, int start, int columns) {
   __shared__ alignas(128) int draft[32];
   draft[threadIdx.x] = 0;
   __syncwarp();
   if (threadIdx.x == 0) {
-    REPLACE("global_address.shared::cta.b1024.b64", "%1", "l"(array));
+    REPLACE("global_address.shared::cta.b1024.b64", "%1", "l"(array + start));
     REPLACE("rank.shared::cta.b1024.b32", "1");
     REPLACE("elemtype.shared::cta.b1024.b32", "7");
     REPLACE("box_dim.shared::cta.b1024.b32", "0, %1", "r"(columns));
@@ -133,4 +133,35 @@ __global__ void hands_over(MAP map, float* array, int* flag, float* out, bool fe
   while (atomicAdd(flag, 0) < 32) {}
   __threadfence();
   load_and_give(&map, out, 0, 0, 0, BYTES, true);
+}
+
+// In the order of the CUDA guide: the copy, and then the arrival that expects its bytes.
+__global__ void expects_afterwards(MAP map, int bytes) {
+  __shared__ alignas(128) float tile[SIZE];
+  __shared__ Mbarrier barrier;
+  start(&barrier);
+  if (threadIdx.x == 0) {
+    load_tile(tile, &map, 0, 0, &barrier);
+    arrive_expecting(&barrier, bytes);  // late count
+  }
+  wait(&barrier, 0);
+}
+
+enum MapFences { BOTH, NO_RELEASE, NO_ACQUIRE, ACQUIRE_FIRST, ACQUIRE_OF_OTHER, ACQUIRE_IN_PEER };
+
+// Block 0 writes a map to global memory, and block 1 loads a tile by it.
+__global__ void __cluster_dims__(2) hands_over_map(MAP map, void* memory, float* out, int fences) {
+  CUtensorMap* copy = (CUtensorMap*)memory;
+  auto acquire = [](CUtensorMap* at) { PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;", "l"(at)); };
+  if (blockIdx.x == 0 && threadIdx.x == 0) *copy = map;  // copy of the map
+  sync_cluster();
+  if (fences == ACQUIRE_FIRST) acquire(copy);
+  sync_cluster();
+  if (blockIdx.x == 0 && fences != NO_RELEASE) PTX("fence.proxy.tensormap::generic.release.gpu;");
+  if (blockIdx.x == 0 && fences == ACQUIRE_IN_PEER) acquire(copy);
+  sync_cluster();
+  if (blockIdx.x == 0) return;
+  if (threadIdx.x == 5 && (fences == BOTH || fences == NO_RELEASE)) acquire(copy);
+  if (fences == ACQUIRE_OF_OTHER) acquire(copy + 1);
+  load_and_give(copy, out, 0, 0, 0, BYTES, true);
 }

@@ -3,7 +3,10 @@
 
 constexpr unsigned ONES = 0x3C003C00;
 
-enum Mistake { NONE, NO_FENCE, NO_BARRIER, NO_WAIT, OVERWRITE, OWN_DESCRIPTORS, ONE_WARP, BEYOND, BY_CP_ASYNC, READ_BEFORE };
+enum Mistake {
+  NONE, NO_FENCE, NO_BARRIER, NO_WAIT, OVERWRITE, OWN_DESCRIPTORS, ONE_WARP, BEYOND, BY_CP_ASYNC, READ_BEFORE,
+  OWN_COMMIT, OWN_SCALE,
+};
 
 __global__ void multiplies(const unsigned* ones, float* out, int mistake) {
   __shared__ alignas(1024) uint4 tile[64][8];
@@ -18,8 +21,13 @@ __global__ void multiplies(const unsigned* ones, float* out, int mistake) {
 
   if (mistake == READ_BEFORE) out[threadIdx.x] = tile[0][0].x;  // early read
   float sums[4] = {};
+  if (mistake == OWN_COMMIT && threadIdx.x < 32) commit_products();
   fence_products();
-  multiply(sums, tile[mistake == BEYOND ? 8 : 0], tile[mistake == OWN_DESCRIPTORS ? threadIdx.x / 32 * 8 : 0]);  // product
+  if (mistake == OWN_SCALE && threadIdx.x >= 32)
+    asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, -1, 1, 0, 0;"
+                 : FOUR(sums, 0) : "l"(descriptor_of(tile)));
+  else
+    multiply(sums, tile[mistake == BEYOND ? 8 : 0], tile[mistake == OWN_DESCRIPTORS ? threadIdx.x / 32 * 8 : 0]);  // product
   commit_products();
   if (mistake == OVERWRITE) {
     if (threadIdx.x == 0) tile[0][0] = {};  // overwrite
@@ -50,4 +58,26 @@ __global__ void __launch_bounds__(128, 1) overlaps(float* out, bool uses_second)
   out[threadIdx.x] = first[1];
   if (uses_second) *(volatile float*)&out[threadIdx.x] = second[2];  // too soon
   await_products<0>();
+}
+
+// Every thread reads a scale between two products. One then overwrites it, after a wait for the first or for both.
+__global__ void reads_between(float* out, bool waits_for_both) {
+  __shared__ alignas(1024) uint4 tile[64][8];
+  __shared__ float scale;
+  for (int i = threadIdx.x; i < 64 * 8; i += 128) tile[0][i] = {ONES, ONES, ONES, ONES};
+  if (threadIdx.x == 0) scale = *out;
+  fence_proxy();
+  __syncthreads();
+  float sums[4] = {};
+  fence_products();
+  multiply(sums, tile, tile);
+  commit_products();
+  const float own = scale;  // read of the scale
+  multiply(sums, tile, tile);
+  commit_products();
+  waits_for_both ? await_products<0>() : await_products<1>();
+  if (threadIdx.x == 0) scale = 0;
+  await_products<0>();
+  pin(sums);
+  out[threadIdx.x] = own + sums[0];
 }
