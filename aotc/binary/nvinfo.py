@@ -27,17 +27,17 @@ _DIM3 = struct.Struct("<4x3I")
 
 
 class _Filter:
-    """Keeps only the records of the attributes in `lengths`, which has each one's data size."""
+    """Keeps only the records of the attributes in `lengths`, which has each one's data sizes."""
 
-    def __init__(self, lengths: Mapping[int, int]) -> None:
+    def __init__(self, lengths: Mapping[int, tuple[int, ...]]) -> None:
         self._lengths = lengths
         other = b"[^%s]" % re.escape(bytes(lengths))
         short = b"|".join(map(self._data, range(0, 256, 4)))
         wanted = b"|".join(
-            rb"\x04\x%02x%s" % (attribute, self._data(length))
-            if length
+            rb"\x04\x%02x(?:%s)" % (attribute, b"|".join(map(self._data, sizes)))
+            if sizes
             else rb"[^\x04]\x%02x.." % attribute
-            for attribute, length in lengths.items()
+            for attribute, sizes in lengths.items()
         )
         skipped = rb"\x04%s(?:%s)|[^\x04]%s.." % (other, short, other)
         self._match = re.compile(rb"(?:%s)*((?:%s)*)" % (skipped, wanted), re.DOTALL).match
@@ -63,11 +63,11 @@ class _Filter:
         return b"".join(kept)
 
 
-_totals_only = _Filter({_STACK: 8, _REGISTERS: 8})
+_totals_only = _Filter({_STACK: (8,), _REGISTERS: (8,)})
 _interface_only = _Filter(
-    dict.fromkeys((_PARAMETER, _LARGE_PARAMETER), 12)
-    | dict.fromkeys((_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER), 12)
-    | {_PARAMETER_BYTES: 0, _BARRIERS: 0, _BLOCKS_ARE_CLUSTERS: 0}
+    {_PARAMETER: (12,), _LARGE_PARAMETER: (12, 16)}  # Windows's ptxas pads the second
+    | dict.fromkeys((_MAX_THREADS, _REQUIRED_THREADS, _REQUIRED_CLUSTER), (12,))
+    | dict.fromkeys((_PARAMETER_BYTES, _BARRIERS, _BLOCKS_ARE_CLUSTERS), ())
 )
 
 
@@ -109,7 +109,7 @@ def _interface(records: bytes) -> Interface:
             sizes[ordinal] = word >> 18 if attribute == _PARAMETER else word & 0xFFFF
         else:
             shapes[attribute] = _DIM3.unpack_from(records, offset)
-        offset += _DIM3.size if form == _HAS_DATA else 4
+        offset += 4 + low if form == _HAS_DATA else 4
     if max(sizes, default=-1) != len(sizes) - 1 or any(0 in shape for shape in shapes.values()):
         raise ValueError("a parameter is missing, or a dimension is 0")
     return Interface(

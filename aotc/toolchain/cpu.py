@@ -24,8 +24,9 @@ from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Job, Unit
 
 _MACRO = "__AOTC_CPU__"
 _REMEDY = (
-    f"Give the CPU other code under `#ifdef {_MACRO}`. Or give the kernel `targets` without cpu; "
-    "runtime.register can then put a Python function in its place."
+    f"Give the CPU other code under `#ifdef {_MACRO}`, or have it `emulate` an older GPU. Or give "
+    "the kernel `targets` without cpu; runtime.register can then put a Python function in its "
+    "place."
 )
 
 

@@ -53,6 +53,8 @@ def test_the_driver_gets_the_bytes_that_the_builders_compiler_expects(
         for _ in range(3):
             package.m.widens(-3, -4, SEED, RECORD, None)
             assert driver.launch().arguments == expected
+        package.m.takes_much({"values": range(2000)}, 7)
+        assert driver.launch().arguments == [struct.pack("2000i", *range(2000)), b"\7\0\0\0"]
     assert package.runtime.fast_path_info(package.m.widens)["hits"] > 0
     if builder != host_platform():
         with pytest.raises(package.runtime.NoImageError, match=f"built for {builder}, and this"):

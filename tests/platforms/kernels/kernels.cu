@@ -44,3 +44,7 @@ __device__ __noinline__ int depth(int n, volatile int* sink) {
 __global__ void recurses(int n, int* out) { *out = depth(n, out); }
 
 __global__ void races(int* out) { *out = threadIdx.x; }
+
+// Over 4 KiB of parameters, which a cubin describes in another way.
+struct Large { int values[2000]; };
+__global__ void takes_much(Large large, int last) {}
