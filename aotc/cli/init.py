@@ -114,7 +114,7 @@ def _tables_for(
     from aotc.scaffold.triton import drafts_of
 
     tables = Tables(only_modules=only_modules)
-    sources = list(dict.fromkeys(Path(os.path.relpath(file)).as_posix() for file in files))
+    sources = list(dict.fromkeys(map(_as_source, files)))
     for source in sources:
         if language_of(source) == PTX:
             remedy = "Write its table yourself, with a `signature`."
@@ -138,3 +138,8 @@ def _tables_for(
     if in_python:
         advice += "# A Triton kernel needs only the grid.\n"
     return "\n".join(["", advice, *tables.texts]), tables.can_build
+
+
+def _as_source(file: Path) -> str:
+    is_on_this_drive = file.absolute().drive.lower() == Path.cwd().drive.lower()
+    return Path(os.path.relpath(file) if is_on_this_drive else file).as_posix()

@@ -62,10 +62,14 @@ def _entry_point(entry: Entry, arguments: tuple[Argument, ...]) -> EntryPoint:
 
 
 def _remedy(unit: Unit) -> str:
-    other = f"Give the CPU other code under `#ifdef {_MACRO}`."
+    first = "Have the CPU `emulate` an older GPU."
+    if unit.options.is_cpp:
+        first = (
+            f"Give the CPU other code under `#ifdef {_MACRO}`, or have it `emulate` an older GPU."
+        )
     return (
-        f"{other if unit.options.is_cpp else 'Set `emulate` to an older GPU.'} Or give the kernel "
-        "`targets` without cpu; runtime.register can then put a Python function in its place."
+        f"{first} Or give the kernel `targets` without cpu; runtime.register can then put a Python "
+        "function in its place."
     )
 
 

@@ -368,8 +368,8 @@ static void report_if_of_peer(Block* block, Thread* thread, const Check* check,
   }
   if (!check->reaches_peers) {
     fault(block, thread, access->site,
-          "%s goes to %s in the block of rank %llu, which only an instruction with "
-          ".shared::cluster reaches",
+          "%s goes to %s in the block of rank %llu, which only an address in "
+          ".shared::cluster reaches. A copy's source and the mbarrier of a wait are never there",
           name_of_access(access), region->name, rank);
   }
 }
@@ -622,12 +622,39 @@ static const Region* array_at(const Launch* launch, u64 base, const Access* acce
   return found;
 }
 
-void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width) {
+// Whether an address is in some array that the call counts as written.
+static bool is_declared_written(const Launch* launch, u64 address) {
+  for (u32 i = 0; i < launch->array_count; ++i) {
+    if (holds(&launch->arrays[i], address) && !launch->arrays[i].is_const) {
+      return true;
+    }
+  }
+  return false;
+}
+
+u64 origin_of(Block* block, Thread* thread, u32 number, u64 address) {
+  const Check* check = &resident_of(block)->checks[number];
+  Search search = search_for(block, thread, check, address, access_of(block, number));
+  return consider_origins(&search) ? search.best->begin : 0;
+}
+
+void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 origin, u64 address,
+                     u32 width) {
   const Access* access = access_of(block, number);
   Search search = search_for(block, thread, &resident_of(block)->checks[number], address, access);
   search.width = width;
-  search.array = array_at(worker_of(block)->launch, base, access);
+  const Launch* launch = worker_of(block)->launch;
+  search.array = array_at(launch, base, access);
+  if (!search.array) {
+    search.array = array_at(launch, origin, access);
+  }
   check_and_watch(&search);
+  if (search.array && access->flags & WRITES && !is_declared_written(launch, address)) {
+    fault(block, thread, access->site,
+          "a tile is stored to %s, which the call declares that it only reads. Take `readonly` off "
+          "its map, or `const` off its elements",
+          name_element(search.array, address, access->element).text);
+  }
 }
 
 const char* text_at(Block* block, Thread* thread, u64 address, u64 max_length) {

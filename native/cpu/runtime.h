@@ -57,6 +57,7 @@ typedef struct {
   u32 itemsize;      // 0 unless it is an array
   u32 position;      // of the argument that an array was given in
   u32 is_writable;
+  u32 is_const;          // an array that the call does not count as written
   u32 is_uninitialised;  // an `empty` or `partial` output
   u32 must_be_written;   // an `empty` one
   u32 space;
@@ -434,8 +435,13 @@ u8* checked(Block* block, Thread* thread, u32 number, u64 address);
 // The same for a check of one access, whose width is known only at run time. It uses no window.
 u8* checked_range(Block* block, Thread* thread, u32 number, u64 address, u32 width);
 
-// Checks a range of global memory. If an array of the call holds `base`, it must hold that too.
-void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 address, u32 width);
+// The start of the array that an address is derived from, which need not hold it; or 0.
+u64 origin_of(Block* block, Thread* thread, u32 number, u64 address);
+
+// Checks a row of a tile in global memory. If an array of the call holds the map's `base`, or else
+// its `origin`, that array must hold the row too, and for a store it must not be const.
+void check_from_base(Block* block, Thread* thread, u32 number, u64 base, u64 origin, u64 address,
+                     u32 width);
 
 // Call this before an atomic for which the check has set `overhang`. Faults if it is to change a
 // bit outside its array.
@@ -523,9 +529,11 @@ void drop_loads(Cluster* cluster);
 
 // ---- tensor_maps.c
 
-// tensormap.replace and tensormap.cp_fenceproxy
+// tensormap.replace; the same of the map's base address, whose origins are those of `base_check`;
+// and tensormap.cp_fenceproxy.
 void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapField field,
                     u32 index, u64 value);
+void move_map(Block* block, Thread* thread, u32 number, u64 address, u32 base_check, u64 base);
 void copy_map(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from);
 
 // ---- printf.c
@@ -623,6 +631,10 @@ void watch_early_use(ResidentBlock* resident, Thread* thread, u32 site, u32 prod
 
 // fence.proxy.async, for one state space, or with GENERIC for all.
 void watch_proxy_fence(Block* block, Thread* thread, Space space);
+
+// The two halves of fence.proxy.tensormap. An acquire is for the map at one address.
+void watch_map_release(Block* block, Thread* thread);
+void watch_map_acquire(Block* block, Thread* thread, u64 address);
 
 // What a shuffle gives a thread whose source `lane` takes no part.
 u32 read_absent_lane(Block* block, Thread* thread, u32 lane);

@@ -3,7 +3,6 @@
 
 #include "tma.h"
 
-enum { MAP_SIZE = 128, MAP_ALIGNMENT = 64 };
 _Static_assert(sizeof(TensorMap) <= MAP_SIZE, "it must fit a CUtensorMap");
 
 // Libraries clear bit 85 of a map, to avoid a bug of the driver's. That bit of this is 0.
@@ -161,7 +160,6 @@ void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapFi
   }
   map->mark = MARK;  // Triton makes its maps so, from zeros
   switch (field) {
-    case MAP_GLOBAL_ADDRESS: map->address = value; break;
     case MAP_RANK: map->rank = value + 1; break;
     case MAP_BOX_DIM: map->box[index] = value; break;
     case MAP_GLOBAL_DIM: map->sizes[index] = value; break;
@@ -174,9 +172,18 @@ void replace_in_map(Block* block, Thread* thread, u32 number, u64 address, MapFi
   }
 }
 
+void move_map(Block* block, Thread* thread, u32 number, u64 address, u32 base_check, u64 base) {
+  TensorMap* map = (TensorMap*)checked(block, thread, number, address);
+  map->address = base;
+  map->origin = origin_of(block, thread, base_check, base);
+}
+
 void copy_map(Block* block, Thread* thread, u32 to_check, u64 to, u32 from_check, u64 from) {
   const u8* source = checked(block, thread, from_check, from);
-  memcpy(checked(block, thread, to_check, to), source, MAP_SIZE);
+  memmove(checked(block, thread, to_check, to), source, MAP_SIZE);
+  if (block->is_sanitized) {
+    watch_map_release(block, thread);
+  }
 }
 
 TensorMap read_map(Block* block, Thread* thread, const BulkCopy* copy) {

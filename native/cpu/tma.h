@@ -15,6 +15,8 @@ static inline u64 swizzled(u64 address, u32 span, u32 first_line) {
 
 // ---- tensor_maps.c
 
+enum { MAP_SIZE = 128, MAP_ALIGNMENT = 64 };
+
 // The cpu target's CUtensorMap, which cuda.h leaves opaque. It holds the arguments of
 // cuTensorMapEncodeTiled, with the innermost dimension first.
 typedef struct {
@@ -29,6 +31,8 @@ typedef struct {
   u32 box[MAX_RANK];
   u32 element_strides[MAX_RANK];
   u32 fills_with_nan;
+  u64 origin;  // if a kernel has set `address`: the start of the array that it is derived from, or
+               // 0
 } TensorMap;
 
 // The map of a copy. Faults unless it is valid, and the cpu target can use it.

@@ -16,7 +16,7 @@ __global__ void widens(char c, long l, uint64_t seed, Record r, int64_t* out) {
   for (int i = 0; i < 8; i++) out[i] = values[i];
 }
 
-__global__ void prints(double x) { printf("%d %.2f %lld %s\n", -1, x, 1ll << 40, "text"); }
+__global__ void prints(double x) { printf("%ld %d %.2f %lld %s\n", -2l, -1, x, 1ll << 40, "text"); }
 
 __global__ void allocates(int beyond, int* out) {
   volatile int* cells = (int*)malloc(100000);
@@ -44,3 +44,7 @@ __device__ __noinline__ int depth(int n, volatile int* sink) {
 __global__ void recurses(int n, int* out) { *out = depth(n, out); }
 
 __global__ void races(int* out) { *out = threadIdx.x; }
+
+// Over 4 KiB of parameters, which a cubin describes in another way.
+struct Large { int values[2000]; };
+__global__ void takes_much(Large large, int last) {}
