@@ -19,7 +19,11 @@ def parameters_of(
     declaration: Declaration, sizes: Sequence[int], *, has_tma: bool
 ) -> tuple[Parameter, ...] | None:
     """The layout whose sizes are the cubin's, or None if no known one has them."""
-    for flag_count in 2, 1, 0:
+    # An older release lacks a flag, which is no loss unless the manifest sets it.
+    needed = (
+        2 if each.rounds_to_tf32 else int(each.pads_with_nan) for each in declaration.descriptors
+    )
+    for flag_count in range(max(needed, default=0), 3):
         for scratch_count in 2, 1:
             parameters = tuple(_layout(declaration, has_tma, flag_count, scratch_count))
             if [parameter.size for parameter in parameters] == list(sizes):

@@ -529,6 +529,9 @@ static void judge_by_log(Visit visit, Log* log) {
   const Current* current = visit.current;
   visit.follows_an_observer = false;
   for (LogEntry* entry = log->entries; entry; entry = entry->next) {
+    if (entry->epoch.time < min_time_of(current)) {
+      continue;
+    }
     Earlier earlier = earlier_at(current, entry->epoch, entry->value + visit.granule % MAX_GRANULE);
     if (is_ordered(&visit, &earlier, true)) {
       visit.follows_an_observer |= is_observing_update(entry->flags);
