@@ -53,6 +53,6 @@ def test_descriptors(built, sources, gpu):
     ours, theirs = x.new_empty(70, 72), x.new_empty(70, 72)
     for _ in range(3):
         built.linear(x, w, ours)
-    descriptors = (TensorDescriptor.from_tensor(each, [64, 64]) for each in (x, w, theirs))
+    descriptors = map(TensorDescriptor.from_tensor, (x, w, theirs), ([64, 32], [64, 32], [64, 64]))
     sources.linear.fn[2, 2](*descriptors, 70, 72, 136, BM=64, BN=64, BK=32)
     assert_alike(gpu, "linear", ours, theirs, slice(10))  # up to the output's map, which differs
