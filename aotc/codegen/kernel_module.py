@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from aotc.binary.ctype import Array, CType, Pointer, Variable
 from aotc.codegen import templates
@@ -28,6 +28,9 @@ from aotc.codegen.types import Types, union, within
 from aotc.manifest.model import KernelTable
 from aotc.runtime.spec import VariantSpec
 from aotc.runtime.tuning.results import fault_of
+
+if TYPE_CHECKING:
+    from aotc.runtime.spec import SetupSpec
 
 T = TypeVar("T", bound=Hashable)
 _Variables = tuple[tuple[Variable, Copies], ...]
@@ -116,11 +119,13 @@ def kernel_module(
     )
 
 
-def _setup(built: BuiltVariant) -> tuple[str, int, tuple[int, ...]] | None:
+def _setup(built: BuiltVariant) -> SetupSpec | None:
     if built.setup is None:
         return None
     sizes = tuple(parameter.type.size for parameter in built.setup.parameters)
-    return built.setup.function, built.setup.number, sizes
+    library = built.setup.library
+    file = library.file, len(library.data), library.checked_sha256
+    return built.setup.function, file, built.setup.number, sizes
 
 
 def _named_types(variants: Sequence[CheckedVariant]) -> Iterator[tuple[str, CType]]:
@@ -165,7 +170,6 @@ def _image_fields(built: BuiltVariant, variables: dict[_Variables, int]) -> dict
     return _file_fields(fatbin) | {
         "targets": _targets(fatbin),
         "cpu_library": _library(fatbin.library),
-        "setup_library": _library(fatbin.setup_library),
         "variables": f"_variables_{_number(variables, held)}" if held else "None",
         "link_inputs": call("", inputs, width=0) if inputs else "()",
         "undefined": literal(fatbin.undefined if inputs else ()),

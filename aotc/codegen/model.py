@@ -57,12 +57,11 @@ class Fatbin(Binary):
     pieces: tuple[Binary, ...]  # if it is relocatable, the inputs of a link at run time
     undefined: tuple[str, ...]  # the symbols that only that link can resolve
     library: Binary | None = None  # for the cpu target
-    setup_library: Binary | None = None
     sources: Mapping[str, Source] = field(default_factory=dict)  # of each variable, by its name
 
     @property
     def files(self) -> list[Binary]:
-        parts = self, *self.pieces, self.library, self.setup_library
+        parts = self, *self.pieces, self.library
         return [part for part in parts if part and part.data]
 
 
@@ -76,8 +75,11 @@ class Copies:
 
 @dataclass(frozen=True)
 class BuiltSetup:
+    """Its library is no part of the fatbin: variants with other host code may share that."""
+
     function: str
-    number: int  # in its library
+    library: Binary
+    number: int  # in the library
     parameters: tuple[Argument, ...]  # the kernel's, which it makes
 
 
@@ -113,6 +115,10 @@ class BuiltVariant:
             self.variant.fixed(option, constants) for constants in self.constants.values() or [{}]
         }
         return values.pop() if len(values) == 1 else None
+
+    @property
+    def files(self) -> list[Binary]:
+        return [*self.fatbin.files, *([self.setup.library] if self.setup else [])]
 
     @property
     def writes_variables(self) -> bool:

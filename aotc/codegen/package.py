@@ -34,7 +34,7 @@ def package_files(
     by_kernel: dict[str, list[CheckedVariant]] = {}
     for built in variants:
         by_kernel.setdefault(built.variant.kernel.name, []).append(built)
-        files |= {binary.file: binary.data for binary in built.fatbin.files}
+        files |= {binary.file: binary.data for binary in built.files}
 
     def add(name: str, code: bytes) -> str:
         file = content_name(name, code, ".py")

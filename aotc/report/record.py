@@ -115,7 +115,7 @@ def record_of(
         compiler=" and ".join(compilers.values()),
         name=name,
         partial=partial,
-        sha256={part.file: part.sha256 for built in variants for part in built.fatbin.files},
+        sha256={part.file: part.sha256 for built in variants for part in built.files},
         variants=rows,
         interfaces=tables.interfaces,
         types=tables.types,

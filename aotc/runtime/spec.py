@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from .config import Dim3
     from .contract import Contract, Slot
 
+    # A `setup`: its name; the path, size and SHA-256 of its library; its number in that library;
+    # and the size of each parameter that it makes.
+    SetupSpec = tuple[str, tuple[str, int, str], int, tuple[int, ...]]
+
 # Why the build left a variant out.
 UNTRACED, SLOWER = "untraced", "slower"
 
@@ -103,7 +107,6 @@ class ImageSpec:
     variables: Mapping[str, VariableSpec] | None = None
     link_inputs: Sequence[FileSpec] = ()
     undefined: Sequence[str] = ()
-    setup_library: FileSpec | None = None
 
 
 @dataclass
@@ -130,8 +133,6 @@ class VariantSpec:
     writes through. `constants` maps space-separated targets to their constants' values.
     `writes_variables` says that it may write a variable, or through a pointer that one holds.
     `has_effect` says that it does so, or that it may read what another kernel so writes.
-    `setup` has that function's name, its number in the image's `setup_library`, and the size of
-    each parameter that it makes.
     """
 
     # Not a dataclass, since a kernel may make thousands of these while it is imported.
@@ -156,7 +157,7 @@ class VariantSpec:
         has_effect: bool = False,
         writes_variables: bool = False,
         constants: Mapping[str, Mapping[str, Any]] | None = None,
-        setup: tuple[str, int, tuple[int, ...]] | None = None,
+        setup: SetupSpec | None = None,
         pruned: str = "",
     ) -> None:
         self.values = values

@@ -96,6 +96,36 @@ def test_the_library_is_reproducible_and_follows_the_hosts_headers(
     assert (launch.grid[0], launch.arguments) == (5, [(28).to_bytes(4, "little")])
 
 
+GAIN = """
+    #include <aotc/launch.h>
+    __device__ int total;
+    __global__ void k(int n) { total += n; }
+    const char* gain(aotc::Launch& launch, int& n) {
+      n = GAIN;
+      launch.grid = launch.block = 1;
+      return nullptr;
+    }
+"""
+WITH_GAIN = 'setup = "gain"\ncompiler = "nvcc"\ndefines = { GAIN = "{{ G }}" }\n'
+
+
+def test_variants_with_one_fatbin_have_their_own_setups(project, driver, fresh_import):
+    project.kernel(GAIN, WITH_GAIN + "params = { G = [1, 2] }").build()
+    assert len(list(project.package.rglob("*.fatbin"))) == 1
+    package = fresh_import("build", "pkg")
+    for gain in (1, 2, 1, 2):
+        package.k(G=gain)
+        assert driver.launch().arguments == [gain.to_bytes(4, "little")]
+
+
+def test_a_kernel_that_joins_its_files_module_keeps_its_setup(project, driver, fresh_import):
+    options = '[options]\ncompiler = "nvcc"\ndefines = { GAIN = 3 }'
+    project.kernel(GAIN, f'setup = "gain"\n[modules.m]\nsource = "k.cu"\n{options}').build()
+    assert len(list(project.package.rglob("*.fatbin"))) == 1
+    fresh_import("build", "pkg").k()
+    assert driver.launch().arguments == [(3).to_bytes(4, "little")]
+
+
 def test_the_manuals_setup(project, driver, fresh_import):
     project.write("blur.cu", blocks("docs/hopper.md", "cuda", "`setup`")[0])
     project.write("kernels.toml", HEADER + blocks("docs/hopper.md", "toml", "`setup`")[0])

@@ -144,7 +144,6 @@ def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
     planned, host = unit.planned, unit.linked.get(CPU)
     stem = planned.variants[0][0].kernel.name
     targets = for_gpus(planned.targets)
-    setups = b"".join(result.setup_library for result in unit.compiled[planned].values())
     return Fatbin(
         stem=stem,
         kind="fatbin",
@@ -155,7 +154,6 @@ def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
         pieces=(),
         undefined=tuple(map(demangle, unit.undefined)),
         library=Binary(stem, "host", host.cubin, (CPU,)) if host else None,
-        setup_library=Binary(f"{stem}_setup", "host", setups, ()) if setups else None,
     )
 
 
@@ -174,6 +172,8 @@ def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[
             entries.setdefault(name, {})[target] = entry
     options = planned.unit.options
     of_setups = next(result.interface.setups for result in compiled.values() if result.interface)
+    host_code = b"".join(result.setup_library for result in compiled.values())  # one job made it
+    library = Binary(f"{fatbin.stem}_setup", "host", host_code, ())
     for index, (name, by_target) in enumerate(entries.items()):
         targets, on_cpu = list(by_target), by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
@@ -181,7 +181,7 @@ def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[
             arguments, setup = signatures[name], None
             if variant in planned.setups:
                 number = planned.unit.setups.index(planned.setups[variant])
-                setup = BuiltSetup(planned.setups[variant].function, number, arguments)
+                setup = BuiltSetup(planned.setups[variant].function, library, number, arguments)
                 arguments = of_setups[number]
             arguments = with_elements(variant.kernel, arguments, elements, problems)
             arguments = with_sizes(variant.kernel, arguments)

@@ -122,7 +122,7 @@ class Pruner:
         return messages
 
     def _savings(self, variants: Sequence[BuiltVariant], pruned: int) -> Message:
-        sizes = {part.file: len(part.data) for built in variants for part in built.fatbin.files}
+        sizes = {part.file: len(part.data) for built in variants for part in built.files}
         text = f"pruned {pruned:,} of {counted(pruned + len(variants), 'variant')}"
         text += f", which leaves {byte_size(sum(sizes.values()))} of code"
         if self._usage and self._usage.size:

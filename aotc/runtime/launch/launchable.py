@@ -156,7 +156,7 @@ def _setup_of(spec: VariantSpec, image: Image) -> Setup | None:
         return None
     from .setup import Setup
 
-    return Setup(image.code, *spec.setup, spec.needs_shared)
+    return Setup(image.code.package, spec.setup, spec.needs_shared)
 
 
 def _no_size(option: str) -> TypeError:

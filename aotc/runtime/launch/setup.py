@@ -11,10 +11,13 @@ from ..args.structs import Opaque
 from ..arrays.tiling import MAX_RANK, DriverArguments, tiling_from_driver
 from ..errors import ARGUMENT_ERRORS, NoImageError, with_context
 from ..platforms import host_platform, library_suffix, load_library
+from ..spec import FileSpec
 from ..symbolic import abi
 
 if TYPE_CHECKING:
-    from ..backends import Backend, Code
+    from ..backends import Backend
+    from ..files import PackageFiles
+    from ..spec import SetupSpec
 
 _UNSET = 1 << 31  # beyond the limit of every size
 _INVALID_VALUE = 1  # a CUresult
@@ -30,14 +33,12 @@ _libraries: dict[str, ctypes.CDLL] = {}  # by path; a library is never removed f
 class Setup:
     """`parameters` are the kernel's own, which no caller sees."""
 
-    def __init__(
-        self, code: Code, name: str, number: int, sizes: tuple[int, ...], needs_shared: bool
-    ) -> None:
-        self.name = name
+    def __init__(self, package: PackageFiles, spec: SetupSpec, needs_shared: bool) -> None:
+        self.name, library, self._number, sizes = spec
         self.parameters = Signature(
             *(Argument(f"parameter {n}", "", Opaque(size)) for n, size in enumerate(sizes, 1))
         )
-        self._code, self._number, self._needs_shared = code, number, needs_shared
+        self._package, self._file, self._needs_shared = package, FileSpec(*library), needs_shared
         self._function: Any = None
 
     def function(self) -> Any:
@@ -92,8 +93,7 @@ class Setup:
         return sizes | given
 
     def _library(self) -> ctypes.CDLL:
-        file = self._code.spec.setup_library
-        assert file is not None
+        file = self._file
         if file.path not in _libraries:
             remedy = "Build the package on this system."
             if not file.path.endswith(library_suffix()):
@@ -102,7 +102,7 @@ class Setup:
                     f"{host_platform()}. {remedy}"
                 )
             try:
-                library = load_library(self._code.package.read_verified(file), self.name)
+                library = load_library(self._package.read_verified(file), self.name)
             except OSError as error:
                 raise NoImageError(
                     f"cannot load the setup {self.name}: {error}. {remedy}"
