@@ -270,6 +270,9 @@ def _setup(table: Table, options: Options) -> str:
     for option in filter(table.__contains__, _SIZE_KEYS):
         remedy = f"Leave it out, and set launch.{option} in that function."
         table.problems.add((table.key / option).error("the kernel has a `setup`", remedy))
+    if "maps" in table:
+        remedy = "Take a pointer in that function, and call cuTensorMapEncodeTiled there."
+        table.problems.add((table.key / "maps").error("the kernel has a `setup`", remedy))
     return setup
 
 

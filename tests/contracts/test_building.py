@@ -490,6 +490,11 @@ def test_a_new_field_of_a_contract_gives_the_call_a_scope(project, monkeypatch, 
             'compiler = "nvcc"\ngrid = 1',
             "8: error: kernels.k.grid: the kernel has a `setup`",
         ),
+        (
+            "kernel",
+            'compiler = "nvcc"\nmaps.a = { box = 16 }',
+            "8: error: kernels.k.maps: the kernel has a `setup`",
+        ),
     ],
 )
 @needs_setups
