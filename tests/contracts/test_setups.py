@@ -181,6 +181,12 @@ def test_a_dry_run_with_no_gpu_runs_it(setups_site):
     assert "each outer stride must be a multiple of 16 bytes" in error
 
 
+def test_a_dry_run_gives_an_output_an_address_whatever_allocated_it(s):
+    with s.runtime.dry_run() as run:  # `prepare` refuses a null output
+        assert s.scale(x=np.ones(64, "f4"), device=0).shape == (64,)
+    assert run.launches[0].grid == (2, 1, 1)
+
+
 def test_the_fast_path_agrees_with_python(s, driver):
     pick, out = random.Random(1).choice, s.runtime.Buffer((), "float32")
     shapes = [(rows, cols) for rows in (0, 1, 2, 4, 6) for cols in (6, 32, 64)]

@@ -137,7 +137,7 @@ class Plan:
         """Have the kernel's setup make its parameters and sizes. The backend must be entered."""
         variant, setup = self.variant, self.variant._setup
         assert setup is not None
-        stand_ins = self._stand_in_addresses()
+        stand_ins = self._stand_in_addresses(backend)
         packed = bytearray(self.packed)
         for offset, address in stand_ins.items():
             packed[offset : offset + 8] = address.to_bytes(8, "little")
@@ -154,12 +154,13 @@ class Plan:
 
             check_without_a_launch(self.operands, variant.name)
 
-    def _stand_in_addresses(self) -> dict[int, int]:
+    def _stand_in_addresses(self, backend: Backend) -> dict[int, int]:
         """By packed offset, an address for each array with no memory: null would mean no array."""
         spec, scope = self.variant._signature_spec, self.scope
         views = dict(enumerate(scope.given if scope else self.values))
         views |= scope.pending() if scope else {}
-        views |= {position: made.view for position, made in self.allocations.items()}
+        if backend.device and not self.operands.placeholder:  # else they were packed as null
+            views |= {position: made.view for position, made in self.allocations.items()}
         return {
             spec.packed_offset(position): _STAND_IN_ADDRESS + view.address
             for position, view in views.items()
