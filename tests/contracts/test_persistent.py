@@ -228,3 +228,26 @@ def test_the_docstrings(c):
     assert "buckets: a size of what is allocated" in c.largest.__doc__
     assert "Returns best (-inf)" in c.largest.__doc__
     assert "d: an array, for a tensor map with box = [BM, 8]" in c.gemm.__doc__
+
+
+def test_an_output_is_filled_though_only_the_winners_grid_is_empty(project, driver, fresh_import):
+    settings = """
+        entry = "k<{{ B }}>"
+        params = { B = [32, 128] }
+        tune = ["B"]
+        tune_key = ["n"]
+        shapes = { x = ["n"], y = [] }
+        outputs = { y = 7 }
+        block = "B"
+        grid = "n // B"
+    """
+    project.kernel("template <int> __global__ void k(const int* x, int* y, int n) {}", settings)
+    project.build()
+    package = fresh_import("build", "pkg")
+    for variant in package.k.variants:
+        driver.script(variant.symbol, variant.params["B"], 1 / variant.params["B"])
+    with package.runtime.autotune():
+        package.k(package.runtime.Buffer(128, "int32"))
+    driver.events()
+    assert package.k(package.runtime.Buffer(64, "int32")).to_numpy() == 7
+    assert not driver.events("launch")

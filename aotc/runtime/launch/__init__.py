@@ -80,14 +80,14 @@ def submit(
     with backend.entered():
         function = plan.variant._function(backend)
         plan.complete(backend)
-        if plan.set_up and plan.is_empty:  # only now is that known
+        if plan.is_empty:  # as a setup, or a tuned variant, may find after the outputs are made
             if not check_only:
                 plan.fill_if_empty(backend)
             return
         config = plan.config
         function.check_launch(config)
         stream = backend.stream_for(operands)
-        if check_only or plan.is_empty:
+        if check_only:
             return
         if dry_runs and not trial and hooks.launches_are_skipped():
             _announce(plan, backend, stream, skipped=True)
