@@ -251,3 +251,13 @@ def test_an_output_is_filled_though_only_the_winners_grid_is_empty(project, driv
     driver.events()
     assert package.k(package.runtime.Buffer(64, "int32")).to_numpy() == 7
     assert not driver.events("launch")
+
+
+def test_an_empty_call_needs_no_block_for_its_occupancy(project, driver, fresh_import):
+    grid = "min(n, sm_count * blocks_per_sm)"
+    project.kernel(settings=f'block = "n"\ngrid = "{grid}"').build()
+    package = fresh_import("build", "pkg")
+    package.k(None, 0)
+    with pytest.raises(ValueError, match="block: x is 2000"):
+        package.k(None, 2000)
+    assert not driver.events("launch")

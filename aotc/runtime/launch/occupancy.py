@@ -33,7 +33,11 @@ class Occupancy(NamedTuple):
         """For the call's own block and shared memory. Raises KeyError without a variant."""
         if self.variant is None:
             raise KeyError("blocks_per_sm")
-        block = self.variant._size("block", values, self.options)
+        try:
+            block = self.variant._size("block", values, self.options)
+        except ValueError:
+            # An empty call may make a block of 0. With any other grid, the launch reports this.
+            return 1
         shared = self.variant._size("shared", values, self.options)
         backend = self._backend()
         with backend.entered():
