@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import copy
 import struct
 import sys
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -183,6 +185,24 @@ def test_cupy_allocates_on_the_launchs_device_and_stream(c, driver, cupy):
     with cupy.cuda.Device(1):
         x = cupy.empty((4,), "f4")
     assert c.stats(x, limit=0)[0].made_under == {"device": 1, "stream": 1}
+
+
+def test_cupys_scratch_outlives_only_a_call_that_is_captured(c, driver, cupy, monkeypatch):
+    x, y, stream = cupy.empty((100,), "f4"), cupy.empty((100,), "f4"), driver.stream()
+    pool = {shape: cupy.empty(shape, "i4") for shape in ((), (4,))}
+    alive = weakref.WeakSet()
+
+    def empty(shape, dtype):
+        alive.add(array := copy.copy(pool[shape]))
+        return array
+
+    monkeypatch.setattr(cupy, "empty", empty)
+    for options in ({}, {}, {"stream": stream}, {"stream": stream}):
+        c.queue(x, y, **options)
+    assert not alive
+    with driver.capturing(stream):
+        c.queue(x, y, stream=stream), c.queue(x, y, stream=stream)
+    assert len(alive) == 4  # each call has two
 
 
 def test_an_allocation_by_cupy_leaves_the_callers_context_current(c, driver, cupy):

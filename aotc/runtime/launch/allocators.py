@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 _HOST_ALIGNMENT = 256  # as on a GPU; NumPy's own alignment is too small for vectors over 16 bytes
 
-# Buffers allocated during graph capture live forever: we cannot tell when a graph is gone.
+# Buffers and CuPy's scratch live forever if they are allocated during graph capture: we cannot
+# tell when a graph is gone.
 _captured: list[object] = []
 
 
@@ -77,6 +78,14 @@ def allocator_for(
             dtype = like.owner._numpy_dtype or dtype if is_alike else dtype
             break
     return Allocator(_buffer, None, {"dtype": dtype, "backend": backend, "stream": stream})
+
+
+def outliving_graphs(allocator: Allocator, stream: int) -> Allocator:
+    """For scratch, which no caller can keep. Unlike PyTorch, CuPy has no pool for each graph."""
+    if allocator.function is not _cupy_array:
+        return allocator
+    settings = {"stream": stream, "is_current": "stream" not in allocator.settings}
+    return Allocator(_cupy_scratch, allocator.like, allocator.settings | settings)
 
 
 def keeping_context(allocator: Allocator, backend: Backend) -> Allocator:
@@ -132,6 +141,15 @@ def _cupy_array(
         wrap = getattr(cupy.cuda.Stream, "from_external", None)  # CuPy 14 deprecates ExternalStream
         with wrap(_Stream(stream)) if wrap else cupy.cuda.ExternalStream(stream):
             return cupy.empty(shape, dtype)
+
+
+def _cupy_scratch(
+    like: Any, shape: tuple[int, ...], stream: int, is_current: bool, **settings: Any
+) -> Any:
+    array = _cupy_array(like, shape, stream=None if is_current else stream, **settings)
+    if streams.is_capturing(stream):
+        _captured.append(array)
+    return array
 
 
 def _numpy_array(like: Any, shape: tuple[int, ...], dtype: Any) -> Any:

@@ -10,7 +10,7 @@ from ..args.scalars import SCALARS
 from ..arrays import ArrayView
 from ..errors import ARGUMENT_ERRORS, KernelError, with_context
 from ..sanitizer import is_sanitizing, record_launch
-from .allocators import Allocator, allocator_for, keeping_context
+from .allocators import Allocator, allocator_for, keeping_context, outliving_graphs
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -48,6 +48,8 @@ def allocate(
             allocator = allocator_for(
                 output, inputs, backend, stream, is_stream_given=is_given, is_dry=is_dry
             )
+            if slot.scratch and not is_dry:
+                allocator = outliving_graphs(allocator, stream)
             if not is_dry:
                 allocator = keeping_context(allocator, backend)
             like = allocator.like.owner if allocator.like else None
