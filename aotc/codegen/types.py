@@ -235,13 +235,21 @@ def _field(name: str, field: Field, converter: str) -> str:
     return call("rt.Field", [literal(name), str(field.offset), converter, *names])
 
 
+def _float_held_as_bits(kind: Pointer) -> str | None:
+    """The dtype of a pointer to a class such as `cutlass::half_t`, known by its name and layout."""
+    if not isinstance(kind.item, Struct) or kind.element != f"uint{8 * kind.item_size}":
+        return None
+    floats = (d for d in dtypes.DTYPES.values() if (d.kind, d.size) == ("float", kind.item_size))
+    return next((dtype.name for dtype in floats if kind.item.name in dtype.c_names), None)
+
+
 def elements_of(kind: Pointer) -> list[str]:
     """The array dtypes that the pointer accepts, the plainest first."""
     if kind.declared:
         return elements_of(Pointer(kind.declared, kind.declared.dtype))
     if not kind.item_size:
         return []
-    elements = [kind.element] if kind.element else []
+    elements = [name for name in (_float_held_as_bits(kind), kind.element) if name]
     if kind.any_sign and kind.element:
         elements.append(kind.element[1:] if kind.element[0] == "u" else f"u{kind.element}")
     if (kind.element, kind.item_size) in (("float32", 8), ("float64", 16)):

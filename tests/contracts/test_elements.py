@@ -16,6 +16,12 @@ SOURCE = """
     struct GenericPackedTensorAccessor { T* data_; int sizes_[N], strides_[N]; };
     template <class T> struct TensorInfo { T* data; unsigned sizes[3], strides[3]; int dims; };
     struct P { void *x, *y; int n; };
+    namespace cutlass {
+    struct float8_base { unsigned char storage; };
+    struct float_e4m3_t : float8_base {};
+    struct half_t { unsigned short storage; };
+    }
+    __global__ void widen(const cutlass::float_e4m3_t* x, cutlass::half_t* y) {}
     __global__ void untyped(P p) {}
     __global__ void vectors(const float2* pairs, float4* quads, uint4* wide, int n) {}
     template <class T>
@@ -46,6 +52,13 @@ MANIFEST = """
     block = 1
     grid = 1
 
+    [kernels.widen]
+    source = "k.cu"
+    shapes = { x = ["n"], y = ["n"] }
+    outputs = { y = 1.5 }
+    block = 1
+    grid = 1
+
     [kernels.views]
     source = "k.cu"
     entry = "views<{{ T }}>"
@@ -65,6 +78,15 @@ def elements_site(tmp_path_factory):
 @pytest.fixture
 def e(elements_site, driver, fresh_import):
     return fresh_import(elements_site, "elements")
+
+
+def test_a_pointer_to_cutlasss_floats_takes_them_or_their_bits(e):
+    for dtype in ("float8_e4m3fn", "uint8"):
+        y = e.widen(e.runtime.Buffer(2, dtype))
+        assert (y.dtype, y.to_numpy().tolist()) == ("float16", [1.5, 1.5])
+    e.widen(e.runtime.Buffer(2, "uint8"), e.runtime.Buffer(2, "uint16"))
+    with pytest.raises(TypeError, match="x: expected an array of float8_e4m3fn .* not float8_e5m2"):
+        e.widen(e.runtime.Buffer(2, "float8_e5m2"))
 
 
 def test_a_void_pointer_gets_a_type(e, driver):
