@@ -34,9 +34,16 @@ def _untyped_maps(kernel: KernelTable) -> Iterator[LintWarning]:
     elements = kernel.contract.elements.items()
     typed = {plain_name(name) for name, entry in elements if entry.template.strip() != "const"}
     for name, entry in kernel.contract.maps.items():
-        if plain_name(name) not in typed and "data_type" not in entry.modes:
+        # A `data_type` fixes only the size, which is enough for a map that moves bits.
+        data_type = entry.modes.get("data_type")
+        moves_bits = data_type and data_type.text.startswith(("uint", "16u"))
+        if plain_name(name) not in typed and not moves_bits:
             remedy = f'Name its type, as in elements = {{ "{name}" = "const __half" }}.'
-            yield entry.key, "it takes arrays of any type", remedy
+            yield (
+                entry.key,
+                f"it takes arrays of any type{' of that size' if data_type else ''}",
+                remedy,
+            )
 
 
 def _unknown_values(kernel: KernelTable) -> Iterator[LintWarning]:

@@ -168,3 +168,13 @@ def test_a_dry_run_checks_the_rules_with_no_gpu(contracts_site):
         "gemm: a: array: each outer stride must be a multiple of 16 bytes, not (8,)",
         "gemm: b: box: a row must be a multiple of 16 bytes, not 8",
     ]
+
+
+def test_a_data_type_does_not_say_which_arrays_a_map_takes(project):
+    source = "struct alignas(64) CUtensorMap { long long opaque[16]; };\n"
+    source += "__global__ void k(CUtensorMap a, CUtensorMap b) {}"
+    maps = (
+        'maps.a = { box = 16, data_type = "uint32" }\nmaps.b = { box = 16, data_type = "tfloat32" }'
+    )
+    said = project.kernel(source, maps).run("build").stderr
+    assert "maps.b: it takes arrays of any type of that size" in said and "maps.a" not in said
