@@ -135,6 +135,13 @@ def test_a_key_that_no_target_can_use(project, settings):
     assert "kernels.toml:9: " in said and "it needs sm_90, but k[W=1, B=32] is built for" in said
 
 
+@pytest.mark.parametrize(("size", "is_near"), [("row", True), ("buckets", False), ("block", False)])
+def test_a_size_that_looks_misspelt(project, shared_cache, size, is_near):
+    settings = f'shapes = {{ x = ["rows"], y = ["{size}"] }}\noutputs = {{ y = "empty" }}'
+    said = project.kernel(SOURCE, ENTRY + settings).run("build", "--cache-dir", shared_cache).stderr
+    assert ("kernels.toml:9: warning" in said, "Did you mean `rows`?" in said) == (is_near, is_near)
+
+
 def test_a_condition_has_its_own_line(project, shared_cache):
     settings = 'requires = [\n  "n > 0",  # not "z > 0"\n  "z > 0",\n]'
     said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from aotc.codegen.model import CheckedVariant
+from aotc.errors import closest
+from aotc.manifest.contract import DEVICE_VALUES
 from aotc.manifest.keys import Key
 from aotc.manifest.model import Manifest
 from aotc.pipeline.events import Message
@@ -43,3 +45,22 @@ def _faults(built: CheckedVariant, is_partial: bool) -> Iterator[tuple[str, Key,
     if targets := ", ".join(built.targets_without_wait):
         cause = f"{name} may start before the kernel before it ends, and on {targets} never waits"
         yield "warning", kernel.key / "dependent", cause, _WAIT
+    yield from _misspelt_sizes(built)
+
+
+def _misspelt_sizes(built: CheckedVariant) -> Iterator[tuple[str, Key, str, str]]:
+    """An unknown name in an output's shape becomes a keyword of the call, and so is no error."""
+    kernel = built.variant.kernel
+    sizes = [argument.name for argument in built.arguments if argument.is_size]
+    if not sizes:
+        return
+    symbols = (slot.name for slot in built.interface.contract.slots if not slot.is_allocated)
+    known = {*symbols, *kernel.params, *kernel.contract.constants, *DEVICE_VALUES}
+    known -= {*sizes, *(f"{size}_" for size in sizes)}
+    for shape in kernel.contract.shapes.values():
+        for name in (name for dimension in shape.dimensions for name in dimension.names):
+            has_default = name in kernel.contract.computed
+            if name in sizes and not has_default and (meant := closest(name, sorted(known))):
+                cause = f"nothing gives `{name}` a value, so each call must pass it"
+                remedy = f"Did you mean `{meant}`? If not, give it a name less like that."
+                yield "warning", shape.key, cause, remedy
