@@ -81,6 +81,7 @@ class BuiltSetup:
     library: Binary
     number: int  # in the library
     parameters: tuple[Argument, ...]  # the kernel's, which it makes
+    source_hash: str  # of the text, headers and defines that its host code comes from
 
 
 @dataclass(frozen=True, eq=False)

@@ -176,13 +176,13 @@ def _compile_unit(job: Job, compile: Invoke) -> Compiled:
         interface=signatures.interface(variables),
         diagnostics=tuple(diagnostics),
         constants=signatures.constants(),
-        setup_library=compile_setups(job, signatures.parameter_sizes, compile)
-        if job.wants_setups
-        else b"",
         is_relocatable=is_relocatable,
         ir=_ir(job, compile) if job.wants_ir else b"",
         function_spills=by_function if is_relocatable else {},
     )
+    if job.wants_setups:
+        library, headers = compile_setups(job, signatures.parameter_sizes, compile)
+        compiled = replace(compiled, setup_library=library, setup_headers=headers)
     power.require_own_names(unit, compiled)
     return compiled
 

@@ -80,6 +80,7 @@ def _merged(results: Sequence[Compiled]) -> Compiled:
         diagnostics=tuple(found for result in results for found in result.diagnostics),
         constants=results[0].constants,
         setup_library=results[0].setup_library,
+        setup_headers=results[0].setup_headers,
     )
 
 

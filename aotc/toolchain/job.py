@@ -230,6 +230,7 @@ class Compiled:
     # Each constant's value, by expression. If one fails, only that one, with its error message.
     constants: dict[str, bool | int | float | str] = field(default_factory=dict)
     setup_library: bytes = field(default=b"", repr=False)
+    setup_headers: str = ""  # a hash of those that its host code read, but for the toolchain's
     # Set for relocatable code.
     is_relocatable: bool = False
     ir: bytes = field(default=b"", repr=False)

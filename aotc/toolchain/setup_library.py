@@ -8,7 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from aotc.toolchain.deps.includes import inclusions
+from aotc.toolchain.deps.inputs import Files, digest, is_toolkits
 from aotc.toolchain.job import SETUP_KEY, CompileFailure, Diagnostic, Invoke, Job, Output, Unit
 from aotc.toolchain.nvidia.log import read_diagnostics
 from aotc.toolchain.reflect import setups
@@ -45,8 +48,10 @@ _FOR_COMPILER = (
 _FOR_LINKER = "--gc-sections --no-undefined -Bsymbolic --exclude-libs=ALL --build-id=none"
 
 
-def compile_setups(job: Job, sizes: Mapping[str, Sequence[int]], compile: Invoke) -> bytes:
-    """The library, which exports setup N as `aotc_setup_N`.
+def compile_setups(
+    job: Job, sizes: Mapping[str, Sequence[int]], compile: Invoke
+) -> tuple[bytes, str]:
+    """The library, which exports setup N as `aotc_setup_N`, and a hash of the project's headers.
 
     `sizes` has those of each entry's parameters on the GPU.
     """
@@ -66,7 +71,15 @@ def compile_setups(job: Job, sizes: Mapping[str, Sequence[int]], compile: Invoke
     )
     if not output.succeeded:
         raise CompileFailure(*_errors(unit, output))
-    return output.cubin
+    return output.cubin, _hash_of_headers(unit, output)
+
+
+def _hash_of_headers(unit: Unit, output: Output) -> str:
+    """It is the same on every machine, so it has no paths and none of the toolchain's headers."""
+    read = {header for _, header in inclusions(output.headers, unit.source)}
+    files = Files(Path.cwd())
+    hashes = sorted(files.state(header) or "" for header in read if not is_toolkits(header))
+    return digest("".join(hashes).encode())
 
 
 def _exports(unit: Unit, sizes: Mapping[str, Sequence[int]]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Building a `setup`: its errors, its library, and CUTLASS's Hopper GEMM in the example."""
 
+import json
 import os
 import platform
 import re
@@ -124,6 +125,24 @@ def test_a_kernel_that_joins_its_files_module_keeps_its_setup(project, driver, f
     assert len(list(project.package.rglob("*.fatbin"))) == 1
     fresh_import("build", "pkg").k()
     assert driver.launch().arguments == [(3).to_bytes(4, "little")]
+
+
+def test_an_edit_of_host_code_changes_the_hash_of_tuning_results(with_setup, tmp_path_factory):
+    def code(root):
+        package = aotc.build(root, out=root / "out").package
+        (record,) = package.rglob("*.json")
+        return json.loads(record.read_text())["variants"][0]["code"]
+
+    tuned = 'params = { B = [1, 2] }\ntune = ["B"]\ntune_key = ["n"]'
+    project = with_setup("sound", tuned)
+    first = code(project.root)
+    copy = tmp_path_factory.mktemp("copy") / "elsewhere"
+    shutil.copytree(project.root, copy, ignore=shutil.ignore_patterns(".aotc*", "out"))
+    assert code(copy) == first
+    project.write("grid.h", "#define GRID 5\n")
+    second = code(project.root)
+    project.write("k.cu", SOURCE.replace("n + options", "n - options"))
+    assert first != second != code(project.root)
 
 
 def test_the_manuals_setup(project, driver, fresh_import):

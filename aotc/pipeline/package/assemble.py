@@ -13,6 +13,7 @@ from typing import NamedTuple
 from aotc.binary.ctype import Argument, Variable
 from aotc.binary.fatbin import joined
 from aotc.binary.mangling import demangle, source_name
+from aotc.cache.store import key_of
 from aotc.codegen.model import Binary, BuiltSetup, BuiltVariant, Fatbin
 from aotc.errors import Problems
 from aotc.manifest.files import encode
@@ -157,6 +158,27 @@ def _unpacked_fatbin(unit: LinkedUnit) -> Fatbin:
     )
 
 
+def _setups(
+    unit: LinkedUnit, stem: str, signatures: Mapping[str, tuple[Argument, ...]]
+) -> dict[Variant, BuiltSetup]:
+    """The setup of each variant that has one. `signatures` are the kernels' own, by entry."""
+    planned = unit.planned
+    if not planned.setups:
+        return {}
+    results = list(unit.compiled[planned].values())
+    # One job makes the library. It may be yet to finish, if tasks are being started ahead.
+    made = next((result for result in results if result.setup_library), results[0])
+    library = Binary(f"{stem}_setup", "host", made.setup_library, ())
+    source_hash = key_of(planned.unit.text, planned.unit.options.defines, made.setup_headers)
+    numbers = {setup: number for number, setup in enumerate(planned.unit.setups)}
+    return {
+        variant: BuiltSetup(
+            setup.function, library, numbers[setup], signatures[setup.entry], source_hash
+        )
+        for variant, setup in planned.setups.items()
+    }
+
+
 def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[BuiltVariant]:
     planned, compiled = unit.planned, unit.compiled[unit.planned]
     # A module's kernels may differ by target, so match them by name rather than position.
@@ -172,17 +194,13 @@ def _variants(unit: LinkedUnit, fatbin: Fatbin, problems: Problems) -> Iterator[
             entries.setdefault(name, {})[target] = entry
     options = planned.unit.options
     of_setups = next(result.interface.setups for result in compiled.values() if result.interface)
-    host_code = b"".join(result.setup_library for result in compiled.values())  # one job made it
-    library = Binary(f"{fatbin.stem}_setup", "host", host_code, ())
+    setups = _setups(unit, fatbin.stem, signatures)
     for index, (name, by_target) in enumerate(entries.items()):
         targets, on_cpu = list(by_target), by_target.pop(CPU, None)
         for variant in planned.variants[0 if planned.unit.is_module else index]:
             elements = planned.elements[variant]
-            arguments, setup = signatures[name], None
-            if variant in planned.setups:
-                number = planned.unit.setups.index(planned.setups[variant])
-                setup = BuiltSetup(planned.setups[variant].function, library, number, arguments)
-                arguments = of_setups[number]
+            setup = setups.get(variant)
+            arguments = of_setups[setup.number] if setup else signatures[name]
             arguments = with_elements(variant.kernel, arguments, elements, problems)
             arguments = with_sizes(variant.kernel, arguments)
             constants = {

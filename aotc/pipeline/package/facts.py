@@ -137,7 +137,7 @@ def _code_hash(built: BuiltVariant, target: str, *parts: object) -> str:
         formulas = *entry.box, *entry.element_strides, *entry.modes.values()
         code.append([name, list(entry.modes), [formula.text for formula in formulas]])
     if built.setup:  # not its library, which changes with the other variants and the host
-        code.append(built.setup.function)
+        code += [built.setup.function, built.setup.source_hash]
     launch = {option: [e.text for e in dimensions] for option, dimensions in kernel.sizes.items()}
     return key_of(target, code, function.shared, launch, kernel.cooperative)[:16]
 
