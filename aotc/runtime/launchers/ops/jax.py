@@ -30,9 +30,11 @@ if TYPE_CHECKING:
     from .interface import OpKernel
 
 jax: Any = importlib.import_module("jax")
+numpy: Any = importlib.import_module("numpy")  # which JAX needs too
 
 # Keys that no field of a struct can have.
 _BUFFER, _BYTES, _COMPLEX = "@buffer", "@bytes", "@complex"
+_IN_WORDS = "@words"  # the buffer has one more dimension, which splits each element
 
 Stage = Literal["initialize", "execute"]
 
@@ -100,12 +102,18 @@ def _staged_call(interface: Interface, target: str, values: dict[str, Any]) -> A
     allocated = [*interface.outputs, *interface.scratch]
     device = "cpu" if interface.matcher.takes_host and jax.default_backend() == "cpu" else None
     inferred = infer_outputs(interface, allocated, values, device)
+    wide: dict[str, str] = {}  # the dtype of each scratch that JAX must hold as 32-bit words
     for leaf, output in zip(allocated, inferred, strict=True):
+        fill = interface.allocated[leaf.path].fill
+        item, shape = numpy.full((), 0 if fill is None else fill, output.dtype), output.shape
         if jax.dtypes.canonicalize_dtype(output.dtype) != output.dtype:
-            raise TypeError(f"{interface.name}: {leaf.name} is {output.dtype}; set jax_enable_x64")
-        results[leaf.name] = jax.ShapeDtypeStruct(output.shape, output.dtype)
-        if (fill := interface.allocated[leaf.path].fill) is not None:
-            arrays[leaf.name] = jax.numpy.full(output.shape, fill, output.dtype)
+            if leaf not in interface.scratch:
+                cause = f"{leaf.name} is {output.dtype}; set jax_enable_x64"
+                raise TypeError(f"{interface.name}: {cause}")
+            wide[leaf.name], item = output.dtype, item.reshape(1).view("uint32")
+        results[leaf.name] = jax.ShapeDtypeStruct((*shape, *item.shape), item.dtype)
+        if fill is not None:
+            arrays[leaf.name] = jax.numpy.full(results[leaf.name].shape, item)
     written = [leaf for leaf in interface.leaves if leaf.name in results]
     returned = [leaf.name for leaf in written if leaf not in interface.scratch]
     made = [leaf.name for leaf in written if results[leaf.name] is not None]
@@ -113,7 +121,9 @@ def _staged_call(interface: Interface, target: str, values: dict[str, Any]) -> A
     # If a name is both an input and its aliased result, the result's buffer wins.
     buffers = [*arrays.items(), *((name, results[name]) for name in made)]
     for index, (name, x) in enumerate(buffers):
-        values[name] = {_BUFFER: [index, x.dtype.name, name not in arrays]}
+        values[name] = {_BUFFER: [index, wide.get(name, x.dtype.name), name not in arrays]}
+        if name in wide:
+            values[name][_IN_WORDS] = True
     call = interface.arguments(interface.fixed | values) | interface.settings
     text = json.dumps([interface.name, call], default=_encoded)
     kinds = [jax.ShapeDtypeStruct(results[name].shape, results[name].dtype) for name in made]
@@ -233,7 +243,7 @@ def _read_call(package: AnyPackage, call: xla.CallFrame) -> tuple[Any, dict[str,
         if _BUFFER in fields:
             index, dtype, is_new = fields[_BUFFER]
             address, shape = call.buffers[index]
-            buffer = _Buffer(address, shape, dtype)
+            buffer = _Buffer(address, shape[:-1] if _IN_WORDS in fields else shape, dtype)
             if call.stream is None:
                 kind = _NewHostBuffer if is_new else _HostBuffer
                 return kind(buffer, buffer.__cuda_array_interface__, is_host=True)

@@ -47,7 +47,7 @@ __global__ void repeat(const float4* x, float4* y, int n, int times) {
 }
 
 // `counts` and `spare` are scratch, so a call that left either dirty would change the next.
-__global__ void pool(const float* x, const float* bias, float* best, int* per_sm, int* counts,
+__global__ void pool(const float* x, const float* bias, float* best, int* per_sm, long long* counts,
                      int* spare, int2 extent, int buckets) {
   int bucket = blockIdx.x;
   float extra = counts[bucket]++ + spare[bucket]++ + (bias ? *bias : 0);
