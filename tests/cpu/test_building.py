@@ -49,7 +49,7 @@ def test_what_cannot_run_is_named(project, header, body, message):
     failure = project.kernel(source, targets=["sm_90", "cpu"]).failure("--target", "cpu")
     assert message in failure
     assert "for cpu\n" in failure
-    assert "`#ifdef __AOTC_CPU__`. Or give the kernel `targets` without cpu" in failure
+    assert "`#ifdef __AOTC_CPU__`, or have it `emulate` an older GPU" in failure
 
 
 EMULATED = """

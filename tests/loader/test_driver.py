@@ -49,11 +49,13 @@ def test_every_prototype_matches_cuda_h():
         declared.setdefault(renamed.get(name, name), parameters)
     declared["cuEventElapsedTime"] = declared.get("cuEventElapsedTime_v2")  # of the same type
     words = r"unsigned int|int|cuuint32_t|CUdevice|CUresult|CU\w+_attribute|CUjitInputType"
-    narrow = re.compile(rf"({words}|CUtensorMap\w+) \w+")
-    byte = re.compile(r"unsigned char \w+")
+    narrow = rf"({words}|CUtensorMap\w+) \w+"
+    widths = {r"unsigned char \w+": 1, r"unsigned short \w+": 2, narrow: 4, ".*": 8}
     for name, argtypes in bindings._PROTOTYPES.items():
         parameters = [p.strip() for p in declared[name].split(",") if p != "void"]
-        sizes = [1 if byte.fullmatch(p) else 4 if narrow.fullmatch(p) else 8 for p in parameters]
+        sizes = [
+            next(n for each, n in widths.items() if re.fullmatch(each, p, re.S)) for p in parameters
+        ]
         assert sizes == [ctypes.sizeof(argtype) for argtype in argtypes], name
 
 

@@ -12,7 +12,7 @@ from aotc.runtime.arrays.c_names import dtype_named, value_for
 from aotc.runtime.arrays.dlpack import DLPackView
 from aotc.runtime.arrays.dtypes import ARRAY_DTYPES, DTYPES
 from aotc.runtime.arrays.operands import Operands
-from aotc.runtime.tensor_map import _DATA_TYPES
+from aotc.runtime.arrays.tiling import DATA_TYPES
 from tests.driver import wheel_file
 
 FLOATS = [dtype for dtype in DTYPES.values() if dtype.kind == "float"]
@@ -68,7 +68,7 @@ def test_dlpack_codes_are_those_of_dlpack_h():
 def test_tensor_map_codes_are_those_of_cuda_h():
     text = wheel_file("nvidia-cuda-runtime", "cuda.h").read_text()
     names = dict.fromkeys(re.findall(r"^ +CU_TENSOR_MAP_DATA_TYPE_(\w+)", text, re.MULTILINE))
-    codes = {name: data_type.code for name, data_type in _DATA_TYPES.items()}
+    codes = {name: data_type.code for name, data_type in DATA_TYPES.items()}
     assert codes == {name.lower(): code for code, name in enumerate(names)}
 
 

@@ -2,6 +2,7 @@
 
 A hook is named after a module, and a package may have any name. But all of them import this one.
 """
+# ruff: noqa: N999
 
 from pathlib import Path
 from typing import Any
