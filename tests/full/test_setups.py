@@ -1,5 +1,6 @@
 """Building a `setup`: its errors, its library, and CUTLASS's Hopper GEMM in the example."""
 
+import json
 import os
 import platform
 import re
@@ -94,6 +95,54 @@ def test_the_library_is_reproducible_and_follows_the_hosts_headers(
     package.k(options_={"bias": package.runtime.Buffer(7, "float32"), "at": (1, 20)})
     launch = driver.launch()
     assert (launch.grid[0], launch.arguments) == (5, [(28).to_bytes(4, "little")])
+
+
+GAIN = """
+    #include <aotc/launch.h>
+    __device__ int total;
+    __global__ void k(int n) { total += n; }
+    const char* gain(aotc::Launch& launch, int& n) {
+      n = GAIN;
+      launch.grid = launch.block = 1;
+      return nullptr;
+    }
+"""
+WITH_GAIN = 'setup = "gain"\ncompiler = "nvcc"\ndefines = { GAIN = "{{ G }}" }\n'
+
+
+def test_variants_with_one_fatbin_have_their_own_setups(project, driver, fresh_import):
+    project.kernel(GAIN, WITH_GAIN + "params = { G = [1, 2] }").build()
+    assert len(list(project.package.rglob("*.fatbin"))) == 1
+    package = fresh_import("build", "pkg")
+    for gain in (1, 2, 1, 2):
+        package.k(G=gain)
+        assert driver.launch().arguments == [gain.to_bytes(4, "little")]
+
+
+def test_a_kernel_that_joins_its_files_module_keeps_its_setup(project, driver, fresh_import):
+    options = '[options]\ncompiler = "nvcc"\ndefines = { GAIN = 3 }'
+    project.kernel(GAIN, f'setup = "gain"\n[modules.m]\nsource = "k.cu"\n{options}').build()
+    assert len(list(project.package.rglob("*.fatbin"))) == 1
+    fresh_import("build", "pkg").k()
+    assert driver.launch().arguments == [(3).to_bytes(4, "little")]
+
+
+def test_an_edit_of_host_code_changes_the_hash_of_tuning_results(with_setup, tmp_path_factory):
+    def code(root):
+        package = aotc.build(root, out=root / "out").package
+        (record,) = package.rglob("*.json")
+        return json.loads(record.read_text())["variants"][0]["code"]
+
+    tuned = 'params = { B = [1, 2] }\ntune = ["B"]\ntune_key = ["n"]'
+    project = with_setup("sound", tuned)
+    first = code(project.root)
+    copy = tmp_path_factory.mktemp("copy") / "elsewhere"
+    shutil.copytree(project.root, copy, ignore=shutil.ignore_patterns(".aotc*", "out"))
+    assert code(copy) == first
+    project.write("grid.h", "#define GRID 5\n")
+    second = code(project.root)
+    project.write("k.cu", SOURCE.replace("n + options", "n - options"))
+    assert first != second != code(project.root)
 
 
 def test_the_manuals_setup(project, driver, fresh_import):
