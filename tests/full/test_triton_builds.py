@@ -103,6 +103,18 @@ def test_a_compile_error_names_the_line_of_a_helper_in_another_file(project):
     assert "return tl.arange(0, 3)" in said and "called from k.py:6" in said
 
 
+def test_unusual_defaults_and_configs(project, fresh_import):
+    source = """FAST = tl.constexpr(2)
+@triton.autotune([triton.Config({}, num_stages=0), triton.Config({}, num_stages=3)], key=[])
+@triton.jit
+def k(x, n, low=-float("inf"), MODE: tl.constexpr = FAST):
+    tl.static_assert(MODE == 2)
+"""
+    triton_kernel(project, source, SETTINGS.replace('"int" }', '"int", low = "float" }')).build()
+    variants = fresh_import("build", "pkg").k.variants
+    assert [variant.params["num_stages"] for variant in variants] == [0, 3]
+
+
 def test_a_const_pointer_that_is_written(project):
     said = triton_kernel(project, settings=SETTINGS.replace("int*", "const int*")).run("build")
     assert "k.py:4: warning: `x` is const, but the kernel may write it" in said.stderr

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -57,12 +58,14 @@ def described(kernel: Any, source: str) -> JitFunction:
 
 def _argument(parameter: Any) -> JitArgument:
     is_general = parameter.do_not_specialize or parameter.do_not_specialize_on_alignment
+    # Triton's own `has_default` is a `tl.constexpr` if the default is one.
+    has_default = parameter.default is not inspect.Parameter.empty
     return JitArgument(
         name=parameter.name,
         is_constexpr=parameter.is_constexpr,
         annotation=parameter.annotation_type,
-        has_default=parameter.has_default,
-        default=_value(parameter.default) if parameter.has_default else None,
+        has_default=has_default,
+        default=_value(parameter.default) if has_default else None,
         may_specialise=not is_general,
     )
 
@@ -73,7 +76,9 @@ def _value(value: Any) -> Value | None:
         return _value(value.value)
     if value is None or isinstance(value, tl.dtype):
         return "None" if value is None else f"tl.{value.name}"
-    return value if type(value) in (bool, int, float, str) else None
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    return value if type(value) in (bool, int, str) else None
 
 
 def _configs(tuner: Any, arguments: tuple[JitArgument, ...]) -> Iterator[dict[str, Value]]:
@@ -83,7 +88,7 @@ def _configs(tuner: Any, arguments: tuple[JitArgument, ...]) -> Iterator[dict[st
     options = [
         name
         for name, default in _DEFAULT_OPTIONS.items()
-        if name in defaults or any((getattr(c, name) or default) != default for c in tuner.configs)
+        if name in defaults or any(_option(c, name) != default for c in tuner.configs)
     ]
     for config in tuner.configs:
         values: dict[str, Value] = {}
@@ -92,7 +97,12 @@ def _configs(tuner: Any, arguments: tuple[JitArgument, ...]) -> Iterator[dict[st
             if value is None:
                 raise ValueError(f"a config of @triton.autotune has no plain value for `{name}`")
             values[name] = value
-        yield values | {name: getattr(config, name) or _DEFAULT_OPTIONS[name] for name in options}
+        yield values | {name: _option(config, name) for name in options}
+
+
+def _option(config: Any, name: str) -> int:
+    value: int | None = getattr(config, name)
+    return _DEFAULT_OPTIONS[name] if value is None else value
 
 
 def _hooks(function: Any, tuner: Any) -> Iterator[str]:
