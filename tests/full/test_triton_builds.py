@@ -79,6 +79,15 @@ def test_it_is_reproducible_and_leaves_no_trace(project, monkeypatch, tmp_path_f
     assert "k" not in sys.modules
 
 
+def test_a_source_that_sets_up_the_interpreter_or_a_cache(project):
+    source = """import os
+os.environ["TRITON_INTERPRET"] = "1"
+triton.knobs.cache.dir = os.path.abspath("its_cache")
+"""
+    assert triton_kernel(project, source + KERNEL).build()["variants"] == 1
+    assert not (project.root / "its_cache").exists()
+
+
 def test_a_file_that_also_launches_its_kernel(project):
     launch = "device = triton.runtime.driver.active.get_active_torch_device()\nk[1,](0, 1)\n"
     said = triton_kernel(project, KERNEL + launch).run("build").stderr

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import io
-import os
 import re
 import tempfile
 from typing import Any
@@ -44,9 +43,9 @@ class Compiler:
             stack.enter_context(contextlib.redirect_stdout(log))
             if wanted.has_line_info:  # CUDA 12's ptxas adds the time of each file that it can find
                 stack.enter_context(contextlib.chdir(cache))
-            os.environ["TRITON_CACHE_DIR"] = cache
-            os.environ["TRITON_DUMP_PTXAS_LOG"] = "1"
-            os.environ["TRITON_DISABLE_LINE_INFO"] = str(int(not wanted.has_line_info))
+            triton.knobs.cache.dir = cache  # a knob that the source set would overrule a variable
+            triton.knobs.nvidia.dump_ptxas_log = True
+            triton.knobs.compilation.disable_line_info = not wanted.has_line_info
             try:
                 source, options = _source(function, wanted), _options(function, wanted)
                 target = GPUTarget("cuda", capability, 32)

@@ -12,6 +12,7 @@ import types
 from pathlib import Path
 from typing import Any, NoReturn
 
+from triton import knobs
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
@@ -51,6 +52,8 @@ class Source:
         self._reads, self._driver = reads, _Driver()
         self._compiler = Compiler(reads)
         driver.set_active(self._driver)
+        # Many sources set TRITON_INTERPRET if they see no GPU. A knob overrules its variable.
+        knobs.runtime.interpret = False
         self._path = os.path.abspath(real_path(lookup.source))
         self._name = self._add_to_path(lookup)
         self._module: types.ModuleType | Fault | None = None
