@@ -94,6 +94,15 @@ def test_a_file_that_also_launches_its_kernel(project):
     assert "k.py:6: warning: only the statements that the kernel needs were run" in said
 
 
+def test_a_source_in_a_package_that_imports_what_is_being_built(project):
+    project.write("mine/__init__.py", "from ._kernels import k")
+    project.write("mine/numbers.py", IMPORTS + "A = tl.constexpr(3)")
+    source = "from .numbers import A\n" + KERNEL + "    tl.static_assert(A == 3)\n"
+    said = triton_kernel(project, source, file="mine/k.py").run("build").stderr
+    assert "mine/__init__.py:1: warning: the package `mine` was left empty" in said
+    assert "only the statements" not in said
+
+
 def test_module_level_code_sees_each_target(project):
     source = """NEW = tl.constexpr(triton.runtime.driver.active.get_current_target().arch >= 90)
 @triton.jit

@@ -57,6 +57,7 @@ class Source:
         self._path = os.path.abspath(real_path(lookup.source))
         self._name = self._add_to_path(lookup)
         self._module: types.ModuleType | Fault | None = None
+        self._package_faults: list[Fault] = []
         self._parts: dict[str, types.ModuleType] = {}  # by entry, if the whole cannot be imported
 
     @property
@@ -65,14 +66,14 @@ class Source:
 
     def answer(self, request: Request) -> tuple[JitFunction | Code, list[Fault]]:
         """The result, and its warnings. Raises Fault."""
-        lookup, warnings = request.lookup, []
+        lookup = request.lookup
         self._driver.capability = lookup.capability
         if self._module is None:
             try:
                 self._module = self._import()
             except (Exception, SystemExit) as error:
                 self._module = self._fault(error)
-        module = self._module
+        module, warnings = self._module, list(self._package_faults)
         if isinstance(module, Fault):
             cause = f"only the statements that the kernel needs were run, since {module.message}"
             warnings.append(Fault(cause, module.file, module.line, module.remedy))
@@ -98,10 +99,27 @@ class Source:
 
     def _import(self) -> types.ModuleType:
         if "." in self._name:
+            parts = self._name.split(".")
+            for length in range(1, len(parts)):
+                self._import_package(".".join(parts[:length]))
             return importlib.import_module(self._name)
         module = self._new_module()
         exec(compile(self._parse(), self._path, "exec", dont_inherit=True), vars(module))
         return module
+
+    def _import_package(self, name: str) -> None:
+        """Leave it empty if its `__init__.py` fails, as when that imports what is being built."""
+        try:
+            importlib.import_module(name)
+        except (Exception, SystemExit) as error:
+            spec = importlib.util.find_spec(name)
+            if spec is None:
+                raise
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            fault = self._fault(error)
+            cause = f"the package `{name}` was left empty, since {fault.message}"
+            remedy = "If it imports the built kernels, move their source out of it."
+            self._package_faults.append(Fault(cause, fault.file, fault.line, remedy))
 
     def _part(self, name: str) -> types.ModuleType:
         """A module of only the statements that `name` needs."""
