@@ -1,6 +1,7 @@
 """Building a Triton source: what it depends on, what it leaves alone, and its errors."""
 
 import os
+import py_compile
 import shutil
 import sys
 
@@ -60,6 +61,52 @@ def k(x, n):
     rebuilds("local.py appeared")
     monkeypatch.setenv("DISABLE_PTXAS_OPT", "1")
     rebuilds("Triton or one of its settings changed")
+
+
+def uses_a(imports):
+    return imports + '@triton.jit\ndef k(x, n):\n    tl.static_assert(A == 1, "A changed")\n'
+
+
+@pytest.mark.parametrize("way", ["run by its path", "on the search path"])
+def test_an_edit_that_a_pyc_file_hides(project, tmp_path_factory, monkeypatch, way):
+    if way == "run by its path":
+        folder = project.root
+        imports = """import importlib.util
+spec = importlib.util.spec_from_file_location("any", "sizes.py")
+spec.loader.exec_module(sizes := importlib.util.module_from_spec(spec))
+"""
+    else:
+        folder, imports = tmp_path_factory.mktemp("checkout"), "import sizes\n"
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    helper, second = folder / "sizes.py", 1_700_000_000
+    helper.write_text("A = 1")
+    os.utime(helper, (second, second))
+    os.utime(py_compile.compile(helper), (second + 0.1, second + 0.1))
+    triton_kernel(project, uses_a(imports + "A = tl.constexpr(sizes.A)\n")).build()
+    helper.write_text("A = 2")
+    os.utime(helper, (second + 0.2, second + 0.2))
+    assert "A changed" in project.failure()
+
+
+def test_two_checkouts_whose_source_extends_the_search_path(project):
+    imports = """import pathlib, sys
+sys.path.insert(0, str(pathlib.Path(__file__).parent.parent / "common"))
+from sizes import A
+"""
+    for value in 1, 2:
+        project.write(f"{value}/common/sizes.py", IMPORTS + f"A = tl.constexpr({value})")
+        triton_kernel(Project(project.root / f"{value}/kernels"), uses_a(imports))
+    project.build("-m", "1/kernels")
+    assert "A changed" in project.failure("-m", "2/kernels")
+
+
+def test_a_module_that_appears_in_a_package(project):
+    project.write("lib/__init__.py", "")
+    imports = "try:\n    from lib.local import A\nexcept ImportError:\n    A = tl.constexpr(1)\n"
+    triton_kernel(project, uses_a(imports)).build()
+    project.write("lib/local.py", IMPORTS + "A = tl.constexpr(2)")
+    assert "A changed" in project.failure()
 
 
 def test_it_is_reproducible_and_leaves_no_trace(project, monkeypatch, tmp_path_factory):

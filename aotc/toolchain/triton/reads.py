@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.machinery
+import importlib.util
 import os
 import sys
 import sysconfig
@@ -14,6 +15,7 @@ from typing import Any
 from aotc.manifest.paths import real_path
 
 _INSTALLED = {"site-packages", "dist-packages"}
+_OWN_PACKAGES = ("aotc", "triton")  # never the user's, even if they are installed as editable
 # The frames between code that asks for something, and the hook that sees it.
 _PASSING_ON = ("os", "collections.abc", "_collections_abc", __name__)
 
@@ -28,19 +30,23 @@ class Reads:
         self._stdlib = os.path.join(sysconfig.get_path("stdlib"), "")
         self._root = os.getcwd()
         self._earlier = set(sys.modules)
+        self._added_folders: set[str] = set()  # where the source found modules by its own means
         self._names: dict[str, str] = {}
-        self._imported: set[str] = set()
+        self._imported: set[str] = set()  # top-level modules, by name
+        self._submodules: set[str] = set()  # those of the user's packages, as paths with no suffix
         self._opened: set[str] = set()
         self._variables: set[str] = set()
         sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), self)
         sys.addaudithook(self._audit)
+        self._watch_loader()
         self._watch_environment()
 
     def so_far(self) -> tuple[list[str], list[str], list[str]]:
         """The files that were read, those that were looked for in vain, and the variables."""
         files = {self.name_of(path) for path in (*self._modules(), *self._opened)}
-        places = (f"{name}{end}" for name in self._imported for end in (".py", "/__init__.py"))
-        candidates = {f"{folder}/{place}" for place in places for folder in self.folders}
+        stems = [f"{folder}/{name}" for name in self._imported for folder in self.folders]
+        stems += map(self.name_of, self._submodules)
+        candidates = {stem + end for stem in stems for end in (".py", "/__init__.py")}
         present = {name for name in files if os.path.isfile(real_path(name))}
         absent = (name for name in candidates | files if not os.path.isfile(real_path(name)))
         return sorted(present), sorted(absent), sorted(self._variables)
@@ -59,14 +65,12 @@ class Reads:
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
+    ) -> None:
+        """Note each import, and leave it to the next finder."""
         if path is None and name not in sys.stdlib_module_names:
             self._imported.add(name)
-        spec = importlib.machinery.PathFinder.find_spec(name, path, target)
-        is_source = spec is not None and type(spec.loader) is importlib.machinery.SourceFileLoader
-        if spec and spec.origin and is_source and self.is_users(spec.origin):
-            spec.loader = _FreshLoader(name, spec.origin)
-        return spec
+        stems = (os.path.join(folder, name.rpartition(".")[2]) for folder in path or ())
+        self._submodules.update(filter(self.is_users, stems))
 
     def _name_of(self, path: str) -> str:
         if self._is_in_project(path):
@@ -83,7 +87,9 @@ class Reads:
         return Path(path).as_posix()
 
     def _is_in_project(self, path: str) -> bool:
+        """Under the manifest's folder, or under one from which the source imports."""
         homes = [os.curdir, *(name for name in self.folders if not name.startswith("<"))]
+        homes += self._added_folders
         for name in homes:
             home = os.path.join(os.path.normpath(os.path.join(self._root, name)), "")
             if path.startswith(home) and not _INSTALLED & set(path[len(home) :].split(os.sep)):
@@ -110,6 +116,25 @@ class Reads:
         if is_read and self.is_users(path) and not path.endswith(".pyc"):
             self._opened.add(os.path.abspath(path))
 
+    def _watch_loader(self) -> None:
+        """See each module that is loaded from a .py file, whichever finder or path led to it."""
+        kind: Any = importlib.machinery.SourceFileLoader
+        get_code = kind.get_code
+
+        def watched(loader: Any, name: str) -> Any:
+            path = os.path.abspath(loader.path)
+            is_installed = path.startswith(self._stdlib) or not _INSTALLED.isdisjoint(
+                path.split(os.sep)
+            )
+            is_on_path = path.startswith(tuple(self._search_path))
+            if not (is_installed or is_on_path or name.partition(".")[0] in _OWN_PACKAGES):
+                self._added_folders.add(os.path.dirname(path))
+            if self.is_users(path) or _is_newer_than_its_pyc(path):
+                return loader.source_to_code(loader.get_data(path), path)
+            return get_code(loader, name)
+
+        kind.get_code = watched
+
     def _watch_environment(self) -> None:
         """Note what the user's own code reads. Libraries read much that differs by machine."""
         kind: Any = type(os.environ)
@@ -127,8 +152,10 @@ class Reads:
         kind.__getitem__ = watched
 
 
-class _FreshLoader(importlib.machinery.SourceFileLoader):
-    """Ignores .pyc files, which miss an edit that keeps a file's size and its second."""
-
-    def get_code(self, fullname: str) -> types.CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+def _is_newer_than_its_pyc(path: str) -> bool:
+    """Python's own check misses an edit that keeps a file's size and its second."""
+    try:
+        pyc = importlib.util.cache_from_source(path)
+        return os.stat(path).st_mtime_ns > os.stat(pyc).st_mtime_ns
+    except OSError:
+        return False
