@@ -103,14 +103,21 @@ class _Completion:
         return tuple(configs)
 
     def _check_hooks(self) -> None:
+        ignores_hooks = self._table.flag("ignore_hooks")
+        replaced = {*self._table.table("select"), *self._table.table("computed")}
+        if ignores_hooks:
+            replaced.update(self._table.table("params"))
         for name in self._function.heuristics:
-            if name not in self._params and name not in self._table.table("computed"):
+            if name not in replaced:
                 self._refuse(
                     f"@triton.heuristics computes `{name}` in Python, which a package cannot",
                     f"List the values of {name} in `params`, and give its rule in `select`. "
-                    "If it is no constexpr, give it in `computed`.",
+                    "If it is no constexpr, give it in `computed`. "
+                    "For a param that needs no rule, set ignore_hooks = true.",
                 )
-        for hook in () if self._table.flag("ignore_hooks") else self._function.hooks:
+        if ignores_hooks:
+            return
+        for hook in self._function.hooks:
             remedy = f"{_INSTEAD_OF_HOOKS[hook]} Then set ignore_hooks = true."
             self._refuse(f"its `{hook}` needs Triton at run time", remedy)
 

@@ -234,6 +234,16 @@ def sized(x, n, B: tl.constexpr): pass
     assert triton_kernel(project, source, settings).build()["variants"] == 3
 
 
+def test_a_param_alone_does_not_replace_a_heuristic(project):
+    source = """@triton.heuristics({"EVEN": lambda arguments: arguments["n"] % 2 == 0})
+@triton.jit
+def k(x, n, EVEN: tl.constexpr): pass
+"""
+    settings = SETTINGS.replace("false", "false, EVEN = true")
+    assert "computes `EVEN` in Python" in triton_kernel(project, source, settings).failure(status=2)
+    triton_kernel(project, source, settings + "ignore_hooks = true").build()
+
+
 @pytest.mark.parametrize(
     ("source", "said"),
     [
