@@ -37,6 +37,7 @@ def _for_triton(variant: Variant, triton: TritonTable, types: Mapping[str, str])
         elif name in types:
             argument = parse_argument(name, types[name], key / name)
             _check(argument, key / name, is_multiple=name in triton.multiples)
+            _check_width(argument, each.annotation, key / name)
             if isinstance(argument.type, Pointer) and name in triton.block_shapes:
                 is_const = argument.type.const or kernel.contract.maps[name].is_readonly
                 mapped = replace(argument.type, const=is_const, size=_MAP_SIZE, is_map=True)
@@ -66,6 +67,13 @@ def _check(argument: Argument, key: Key, *, is_multiple: bool) -> None:
     word = _dtype(argument, key)
     if is_multiple and isinstance(argument.type, Scalar) and (word[0] not in "iu" or word == "u1"):
         raise key.error(f"`{argument.spelling}` is no integer", "Take it out of `multiples`.")
+
+
+def _check_width(argument: Argument, annotation: str, key: Key) -> None:
+    """A function asks for `tl.int64` so that its products do not overflow, even of small values."""
+    if annotation in ("i64", "u64") and argument.type.size < 8:
+        cause = f"the function declares it as {annotation}, but `{argument.spelling}` is narrower"
+        raise key.error(cause, "Leave it out of `signature`.")
 
 
 def _descriptor(variant: Variant, triton: TritonTable, name: str) -> Descriptor:

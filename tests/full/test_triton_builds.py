@@ -180,6 +180,11 @@ def k(x, n, low=-float("inf"), MODE: tl.constexpr = FAST):
     assert [variant.params["num_stages"] for variant in variants] == [0, 3]
 
 
+def test_a_signature_cannot_narrow_an_annotation(project):
+    said = triton_kernel(project, KERNEL.replace("n):", "n: tl.int64):")).failure(status=2)
+    assert "signature.n: the function declares it as i64, but `int` is narrower" in said
+
+
 def test_a_const_pointer_that_is_written(project):
     said = triton_kernel(project, settings=SETTINGS.replace("int*", "const int*")).run("build")
     assert "k.py:4: warning: `x` is const, but the kernel may write it" in said.stderr
