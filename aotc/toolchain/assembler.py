@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from aotc.binary.ctype import Interface
+from aotc.binary.ctype import Argument, Interface, Scalar
 from aotc.binary.cubin import Cubin, read_cubin
 from aotc.binary.mangling import bare_name, demangle
 from aotc.binary.objects import Part
 from aotc.errors import suggest
 from aotc.manifest.files import TEMPLATE_SUFFIXES, encode
 from aotc.manifest.model import Options
+from aotc.ptx.tokens import without_comments
 from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Entry, Job, Spills, Unit
 from aotc.toolchain.nvidia import nvjitlink
 from aotc.toolchain.nvidia.log import PTX_FILE, read_diagnostics, read_spills, verbose_remark
+
+_PARAMETER = re.compile(r"\.param\b[^,]*?\.([bfsu]\d+)\b")
 
 
 class PtxFrontEnd:
@@ -96,9 +99,29 @@ def _checked_symbol(unit: Unit, index: int, cubin: Cubin) -> str:
         for position, (argument, size) in enumerate(zip(arguments, sizes, strict=False))
         if argument.type.size != size
     ]
+    types = _parameter_types(unit.text, named[0])
+    faults += (
+        f"`{argument.name}` is {argument.spelling}, but parameter {position} of `{entry}` is .{word}"
+        for position, (argument, word) in enumerate(zip(arguments, types, strict=False))
+        if not _suits(argument, word)
+    )
     if len(arguments) != len(sizes):
         faults = [f"`{entry}` has {len(sizes)} parameters, but its signature has {len(arguments)}"]
     if faults:
         remedy = "List each parameter's type in `signature`, in order."
         raise CompileFailure(Diagnostic("error", faults[0], remedy=remedy, entries=(index,)))
     return named[0]
+
+
+def _parameter_types(ptx: str, symbol: str) -> list[str]:
+    """Such as "f32". The cubin has only their sizes."""
+    head = re.search(rf"\.entry\s+{re.escape(symbol)}\s*\(([^)]*)", without_comments(ptx))
+    return _PARAMETER.findall(head[1]) if head else []
+
+
+def _suits(argument: Argument, word: str) -> bool:
+    """A `.b` type may hold anything. Compilers also pass the narrower floats as integers."""
+    dtype = argument.type.dtype if isinstance(argument.type, Scalar) else ""
+    if word.startswith("f"):
+        return dtype.startswith("float")
+    return word.startswith("b") or dtype not in ("float32", "float64")

@@ -100,13 +100,15 @@ def test_a_template_and_a_typed_signature(project, fresh_import):
             SIGNATURE.replace("float", "flaot"),
             "`flaot*` is not a type\n  Did you mean `float`?",
         ),
+        (PTX, SIGNATURE.replace("fp32", "int"), "`value` is int, but parameter 1 of `k` is .f32"),
+        (PTX, SIGNATURE.replace("int", "float"), "`n` is float, but parameter 2 of `k` is .u32"),
         (PTX, SIGNATURE + 'entry = "kk"', "there is no kernel `kk`"),
         (PTX, SIGNATURE + "defines = { A = 1 }", "defines: it does not apply to a source in PTX"),
         (PTX.replace("mad.wide", "mda.wide"), SIGNATURE, "k.ptx:13: error: "),
         (PTX, SIGNATURE + 'targets = ["sm_75"]', "Give the kernel `targets` that its `.target`"),
         ("", SIGNATURE, "k.ptx: error: "),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_errors(project, source, settings, said):
     assert said in project.kernel(source, settings, file="k.ptx").failure(status=None)
