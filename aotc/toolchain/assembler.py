@@ -13,6 +13,7 @@ from aotc.errors import suggest
 from aotc.manifest.files import TEMPLATE_SUFFIXES, encode
 from aotc.manifest.model import Options
 from aotc.ptx.tokens import without_comments
+from aotc.toolchain.const_writes import writes_to_const
 from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Entry, Job, Spills, Unit
 from aotc.toolchain.nvidia import nvjitlink
 from aotc.toolchain.nvidia.log import PTX_FILE, read_diagnostics, read_spills, verbose_remark
@@ -35,10 +36,14 @@ class PtxFrontEnd:
         cubin, spills = read_cubin(linked.image), read_spills(linked.log)
         symbols = [_checked_symbol(unit, index, cubin) for index in range(len(unit.entries))]
         signatures = tuple(declaration.arguments for declaration in unit.declarations)
+        entries = tuple(Entry(cubin.functions[s], spills.get(s, Spills()), "") for s in symbols)
+        for index, (entry, arguments) in enumerate(zip(entries, signatures, strict=True)):
+            warnings = writes_to_const(unit.text, entry, arguments, unit.source)
+            diagnostics += (replace(warning, entries=(index,)) for warning in warnings)
         return Compiled(
             cubin=linked.image,
             ptx=unit.text,
-            entries=tuple(Entry(cubin.functions[s], spills.get(s, Spills()), "") for s in symbols),
+            entries=entries,
             variable_sizes=cubin.variables,
             interface=Interface(signatures, ()),
             diagnostics=tuple(diagnostics),

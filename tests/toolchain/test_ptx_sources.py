@@ -114,6 +114,11 @@ def test_errors(project, source, settings, said):
     assert said in project.kernel(source, settings, file="k.ptx").failure(status=None)
 
 
+def test_a_const_pointer_that_is_written(project):
+    project.kernel(PTX, SIGNATURE.replace("float*", "const float*"), file="k.ptx")
+    assert "warning: `y` is const, but the kernel may write it" in project.run("build").stderr
+
+
 def test_cpp_takes_no_signature_and_ptx_is_no_module(project):
     assert "does not apply to a source in CUDA C++" in project.kernel(settings=SIGNATURE).failure(
         status=2

@@ -15,11 +15,8 @@ from aotc.binary.errors import FormatError
 from aotc.manifest import triton as keys
 from aotc.manifest.jit_function import Lookup
 from aotc.manifest.signature import TRITON_TYPES, Declaration
-from aotc.ptx.origins import Analysis, pointer_arguments
-from aotc.ptx.parser import read_program
-from aotc.ptx.syntax import Function as PtxFunction
-from aotc.ptx.writes import written_by
 from aotc.runtime.targets import capability_of
+from aotc.toolchain.const_writes import writes_to_const
 from aotc.toolchain.deps.inputs import LOCATION, Files
 from aotc.toolchain.job import Compiled, CompileFailure, Diagnostic, Entry, Job, Spills, Unit
 from aotc.toolchain.nvidia import triton_installation
@@ -45,7 +42,9 @@ class TritonFrontEnd:
         self._importer = _importers.setdefault(root, Importers(root)).of(lookup)
         code, diagnostics = self._importer.compile(lookup, _specialisation(unit, declaration))
         built, variables = _entry(job, code)
-        diagnostics += _writes_to_const(code, built, unit)
+        diagnostics += writes_to_const(
+            code.ptx, built, declaration.arguments, unit.source, code.line
+        )
         diagnostics += (d for d in read_diagnostics(code.log) if d.severity == "warning")
         if unit.options.verbose:
             diagnostics.append(verbose_remark(f"Triton's log for sm_{job.architecture}", code.log))
@@ -159,20 +158,3 @@ def _constants(code: Code, declaration: Declaration) -> Iterator[tuple[str, int]
             _refuse(f"the box of `{name}` has {len(box)} dimensions")
         yield from ((keys.box_constant(name, axis), size) for axis, size in enumerate(box))
         yield keys.swizzle_constant(name), swizzle
-
-
-def _writes_to_const(code: Code, entry: Entry, unit: Unit) -> Iterator[Diagnostic]:
-    """A C++ compiler would hold the code to its `const`, on which autograd and ops rely."""
-    parameters = entry.takes(unit.declarations[0].arguments)
-    pointers = pointer_arguments(parameters)
-    if not any(pointer.const for pointer in pointers.values()):
-        return
-    program = read_program(code.ptx)
-    kernel = program.entry(entry.function.symbol)
-    if not isinstance(kernel, PtxFunction):
-        return
-    for written in sorted(written_by(Analysis(program, kernel, pointers)).pointers):
-        if pointers[written].const:
-            message = f"`{parameters[written.position].name}` is const, but the kernel may write it"
-            remedy = "Drop its `const` from the `signature`."
-            yield Diagnostic("warning", message, unit.source, code.line, remedy=remedy)
