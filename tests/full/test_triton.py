@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import pytest
 import aotc
 from aotc.binary import elf
 from aotc.binary.fatbin import read_images
+from aotc.runtime.launch.by_target import on_device
 from tests.conftest import ROOT
 from tests.project import run_bare, with_this_aotc
 
@@ -146,6 +148,16 @@ def test_descriptors_are_maps_from_sm_90_and_addresses_before(fused, driver):
     assert fused.linear._hits == 6
     with pytest.raises(ValueError, match="x: array: .*16"):  # on every target, as in Triton
         fused.linear(*(fused.runtime.Buffer((8, 12), "float16", device=1) for _ in "xw"))
+
+
+def test_a_driver_that_is_told_to_use_ptx_gets_the_ptxs_launch(monkeypatch):
+    table, hopper = (
+        {"sm_80 compute_80": "addresses", "sm_90a": "maps"},
+        SimpleNamespace(ordinal=0, capability=90),
+    )
+    assert on_device(table, hopper) == "maps"
+    monkeypatch.setenv("CUDA_FORCE_PTX_JIT", "1")
+    assert on_device(table, hopper) == "addresses"
 
 
 def test_configs_are_tuned_variants(fused):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, TypeVar
 
 from .. import targets
@@ -21,5 +22,7 @@ def on_device(table: Mapping[str, T], device: Device | None) -> T | None:
     target: str | None = targets.CPU
     if device is None or device.ordinal != HOST:
         gpus = [name for name in by_target if name != targets.CPU]
+        if os.environ.get("CUDA_FORCE_PTX_JIT") == "1":  # the driver then ignores every cubin
+            gpus = list(filter(targets.is_ptx, gpus))
         target = targets.best_target(gpus, device.capability) if device else None
     return by_target.get(target or "") or next(iter(by_target.values()), None)
