@@ -32,6 +32,10 @@ def _for_triton(variant: Variant, triton: TritonTable, types: Mapping[str, str])
         name = each.name
         if name in params or kernel.signature.get(name) == NONE:
             values[name] = params.get(name, NONE)
+        elif types.get(name) == NONE:
+            cause = "it is None in only some variants, but all must take the same arguments"
+            remedy = "Give the two forms a table each, with the same `entry`."
+            raise (key / name).error(cause, remedy)
         elif name in types and each.is_constexpr:  # its value is a type
             values[name] = f"tl.{_dtype(parse_argument(name, types[name], key / name), key / name)}"
         elif name in types:

@@ -185,6 +185,11 @@ def test_a_signature_cannot_narrow_an_annotation(project):
     assert "signature.n: the function declares it as i64, but `int` is narrower" in said
 
 
+def test_an_argument_that_is_none_in_some_variants(project):
+    settings = SETTINGS.replace("false", "false, N = ['int', 'None']").replace('"int"', '"{{ N }}"')
+    assert "a table each" in triton_kernel(project, settings=settings).failure(status=2)
+
+
 def test_a_const_pointer_that_is_written(project):
     said = triton_kernel(project, settings=SETTINGS.replace("int*", "const int*")).run("build")
     assert "k.py:4: warning: `x` is const, but the kernel may write it" in said.stderr
