@@ -106,7 +106,8 @@ def _checked_symbol(unit: Unit, index: int, cubin: Cubin) -> str:
     ]
     types = _parameter_types(unit.text, named[0])
     faults += (
-        f"`{argument.name}` is {argument.spelling}, but parameter {position} of `{entry}` is .{word}"
+        f"`{argument.name}` is {argument.spelling}, but parameter {position} of `{entry}` "
+        f"is .{word}"
         for position, (argument, word) in enumerate(zip(arguments, types, strict=False))
         if not _suits(argument, word)
     )
