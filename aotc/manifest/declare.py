@@ -32,11 +32,16 @@ def _for_triton(variant: Variant, triton: TritonTable, types: Mapping[str, str])
         name = each.name
         if name in params or kernel.signature.get(name) == NONE:
             values[name] = params.get(name, NONE)
+        elif types.get(name) == NONE:
+            cause = "it is None in only some variants, but all must take the same arguments"
+            remedy = "Give the two forms a table each, with the same `entry`."
+            raise (key / name).error(cause, remedy)
         elif name in types and each.is_constexpr:  # its value is a type
             values[name] = f"tl.{_dtype(parse_argument(name, types[name], key / name), key / name)}"
         elif name in types:
             argument = parse_argument(name, types[name], key / name)
             _check(argument, key / name, is_multiple=name in triton.multiples)
+            _check_width(argument, each.annotation, key / name)
             if isinstance(argument.type, Pointer) and name in triton.block_shapes:
                 is_const = argument.type.const or kernel.contract.maps[name].is_readonly
                 mapped = replace(argument.type, const=is_const, size=_MAP_SIZE, is_map=True)
@@ -66,6 +71,13 @@ def _check(argument: Argument, key: Key, *, is_multiple: bool) -> None:
     word = _dtype(argument, key)
     if is_multiple and isinstance(argument.type, Scalar) and (word[0] not in "iu" or word == "u1"):
         raise key.error(f"`{argument.spelling}` is no integer", "Take it out of `multiples`.")
+
+
+def _check_width(argument: Argument, annotation: str, key: Key) -> None:
+    """A function asks for `tl.int64` so that its products do not overflow, even of small values."""
+    if annotation in ("i64", "u64") and argument.type.size < 8:
+        cause = f"the function declares it as {annotation}, but `{argument.spelling}` is narrower"
+        raise key.error(cause, "Leave it out of `signature`.")
 
 
 def _descriptor(variant: Variant, triton: TritonTable, name: str) -> Descriptor:

@@ -1,6 +1,7 @@
 """Building a Triton source: what it depends on, what it leaves alone, and its errors."""
 
 import os
+import py_compile
 import shutil
 import sys
 
@@ -62,6 +63,52 @@ def k(x, n):
     rebuilds("Triton or one of its settings changed")
 
 
+def uses_a(imports):
+    return imports + '@triton.jit\ndef k(x, n):\n    tl.static_assert(A == 1, "A changed")\n'
+
+
+@pytest.mark.parametrize("way", ["run by its path", "on the search path"])
+def test_an_edit_that_a_pyc_file_hides(project, tmp_path_factory, monkeypatch, way):
+    if way == "run by its path":
+        folder = project.root
+        imports = """import importlib.util
+spec = importlib.util.spec_from_file_location("any", "sizes.py")
+spec.loader.exec_module(sizes := importlib.util.module_from_spec(spec))
+"""
+    else:
+        folder, imports = tmp_path_factory.mktemp("checkout"), "import sizes\n"
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    helper, second = folder / "sizes.py", 1_700_000_000
+    helper.write_text("A = 1")
+    os.utime(helper, (second, second))
+    os.utime(py_compile.compile(helper), (second + 0.1, second + 0.1))
+    triton_kernel(project, uses_a(imports + "A = tl.constexpr(sizes.A)\n")).build()
+    helper.write_text("A = 2")
+    os.utime(helper, (second + 0.2, second + 0.2))
+    assert "A changed" in project.failure()
+
+
+def test_two_checkouts_whose_source_extends_the_search_path(project):
+    imports = """import pathlib, sys
+sys.path.insert(0, str(pathlib.Path(__file__).parent.parent / "common"))
+from sizes import A
+"""
+    for value in 1, 2:
+        project.write(f"{value}/common/sizes.py", IMPORTS + f"A = tl.constexpr({value})")
+        triton_kernel(Project(project.root / f"{value}/kernels"), uses_a(imports))
+    project.build("-m", "1/kernels")
+    assert "A changed" in project.failure("-m", "2/kernels")
+
+
+def test_a_module_that_appears_in_a_package(project):
+    project.write("lib/__init__.py", "")
+    imports = "try:\n    from lib.local import A\nexcept ImportError:\n    A = tl.constexpr(1)\n"
+    triton_kernel(project, uses_a(imports)).build()
+    project.write("lib/local.py", IMPORTS + "A = tl.constexpr(2)")
+    assert "A changed" in project.failure()
+
+
 def test_it_is_reproducible_and_leaves_no_trace(project, monkeypatch, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     for name in ("TRITON_HOME", "TRITON_CACHE_DIR"):
@@ -79,10 +126,28 @@ def test_it_is_reproducible_and_leaves_no_trace(project, monkeypatch, tmp_path_f
     assert "k" not in sys.modules
 
 
+def test_a_source_that_sets_up_the_interpreter_or_a_cache(project):
+    source = """import os
+os.environ["TRITON_INTERPRET"] = "1"
+triton.knobs.cache.dir = os.path.abspath("its_cache")
+"""
+    assert triton_kernel(project, source + KERNEL).build()["variants"] == 1
+    assert not (project.root / "its_cache").exists()
+
+
 def test_a_file_that_also_launches_its_kernel(project):
     launch = "device = triton.runtime.driver.active.get_active_torch_device()\nk[1,](0, 1)\n"
     said = triton_kernel(project, KERNEL + launch).run("build").stderr
     assert "k.py:6: warning: only the statements that the kernel needs were run" in said
+
+
+def test_a_source_in_a_package_that_imports_what_is_being_built(project):
+    project.write("mine/__init__.py", "from ._kernels import k")
+    project.write("mine/numbers.py", IMPORTS + "A = tl.constexpr(3)")
+    source = "from .numbers import A\n" + KERNEL + "    tl.static_assert(A == 3)\n"
+    said = triton_kernel(project, source, file="mine/k.py").run("build").stderr
+    assert "mine/__init__.py:1: warning: the package `mine` was left empty" in said
+    assert "only the statements" not in said
 
 
 def test_module_level_code_sees_each_target(project):
@@ -101,6 +166,28 @@ def test_a_compile_error_names_the_line_of_a_helper_in_another_file(project):
     said = triton_kernel(project, source).failure()
     assert "helper.py:6: error: " in said and "power of 2" in said
     assert "return tl.arange(0, 3)" in said and "called from k.py:6" in said
+
+
+def test_unusual_defaults_and_configs(project, fresh_import):
+    source = """FAST = tl.constexpr(2)
+@triton.autotune([triton.Config({}, num_stages=0), triton.Config({}, num_stages=3)], key=[])
+@triton.jit
+def k(x, n, low=-float("inf"), MODE: tl.constexpr = FAST):
+    tl.static_assert(MODE == 2)
+"""
+    triton_kernel(project, source, SETTINGS.replace('"int" }', '"int", low = "float" }')).build()
+    variants = fresh_import("build", "pkg").k.variants
+    assert [variant.params["num_stages"] for variant in variants] == [0, 3]
+
+
+def test_a_signature_cannot_narrow_an_annotation(project):
+    said = triton_kernel(project, KERNEL.replace("n):", "n: tl.int64):")).failure(status=2)
+    assert "signature.n: the function declares it as i64, but `int` is narrower" in said
+
+
+def test_an_argument_that_is_none_in_some_variants(project):
+    settings = SETTINGS.replace("false", "false, N = ['int', 'None']").replace('"int"', '"{{ N }}"')
+    assert "a table each" in triton_kernel(project, settings=settings).failure(status=2)
 
 
 def test_a_const_pointer_that_is_written(project):
@@ -155,6 +242,16 @@ def sized(x, n, B: tl.constexpr): pass
     settings = SETTINGS.replace("false", "false, EVEN = [true, false]") + 'entry = "guessed"\n'
     settings += 'select = { EVEN = "n % 2 == 0" }\n' + tables[2] + "ignore_hooks = true"
     assert triton_kernel(project, source, settings).build()["variants"] == 3
+
+
+def test_a_param_alone_does_not_replace_a_heuristic(project):
+    source = """@triton.heuristics({"EVEN": lambda arguments: arguments["n"] % 2 == 0})
+@triton.jit
+def k(x, n, EVEN: tl.constexpr): pass
+"""
+    settings = SETTINGS.replace("false", "false, EVEN = true")
+    assert "computes `EVEN` in Python" in triton_kernel(project, source, settings).failure(status=2)
+    triton_kernel(project, source, settings + "ignore_hooks = true").build()
 
 
 @pytest.mark.parametrize(
