@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import aotc
 from aotc.binary.fatbin import read_images
 from aotc.cli import main
+from tests.driver import bare_environment
 
 HEADER = '[package]\nname = "pkg"\ntargets = ["sm_90"]\n'
 KERNEL = 'extern "C" __global__ void k(float* x, int n) { x[0] = n; }\n'
@@ -101,15 +102,6 @@ def wait_until(condition):
 
 def dedent(text):
     return textwrap.dedent(text).removeprefix("\n")
-
-
-def bare_environment(path, driver=None):
-    """The least with which Python starts, and finds those folders' modules and that driver."""
-    environment = {"PYTHONPATH": os.pathsep.join(map(str, path))}
-    if os.name == "nt":
-        environment |= {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP")}
-        return environment | {"PATH": f"{driver or ''};{os.environ['PATH']}"}
-    return environment | ({"LD_LIBRARY_PATH": str(driver)} if driver else {})
 
 
 def run_bare(script, path, *, driver=None, python=sys.executable, **environment):

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -13,12 +14,22 @@ __all__ = [
     "RELAXED",
     "THREAD_LOCAL",
     "Driver",
+    "bare_environment",
     "build_driver",
     "wheel_file",
 ]
 
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)  # CUstreamCaptureMode
 _CAPTURE_INVALIDATED = 901
+
+
+def bare_environment(path, driver=None):
+    """The least with which Python starts, and finds those folders' modules and that driver."""
+    environment = {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    if os.name == "nt":
+        environment |= {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP")}
+        return environment | {"PATH": f"{driver or ''};{os.environ['PATH']}"}
+    return environment | ({"LD_LIBRARY_PATH": str(driver)} if driver else {})
 
 
 class Driver:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.project import bare_environment
+from tests.driver import bare_environment
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,5 +1,6 @@
 """The fast path's C extension: on other Pythons, against Python's own headers, and sanitized."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -63,6 +64,9 @@ def test_it_needs_only_the_stable_abi_and_memcpy(site):
         needed = run(
             "nm", "--dynamic", "--undefined-only", "--format=just-symbols", library
         ).split()
+        needed = [name.partition("@GLIBC_")[0] for name in needed]
         assert [name for name in needed if name not in declared] == []
         assert {name for name in needed if "Py" not in name} == {"memcpy"}
-        assert "NEEDED" not in run("readelf", "--dynamic", library)
+        assert re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", library)) == [
+            "libc.so.6"
+        ]

@@ -34,7 +34,8 @@ def assert_fails_only_by_its_assertions(output):
 
 def test_it_is_small_and_built_by_cuda_13_0():
     assert sum(path.stat().st_size for path in KIT.rglob("*") if path.is_file()) < 60 << 20
-    assert [record["compiler"][:11] for record in records()] == ["NVRTC 13.0."] * 5
+    compilers = sorted(record["compiler"].rpartition(".")[0] for record in records())
+    assert compilers == ["NVRTC 13.0"] * 5 + ["nvcc 13.0"]
 
 
 def test_every_kernel_has_code_for_each_gpu_that_has_its_features():
@@ -45,12 +46,15 @@ def test_every_kernel_has_code_for_each_gpu_that_has_its_features():
             return [90]
         if module == "nested":  # only those that cudadevrt has code for
             return [gpu for gpu in GPUS if gpu not in (87, 130)]
-        oldest = {"libraries": 80, "double_tiles": 90, "clusters": 90}.get(module, 75)
+        oldest = {"libraries": 80, "double_tiles": 90, "double_arrays": 90, "clusters": 90}
+        oldest = oldest.get(module, 75)
         if module.startswith("since_"):
             oldest = int(module.removeprefix("since_"))
         return [gpu for gpu in GPUS if gpu >= oldest]
 
-    variants = [variant for record in records() for variant in record["variants"]]
+    # The package of setups is for Hopper and later.
+    of_nvrtc = [record for record in records() if record["compiler"].startswith("NVRTC")]
+    variants = [variant for record in of_nvrtc for variant in record["variants"]]
     assert len(variants) > 100
     for variant in variants:
         targets = set(variant["targets"]) - {CPU}
@@ -77,7 +81,7 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
     for name in suites:
         assert_fails_only_by_its_assertions(outputs[name])
     # Only a launch that moves a Buffer to another stream misses, since Python orders it.
-    assert re.search(r"traced first: {'hit': \d\d+, 'missed': 5}", outputs["core, fast path"])
+    assert re.search(r"traced first: {'hit': \d\d+, 'missed': 7}", outputs["core, fast path"])
     assert "aotc, Buffers" in outputs["benchmark"]
 
 

@@ -93,7 +93,7 @@ def setups():
         pytest.skip("the package `setups` was not built: it needs nvcc")
     package = prebuilt("setups")
     try:
-        package.scale.preload()
+        package.scale.preload(device="cpu" if os.environ.get("AOTC_TEST_ON_CPU") else 0)
     except package.runtime.NoImageError as error:  # it needs sm_90, and its builder's C library
         pytest.skip(str(error))
     return package
