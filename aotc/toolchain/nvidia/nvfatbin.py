@@ -26,6 +26,8 @@ def pack(task: Pack) -> bytes:
         for target, image in zip(targets, images, strict=True):
             names = architecture(target).encode(), encode(identifier)
             if is_ptx(target):
+                if not image.startswith(b"//"):  # nvFatbin 12.9 takes the first line for a comment
+                    image = b"//\n" + image
                 _call("AddPTX", handle, image + b"\0", c_size_t(len(image) + 1), *names, b"")
             else:
                 _call("AddCubin", handle, image, c_size_t(len(image)), *names)
