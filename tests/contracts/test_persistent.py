@@ -117,6 +117,25 @@ def test_a_graph_fills_the_scratch_at_each_replay(c, driver):
         assert calls == ["memset", "memset", "launch"]
 
 
+def test_a_graph_keeps_the_scratch_of_a_bound_launch_that_is_dropped(c, driver):
+    x, y = (c.runtime.Buffer(100, "float32") for _ in range(2))
+    stream = driver.stream()
+    captured, other = (c.queue.bind(x, y, stream=stream) for _ in range(2))
+    for _ in range(3):
+        captured(), other()
+    assert captured._hits == 1
+    with driver.capturing(stream):
+        captured()
+    gc.collect()
+    driver.events()
+    del captured
+    gc.collect()
+    assert driver.events("free") == []
+    del other
+    gc.collect()
+    assert len(driver.events("free")) == 2
+
+
 @pytest.mark.parametrize(("default", "winner"), [(32, 128), (128, 32)])
 def test_each_of_the_tuners_candidates_has_scratch_of_its_own_size(c, driver, default, winner):
     c.queue._selection.defaults = {"BLOCK": default}

@@ -36,6 +36,37 @@ def test_a_call_with_no_tensor_is_captured(
     assert {e.stream for e in launches(driver)} == {0}
 
 
+@pytest.mark.parametrize("is_older_release", [False, True])
+def test_scratch_is_held_only_for_a_graph_that_is_not_pytorchs(
+    torch, c, driver, monkeypatch, is_older_release
+):
+    if is_older_release:
+        monkeypatch.setattr(torch.cuda.CUDAGraph, "get_currently_capturing_graph", None, False)
+    x, y, side = (
+        torch.empty(100, device="cuda"),
+        torch.empty(100, device="cuda"),
+        torch.cuda.Stream(),
+    )
+
+    def tensors_held_by_calls(**options):
+        before = torch.cuda.memory_stats()["allocation.all.current"]
+        for _ in range(3):
+            c.queue(x, y, **options)
+        return torch.cuda.memory_stats()["allocation.all.current"] - before
+
+    with torch.cuda.stream(side):
+        assert (tensors_held_by_calls(), tensors_held_by_calls(stream=side)) == (0, 0)
+    assert c.queue._hits == 4
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=side):
+        assert tensors_held_by_calls() == 0
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            assert tensors_held_by_calls(stream=side) == 0
+    with driver.capturing(side.cuda_stream):
+        assert tensors_held_by_calls(stream=side) == 6  # each call has two
+        with torch.cuda.stream(side):
+            assert tensors_held_by_calls() == 6
+
+
 @pytest.mark.parametrize("on_side_stream", [False, True])
 def test_a_tensor_of_a_buffer_is_ordered_after_its_launches(torch, s, driver, on_side_stream):
     buffer, own = s.runtime.Buffer(8, "float32"), torch.cuda.Stream()

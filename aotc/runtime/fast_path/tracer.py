@@ -94,6 +94,8 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
         stream = backend.stream_for(tracer.operands)
     # Guard the context before any output is allocated.
     is_current = _trace_placement(trace, tracer, plan, backend)
+    if plan.scratch and stream > streams.LEGACY and trace.is_capturing(stream):
+        raise Uncacheable("a graph is capturing it, and must keep its scratch")
     result: Ref | None
     if scope:
         made = scopes.trace_allocations(scope, tracer, plan, stream)

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 _HOST_ALIGNMENT = 256  # as on a GPU; NumPy's own alignment is too small for vectors over 16 bytes
 
-# Buffers and CuPy's scratch live forever if they are allocated during graph capture: we cannot
-# tell when a graph is gone.
-_captured: list[object] = []
+# By id, the arrays that a graph uses and no caller holds. They live forever: we cannot tell when a
+# graph is gone.
+_captured: dict[int, object] = {}
 
 
 class Allocator(NamedTuple):
@@ -80,12 +80,31 @@ def allocator_for(
     return Allocator(_buffer, None, {"dtype": dtype, "backend": backend, "stream": stream})
 
 
-def outliving_graphs(allocator: Allocator, stream: int) -> Allocator:
-    """For scratch, which no caller can keep. Unlike PyTorch, CuPy has no pool for each graph."""
-    if allocator.function is not _cupy_array:
-        return allocator
-    settings = {"stream": stream, "is_current": "stream" not in allocator.settings}
-    return Allocator(_cupy_scratch, allocator.like, allocator.settings | settings)
+def keep_for_graph(array: object) -> None:
+    _captured[id(array)] = array
+
+
+def is_kept_by_pytorch(array: Any, stream: int) -> bool:
+    """Whether a new array is in the pool of a graph that PyTorch itself is capturing on `stream`.
+
+    Such a tensor must not be held: it would keep the pool alive, and Inductor counts those in use.
+    """
+    if _library_of(array) != "torch" or not array.is_cuda:
+        return False
+    cuda = sys.modules["torch"].cuda
+    if capturing_graph := getattr(cuda.CUDAGraph, "get_currently_capturing_graph", None):
+        try:
+            with _torch_stream(array.device, stream):
+                return capturing_graph() is not None
+        except RuntimeError:  # another library began the capture
+            return False
+    # Older releases tell only through a snapshot, which takes milliseconds.
+    segments = cuda.memory_snapshot() if cuda.get_allocator_backend() == "native" else []
+    return any(
+        any(segment["segment_pool_id"])
+        for segment in segments
+        if 0 <= array.data_ptr() - segment["address"] < segment["total_size"]
+    )
 
 
 def keeping_context(allocator: Allocator, backend: Backend) -> Allocator:
@@ -113,14 +132,18 @@ def _library_of(array: object) -> str:
 
 def _tensor_on_stream(like: Any, shape: tuple[int, ...], stream: int, **typed: Any) -> Any:
     """Allocate on `stream`: PyTorch ties memory to the current stream and its graph's pool."""
-    cuda, device = sys.modules["torch"].cuda, like.device
-    if streams.are_same(current_stream(device.index) or 0, stream):
+    if streams.are_same(current_stream(like.device.index) or 0, stream):
         return like.new_empty(shape, **typed)
-    is_default = stream <= streams.LEGACY
-    with cuda.stream(
-        cuda.default_stream(device) if is_default else cuda.ExternalStream(stream, device)
-    ):
+    with _torch_stream(like.device, stream):
         return like.new_empty(shape, **typed)
+
+
+def _torch_stream(device: Any, stream: int) -> Any:
+    """A context manager that makes `stream` PyTorch's current one."""
+    cuda = sys.modules["torch"].cuda
+    if stream <= streams.LEGACY:
+        return cuda.stream(cuda.default_stream(device))
+    return cuda.stream(cuda.ExternalStream(stream, device))
 
 
 class _Stream(NamedTuple):
@@ -143,15 +166,6 @@ def _cupy_array(
             return cupy.empty(shape, dtype)
 
 
-def _cupy_scratch(
-    like: Any, shape: tuple[int, ...], stream: int, is_current: bool, **settings: Any
-) -> Any:
-    array = _cupy_array(like, shape, stream=None if is_current else stream, **settings)
-    if streams.is_capturing(stream):
-        _captured.append(array)
-    return array
-
-
 def _numpy_array(like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     numpy = sys.modules["numpy"]
     size = math.prod(shape) * numpy.dtype(dtype).itemsize
@@ -169,7 +183,7 @@ def _buffer(like: None, shape: tuple[int, ...], dtype: Any, backend: Backend, st
     with backend.entered():
         buffer = hooks.public("Buffer")(shape, dtype, device=backend.ordinal)
         if streams.is_capturing(stream):
-            _captured.append(buffer)
+            keep_for_graph(buffer)
         else:
             buffer._uses = buffers.unused(buffers.key_of(backend.context, stream))
     return buffer

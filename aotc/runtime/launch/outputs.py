@@ -10,7 +10,13 @@ from ..args.scalars import SCALARS
 from ..arrays import ArrayView
 from ..errors import ARGUMENT_ERRORS, KernelError, with_context
 from ..sanitizer import is_sanitizing, record_launch
-from .allocators import Allocator, allocator_for, keeping_context, outliving_graphs
+from .allocators import (
+    Allocator,
+    allocator_for,
+    is_kept_by_pytorch,
+    keep_for_graph,
+    keeping_context,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -48,8 +54,6 @@ def allocate(
             allocator = allocator_for(
                 output, inputs, backend, stream, is_stream_given=is_given, is_dry=is_dry
             )
-            if slot.scratch and not is_dry:
-                allocator = outliving_graphs(allocator, stream)
             if not is_dry:
                 allocator = keeping_context(allocator, backend)
             like = allocator.like.owner if allocator.like else None
@@ -59,6 +63,10 @@ def allocate(
         except ARGUMENT_ERRORS as error:
             raise with_context(error, slot.name) from None
         allocations[position] = Allocation(allocator, view, pointer)
+        if slot.scratch and not is_dry:
+            with backend.entered():
+                if backend.is_capturing(stream) and not is_kept_by_pytorch(view.owner, stream):
+                    keep_for_graph(view.owner)
         if not is_dry and slot.fill is not None:
             operands.filled[view] = _pattern(kind, slot.fill, operands)
     return allocations

@@ -118,6 +118,12 @@ class Plan:
             if position < len(self.values):  # it is an argument, and not a field
                 self.values[position] = allocation.view
 
+    @property
+    def scratch(self) -> list[object]:
+        """The scratch arrays that it has allocated."""
+        slots = self.variant._contract.slots
+        return [made.view.owner for at, made in self.allocations.items() if slots[at].scratch]
+
     def complete(self, backend: Backend) -> None:
         """Add what needs the outputs and the device. The backend must be entered."""
         if backend is self._completed_for or self.is_empty:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from ..backends import Backend
+
 
 class BoundLaunch(CallSite):
     """Call it to launch the kernel with the bound arguments.
@@ -57,7 +59,18 @@ class BoundLaunch(CallSite):
             plan.fill_if_empty(backend)
         except ARGUMENT_ERRORS as error:
             raise with_context(error, plan.variant.name) from None
+        if backend and plan.scratch:
+            self._keep_scratch_if_captured(backend)
         return Launched(plan, backend, is_bound=True)
+
+    def _keep_scratch_if_captured(self, backend: Backend) -> None:
+        """A graph may outlive the bound launch, and its caller cannot hold the scratch."""
+        from ..launch.allocators import keep_for_graph
+
+        with backend.entered():
+            if backend.is_capturing(backend.stream_for(self._plan.operands)):
+                for array in self._plan.scratch:
+                    keep_for_graph(array)
 
     @property
     def __signature__(self) -> Any:
