@@ -89,6 +89,18 @@ spec.loader.exec_module(sizes := importlib.util.module_from_spec(spec))
     assert "A changed" in project.failure()
 
 
+@pytest.mark.parametrize("read", ["int(open({!r}).read())", "int(numpy.loadtxt({!r}))"])
+def test_a_data_file_outside_the_project_rebuilds_it(project, tmp_path_factory, read):
+    data = tmp_path_factory.mktemp("elsewhere") / "a.txt"
+    data.write_text("1")
+    source = f"import numpy\nA = tl.constexpr({read.format(str(data))})\n"
+    triton_kernel(project, source + "@triton.jit\ndef k(x, n):\n    tl.store(x, A)\n")
+    assert project.compiles() == ["it was never built"]
+    assert project.compiles() == []
+    data.write_text("2")
+    assert project.compiles() == [f"{data} changed"]
+
+
 def test_two_checkouts_whose_source_extends_the_search_path(project):
     imports = """import pathlib, sys
 sys.path.insert(0, str(pathlib.Path(__file__).parent.parent / "common"))

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 import sysconfig
+import traceback
 import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from aotc.manifest.paths import real_path
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _OWN_PACKAGES = ("aotc", "triton")  # never the user's, even if they are installed as editable
+_NOT_FILES = ("/dev/", "/proc/", "/sys/")  # what they hold changes with no edit
 # The frames between code that asks for something, and the hook that sees it.
 _PASSING_ON = ("os", "collections.abc", "_collections_abc", __name__)
 
@@ -113,8 +115,21 @@ class Reads:
         if event != "open" or not isinstance(arguments[0], str | os.PathLike):
             return
         path, is_read = os.fsdecode(arguments[0]), not arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if is_read and self.is_users(path) and not path.endswith(".pyc"):
+        if not is_read or path.endswith(".pyc") or path.startswith(_NOT_FILES):
+            return
+        if self.is_users(path) or self._is_users_call():
             self._opened.add(os.path.abspath(path))
+
+    def _is_users_call(self) -> bool:
+        """Whether the user's code has called the running code, and has not just imported it."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            path = frame.f_code.co_filename
+            if path.startswith("<frozen importlib"):
+                return False
+            is_own = str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_PACKAGES
+            if not is_own and os.path.isabs(path) and self.is_users(path):
+                return True
+        return False
 
     def _watch_loader(self) -> None:
         """See each module that is loaded from a .py file, whichever finder or path led to it."""
