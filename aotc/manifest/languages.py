@@ -29,7 +29,17 @@ def language_of(source: str) -> str:
     return PTX if source.lower().endswith(suffixes) else ""
 
 
-def drop_unsuited_keys(table: Table, language: str) -> None:
+def check_language(table: Table, language: str) -> None:
+    _drop_unsuited_keys(table, language)
+    if language and table.key.path[0] == "modules":
+        cause = "only CUDA C++ can be a module, since other kernels each need a `signature`"
+        raise (table.key / "source").error(cause, "Give each a [kernels.NAME] table.")
+    if language == PTX and "signature" not in table and not table.is_misspelt("signature"):
+        remedy = 'List the parameters in order, as in signature = { x = "float*", n = "int" }.'
+        table.problems.add(table.key.error("PTX needs a `signature`", remedy))
+
+
+def _drop_unsuited_keys(table: Table, language: str) -> None:
     """Note each key of a kernel's table that means nothing for its language, and ignore it."""
     unsuited = [name for name in _UNSUITED[language] if name in table]
     for name in unsuited:

@@ -11,18 +11,18 @@ from click.testing import CliRunner
 
 from aotc import InputError
 from aotc.cli import main
-from aotc.manifest import limits, load, options
+from aotc.manifest import kernel_table, limits, load, options
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads(CliRunner().invoke(main, ["schema"]).stdout)
 VALIDATOR = jsonschema.Draft7Validator(SCHEMA)
-KERNEL_KEYS = {*load._KERNEL_KEYS, *options.OPTION_KEYS}
+KERNEL_KEYS = {*kernel_table._KERNEL_KEYS, *options.OPTION_KEYS}
 NOT_FOR_MODULES = {"entry", "setup", "signature", "multiples", "ignore_hooks"}
 
 # By table, the parser's keys and the schema's part.
 TABLES = {
     "": (load._TOP_KEYS, SCHEMA),
-    "package": (load._PACKAGE_KEYS, SCHEMA["properties"]["package"]),
+    "package": (kernel_table.PACKAGE_KEYS, SCHEMA["properties"]["package"]),
     "options": (options.OPTION_KEYS, SCHEMA["properties"]["options"]),
     "options.limits": (limits._EXAMPLES, SCHEMA["definitions"]["limits"]),
     "kernels.k": (KERNEL_KEYS, SCHEMA["definitions"]["kernel"]),
