@@ -11,8 +11,7 @@ from aotc.manifest.keys import Key
 from aotc.manifest.signature import NONE, TRITON_TYPES, Declaration, Descriptor, parse_argument
 from aotc.manifest.triton import GLOBAL_SCRATCH, IS_ALIGNED, OPTIONS, TritonTable
 from aotc.manifest.variants import Variant
-
-_MAP_SIZE = 128
+from aotc.runtime.targets import TENSOR_MAP_SIZE
 
 
 def declare(variant: Variant, types: Mapping[str, str]) -> Declaration:
@@ -44,7 +43,7 @@ def _for_triton(variant: Variant, triton: TritonTable, types: Mapping[str, str])
             _check_width(argument, each.annotation, key / name)
             if isinstance(argument.type, Pointer) and name in triton.block_shapes:
                 is_const = argument.type.const or kernel.contract.maps[name].is_readonly
-                mapped = replace(argument.type, const=is_const, size=_MAP_SIZE, is_map=True)
+                mapped = replace(argument.type, const=is_const, size=TENSOR_MAP_SIZE, is_map=True)
                 argument = replace(argument, type=mapped)
             arguments.append(argument)
     if GLOBAL_SCRATCH in types:

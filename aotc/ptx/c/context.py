@@ -9,8 +9,7 @@ from aotc.ptx.c.tables import Tables
 from aotc.ptx.origins import Origins
 from aotc.ptx.program import Program
 from aotc.ptx.syntax import Address, Function, Instruction
-
-HOPPER = 90
+from aotc.runtime.targets import HOPPER
 
 
 @dataclass(frozen=True)

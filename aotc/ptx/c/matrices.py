@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from aotc.ptx.c.checks import runtime_check
 from aotc.ptx.c.collectives import emit_collective
-from aotc.ptx.c.context import HOPPER
 from aotc.ptx.c.floats import rounding_of
 from aotc.ptx.c.handlers import translates
 from aotc.ptx.c.memory import SPACES
@@ -15,6 +14,7 @@ from aotc.ptx.c.text import c_list, c_struct
 from aotc.ptx.c.unsupported import Unsupported
 from aotc.ptx.c.writer import Writer
 from aotc.ptx.syntax import SINK, TYPES, Instruction, Operand, Register, items_of
+from aotc.runtime.targets import HOPPER
 
 SHAPE = r"m(\d+)n(\d+)k(\d+)"
 _COMMON = f"sync aligned row col {SHAPE} b?f16 tf32 f32 f64 e4m3 e5m2 [us][48] s32 b1"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from ..arrays import ArrayView
+from ..targets import TENSOR_MAP_SIZE
 from . import tensor_maps
 from .pointers import Pointer
-from .tensor_maps import SIZE, descriptor_of, is_tensor_map
+from .tensor_maps import descriptor_of, is_tensor_map
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class MappedArray(Pointer):
     the plan can hold it to the manifest.
     """
 
-    size, format = SIZE, f"{SIZE}s"
+    size, format = TENSOR_MAP_SIZE, f"{TENSOR_MAP_SIZE}s"
     scalars: frozenset[str] = frozenset()
 
     def __init__(self, *elements: str, **rest: Any) -> None:
@@ -53,7 +54,7 @@ class MappedArray(Pointer):
                 'one; or, if the kernel only loads, give it "const" under `elements`'
             )
         super().convert(view, operands)
-        return bytes(SIZE)
+        return bytes(TENSOR_MAP_SIZE)
 
     def check_address(self, address: int) -> None:
         if address:

@@ -7,6 +7,7 @@ import sys
 
 from ..arrays import ArrayView
 from ..symbolic import Uncacheable
+from ..targets import TENSOR_MAP_SIZE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from ..protocol import AnyTensorMap
     from ..symbolic.trace import Ref
     from .tracer import ArgumentTracer
-
-SIZE = 128
 
 
 def is_tensor_map(value: object) -> TypeGuard[AnyTensorMap]:
@@ -32,12 +31,12 @@ def descriptor_of(value: Any, operands: Operands) -> bytes | None:
         return _of_aotc(value, operands)
     module, name = type(value).__module__, type(value).__name__
     if module.startswith("cuda.bindings") and name in ("CUtensorMap", "CUtensorMap_st"):
-        return ctypes.string_at(value.getPtr(), SIZE)
+        return ctypes.string_at(value.getPtr(), TENSOR_MAP_SIZE)
     if module.startswith("cuda.core") and name == "TensorMapDescriptor":
         # cuda.core exposes the descriptor's bytes only through its kernel argument packer.
         packing = sys.modules[f"{module.rpartition('.')[0]}._kernel_arg_handler"]
         packed = packing.ParamHolder([value])
-        return ctypes.string_at(ctypes.c_uint64.from_address(packed.ptr).value, SIZE)
+        return ctypes.string_at(ctypes.c_uint64.from_address(packed.ptr).value, TENSOR_MAP_SIZE)
     return None
 
 
@@ -57,7 +56,7 @@ def _of_aotc(tensor_map: AnyTensorMap, operands: Operands) -> bytes:
     operands.arrays.append((operands.name, view))
     if not tensor_map.readonly:
         operands.written.append(view)
-    return tensor_map._descriptor or bytes(SIZE)
+    return tensor_map._descriptor or bytes(TENSOR_MAP_SIZE)
 
 
 def trace_tensor_map(tracer: ArgumentTracer, ref: Ref, offset: int) -> TracedView:
@@ -68,7 +67,7 @@ def trace_tensor_map(tracer: ArgumentTracer, ref: Ref, offset: int) -> TracedVie
     guard_unchanged(tracer, ref, traced)
     descriptor = trace.attribute(ref, "_descriptor")
     trace.pin_class(descriptor)
-    tracer.store_bytes(descriptor, SIZE, offset)
+    tracer.store_bytes(descriptor, TENSOR_MAP_SIZE, offset)
     return traced
 
 

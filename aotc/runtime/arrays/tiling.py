@@ -12,6 +12,7 @@ import operator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..config import Symbolic
+from ..targets import TENSOR_MAP_SIZE
 from . import dense_strides, dtypes
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_RANK = 5
-_SIZE = 128  # of a CUtensorMap, which is aligned to as much
 
 
 class _DataType(NamedTuple):
@@ -120,14 +120,14 @@ class Tiling(NamedTuple):
 
     def encoded_by(self, encode: Callable[..., object]) -> bytes:
         """The CUtensorMap from `encode`, which takes what cuTensorMapEncodeTiled does."""
-        memory = ctypes.create_string_buffer(2 * _SIZE)
-        aligned = ctypes.addressof(memory) + -ctypes.addressof(memory) % _SIZE
+        memory = ctypes.create_string_buffer(2 * TENSOR_MAP_SIZE)  # it is aligned to its size
+        aligned = ctypes.addressof(memory) + -ctypes.addressof(memory) % TENSOR_MAP_SIZE
         wide, narrow = ctypes.c_uint64 * MAX_RANK, ctypes.c_uint32 * MAX_RANK
         data_type, rank, address, sizes, strides, box, steps, *modes = self.driver_arguments
         lists = wide(*sizes), wide(*strides), narrow(*box), narrow(*steps)
         status = encode(aligned, data_type, rank, address, *lists, *modes)
         assert not status, "the driver's call raises, and the cpu has no rules but these"
-        return ctypes.string_at(aligned, _SIZE)
+        return ctypes.string_at(aligned, TENSOR_MAP_SIZE)
 
 
 def checked_data_type(name: str) -> str:

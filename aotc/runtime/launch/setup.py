@@ -13,6 +13,7 @@ from ..errors import ARGUMENT_ERRORS, NoImageError, with_context
 from ..platforms import host_platform, library_suffix, load_library
 from ..spec import FileSpec
 from ..symbolic import abi
+from ..targets import TENSOR_MAP_SIZE
 
 if TYPE_CHECKING:
     from ..backends import Backend
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _UNSET = 1 << 31  # beyond the limit of every size
 _INVALID_VALUE = 1  # a CUresult
-_DRY_MAP = b"\xff" * 128  # zeros would mean that the map was never made
+_DRY_MAP = b"\xff" * TENSOR_MAP_SIZE  # zeros would mean that the map was never made
 
 _LISTS = POINTER(c_uint64), POINTER(c_uint64), POINTER(c_uint32), POINTER(c_uint32)
 _EncodeTiled = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint, c_uint, c_uint64, *_LISTS, *[c_uint] * 4)
