@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from aotc.toolchain.job import Finished, Job, Link, Pack, Work
+from aotc.toolchain.pipes import take_standard_streams
 from aotc.toolchain.platforms import run_with_a_deep_stack
 
 
@@ -27,17 +28,13 @@ def main(*, prepare: bool) -> None:
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    # On Windows, a DLL that looks at standard input as it loads would wait behind our read.
-    requests = os.fdopen(os.dup(0), "rb")
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
+    requests, results = take_standard_streams()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
-    run_with_a_deep_stack(lambda: _serve(jobs, prepare))
+    run_with_a_deep_stack(lambda: _serve(jobs, results, prepare))
 
 
-def _serve(jobs: queue.SimpleQueue[Any], prepare: bool) -> None:
-    with open(os.dup(1), "wb") as results:
-        os.dup2(2, 1)  # so that nothing a compiler prints is taken for a result
+def _serve(jobs: queue.SimpleQueue[Any], results: IO[bytes], prepare: bool) -> None:
+    with results:
 
         def reply(message: object) -> None:
             pickle.dump(message, results)

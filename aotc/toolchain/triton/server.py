@@ -9,6 +9,7 @@ import sys
 import warnings
 from typing import TYPE_CHECKING
 
+from aotc.toolchain.pipes import take_standard_streams
 from aotc.toolchain.triton.messages import Fault, Reply, Request
 from aotc.toolchain.triton.reads import Reads
 
@@ -18,9 +19,7 @@ if TYPE_CHECKING:
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
-    requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that the source cannot read a request
-    os.dup2(2, 1)  # nor print a reply
+    requests, replies = take_standard_streams()
     warnings.simplefilter("ignore")
     del sys.argv[1:]
     reads = Reads()
