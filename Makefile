@@ -44,7 +44,7 @@ test-full: gpu-kit test-frameworks $(VENV)-full/sources \
 		$(foreach name,$(PYTHONS),PYTHON_$(name)=$(abspath $(VENV)-python/$(name))/bin/python) \
 		$(VENV)-full/bin/pytest -rs -n auto --dist loadfile tests/full
 	$(if $(CONDA),$(MAKE) test-cu12,@echo "Skipped test-cu12: its nvcc needs micromamba or conda")
-	$(if $(and $(CONDA),$(EMULATORS)),$(MAKE) test-platforms,@echo "Skipped test-platforms: see the Makefile")
+	$(if $(and $(CONDA),$(EMULATORS)),$(MAKE) test-platforms,@echo "Skipped test-platforms: it needs Wine and QEMU as well as micromamba or conda")
 
 # The CUDA builds of PyTorch, JAX, numba-cuda and cuda.core, on the test driver.
 test-frameworks: gpu-kit $(VENV)-cuda/installed

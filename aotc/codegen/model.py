@@ -61,8 +61,7 @@ class Fatbin(Binary):
 
     @property
     def files(self) -> list[Binary]:
-        parts = self, *self.pieces, self.library
-        return [part for part in parts if part and part.data]
+        return [part for part in (self, *self.pieces, self.library) if part and part.data]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ class CallSite(InlineCache):
         epoch, is_hooked = epochs[-1], bool(dry_runs or recorders or tuners)
         self._misses += 1
         launched = self._run(arguments, named)
-        if extension is None or is_hooked or len(epoch) > 0:  # or the epoch ended during the call
+        has_epoch_ended = len(epoch) > 0  # during the call
+        if extension is None or is_hooked or has_epoch_ended:
             return launched.plan.result
         if launched.plan.is_empty or not (launched.backend and launched.backend.has_fast_path):
             self._why_uncached = "it launched nothing on a GPU"

@@ -16,7 +16,7 @@ def hook(api: Any) -> None:
         top = Path(node.filename).parents[2]
         for path in [*top.glob("_kernels/*.*"), *top.glob("runtime/**/*.*")]:
             parts = *package.split("."), *path.parent.relative_to(top).parts
-            if path.suffix == ".py" and "pyinstaller" not in parts[-1:]:
+            if path.suffix == ".py" and parts[-1] != "pyinstaller":
                 api.add_imports(".".join([*parts, path.stem]).removesuffix(".__init__"))
             elif path.suffix not in (".py", ".pyi", ".pyc"):
                 api.add_datas([(str(path), "/".join(parts))])
