@@ -11,7 +11,7 @@ from aotc.manifest.keys import Key
 from aotc.manifest.signature import NONE, TRITON_TYPES, Declaration, Descriptor, parse_argument
 from aotc.manifest.triton import GLOBAL_SCRATCH, IS_ALIGNED, OPTIONS, TritonTable
 from aotc.manifest.variants import Variant
-from aotc.runtime.targets import TENSOR_MAP_SIZE
+from aotc.runtime.arrays import TENSOR_MAP_SIZE
 
 
 def declare(variant: Variant, types: Mapping[str, str]) -> Declaration:

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 CPU = "cpu"
 
 HOPPER = 90  # the first capability with clusters, TMA and dependent launches
-TENSOR_MAP_SIZE = 128  # of a CUtensorMap
 
 _PTX_IMAGE = 1  # the kind of an entry in a fatbin
 

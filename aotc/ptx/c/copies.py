@@ -18,7 +18,7 @@ from aotc.ptx.c.text import c_list, c_struct
 from aotc.ptx.c.unsupported import Unsupported
 from aotc.ptx.c.writer import Writer
 from aotc.ptx.syntax import TYPES, Group, Immediate, Instruction, Register, Symbol, items_of
-from aotc.runtime.targets import TENSOR_MAP_SIZE
+from aotc.runtime.arrays import TENSOR_MAP_SIZE
 
 _REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
 _COMPLETE_TX = "mbarrier::complete_tx::bytes"

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ..arrays import ArrayView
-from ..targets import TENSOR_MAP_SIZE
+from ..arrays import TENSOR_MAP_SIZE, ArrayView
 from . import tensor_maps
 from .pointers import Pointer
 from .tensor_maps import descriptor_of, is_tensor_map

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ctypes
 import sys
 
-from ..arrays import ArrayView
+from ..arrays import TENSOR_MAP_SIZE, ArrayView
 from ..symbolic import Uncacheable
-from ..targets import TENSOR_MAP_SIZE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     Uses = dict[tuple[int, int, int, int], object]
 
+TENSOR_MAP_SIZE = 128  # of a CUtensorMap
+
 
 class ArrayView:
     """What a launch needs to know of an array. Strides are in elements."""

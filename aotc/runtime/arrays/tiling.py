@@ -12,8 +12,7 @@ import operator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..config import Symbolic
-from ..targets import TENSOR_MAP_SIZE
-from . import dense_strides, dtypes
+from . import TENSOR_MAP_SIZE, dense_strides, dtypes
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..args.signature import Argument, Signature
 from ..args.structs import Opaque
+from ..arrays import TENSOR_MAP_SIZE
 from ..arrays.tiling import MAX_RANK, DriverArguments, tiling_from_driver
 from ..errors import ARGUMENT_ERRORS, NoImageError, with_context
 from ..platforms import host_platform, library_suffix, load_library
 from ..spec import FileSpec
 from ..symbolic import abi
-from ..targets import TENSOR_MAP_SIZE
 
 if TYPE_CHECKING:
     from ..backends import Backend
