@@ -18,14 +18,13 @@ from aotc.ptx.c.text import c_list, c_struct
 from aotc.ptx.c.unsupported import Unsupported
 from aotc.ptx.c.writer import Writer
 from aotc.ptx.syntax import TYPES, Group, Immediate, Instruction, Register, Symbol, items_of
-from aotc.runtime.arrays import TENSOR_MAP_SIZE
 
 _REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
 _COMPLETE_TX = "mbarrier::complete_tx::bytes"
 _BULK = f"async bulk reduce {SPACES} {HINTS} {' '.join(_REDUCTIONS)} bulk_group {_COMPLETE_TX}"
 _IN_PROXY = "ASYNC | IN_ASYNC_PROXY"
 _CHUNK = 16  # the bytes in which a bulk copy is checked
-_MAP_ALIGNMENT = 64
+_MAP_SIZE, _MAP_ALIGNMENT = 128, 64
 _MAP_FIELDS = (
     "global_address", "rank", "box_dim", "global_dim", "global_stride", "element_stride",
     "elemtype", "interleave_layout", "swizzle_mode", "fill_mode",
@@ -153,7 +152,7 @@ def _store_async(w: Writer, i: Instruction) -> None:
 def _replace_in_map(w: Writer, i: Instruction) -> None:
     field = f"MAP_{i.has(*_MAP_FIELDS).upper()}"
     index = w.get(i.operands[1], "u32") if len(i.operands) > 2 else "0"
-    tensor_map = runtime_check(w, i, 0, TENSOR_MAP_SIZE, 1, "WRITES")
+    tensor_map = runtime_check(w, i, 0, _MAP_SIZE, 1, "WRITES")
     value = w.get(i.operands[-1], i.type)
     if i.has("global_address"):
         w.line(f"rt->move_map(b, t, {tensor_map}, {base_check(w, i)}, {value});")
@@ -163,7 +162,7 @@ def _replace_in_map(w: Writer, i: Instruction) -> None:
 
 @translates("tensormap", f"cp_fenceproxy {SPACES} tensormap::generic {ORDERS} sync aligned")
 def _copy_map(w: Writer, i: Instruction) -> None:
-    to = runtime_check(w, i, 0, TENSOR_MAP_SIZE, 1, "WRITES")
-    source = runtime_check(w, i, 1, TENSOR_MAP_SIZE, 1, "READS")
+    to = runtime_check(w, i, 0, _MAP_SIZE, 1, "WRITES")
+    source = runtime_check(w, i, 1, _MAP_SIZE, 1, "READS")
     w.line(f"if (t->index % WARP_SIZE == 0) rt->copy_map(b, t, {to}, {source});")
     emit_collective(w, i, "SYNC_WARP", None, ())  # the whole warp makes the one copy
