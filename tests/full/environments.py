@@ -8,10 +8,16 @@ import sys
 import pytest
 
 
-def run(*command, cwd=None):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def run(*command, cwd=None, env=None):
+    result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def run_module(folder, path, *arguments):
+    """Runs `python -m` in a project, with those folders to import from and no GPU."""
+    settings = {"PYTHONPATH": os.pathsep.join(map(str, path)), "CUDA_VISIBLE_DEVICES": ""}
+    return run(sys.executable, "-m", *arguments, cwd=folder, env=os.environ | settings)
 
 
 def new_environment(folder, *requirements):

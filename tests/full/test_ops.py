@@ -1,11 +1,11 @@
 """The ops of PyTorch and JAX: on the cpu target, against the test driver, and in the example."""
 
 import ctypes
-import os
 import shutil
 import struct
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from textwrap import dedent
 
@@ -17,6 +17,7 @@ import aotc
 from tests.conftest import ROOT
 from tests.cpu.gpu_suite import GPU_TESTS, passes_on_cpu
 from tests.cuda_tensors import on_gpu
+from tests.full.environments import run_module
 from tests.test_manual import blocks, without_a_gpu
 
 
@@ -114,12 +115,7 @@ def test_the_move_from_an_extension(project):
 
 
 def test_the_example(tmp_path):
-    def run(*arguments):
-        environment = os.environ | {"PYTHONPATH": "src", "CUDA_VISIBLE_DEVICES": ""}
-        command = [sys.executable, "-m", *arguments]
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
-        assert result.returncode == 0, result.stdout.decode() + result.stderr.decode()
-
+    run = partial(run_module, tmp_path, ["src"])
     shutil.copytree(ROOT / "examples/swiglu", tmp_path, dirs_exist_ok=True)
     run("hatchling", "build", "--target", "wheel")
     (wheel,) = tmp_path.glob("dist/swiglu-1.0-py3-none-any.whl")

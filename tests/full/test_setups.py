@@ -5,8 +5,8 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
+from functools import partial
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 import aotc
 from tests.conftest import ROOT
 from tests.contracts.test_tensor_maps import decoded
+from tests.full.environments import run_module
 from tests.full.test_real_sources import SOURCES
 from tests.project import HEADER, dedent
 from tests.test_manual import blocks
@@ -156,13 +157,7 @@ def test_the_manuals_setup(project, driver, fresh_import):
 
 
 def test_the_example(tmp_path, driver, fresh_import):
-    def run(*arguments):
-        path = os.pathsep.join(["src", str(SOURCES), os.environ.get("PYTHONPATH", "")])
-        environment = os.environ | {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""}
-        command = [sys.executable, "-m", *arguments]
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
-        assert result.returncode == 0, result.stdout.decode() + result.stderr.decode()
-
+    run = partial(run_module, tmp_path, ["src", SOURCES, os.environ.get("PYTHONPATH", "")])
     shutil.copytree(ROOT / "examples/hopper_gemm", tmp_path, dirs_exist_ok=True)
     run("hatchling", "build", "--target", "wheel")
     (wheel,) = tmp_path.glob("dist/*.whl")

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,6 +19,7 @@ from aotc.binary import elf
 from aotc.binary.fatbin import read_images
 from aotc.runtime.launch.by_target import on_device
 from tests.conftest import ROOT
+from tests.full.environments import run_module
 from tests.project import run_bare, with_this_aotc
 
 EXAMPLE = ROOT / "examples/triton"
@@ -58,13 +60,7 @@ def whole_numbers(*shape):
 
 
 def test_the_examples_wheel_and_its_own_tests(example, driver_folder, tmp_path):
-    def run(*arguments):
-        environment = with_this_aotc(os.environ | {"CUDA_VISIBLE_DEVICES": ""})
-        environment["PYTHONPATH"] += f"{os.pathsep}src"
-        command = [sys.executable, "-m", *arguments]
-        result = subprocess.run(command, cwd=example, env=environment, capture_output=True)
-        assert result.returncode == 0, result.stdout.decode() + result.stderr.decode()
-
+    run = partial(run_module, example, [with_this_aotc()["PYTHONPATH"], "src"])
     run("aotc", "sanitize", "--", sys.executable, "-m", "pytest")
     run("hatchling", "build", "--target", "wheel")
     with zipfile.ZipFile(*example.glob("dist/*.whl")) as wheel:
