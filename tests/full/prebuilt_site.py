@@ -21,12 +21,14 @@ _NEEDS_CONFTEST = {"project", "examples", "driver", "driver_folder", "k"}
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [
-        item
-        for item in items
-        if {"p", "portable_site", "racy", "hopper"} & {*item.fixturenames}
-        and _NEEDS_CONFTEST.isdisjoint(item.fixturenames)
-    ]
+    items[:] = [item for item in items if _needs_only_the_packages(item)]
+
+
+def _needs_only_the_packages(item):
+    # pytest lists a test's parameters among its fixtures, and a GEMM has one named `k`.
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    fixtures = set(item.fixturenames) - set(parameters)
+    return fixtures & {"p", "portable_site", "racy", "hopper"} and not fixtures & _NEEDS_CONFTEST
 
 
 @pytest.fixture

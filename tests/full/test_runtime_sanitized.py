@@ -95,6 +95,7 @@ class Sanitized:
             "AOTC_TEST_CASES": "4",
             "AOTC_CPU_THREADS": "3",
             "CUDA_VISIBLE_DEVICES": "",
+            "OPENBLAS_NUM_THREADS": "1",  # ThreadSanitizer cannot see how its threads wait
             "LD_PRELOAD": run("gcc", f"-print-file-name={self._library}").strip(),
             "ASAN_OPTIONS": f"{log}:detect_leaks=0",  # Python frees little at its exit
             "UBSAN_OPTIONS": f"{log}:print_stacktrace=1",
