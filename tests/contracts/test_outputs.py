@@ -11,6 +11,7 @@ import weakref
 import numpy as np
 import pytest
 
+from aotc.runtime.driver.streams import PER_THREAD
 from tests.arrays import InterfaceArray
 from tests.project import run_bare
 
@@ -157,7 +158,7 @@ def cupy(request, driver, monkeypatch):
         __module__ = "cupy"
 
         def __init__(self, shape, dtype):
-            super().__init__(driver, shape, dtype, device=state["device"], stream=1)
+            super().__init__(driver, shape, dtype, device=state["device"], stream=state["stream"])
             self.dtype, self.made_under = np.dtype(dtype), dict(state)
             self.device = types.SimpleNamespace(id=state["device"])
 
@@ -203,6 +204,17 @@ def test_cupys_scratch_outlives_only_a_call_that_is_captured(c, driver, cupy, mo
     with driver.capturing(stream):
         c.queue(x, y, stream=stream), c.queue(x, y, stream=stream)
     assert len(alive) == 4  # each call has two
+
+
+@pytest.mark.parametrize(("current", "hits"), [(0, 2), (1, 0), (None, 0)])
+def test_no_other_contexts_per_thread_stream_is_asked_about_a_graph(c, driver, cupy, current, hits):
+    x, y = cupy.empty((100,), "f4"), cupy.empty((100,), "f4")
+    x.interface["stream"] = y.interface["stream"] = PER_THREAD
+    step = c.queue.bind(x, y, stream=PER_THREAD)
+    with contextlib.nullcontext() if current is None else driver.primary(current):
+        for _ in range(4):
+            step()
+    assert step._hits == hits
 
 
 def test_an_allocation_by_cupy_leaves_the_callers_context_current(c, driver, cupy):

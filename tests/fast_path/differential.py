@@ -282,7 +282,8 @@ def outcome(driver, tensors, function, *arguments, **named):
     assert driver.current_context() == context
     bumps = [tensor._version - before for tensor, before in zip(tensors, versions, strict=True)]
     events = driver.events("launch", "wait", "memset")
-    assert not driver.take_refusals() or error
+    refusals = driver.take_refusals()
+    assert not refusals or error, (refusals, function, arguments, named)
     outputs = result if type(result) is tuple else (result,)
     results = [described(each, [arguments, named], events) for each in outputs]
     hide_scratch(events)

@@ -94,8 +94,11 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
         stream = backend.stream_for(tracer.operands)
     # Guard the context before any output is allocated.
     is_current = _trace_placement(trace, tracer, plan, backend)
-    if plan.scratch and stream > streams.LEGACY and trace.is_capturing(stream):
-        raise Uncacheable("a graph is capturing it, and must keep its scratch")
+    with backend.entered():
+        if plan.scratch and stream > streams.LEGACY and trace.is_capturing(stream):
+            raise Uncacheable("a graph is capturing it, and must keep its scratch")
+    if trace.needs_current_context and not is_current:
+        raise Uncacheable("it uses the per-thread stream of a context that is not current")
     result: Ref | None
     if scope:
         made = scopes.trace_allocations(scope, tracer, plan, stream)

@@ -44,6 +44,7 @@ class Trace:
         self.object_count = len(arguments) + 2 * len(named)
         self.image_size = 0
         self.why_slower = ""  # for `fast_path_info`
+        self.needs_current_context = False  # guards run before the launch pushes its context
         self._loaded: dict[object, Ref] = {}
         self._computed: dict[object, Symbol] = {}
         self.copy(1, len(arguments)).pin()
@@ -240,6 +241,8 @@ class Trace:
 
     def is_capturing(self, stream: int) -> bool:
         handle = self.number(stream)
+        if handle == streams.PER_THREAD:  # which names another stream in each context
+            self.needs_current_context = True
         status = streams.is_capturing(handle.value)
         return bool(self.compute("CAPTURE_STATUS", status, handle.register, 0, driver_table()))
 
