@@ -7,6 +7,7 @@ import struct
 import sys
 import types
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ import pytest
 from aotc.runtime.driver.streams import PER_THREAD
 from tests.arrays import InterfaceArray
 from tests.project import run_bare
+
+ROOT = Path(__file__).parents[2]
 
 
 def pointer(launch, at):
@@ -141,6 +144,50 @@ def test_a_buffer_that_a_graph_writes_stays_alive(c, driver):
     assert [event.call for event in driver.events("launch", "free")] == ["launch"] * 2
 
 
+def test_a_graphs_buffers_are_freed_by_a_capture_after_its_end(c, driver):
+    x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
+    c.runtime.preload()
+
+    def freed_by_a_capture():
+        driver.run_destructors()
+        driver.events()
+        with driver.capturing(stream):
+            c.rows(x, stream=stream)
+        return {event.address for event in driver.events("free")}
+
+    with driver.capturing(stream) as graph:
+        dropped = {c.rows(x, stream=stream).address for _ in range(2)}
+        held = c.rows(x, stream=stream)
+    executable = driver.get("cuGraphInstantiateWithFlags", graph, 0)
+    assert freed_by_a_capture() == set()
+    driver.call("cuGraphDestroy", graph)
+    assert freed_by_a_capture() == set()
+    driver.call("cuGraphExecDestroy", executable)
+    assert freed_by_a_capture() == dropped
+    assert freed_by_a_capture() == set()
+    address = held.address
+    del held
+    assert [event.address for event in driver.events("free")] == [address]
+
+
+def test_a_graph_may_outlive_python(contracts_site, driver_folder):
+    script = """
+        import ctypes
+        import contracts as c
+        from tests.driver import Driver
+
+        driver = Driver()
+        x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
+        c.runtime.preload()
+        with driver.capturing(stream) as graph:
+            c.rows(x, stream=stream)
+        driver.call("cuGraphDestroy", graph)
+        ctypes.pythonapi.Py_AtExit(driver.library.testDriverRunDestructors)
+        print("captured")
+    """
+    assert run_bare(script, [contracts_site, ROOT], driver=driver_folder) == "captured\n"
+
+
 @pytest.fixture(params=["ExternalStream", "from_external"])
 def cupy(request, driver, monkeypatch):
     """CuPy's ways to select a device and a stream. An array notes those it was made under."""
@@ -188,7 +235,7 @@ def test_cupy_allocates_on_the_launchs_device_and_stream(c, driver, cupy):
     assert c.stats(x, limit=0)[0].made_under == {"device": 1, "stream": 1}
 
 
-def test_cupys_scratch_outlives_only_a_call_that_is_captured(c, driver, cupy, monkeypatch):
+def test_cupys_scratch_outlives_a_call_only_for_a_graph(c, driver, cupy, monkeypatch):
     x, y, stream = cupy.empty((100,), "f4"), cupy.empty((100,), "f4"), driver.stream()
     pool = {shape: cupy.empty(shape, "i4") for shape in ((), (4,))}
     alive = weakref.WeakSet()
@@ -201,9 +248,12 @@ def test_cupys_scratch_outlives_only_a_call_that_is_captured(c, driver, cupy, mo
     for options in ({}, {}, {"stream": stream}, {"stream": stream}):
         c.queue(x, y, **options)
     assert not alive
-    with driver.capturing(stream):
-        c.queue(x, y, stream=stream), c.queue(x, y, stream=stream)
-    assert len(alive) == 4  # each call has two
+    for _ in range(3):
+        with driver.capturing(stream) as graph:
+            c.queue(x, y, stream=stream), c.queue(x, y, stream=stream)
+        assert len(alive) == 4  # each call has two, and those of earlier graphs are gone
+        driver.call("cuGraphDestroy", graph)
+        driver.run_destructors()
 
 
 @pytest.mark.parametrize(("current", "hits"), [(0, 2), (1, 0), (None, 0)])

@@ -155,6 +155,11 @@ class Driver:
             self.call("cuGraphLaunch", executable, stream)
         finally:
             self.get("cuCtxPopCurrent_v2")
+            self.call("cuGraphExecDestroy", executable)
+
+    def run_destructors(self):
+        """Those of the user objects that no graph holds any more."""
+        self.library.testDriverRunDestructors()
 
     def context_of(self, stream):
         context = ctypes.c_void_p()

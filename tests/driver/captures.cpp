@@ -5,12 +5,21 @@
 
 #include "driver.h"
 
+struct CUuserObject_st {
+  void* data;
+  CUhostFn destructor;
+  unsigned callers_references;
+  unsigned graphs_references = 0;
+};
+
 struct CUgraph_st {
   std::vector<Work> nodes;
+  std::multiset<CUuserObject> objects;
 };
 
 struct CUgraphExec_st {
   std::vector<Work> nodes;
+  std::multiset<CUuserObject> objects;
 };
 
 namespace {
@@ -31,6 +40,7 @@ std::map<unsigned long long, Capture> captures;  // those under way, by id
 unsigned long long last_id;
 std::set<CUgraph> graphs;
 std::set<CUgraphExec> executables;
+std::set<CUuserObject> user_objects;  // those whose destructor has not run
 thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 Capture* capture_of(CUstream stream) {
@@ -84,6 +94,23 @@ CUgraph created(CUgraph graph) {
 CUgraphExec created(CUgraphExec executable) {
   require(executables.count(executable), CUDA_ERROR_INVALID_VALUE, "not an executable graph");
   return executable;
+}
+
+CUuserObject created(CUuserObject object) {
+  require(user_objects.count(object), CUDA_ERROR_INVALID_VALUE, "not a user object");
+  return object;
+}
+
+void release(const std::multiset<CUuserObject>& objects) {
+  for (CUuserObject object : objects) {
+    --object->graphs_references;
+  }
+}
+
+void destroy(CUgraph graph) {
+  release(graph->objects);
+  graphs.erase(graph);
+  delete graph;
 }
 
 void submit(CUstream stream, const Work& work, bool is_replayed) {
@@ -238,6 +265,8 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
       require(has_all_joined(capture), CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
               "the origin has not waited for all work");
       *graph = capture.graph;
+    } else {
+      destroy(capture.graph);
     }
   });
   // The call that spoiled the capture is in the record already.
@@ -273,6 +302,12 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* statu
   return is_unusable ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : result;
 }
 
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status,
+                                              cuuint64_t* id, CUgraph* graph,
+                                              const CUgraphNode** nodes, size_t* dependencies) {
+  return cuStreamGetCaptureInfo_v3(stream, status, id, graph, nodes, nullptr, dependencies);
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   if (idle) {
     *status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -289,16 +324,16 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  API({
-    graphs.erase(created(graph));
-    delete graph;
-  });
+  API({ destroy(created(graph)); });
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   API({
-    *executable = new CUgraphExec_st{created(graph)->nodes};
+    *executable = new CUgraphExec_st{created(graph)->nodes, graph->objects};
     executables.insert(*executable);
+    for (CUuserObject object : graph->objects) {
+      ++object->graphs_references;
+    }
   });
 }
 
@@ -309,22 +344,68 @@ CUresult cuGraphInstantiateWithParams(CUgraphExec* executable, CUgraph graph,
   return status;
 }
 
-// cuda.h does not say when a user object's destructor runs. Here it never does.
-CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn, unsigned, unsigned) {
-  API({ *object = (CUuserObject)data; });
+CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destructor, unsigned count,
+                            unsigned flags) {
+  API({
+    require(destructor && count > 0, CUDA_ERROR_INVALID_VALUE, "no destructor, or no reference");
+    require(flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, CUDA_ERROR_INVALID_VALUE, "its flags");
+    *object = new CUuserObject_st{data, destructor, count};
+    user_objects.insert(*object);
+  });
 }
 
-CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject, unsigned, unsigned) {
-  API({ created(graph); });
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+  API({
+    created(graph);
+    created(object);
+    if (flags & CU_GRAPH_USER_OBJECT_MOVE) {
+      require(count <= object->callers_references, CUDA_ERROR_INVALID_VALUE,
+              "the caller does not own so many references");
+      object->callers_references -= count;
+    }
+    object->graphs_references += count;
+    for (unsigned i = 0; i < count; ++i) {
+      graph->objects.insert(object);
+    }
+  });
 }
 
-CUresult cuGraphReleaseUserObject(CUgraph graph, CUuserObject, unsigned) {
-  API({ created(graph); });
+CUresult cuGraphReleaseUserObject(CUgraph graph, CUuserObject object, unsigned count) {
+  API({
+    require(count <= created(graph)->objects.count(object), CUDA_ERROR_INVALID_VALUE,
+            "the graph does not own so many references");
+    object->graphs_references -= count;
+    for (unsigned i = 0; i < count; ++i) {
+      graph->objects.erase(graph->objects.find(object));
+    }
+  });
+}
+
+// cuda.h says that destructors run on a thread of the driver, and not when. Here a test says when.
+extern "C" void testDriverRunDestructors() {
+  std::vector<CUuserObject> unused;
+  {
+    std::lock_guard guard(lock);
+    for (CUuserObject object : user_objects) {
+      if (object->callers_references + object->graphs_references == 0) {
+        unused.push_back(object);
+      }
+    }
+    for (CUuserObject object : unused) {
+      user_objects.erase(object);
+    }
+  }
+  for (CUuserObject object : unused) {
+    std::thread(object->destructor, object->data).join();
+    delete object;
+  }
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   API({
-    executables.erase(created(executable));
+    release(created(executable)->objects);
+    executables.erase(executable);
     delete executable;
   });
 }

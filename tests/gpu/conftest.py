@@ -157,5 +157,6 @@ def replayed_twice(cuda, side_stream):
             cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
         cuda("cuGraphInstantiateWithFlags", ctypes.byref(runnable), graph, ctypes.c_uint64(0))
         cuda("cuGraphLaunch", runnable, stream), cuda("cuGraphLaunch", runnable, stream)
+        cuda("cuGraphExecDestroy", runnable), cuda("cuGraphDestroy", graph)
 
     return capture

@@ -1,6 +1,9 @@
 """What the loader sends is what a kernel sees."""
 
 import asyncio
+import gc
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -159,6 +162,24 @@ def test_scratch_is_zeroed_for_each_launch(probes, side_stream, replayed_twice):
     with replayed_twice():
         step()
     np.testing.assert_array_equal(x.to_numpy(), 5)
+
+
+def test_scratch_is_freed_after_its_graph(probes, side_stream, replayed_twice):
+    x = probes.runtime.to_device(np.zeros(1_000_003, "i4"))
+    probes.runtime.preload()
+    scratch = []
+    for _ in range(5):
+        step = probes.add_by_queue.bind(x, stream=side_stream)
+        scratch += map(weakref.ref, step._plan.scratch)
+        with replayed_twice():
+            step()
+            del step
+            gc.collect()
+        assert scratch[-1]() is not None
+        x.to_numpy()
+        time.sleep(0.1)  # no call of the driver waits for a destructor
+    assert scratch[0]() is None
+    np.testing.assert_array_equal(x.to_numpy(), 10)
 
 
 def test_a_grid_of_all_the_blocks_that_fit(probes):

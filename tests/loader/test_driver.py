@@ -48,6 +48,7 @@ def test_every_prototype_matches_cuda_h():
     for name, parameters in re.findall(r"^CUresult CUDAAPI\s(cu\w+)\(([^)]*)\);", header, re.M):
         declared.setdefault(renamed.get(name, name), parameters)
     declared["cuEventElapsedTime"] = declared.get("cuEventElapsedTime_v2")  # of the same type
+    (declared["cuStreamGetCaptureInfo_v2"],) = re.findall(r"CaptureInfo_v2\((.*)\);", header)
     words = r"unsigned int|int|cuuint32_t|CUdevice|CUresult|CU\w+_attribute|CUjitInputType"
     narrow = rf"({words}|CUtensorMap\w+) \w+"
     widths = {r"unsigned char \w+": 1, r"unsigned short \w+": 2, narrow: 4, ".*": 8}

@@ -32,7 +32,7 @@ def packages(tmp_path_factory):
 @pytest.mark.parametrize("platform", HOSTS)
 def test_each_launches_what_each_built(packages, platform):
     host = HOSTS[platform]()
-    assert passed(host, "test_launching.py", AOTC_TEST_PACKAGES=host.spell(packages)) == 11
+    assert passed(host, "test_launching.py", AOTC_TEST_PACKAGES=host.spell(packages)) == 12
 
 
 @pytest.mark.parametrize(("kind", "count"), [(Wine, 10), (Qemu, 3), (Conda, 3)])

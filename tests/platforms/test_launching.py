@@ -6,12 +6,14 @@ AOTC_TEST_PACKAGES may name a folder that has a folder for each platform's build
 import ctypes
 import os
 import struct
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import aotc
+from aotc.runtime.driver import graphs
 from aotc.runtime.platforms import host_platform
 
 GIVEN = os.environ.get("AOTC_TEST_PACKAGES")
@@ -59,6 +61,19 @@ def test_the_driver_gets_the_bytes_that_the_builders_compiler_expects(
     if builder != host_platform():
         with pytest.raises(package.runtime.NoImageError, match=f"built for {builder}, and this"):
             package.m.widens(-3, -4, SEED, RECORD, np.zeros(8, "i8"))
+
+
+def test_a_thread_of_the_driver_tells_that_a_graph_is_gone(driver):
+    stream, arrays = driver.stream(), []
+    for _ in range(2):
+        with driver.primary(), driver.capturing(stream) as graph:
+            array = np.zeros(1)
+            graphs.keep_alive(stream, array)
+            arrays.append(weakref.ref(array))
+            del array
+        driver.call("cuGraphDestroy", graph)
+        driver.run_destructors()
+    assert [array() is None for array in arrays] == [True, False]
 
 
 def test_the_cpu_reads_those_bytes_alike(own):

@@ -62,6 +62,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuFuncSetAttribute": (_handle, c_int, c_int),
     "cuGetErrorName": (c_int, _out),
     "cuGetErrorString": (c_int, _out),
+    "cuGraphRetainUserObject": (_handle, _handle, c_uint, c_uint),
     "cuInit": (c_uint,),
     "cuLaunchHostFunc": (_handle, c_void_p, c_void_p),
     "cuLinkAddData_v2": (_handle, c_int, c_void_p, c_size_t, c_char_p, c_uint, c_void_p, c_void_p),
@@ -87,11 +88,13 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuOccupancyMaxActiveBlocksPerMultiprocessor": (_out, _handle, c_int, c_size_t),
     "cuOccupancyMaxPotentialClusterSize": (_out, _handle, c_void_p),
     "cuPointerGetAttribute": (_out, c_int, _address),
+    "cuStreamGetCaptureInfo_v2": (_handle, *[_out] * 5),  # its `_v3` needs CUDA 12.3's driver
     "cuStreamGetCtx": (_handle, _out),
     "cuStreamIsCapturing": (_handle, _out),
     "cuStreamWaitEvent": (_handle, _handle, c_uint),
     "cuTensorMapEncodeTiled": (_out, c_int, c_uint, *[c_void_p] * 5, *[c_int] * 4),
     "cuThreadExchangeStreamCaptureMode": (_out,),
+    "cuUserObjectCreate": (_out, c_void_p, c_void_p, c_uint, c_uint),
 }
 
 

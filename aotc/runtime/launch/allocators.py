@@ -13,7 +13,7 @@ from ..arrays.dtypes import is_narrow
 from ..arrays.placeholder import PlaceholderView
 from ..arrays.torch import current_stream
 from ..backends.cuda import CudaBackend, buffers
-from ..driver import contexts, streams
+from ..driver import contexts, graphs, streams
 from ..driver.memory import HOST
 
 if TYPE_CHECKING:
@@ -24,10 +24,6 @@ if TYPE_CHECKING:
     from .scope import PendingOutput
 
 _HOST_ALIGNMENT = 256  # as on a GPU; NumPy's own alignment is too small for vectors over 16 bytes
-
-# By id, the arrays that a graph uses and no caller holds. They live forever: we cannot tell when a
-# graph is gone.
-_captured: dict[int, object] = {}
 
 
 class Allocator(NamedTuple):
@@ -78,10 +74,6 @@ def allocator_for(
             dtype = like.owner._numpy_dtype or dtype if is_alike else dtype
             break
     return Allocator(_buffer, None, {"dtype": dtype, "backend": backend, "stream": stream})
-
-
-def keep_for_graph(array: object) -> None:
-    _captured[id(array)] = array
 
 
 def is_kept_by_pytorch(array: Any, stream: int) -> bool:
@@ -183,7 +175,7 @@ def _buffer(like: None, shape: tuple[int, ...], dtype: Any, backend: Backend, st
     with backend.entered():
         buffer = hooks.public("Buffer")(shape, dtype, device=backend.ordinal)
         if streams.is_capturing(stream):
-            keep_for_graph(buffer)
+            graphs.keep_alive(stream, buffer)
         else:
             buffer._uses = buffers.unused(buffers.key_of(backend.context, stream))
     return buffer

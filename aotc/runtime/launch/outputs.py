@@ -8,15 +8,10 @@ from ..args import LEFT_OUT
 from ..args.pointers import Pointer
 from ..args.scalars import SCALARS
 from ..arrays import ArrayView
+from ..driver import graphs
 from ..errors import ARGUMENT_ERRORS, KernelError, with_context
 from ..sanitizer import is_sanitizing, record_launch
-from .allocators import (
-    Allocator,
-    allocator_for,
-    is_kept_by_pytorch,
-    keep_for_graph,
-    keeping_context,
-)
+from .allocators import Allocator, allocator_for, is_kept_by_pytorch, keeping_context
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -66,7 +61,7 @@ def allocate(
         if slot.scratch and not is_dry:
             with backend.entered():
                 if backend.is_capturing(stream) and not is_kept_by_pytorch(view.owner, stream):
-                    keep_for_graph(view.owner)
+                    graphs.keep_alive(stream, view.owner)
         if not is_dry and slot.fill is not None:
             operands.filled[view] = _pattern(kind, slot.fill, operands)
     return allocations

@@ -65,12 +65,13 @@ class BoundLaunch(CallSite):
 
     def _keep_scratch_if_captured(self, backend: Backend) -> None:
         """A graph may outlive the bound launch, and its caller cannot hold the scratch."""
-        from ..launch.allocators import keep_for_graph
+        from ..driver import graphs
 
         with backend.entered():
-            if backend.is_capturing(backend.stream_for(self._plan.operands)):
+            stream = backend.stream_for(self._plan.operands)
+            if backend.is_capturing(stream):
                 for array in self._plan.scratch:
-                    keep_for_graph(array)
+                    graphs.keep_alive(stream, array)
 
     @property
     def __signature__(self) -> Any:
