@@ -2,6 +2,7 @@
 
 import gc
 import math
+import re
 import struct
 import weakref
 
@@ -154,6 +155,15 @@ def test_each_of_the_tuners_candidates_has_scratch_of_its_own_size(c, driver, de
         assert (launch.block[0], visits.size) == (winner, 4 * 1024 // winner)
         assert visits.address == number(launch.arguments[3])
     assert c.queue._hits == 2
+
+
+def test_a_candidates_time_includes_the_fill_of_its_scratch(c, driver):
+    x = c.runtime.Buffer(5000, "float32")
+    with c.runtime.autotune(again=True):
+        c.queue(x)
+    calls = " ".join(event.call for event in driver.events("record", "memset", "launch"))
+    timed = re.findall(r"record (.*?) record", calls)
+    assert len(timed) >= 6 and set(timed) == {"memset memset launch"}
 
 
 @pytest.mark.parametrize(

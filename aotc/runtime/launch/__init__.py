@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .launchable import Launchable
     from .plan import Plan as Plan
 
-    # The tuner's hook, called just before the launch. It returns callbacks to run just after, even
-    # if the launch fails.
+    # The tuner's hook, called just before the fills and the launch. It returns callbacks to run
+    # just after, even if the launch fails.
     Trial = Callable[[], list[Callable[[], None]]]
 else:
 
@@ -94,13 +94,12 @@ def submit(
             return
         image = plan.variant._image
         finish = backend.order_launch(operands, stream, image.buffers.get(backend.ordinal, ()))
-        if operands.filled:  # on every launch, so that bound launches and graph replays do it too
-            plan.fill(backend, stream)
         on_failure: list[Callable[[], None]] = []
         afterwards: Sequence[Callable[[], None]] = ()
         if trial:
             afterwards = on_failure = trial()
         else:
+            plan.fill(backend, stream)  # each time, so that bound launches and replays do it too
             if operands.may_lose_gradient():
                 from ..arrays.autograd import guard_launch
 
@@ -113,6 +112,8 @@ def submit(
             if recorders:
                 afterwards = _announce(plan, backend, stream, skipped=False, on_failure=on_failure)
         try:
+            if trial:  # it is timed with its fills, since candidates differ in their scratch
+                plan.fill(backend, stream)
             if not function.is_ready:  # a finaliser has closed the kernel meanwhile
                 function = plan.variant._function(backend)
                 function.check_launch(config)
