@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from .errors import PackageError
-from .platforms import code_of
+from .errors import NoImageError, PackageError
+from .platforms import code_of, host_platform
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,6 +61,16 @@ class PackageFiles:
         if hashlib.sha256(code_of(data) if is_library else data).hexdigest() != file.sha256:
             raise PackageError(f"{path} is damaged: its SHA-256 hash is wrong. {REBUILT}")
         return data
+
+    def read_library(self, file: FileSpec, failure: str) -> bytes:
+        """Like `read_verified`. Raises NoImageError, with `failure`, for another platform's."""
+        built_for = file.path.split(".")[-2]
+        if built_for != host_platform():
+            raise NoImageError(
+                f"{failure}: it was built for {built_for}, and this is {host_platform()}. "
+                "Build the package on this platform."
+            )
+        return self.read_verified(file)
 
     def metadata(self, variant_name: str) -> dict[str, Any]:
         """A variant's entry in the build record."""

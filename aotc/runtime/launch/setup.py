@@ -11,7 +11,7 @@ from ..args.structs import Opaque
 from ..arrays import TENSOR_MAP_SIZE
 from ..arrays.tiling import MAX_RANK, DriverArguments, tiling_from_driver
 from ..errors import ARGUMENT_ERRORS, NoImageError, with_context
-from ..platforms import host_platform, library_suffix, load_library
+from ..platforms import load_library
 from ..spec import FileSpec
 from ..symbolic import abi
 
@@ -96,17 +96,12 @@ class Setup:
     def _library(self) -> ctypes.CDLL:
         file = self._file
         if file.path not in _libraries:
-            remedy = "Build the package on this system."
-            if not file.path.endswith(library_suffix()):
-                raise NoImageError(
-                    f"the setup {self.name} was built for {file.path.split('.')[-2]}, and this is "
-                    f"{host_platform()}. {remedy}"
-                )
+            failure = f"cannot load the setup {self.name}"
             try:
-                library = load_library(self._package.read_verified(file), self.name)
+                library = load_library(self._package.read_library(file, failure), self.name)
             except OSError as error:
                 raise NoImageError(
-                    f"cannot load the setup {self.name}: {error}. {remedy}"
+                    f"{failure}: {error}. Build the package on this system."
                 ) from None
             _libraries.setdefault(file.path, library)
         return _libraries[file.path]

@@ -6,7 +6,7 @@ import ctypes
 import os
 
 from ...errors import NoImageError
-from ...platforms import host_has_fma, host_platform
+from ...platforms import host_has_fma
 from .. import Module
 from . import abi
 from .faults import Sites
@@ -25,13 +25,7 @@ class Library(Module):
     """An image's code for the CPU."""
 
     def __init__(self, package: PackageFiles, file: FileSpec, owner: str) -> None:
-        built_for = file.path.split(".")[-2]
-        if built_for != host_platform():
-            raise NoImageError(
-                f"{owner} cannot run on this cpu: it was built for {built_for}, and this is "
-                f"{host_platform()}. Build the package on this platform."
-            )
-        library = opened(package.read_verified(file), owner)
+        library = opened(package.read_library(file, f"{owner} cannot run on this cpu"), owner)
         self._program = program = abi.Program.in_dll(library, "aotc_program")
         if program.needs_fma and not host_has_fma():
             raise NoImageError(
