@@ -377,6 +377,11 @@ def test_an_accumulator_is_right_without_its_wait_as_ptxas_makes_it(multiplies, 
     assert (sums == 32).all()
 
 
+def test_accumulators_that_live_in_memory(hopper, passes, sums):
+    passes(hopper.products.calls_a_helper, sums)
+    assert (sums == 64).all()
+
+
 def test_cp_async_needs_no_proxy_fence_unless_strict(passes, finding, multiplies, sums):
     passes(multiplies, "BY_CP_ASYNC", strict=False)
     assert (sums == 32).all()

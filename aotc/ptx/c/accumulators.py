@@ -28,6 +28,7 @@ class Accumulators:
         body = w.function.body
         self._numbers: dict[Register, int] = {}
         found = [register for i in filter(_is_product, body) for register in i.results]
+        self._statements = {i.location for i in filter(_is_product, body) if i.location}
         moves = [i for i in body if i.opcode == "mov"] if found else []
         while found:
             for register in found:
@@ -68,9 +69,11 @@ class Accumulators:
         return [f"s->tags[{self._numbers[r]}]" for r in registers if r in self._numbers]
 
     def _uses(self, i: Instruction, registers: list[Register]) -> Iterator[str]:
+        # An accumulator that lives in memory is stored by the product's own asm statement. That is
+        # the compiler's doing, as is any early use in a debug build.
+        is_write_back = i.opcode == "st" and i.location in self._statements
         for tag in self._tags(registers):
-            # A debug build stores each accumulator as soon as the product is issued.
-            if self._w.context.is_debug:
+            if is_write_back or self._w.context.is_debug:
                 yield f"LAND_PRODUCTS({tag});"
             else:
                 yield f"USE_PRODUCT({tag}, {self._w.site(i)});"
