@@ -382,6 +382,10 @@ def test_accumulators_that_live_in_memory(hopper, passes, sums):
     assert (sums == 64).all()
 
 
+def test_an_early_store_in_the_products_own_macro(hopper, finding, sums):
+    assert "a use of an accumulator races" in finding(hopper.products.stores_in_a_macro, sums)
+
+
 def test_cp_async_needs_no_proxy_fence_unless_strict(passes, finding, multiplies, sums):
     passes(multiplies, "BY_CP_ASYNC", strict=False)
     assert (sums == 32).all()

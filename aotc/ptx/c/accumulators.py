@@ -8,16 +8,29 @@ the tag on, and any other use is one for the sanitizer to report.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from aotc.ptx.c.tables import aligned
 from aotc.ptx.c.text import c_list
 from aotc.ptx.c.writer import Writer
-from aotc.ptx.syntax import Instruction, Register, registers_in
+from aotc.ptx.syntax import Instruction, Location, Register, registers_in
 
 
 def _is_product(i: Instruction) -> bool:
     return i.opcode == "wgmma" and bool(i.has("mma_async"))
+
+
+def _write_backs(body: Sequence[Instruction]) -> Iterator[Instruction]:
+    """The stores that a product's own asm statement makes, of accumulators that live in memory.
+
+    A macro's statements share a location, so only those before the commit count.
+    """
+    statement: Location = ()
+    for i in body:
+        if i.opcode == "wgmma":
+            statement = i.location if _is_product(i) else ()
+        elif i.opcode == "st" and statement and i.location == statement:
+            yield i
 
 
 class Accumulators:
@@ -28,7 +41,7 @@ class Accumulators:
         body = w.function.body
         self._numbers: dict[Register, int] = {}
         found = [register for i in filter(_is_product, body) for register in i.results]
-        self._statements = {i.location for i in filter(_is_product, body) if i.location}
+        self._write_backs = set(_write_backs(body))
         moves = [i for i in body if i.opcode == "mov"] if found else []
         while found:
             for register in found:
@@ -69,11 +82,9 @@ class Accumulators:
         return [f"s->tags[{self._numbers[r]}]" for r in registers if r in self._numbers]
 
     def _uses(self, i: Instruction, registers: list[Register]) -> Iterator[str]:
-        # An accumulator that lives in memory is stored by the product's own asm statement. That is
-        # the compiler's doing, as is any early use in a debug build.
-        is_write_back = i.opcode == "st" and i.location in self._statements
         for tag in self._tags(registers):
-            if is_write_back or self._w.context.is_debug:
+            # A debug build stores each accumulator as soon as the product is issued.
+            if i in self._write_backs or self._w.context.is_debug:
                 yield f"LAND_PRODUCTS({tag});"
             else:
                 yield f"USE_PRODUCT({tag}, {self._w.site(i)});"

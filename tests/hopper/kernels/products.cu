@@ -100,3 +100,21 @@ __global__ void calls_a_helper(float* out) {
   multiply_into(sums, tile);
   out[threadIdx.x] = sums[0] + sums[3];
 }
+
+// The store has the location of the asm statement, as the compiler's own would.
+#define MULTIPLY_AND_STORE(sums, tile, out)                                                              \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;" \
+               : FOUR(sums, 0) : "l"(descriptor_of(tile)));                                              \
+  commit_products();                                                                                     \
+  out = sums[0];
+
+__global__ void stores_in_a_macro(float* out) {
+  __shared__ alignas(1024) uint4 tile[64][8];
+  for (int i = threadIdx.x; i < 64 * 8; i += 128) tile[0][i] = {ONES, ONES, ONES, ONES};
+  fence_proxy();
+  __syncthreads();
+  float sums[4] = {};
+  fence_products();
+  MULTIPLY_AND_STORE(sums, tile, out[threadIdx.x])
+  await_products<0>();
+}
