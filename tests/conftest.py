@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import sys
@@ -64,6 +65,13 @@ def driver(loaded_driver):
     loaded_driver.forget_scripts()
     assert loaded_driver.take_refusals() == []
     assert loaded_driver.current_context() is None
+
+
+@pytest.fixture
+def no_garbage(driver):
+    """For a test that counts frees: earlier tests' Buffers would be collected at any time."""
+    gc.collect()
+    driver.events()
 
 
 def built_site(tmp_path_factory, project):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import gc
 import struct
 import sys
 import types
@@ -135,6 +136,7 @@ def test_the_sanitizer_passes_what_is_written_given_or_zeroed(c):
     assert sanitizer.launches == 3
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_buffer_that_a_graph_writes_stays_alive(c, driver):
     x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
     c.rows(x, stream=stream)
@@ -144,6 +146,7 @@ def test_a_buffer_that_a_graph_writes_stays_alive(c, driver):
     assert [event.call for event in driver.events("launch", "free")] == ["launch"] * 2
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_graphs_buffers_are_freed_by_a_capture_after_its_end(c, driver):
     x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
     c.runtime.preload()
@@ -254,6 +257,66 @@ def test_cupys_scratch_outlives_a_call_only_for_a_graph(c, driver, cupy, monkeyp
         assert len(alive) == 4  # each call has two, and those of earlier graphs are gone
         driver.call("cuGraphDestroy", graph)
         driver.run_destructors()
+
+
+@pytest.mark.parametrize(("is_stream_ordered", "frees"), [(False, 4), (True, 0)])
+@pytest.mark.usefixtures("no_garbage")
+def test_dropping_a_graphs_scratch_spoils_no_capture(
+    c, driver, cupy, monkeypatch, is_stream_ordered, frees
+):
+    x, y, stream = cupy.empty((100,), "f4"), cupy.empty((100,), "f4"), driver.stream()
+    with_pool, finalisers = cupy.empty, []
+
+    def free(address):
+        with driver.primary():
+            driver.call("cuMemFree_v2", address)
+
+    def without_pool(shape, dtype):
+        array = with_pool(shape, dtype)
+        if is_stream_ordered:
+            with driver.primary():
+                array.interface["data"] = driver.get("cuMemAllocAsync", 64, stream), False
+        finalisers.append(weakref.finalize(array, free, array.interface["data"][0]))
+        return array
+
+    monkeypatch.setattr(cupy, "empty", without_pool)
+    c.runtime.preload()
+    for _ in range(3):
+        step = c.queue.bind(x, y, stream=stream)
+        with driver.capturing(stream) as graph:
+            step()
+        del step
+        gc.collect()
+        driver.call("cuGraphDestroy", graph)
+        driver.run_destructors()
+    for finaliser in finalisers:
+        finaliser.detach()
+    assert len(driver.events("free")) == frees
+
+
+@pytest.mark.usefixtures("no_garbage")
+def test_a_finaliser_may_launch_into_the_capture_that_runs_it(c, driver):
+    x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
+    c.runtime.preload()
+    with driver.capturing(stream) as graph:
+        weakref.finalize(c.rows(x, stream=stream), lambda: c.rows(x, stream=stream))
+    driver.call("cuGraphDestroy", graph)
+    driver.run_destructors()
+    driver.events()
+    with driver.capturing(stream):
+        c.rows(x, stream=stream)
+    calls = [event.call for event in driver.events("launch", "free")]
+    assert sorted(calls) == ["free", "launch", "launch"]
+
+
+def test_a_trace_asks_about_cupys_per_thread_stream_only_in_its_context(c, driver, cupy):
+    cupy.cuda.get_current_stream = lambda ordinal: types.SimpleNamespace(ptr=PER_THREAD)
+    x, y = (c.runtime.Buffer((2, 4), "float32") for _ in range(2))
+    with driver.primary():
+        for _ in range(3):
+            c.rows(x, y)
+    c.rows(x, y)
+    assert (c.rows._hits, driver.take_refusals()) == (2, [])
 
 
 @pytest.mark.parametrize(("current", "hits"), [(0, 2), (1, 0), (None, 0)])

@@ -118,6 +118,7 @@ def test_a_graph_fills_the_scratch_at_each_replay(c, driver):
         assert calls == ["memset", "memset", "launch"]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_graph_keeps_the_scratch_of_a_bound_launch_that_is_dropped(c, driver):
     x, y = (c.runtime.Buffer(100, "float32") for _ in range(2))
     stream = driver.stream()

@@ -13,6 +13,7 @@ struct Allocation {
   size_t size;
   Bytes contents;  // of device memory; the other kinds are the host's own
   unsigned long long context_id = context->id, id = next_id++;
+  bool is_from_pool = false;
 };
 
 constexpr CUdeviceptr FIRST_ADDRESS = 0x7000'0000'0000'0000;
@@ -65,6 +66,15 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
     require(size, CUDA_ERROR_INVALID_VALUE, "zero bytes");
     require(size < DEVICE_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, "more than the device has");
     *address = allocate(Bytes(size, 0xCD), current_context());
+  });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream stream) {
+  API({
+    check_stream(stream, current_context());
+    require(!is_capturing(stream), CUDA_ERROR_NOT_SUPPORTED, "the test driver has no memory nodes");
+    *address = allocate(Bytes(size, 0xCD), current_context());
+    allocations.at(*address).is_from_pool = true;
   });
 }
 
@@ -157,6 +167,8 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
                *(unsigned long long*)value = found->id;
              } else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) {
                *(unsigned*)value = found->kind == MANAGED;
+             } else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE) {
+               *(void**)value = found->is_from_pool ? found->context : nullptr;  // any handle
              } else {
                throw Refusal{CUDA_ERROR_INVALID_VALUE, "attribute " + std::to_string(attribute)};
              }

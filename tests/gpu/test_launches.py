@@ -170,7 +170,7 @@ def test_scratch_is_freed_after_its_graph(probes, side_stream, replayed_twice):
     scratch = []
     for _ in range(5):
         step = probes.add_by_queue.bind(x, stream=side_stream)
-        scratch += map(weakref.ref, step._plan.scratch)
+        scratch += [weakref.ref(view.owner) for view in step._plan.scratch]
         with replayed_twice():
             step()
             del step

@@ -41,6 +41,7 @@ def test_buffers_need_no_numpy(k, driver):
     assert (launch.device, launch.symbol) == (1, k.axpy.variant(T="double").symbol)
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_copies_wait_for_every_stream(k, driver):
     k.runtime.to_device(b"abc").tobytes()
     calls = [event.call for event in driver.events()]
@@ -56,6 +57,7 @@ def test_write_takes_only_the_same_shape_and_type(k):
             buffer.write(wrong)
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_buffer_is_freed_once(k, driver):
     with k.runtime.Buffer(4, "float32") as buffer:
         address = buffer.address
@@ -67,6 +69,7 @@ def test_a_buffer_is_freed_once(k, driver):
     assert [event.address for event in driver.events("free")] == [address]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_buffer_that_outlives_its_context_leaves_the_driver_alone(k, driver):
     with driver.own_context():
         buffer = k.runtime.Buffer(4)
@@ -74,6 +77,7 @@ def test_a_buffer_that_outlives_its_context_leaves_the_driver_alone(k, driver):
     assert driver.events("free") == []
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_buffer_is_freed_when_its_context_is_no_longer_current(k, driver):
     with driver.primary(1):
         buffer = k.runtime.Buffer(4)

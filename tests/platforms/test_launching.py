@@ -64,11 +64,11 @@ def test_the_driver_gets_the_bytes_that_the_builders_compiler_expects(
 
 
 def test_a_thread_of_the_driver_tells_that_a_graph_is_gone(driver):
-    stream, arrays = driver.stream(), []
+    stream, address, arrays = driver.stream(), driver.allocate(8), []
     for _ in range(2):
         with driver.primary(), driver.capturing(stream) as graph:
             array = np.zeros(1)
-            graphs.keep_alive(stream, array)
+            graphs.keep_alive(stream, array, address)
             arrays.append(weakref.ref(array))
             del array
         driver.call("cuGraphDestroy", graph)

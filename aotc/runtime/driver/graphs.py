@@ -14,6 +14,7 @@ from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import NamedTuple
 
 from .. import driver
+from . import memory
 
 _CAPTURE_ACTIVE = 1  # a CUstreamCaptureStatus
 _NO_DESTRUCTOR_SYNC = 1  # CUuserObject_flags
@@ -34,23 +35,27 @@ class _Graph(NamedTuple):
 
 
 _graphs: dict[int, _Graph] = {}  # by the id of the capture, which is never used again
-_mutex = _thread.allocate_lock()
+_sweeping = _thread.allocate_lock()
+
+# By id. Arrays are dropped during a capture, which a free in stream order would join.
+_never_freed: dict[int, object] = {}
 
 
-def keep_alive(stream: int, array: object) -> None:
+def keep_alive(stream: int, array: object, address: int) -> None:
     """Hold `array` for the graph that is capturing `stream`, of the current context."""
     status, capture, handle = c_int(), c_uint64(), c_void_p()
     outputs = byref(status), byref(capture), byref(handle)
     driver.call("cuStreamGetCaptureInfo_v2", stream, *outputs, None, None)
-    if status.value != _CAPTURE_ACTIVE:
-        return  # an invalidated capture gives no graph
-    gone = []
-    with _mutex:
-        if capture.value not in _graphs:
-            gone = _remove_destroyed()
-            _graphs[capture.value] = _Graph(_lock_for(handle), {})
-        _graphs[capture.value].arrays[id(array)] = array
-    gone.clear()  # outside the mutex, since it runs finalisers
+    if status.value != _CAPTURE_ACTIVE or not address:  # an invalidated capture gives no graph
+        return
+    if memory.may_be_stream_ordered(address):
+        _never_freed[id(array)] = array
+        return
+    if capture.value not in _graphs:
+        _drop_destroyed()
+        # Another thread, or a finaliser on this one, may have come first.
+        _graphs.setdefault(capture.value, _Graph(_lock_for(handle), {}))
+    _graphs[capture.value].arrays[id(array)] = array
 
 
 def _lock_for(graph: c_void_p) -> int:
@@ -60,15 +65,20 @@ def _lock_for(graph: c_void_p) -> int:
         raise MemoryError
     _acquire_lock(lock, _NO_WAIT)
     owner = driver.get_handle("cuUserObjectCreate", lock, _RELEASE_LOCK, 1, _NO_DESTRUCTOR_SYNC)
-    # If the graph refuses it, we still own it, and the arrays are safe for good.
+    # If the graph refuses it, we still own it, and so the arrays are never freed.
     driver.attempt("cuGraphRetainUserObject", graph, owner, 1, _MOVE)
     return lock
 
 
-def _remove_destroyed() -> list[_Graph]:
-    gone = []
-    for capture, graph in list(_graphs.items()):
-        if _acquire_lock(graph.lock, _NO_WAIT):
-            gone.append(_graphs.pop(capture))
-            _free_lock(graph.lock)
-    return gone
+def _drop_destroyed() -> None:
+    if not _sweeping.acquire(blocking=False):  # two sweeps could both use a lock that one frees
+        return
+    try:
+        for capture, graph in _graphs.copy().items():
+            if _acquire_lock(graph.lock, _NO_WAIT):
+                del _graphs[capture]
+                _free_lock(graph.lock)
+                with driver.RelaxedCapture():  # a library with no pool calls cudaFree
+                    graph.arrays.clear()
+    finally:
+        _sweeping.release()

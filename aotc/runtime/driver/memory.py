@@ -20,6 +20,7 @@ MEMORY_TYPE = 2
 _BUFFER_ID = 7
 IS_MANAGED = 8
 DEVICE_ORDINAL = 9
+_MEMPOOL_HANDLE = 17
 _HOST_MEMORY = 1
 
 # CUDA_MEMCPY2D: the memory type, address and pitch of each side; then the width and the height.
@@ -43,6 +44,11 @@ def is_portable(address: int) -> bool:
 def allocation_id(address: int) -> int | None:
     """The allocation's buffer id, which a process never reuses. None if the memory was freed."""
     return pointer_attribute(_BUFFER_ID, address, c_uint64)
+
+
+def may_be_stream_ordered(address: int) -> bool:
+    """Whether it is from cudaMallocAsync, or is unknown, as a graph's own allocation may be."""
+    return pointer_attribute(_MEMPOOL_HANDLE, address, c_uint64) != 0
 
 
 def pointer_attribute(

@@ -97,8 +97,6 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
     with backend.entered():
         if plan.scratch and stream > streams.LEGACY and trace.is_capturing(stream):
             raise Uncacheable("a graph is capturing it, and must keep its scratch")
-    if trace.needs_current_context and not is_current:
-        raise Uncacheable("it uses the per-thread stream of a context that is not current")
     result: Ref | None
     if scope:
         made = scopes.trace_allocations(scope, tracer, plan, stream)
@@ -112,6 +110,8 @@ def _record(trace: Trace, launched: Launched, backend: CudaBackend, epoch: Epoch
             memsets += memory.memsets(view.address, view.size * view.itemsize, pattern)
     _require_one_stream(tracer, stream)
     event = _trace_buffers(trace, tracer, plan.variant._image, backend, stream)
+    if trace.needs_current_context and not is_current:
+        raise Uncacheable("it uses the per-thread stream of a context that is not current")
 
     image = LaunchImage(config, function.driver_grid(config), stream)
     start = parameters = image.add_values(packed, tracer.stores)

@@ -175,7 +175,7 @@ def _buffer(like: None, shape: tuple[int, ...], dtype: Any, backend: Backend, st
     with backend.entered():
         buffer = hooks.public("Buffer")(shape, dtype, device=backend.ordinal)
         if streams.is_capturing(stream):
-            graphs.keep_alive(stream, buffer)
+            graphs.keep_alive(stream, buffer, buffer.address)
         else:
             buffer._uses = buffers.unused(buffers.key_of(backend.context, stream))
     return buffer

@@ -61,7 +61,7 @@ def allocate(
         if slot.scratch and not is_dry:
             with backend.entered():
                 if backend.is_capturing(stream) and not is_kept_by_pytorch(view.owner, stream):
-                    graphs.keep_alive(stream, view.owner)
+                    graphs.keep_alive(stream, view.owner, view.address)
         if not is_dry and slot.fill is not None:
             operands.filled[view] = _pattern(kind, slot.fill, operands)
     return allocations

@@ -119,10 +119,10 @@ class Plan:
                 self.values[position] = allocation.view
 
     @property
-    def scratch(self) -> list[object]:
+    def scratch(self) -> list[ArrayView]:
         """The scratch arrays that it has allocated."""
         slots = self.variant._contract.slots
-        return [made.view.owner for at, made in self.allocations.items() if slots[at].scratch]
+        return [made.view for at, made in self.allocations.items() if slots[at].scratch]
 
     def complete(self, backend: Backend) -> None:
         """Add what needs the outputs and the device. The backend must be entered."""

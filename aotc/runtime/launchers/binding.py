@@ -70,8 +70,8 @@ class BoundLaunch(CallSite):
         with backend.entered():
             stream = backend.stream_for(self._plan.operands)
             if backend.is_capturing(stream):
-                for array in self._plan.scratch:
-                    graphs.keep_alive(stream, array)
+                for view in self._plan.scratch:
+                    graphs.keep_alive(stream, view.owner, view.address)
 
     @property
     def __signature__(self) -> Any:

@@ -13,7 +13,7 @@ import sys
 from types import MemberDescriptorType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
-from ..driver import memory, streams
+from ..driver import contexts, memory, streams
 from . import Uncacheable, abi
 from .instructions import MAX, MIN, Constant, Instruction, Memory, Objects, driver_table
 
@@ -242,6 +242,7 @@ class Trace:
     def is_capturing(self, stream: int) -> bool:
         handle = self.number(stream)
         if handle == streams.PER_THREAD:  # which names another stream in each context
+            self.pin_current_context(contexts.current())
             self.needs_current_context = True
         status = streams.is_capturing(handle.value)
         return bool(self.compute("CAPTURE_STATUS", status, handle.register, 0, driver_table()))
