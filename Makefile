@@ -54,7 +54,7 @@ test-frameworks: gpu-kit $(VENV)-cuda/installed
 test-cu12: $(VENV)-cu12/installed $(TOOLS)/installed
 	CUDACXX=$(TOOLS)/bin/nvcc $(VENV)-cu12/bin/pytest -rs -n auto --dist loadfile \
 		tests/binary tests/cache/test_keys.py tests/loader/test_linker.py tests/scaffold \
-		tests/toolchain \
+		tests/toolchain tests/full/test_dead_variables.py tests/full/test_device_api.py \
 		$(patsubst %,tests/pipeline/%.py,test_build verify/test_limits package/test_reproducible) \
 		$(patsubst %,tests/report/test_%.py,coverage diff formats views)
 
