@@ -377,9 +377,12 @@ def test_an_accumulator_is_right_without_its_wait_as_ptxas_makes_it(multiplies, 
     assert (sums == 32).all()
 
 
-def test_accumulators_that_live_in_memory(hopper, passes, sums):
-    passes(hopper.products.calls_a_helper, sums)
+def test_accumulators_that_live_in_memory(hopper, passes, finding, sums):
+    passes(hopper.products.calls_a_helper, sums, False)
     assert (sums == 64).all()
+    report = finding(hopper.products.calls_a_helper, sums, True)
+    assert "a wgmma's read" in report
+    assert line("products", "refill in the helper") in report
 
 
 def test_an_early_store_in_the_products_own_macro(hopper, finding, sums):

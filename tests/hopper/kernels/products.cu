@@ -83,21 +83,22 @@ __global__ void reads_between(float* out, bool waits_for_both) {
 }
 
 // The sums are in the caller's memory, so the compiler stores them as a part of the asm statement.
-__device__ __noinline__ void multiply_into(float (&sums)[4], const void* tile) {
+__device__ __noinline__ void multiply_into(float (&sums)[4], uint4* tile, bool refills) {
   fence_products();
   multiply(sums, tile, tile);
   commit_products();
+  if (refills && threadIdx.x == 0) *tile = {};  // refill in the helper
   await_products<0>();
 }
 
-__global__ void calls_a_helper(float* out) {
+__global__ void calls_a_helper(float* out, bool refills) {
   __shared__ alignas(1024) uint4 tile[64][8];
   for (int i = threadIdx.x; i < 64 * 8; i += 128) tile[0][i] = {ONES, ONES, ONES, ONES};
   fence_proxy();
   __syncthreads();
   float sums[4] = {};
-  multiply_into(sums, tile);
-  multiply_into(sums, tile);
+  multiply_into(sums, tile[0], false);
+  multiply_into(sums, tile[0], refills);
   out[threadIdx.x] = sums[0] + sums[3];
 }
 
