@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import gc
+import importlib
 import struct
 import sys
 import types
@@ -307,6 +308,40 @@ def test_a_finaliser_may_launch_into_the_capture_that_runs_it(c, driver):
         c.rows(x, stream=stream)
     calls = [event.call for event in driver.events("launch", "free")]
     assert sorted(calls) == ["free", "launch", "launch"]
+
+
+@pytest.mark.usefixtures("no_garbage")
+def test_a_graphs_lock_is_freed_after_a_race_or_a_failure(c, driver, monkeypatch):
+    x, stream = c.runtime.Buffer((2, 4), "float32"), driver.stream()
+    c.runtime.preload()
+    graphs = importlib.import_module(f"{c.runtime.__name__}.driver.graphs")
+    allocate, free, locks = graphs._allocate_lock, graphs._free_lock, set()
+
+    def allocate_counted():
+        lock = allocate()
+        locks.add(lock)
+        return lock
+
+    def free_counted(lock):
+        locks.discard(lock)  # an earlier test's graph may go too
+        free(lock)
+
+    monkeypatch.setattr(graphs, "_allocate_lock", allocate_counted)
+    monkeypatch.setattr(graphs, "_free_lock", free_counted)
+    for is_first in (True, False):  # the finaliser races with the second capture's own call
+        with driver.capturing(stream) as graph:
+            if is_first:
+                weakref.finalize(c.rows(x, stream=stream), lambda: c.rows(x, stream=stream))
+            else:
+                c.rows(x, stream=stream)
+        driver.call("cuGraphDestroy", graph)
+        driver.run_destructors()
+    assert locks
+    driver.fail_next("cuUserObjectCreate", 2)
+    with driver.capturing(stream), pytest.raises(c.runtime.DriverError, match="UserObject"):
+        c.rows(x, stream=stream)
+    assert [refusal.function for refusal in driver.take_refusals()] == ["cuUserObjectCreate"]
+    assert not locks
 
 
 def test_a_trace_asks_about_cupys_per_thread_stream_only_in_its_context(c, driver, cupy):

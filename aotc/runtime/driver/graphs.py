@@ -14,6 +14,7 @@ from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import NamedTuple
 
 from .. import driver
+from ..errors import DriverError
 from . import memory
 
 _CAPTURE_ACTIVE = 1  # a CUstreamCaptureStatus
@@ -30,11 +31,11 @@ _NO_WAIT = 0
 
 
 class _Graph(NamedTuple):
-    lock: int  # held until the graph is gone
+    capture: int  # its id, which is never used again
     arrays: dict[int, object]  # by id
 
 
-_graphs: dict[int, _Graph] = {}  # by the id of the capture, which is never used again
+_graphs: dict[int, _Graph] = {}  # by a lock that is held until the graph is gone
 _sweeping = _thread.allocate_lock()
 
 # By id. Arrays are dropped during a capture, which a free in stream order would join.
@@ -51,11 +52,13 @@ def keep_alive(stream: int, array: object, address: int) -> None:
     if memory.may_be_stream_ordered(address):
         _never_freed[id(array)] = array
         return
-    if capture.value not in _graphs:
-        _drop_destroyed()
-        # Another thread, or a finaliser on this one, may have come first.
-        _graphs.setdefault(capture.value, _Graph(_lock_for(handle), {}))
-    _graphs[capture.value].arrays[id(array)] = array
+    for graph in _graphs.copy().values():
+        if graph.capture == capture.value:
+            graph.arrays[id(array)] = array
+            return
+    _drop_destroyed()
+    # If another thread or a finaliser came first, the graph has two entries, and both go with it.
+    _graphs[_lock_for(handle)] = _Graph(capture.value, {id(array): array})
 
 
 def _lock_for(graph: c_void_p) -> int:
@@ -64,7 +67,11 @@ def _lock_for(graph: c_void_p) -> int:
     if not lock:
         raise MemoryError
     _acquire_lock(lock, _NO_WAIT)
-    owner = driver.get_handle("cuUserObjectCreate", lock, _RELEASE_LOCK, 1, _NO_DESTRUCTOR_SYNC)
+    try:
+        owner = driver.get_handle("cuUserObjectCreate", lock, _RELEASE_LOCK, 1, _NO_DESTRUCTOR_SYNC)
+    except DriverError:
+        _free_lock(lock)
+        raise
     # If the graph refuses it, we still own it, and so the arrays are never freed.
     driver.attempt("cuGraphRetainUserObject", graph, owner, 1, _MOVE)
     return lock
@@ -74,10 +81,10 @@ def _drop_destroyed() -> None:
     if not _sweeping.acquire(blocking=False):  # two sweeps could both use a lock that one frees
         return
     try:
-        for capture, graph in _graphs.copy().items():
-            if _acquire_lock(graph.lock, _NO_WAIT):
-                del _graphs[capture]
-                _free_lock(graph.lock)
+        for lock, graph in _graphs.copy().items():
+            if _acquire_lock(lock, _NO_WAIT):
+                del _graphs[lock]
+                _free_lock(lock)
                 with driver.RelaxedCapture():  # a library with no pool calls cudaFree
                     graph.arrays.clear()
     finally:
