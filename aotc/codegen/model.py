@@ -11,7 +11,8 @@ from typing import Any
 from aotc.binary.ctype import Argument, Variable
 from aotc.codegen.lowering import KernelInterface
 from aotc.layout import content_name
-from aotc.manifest.model import Options, Value
+from aotc.manifest import Value
+from aotc.manifest.model import Options
 from aotc.manifest.variants import Variant
 from aotc.runtime.platforms import code_of, library_suffix
 from aotc.runtime.targets import CPU

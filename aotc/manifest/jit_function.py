@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-Value = str | int | float | bool
+from aotc.manifest import Value
 
 
 @dataclass(frozen=True)

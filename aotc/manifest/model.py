@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from aotc.manifest import Value
 from aotc.manifest.contract import ContractKeys
 from aotc.manifest.expressions import Formula
 from aotc.manifest.keys import Key
 from aotc.manifest.limits import Limits
 from aotc.manifest.triton import TritonTable
-
-Value = str | int | float | bool
 
 # The values of `Options.compiler` that a source's suffix chooses.
 PTX, TRITON = "ptx", "triton"

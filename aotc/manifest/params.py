@@ -6,10 +6,9 @@ import math
 from typing import Any
 
 from aotc.errors import suggest
-from aotc.manifest import names
+from aotc.manifest import Value, names
 from aotc.manifest.expressions import Formula, parse_expression
 from aotc.manifest.keys import Key
-from aotc.manifest.model import Value
 from aotc.manifest.tables import Table, describe
 
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aotc.errors import suggest
-from aotc.manifest.jit_function import JitFunction, Value
+from aotc.manifest import Value
+from aotc.manifest.jit_function import JitFunction
 from aotc.manifest.signature import NONE, read_signature
 from aotc.manifest.tables import Table, describe
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from aotc.errors import InputError, Problems, suggest
-from aotc.manifest.model import KernelTable, Value
+from aotc.manifest import Value
+from aotc.manifest.model import KernelTable
 from aotc.runtime import config
 from aotc.runtime.errors import ARGUMENT_ERRORS
 from aotc.runtime.spec import variant_name

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from aotc.manifest.model import Value
+from aotc.manifest import Value
 from aotc.report.model import InterfaceRow
 
 Params = Mapping[str, Value]

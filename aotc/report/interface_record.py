@@ -17,7 +17,8 @@ from aotc.codegen.lowering import KernelInterface
 from aotc.codegen.members import is_tensor_map
 from aotc.codegen.names import argument_names, field_names
 from aotc.codegen.types import elements_of
-from aotc.manifest.model import KernelTable, Value
+from aotc.manifest import Value
+from aotc.manifest.model import KernelTable
 
 
 @dataclass(frozen=True)

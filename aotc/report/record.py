@@ -12,7 +12,7 @@ from pathlib import Path
 from aotc.codegen.model import CheckedVariant, prototype
 from aotc.documents import Format
 from aotc.errors import InputError
-from aotc.manifest.model import Value
+from aotc.manifest import Value
 from aotc.report.interface_record import InterfaceRecord, InterfaceTables, TypeRecord
 from aotc.runtime.spec import variant_id
 from aotc.runtime.targets import is_ptx

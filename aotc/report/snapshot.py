@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from aotc.documents import Format
-from aotc.manifest.model import Value
+from aotc.manifest import Value
 from aotc.report.coverage import cohorts, combined
 from aotc.report.gpus import FUTURE, Gpu, Version, dotted, gpu_with
 from aotc.report.inspection import read_report

@@ -16,8 +16,8 @@ from aotc.binary.mangling import demangle, source_name
 from aotc.cache.store import key_of
 from aotc.codegen.model import Binary, BuiltSetup, BuiltVariant, Fatbin
 from aotc.errors import Problems
+from aotc.manifest import Value
 from aotc.manifest.files import encode
-from aotc.manifest.model import Value
 from aotc.manifest.targets import for_gpus
 from aotc.manifest.variants import Variant
 from aotc.pipeline.execute.compiles import Results

@@ -9,8 +9,8 @@ from pathlib import Path
 from aotc.codegen.model import Outline
 from aotc.documents import Format
 from aotc.errors import InputError
+from aotc.manifest import Value
 from aotc.manifest.files import decode
-from aotc.manifest.model import Value
 from aotc.wording import shown
 
 SCHEMA = 1

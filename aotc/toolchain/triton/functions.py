@@ -11,7 +11,8 @@ from typing import Any
 import triton.language as tl
 from triton.runtime import Autotuner, Heuristics, JITFunction
 
-from aotc.manifest.jit_function import JitArgument, JitFunction, Value
+from aotc.manifest import Value
+from aotc.manifest.jit_function import JitArgument, JitFunction
 from aotc.toolchain.triton.messages import Fault
 
 _DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1, "maxnreg": 0}
