@@ -91,6 +91,13 @@ def test_blocks_run_at_once_and_without_the_gil(p, monkeypatch):
         p.faults.traps()
 
 
+def test_a_fault_stops_the_blocks_on_other_cores(p, monkeypatch):
+    monkeypatch.setenv("AOTC_CPU_THREADS", "3")
+    with pytest.raises(p.runtime.KernelError, match="trap") as raised:
+        p.faults.traps_in_the_last_block(3, out := np.zeros(1, "u4"), grid=3, block=1)
+    assert (raised.value.block, out) == ((2, 0, 0), 0)
+
+
 def test_structs_and_overloads_take_host_arrays(p):
     real, whole = np.zeros(1, "f4"), np.zeros(1, "i4")
     p.faults.overloaded(real), p.faults.overloaded(whole)

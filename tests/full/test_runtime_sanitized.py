@@ -175,7 +175,9 @@ def test_a_planted_bug_is_found(builds, sanitizer, file, right, wrong, report):
     source = (ROOT / f"native/cpu/{file}.c").read_text()
     assert source.count(right) == 1
     builds[sanitizer].link(**{file: source.replace(right, wrong)})
-    tests = "-k", "whole_warps_may_wait or blocks_run_at_once"
+    # ThreadSanitizer drops a race whose first access has left its history, as in a spin loop it
+    # soon does. The second test has three threads at once, which seldom enter the runtime.
+    tests = "-k", "whole_warps_may_wait or a_fault_stops_the_blocks"
     _, reports = builds[sanitizer].test(*CPU_SUITE, *tests)
     assert report in reports
     assert re.search(r"\w+\.c:\d+", reports)

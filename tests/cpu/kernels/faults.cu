@@ -59,3 +59,11 @@ struct View {
 __global__ void last_of(View view, float* out) { *out = view.data[view.n - 1]; }
 __global__ void overloaded(float* out) { *out = 1; }
 __global__ void overloaded(int* out) { *out = 2; }
+
+// The other blocks never end or wait, so each block needs a core of its own.
+__global__ void traps_in_the_last_block(unsigned step, unsigned* out) {
+  if (blockIdx.x == gridDim.x - 1) __trap();
+  unsigned state = 1;
+  while (state) state = state * step + 2;
+  *out = 1;
+}
