@@ -24,7 +24,6 @@ u64 coarse_time(void);
 void use_default_floats(FloatEnvironment* saved);
 void restore_floats(const FloatEnvironment* saved);
 
-// Any mode but NEAREST_AWAY.
 void set_rounding(Rounding rounding);
 
 // Address space that is never given back, or null. A part must be committed before it is used, and

@@ -546,7 +546,7 @@ void device_printf(Block* block, Thread* thread, u8* io);
 // `io` starts with the text of the condition. It always faults.
 void device_assert(Block* block, Thread* thread, u8* io);
 
-// One operation on as many of `a`, `b` and `c` as it takes, in any mode but NEAREST_AWAY.
+// One operation on as many of `a`, `b` and `c` as it takes.
 f64 rounded(Arithmetic arithmetic, Rounding rounding, f64 a, f64 b, f64 c);
 
 // ---- sanitizer/. Only for a sanitized launch. Addresses are the host's.

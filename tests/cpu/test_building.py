@@ -41,6 +41,11 @@ def result_of_k(project, fresh_import):
             'asm("mov.b32 %0, %%pm0;" : "=r"(*(int*)x));',
             "k.cu:3: error: the cpu target cannot run the register %pm0",
         ),
+        (
+            "",
+            'asm("vadd.u32.u32.u32.sat %0, %0, %0;" : "+r"(*(int*)x));',
+            "cannot run `vadd.u32.u32.u32.sat`, whose results on a GPU are not always those of",
+        ),
         ("__global__ void child() {}", "child<<<1, 1>>>();", "cannot run dynamic parallelism"),
     ],
 )

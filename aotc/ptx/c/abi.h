@@ -26,7 +26,7 @@ enum { WARP_SIZE = 32 };
 
 // PTX's state spaces, and its rounding modes .rn, .rna, .rz, .rm and .rp.
 typedef enum { GENERIC, GLOBAL, SHARED, LOCAL, CONST, PARAM } Space;
-typedef enum { NEAREST, NEAREST_AWAY, TO_ZERO, DOWNWARD, UPWARD } Rounding;
+typedef enum { NEAREST, TO_ZERO, DOWNWARD, UPWARD } Rounding;
 
 // A line of source, in a stack of inlined calls. Site 0 is an unknown line.
 typedef struct {

@@ -35,9 +35,10 @@ def _pack(w: Writer, i: Instruction) -> None:
 )
 def _convert(w: Writer, i: Instruction) -> None:
     to, source = i.types
+    flushes = bool(i.has("ftz")) and source == "f32" and to != "f16"  # ptxas drops it for f16
     # With two sources, the first goes to the upper half of the result.
     values = [
-        unpacked(value, source, start, source == "f32" and bool(i.has("ftz")))
+        unpacked(value, source, start, flushes)
         for value in reversed(w.sources(i, source))
         for start in lanes_of(source)[1]
     ]
@@ -81,6 +82,8 @@ def _to_float(i: Instruction, value: str, to: str, source: str) -> str:
     if to not in FORMATS:
         return value
     saturates = bool(i.has("satfinite"))
+    if i.has("rna"):
+        return f"to_tf32_away({value}, {saturates:d})"
     if to in ("f16", "bf16") and source == "f32" and rounding == "NEAREST" and not saturates:
         return f"to_{to}({value})"
     return narrowed(value, to, rounding, saturates) + (" << 13" if to == "tf32" else "")

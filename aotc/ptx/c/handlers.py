@@ -17,13 +17,7 @@ Handler = Callable[[Writer, Instruction], None]
 H = TypeVar("H", bound=Handler)
 
 INTEGERS = "[bus](8|16|32|64)"
-ROUNDINGS = {
-    "rn": "NEAREST",
-    "rna": "NEAREST_AWAY",
-    "rz": "TO_ZERO",
-    "rm": "DOWNWARD",
-    "rp": "UPWARD",
-}
+ROUNDINGS = {"rn": "NEAREST", "rz": "TO_ZERO", "rm": "DOWNWARD", "rp": "UPWARD"}
 
 
 class _Entry(NamedTuple):

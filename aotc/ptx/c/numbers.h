@@ -77,10 +77,10 @@ HELPER u32 narrow(f64 x, int exponent_bits, int fraction_bits, Rounding rounding
 
   u64 half = 1ull << (dropped - 1);
   u64 remainder = significand & (2 * half - 1);
-  int is_nearest = rounding == NEAREST || rounding == NEAREST_AWAY;
+  int is_nearest = rounding == NEAREST;
   int is_away_from_zero = rounding == (is_negative ? DOWNWARD : UPWARD);
   if (is_nearest) {
-    int tie_goes_up = rounding == NEAREST_AWAY || (code & 1);
+    int tie_goes_up = code & 1;
     code += remainder + tie_goes_up > half;
   } else {
     code += remainder && is_away_from_zero;
@@ -137,6 +137,20 @@ INLINE u16 to_bf16(f32 x) {
   return x != x ? F16_NAN : (f32_bits(x) + 0x7FFF + (f32_bits(x) >> 16 & 1)) >> 16;
 }
 
+// cvt.rna.tf32, by ptxas's steps. They keep only a NaN's upper bits, which may leave infinity.
+INLINE u32 to_tf32_away(f32 x, int saturates) {
+  enum { STEP = 1 << 13 };
+  u32 bits = f32_bits(x);
+  if (__builtin_isfinite(x)) {
+    bits += STEP / 2;
+  }
+  bits -= bits % STEP;
+  if (saturates && !__builtin_isfinite(as_f32(bits))) {
+    bits -= STEP;
+  }
+  return bits;
+}
+
 // ---- Directed rounding
 
 // The sum, rounded to odd: its last bit is set if it is not exact. Rounding that again, to a
@@ -156,7 +170,7 @@ HELPER f64 sticky_sum(f64 a, f64 b, Rounding rounding) {
   return as_f64(f64_bits(sum) + ((error > 0) == (sum > 0) ? 1 : -1));
 }
 
-// `x` as an f32, in any mode but NEAREST_AWAY. It is faster than `narrow`.
+// `x` as an f32. It is faster than `narrow`.
 HELPER f32 round_f32(f64 x, Rounding rounding) {
   f32 nearest = (f32)x;
   int has_grown = __builtin_fabs(nearest) > __builtin_fabs(x);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from aotc.ptx.c.handlers import translates
 from aotc.ptx.c.integers import bit_count, clamped
+from aotc.ptx.c.unsupported import Unsupported
 from aotc.ptx.c.writer import Writer
 from aotc.ptx.syntax import Instruction, Operand, Part
 
@@ -14,7 +15,7 @@ _FORMULAS = {
     "absdiff": "MAX({0}, {1}) - MIN({0}, {1})",
     "min": "MIN({0}, {1})",
     "max": "MAX({0}, {1})",
-    "shl": "(__int128){0} << {1}",
+    "shl": "(u64){0} << {1}",
     "shr": "{0} >> {1}",
 }
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -53,14 +54,36 @@ def _merged(word: str, value: str, bits: int, start: int) -> str:
     return f"insert_bits({value}, {word}, {start}, {bits})"
 
 
+def _refuse_if_miscompiled(i: Instruction, selector: str = "") -> None:
+    """ptxas expands these into several instructions, and for some forms not as the ISA says.
+
+    A test that passed here would then hide a wrong result on a GPU.
+    """
+    is_uniform, saturates = len(set(i.types)) == 1, i.has("sat")
+    if i.opcode == "vmad":
+        is_right = not i.has("sat", "shr7", "shr15")
+    elif i.has("min", "max"):
+        is_right = i.opcode in ("vmin", "vmax", "vabsdiff") and is_uniform and not saturates
+    elif not saturates:
+        is_right = selector != "h1"  # CUDA 13.0 gets this one wrong, and 13.5 right
+    elif selector or i.opcode in ("vshl", "vshr"):
+        is_right = False
+    else:
+        is_right = i.type == "s32" or (is_uniform and i.opcode != "vadd")
+    if not is_right:
+        into = f" into `.{selector}`" if selector else ""
+        raise Unsupported(f"`{i}`{into}, whose results on a GPU are not always those of the ISA")
+
+
 @translates("vadd vsub vabsdiff vmin vmax vshl vshr vset", f"{_MODIFIERS} min max clamp wrap")
 def _scalar(w: Writer, i: Instruction) -> None:
     result, selector = _split(i.operands[0])
+    _refuse_if_miscompiled(i, selector)
     a, b = (_source(w, x, kind) for x, kind in zip(i.operands[1:3], i.types[-2:], strict=True))
     bits, start = _place(selector)
     value = _result(i, a, b, bits)
     if second := i.has("add", "min", "max"):
-        c = _source(w, i.operands[3], "u32" if i.opcode == "vset" else i.type)
+        c = _source(w, i.operands[3], i.type)
         value = _FORMULAS[second].format(value, c)
     elif selector:
         value = _merged(w.get(i.operands[3], "u32"), value, bits, start)
@@ -69,12 +92,10 @@ def _scalar(w: Writer, i: Instruction) -> None:
 
 @translates("vmad", "[us]32 sat po shr7 shr15")
 def _multiply_add(w: Writer, i: Instruction) -> None:
-    final = "s32" if "s32" in i.types[1:] else "u32"
-    kinds = *i.types[1:], final
+    _refuse_if_miscompiled(i)
+    kinds = *i.types[1:], "u32"
     a, b, c = (_source(w, x, kind) for x, kind in zip(i.operands[1:], kinds, strict=True))
-    shift = i.has("shr7", "shr15").removeprefix("shr") or 0
-    value = f"((__int128){a} * {b} + {c} + {int(bool(i.has('po')))}) >> {shift}"
-    w.put(i.operands[0], "u32", clamped(value, final) if i.has("sat") else value)
+    w.put(i.operands[0], "u32", f"(u64){a} * {b} + {c} + {int(bool(i.has('po')))}")
 
 
 @translates("vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2", _MODIFIERS)

@@ -3,7 +3,7 @@
 import math
 
 from .floats import FTZ, ROUNDED, finish
-from .forms import forms
+from .forms import Form, forms
 from .kinds import KINDS, Float, Integer, divided
 
 INTEGERS = [f"{sign}{bits}" for sign in "us" for bits in (8, 16, 32, 64)]
@@ -14,7 +14,7 @@ def convert(i, a):
     to, source = i.types
     if isinstance(source, Integer):
         a = source.decode(a)  # its register may be wider
-    elif i.has("ftz") and source is KINDS["f32"]:
+    elif i.has("ftz") and source is KINDS["f32"] and to is not KINDS["f16"]:  # as an H100 has it
         a = source.flush(a)
     if (whole := i.has("rni", "rzi", "rmi", "rpi")) and math.isfinite(a):
         a = math.copysign(divided(*a.as_integer_ratio(), whole[:2]), a)
@@ -25,6 +25,22 @@ def convert(i, a):
     if a != a:
         return to.decode(1 << to.bits - 1) if 64 in (to.bits, source.bits) else 0
     return int(to.clamp(a))
+
+
+class OnBits(Form):
+    """Its oracle gets the bits of its one operand, since a Python NaN has no payload."""
+
+    def expected(self):
+        return ([self.oracle(self.instruction, code)] for (code,) in self.cases())
+
+
+def to_tf32_away(i, code):
+    """On an H100, a NaN whose payload is all in the dropped bits counts as infinity."""
+    a = KINDS["f32"].decode(code)
+    if a == a:
+        return convert(i, a)
+    kept = code & ~0x1FFF
+    return i.type.decode(kept - 0x2000 if i.has("satfinite") else kept)
 
 
 def pack(i, a, b, c=0):
@@ -67,13 +83,14 @@ def between_floats():
         ("cvt{,.sat}.{f32.f16,f64.f16,f64.f32,f16.f16,f32.f32,f64.f64}", 75),
         ("cvt.ftz{,.sat}.{f32.f16,f64.f32,f32.f32}", 75),
         (f"cvt{WHOLE}.{{f16.f16,f32.f32,ftz.f32.f32,sat.f32.f32,f64.f64}}", 75),
-        (f"cvt.{{rn,rz}}{relu}{finite}.{{f16,bf16}}.f32 cvt.rna{finite}.tf32.f32 cvt.f32.bf16", 80),
+        (f"cvt.{{rn,rz}}{relu}{finite}.{{f16,bf16}}.f32 cvt.f32.bf16", 80),
         (f"cvt.rn.satfinite{relu}.{{e4m3,e5m2}}x2.f16x2 cvt.rn{relu}.f16x2.{{e4m3,e5m2}}x2", 89),
         (f"cvt{ROUNDED}.{{bf16.f64,bf16.f16,f16.bf16}} cvt.{{rm,rp}}{FTZ}.bf16.f32", 90),
         (f"cvt{WHOLE}.bf16.bf16 cvt.{{f64,ftz.f32}}.bf16 cvt.{{rn,rz}}{relu}.tf32.f32", 90),
         (f"cvt.{{rn,rz}}.satfinite{relu}.tf32.f32", 100),
     ]:
         yield from forms(pattern, "T = U", convert, since)
+    yield from forms(f"cvt.rna{finite}.tf32.f32", "T = U", to_tf32_away, 80, form=OnBits)
     for pattern, since in [
         (f"cvt.{{rn,rz}}{relu}{finite}.{{f16,bf16}}x2.f32", 80),
         (f"cvt.rn.satfinite{relu}.{{e4m3,e5m2}}x2.f32", 89),

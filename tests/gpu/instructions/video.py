@@ -46,28 +46,28 @@ def scalar(to, of_a, of_b, i, a, b, c=0):
     bits, start = place(to)
     value = operate(i, part(i.types[-2], a, of_a), part(i.types[-1], b, of_b), bits)
     if second := i.has(*SECOND):
-        return SECOND[second](value, c if i.opcode == "vset" else i.type.decode(c))
+        return SECOND[second](value, i.type.decode(c))
     return c & ~(2**bits - 1 << start) | value % 2**bits << start
 
 
 def multiply_add(of_a, of_b, i, a, b, c):
-    final = Integer(32, i.types[1].is_signed or i.types[2].is_signed)
-    total = part(i.types[1], a, of_a) * part(i.types[2], b, of_b) + final.decode(c)
-    total = total + bool(i.has("po")) >> {"shr7": 7, "shr15": 15, None: 0}[i.has("shr7", "shr15")]
-    return final.clamp(total) if i.has("sat") else total
+    return part(i.types[1], a, of_a) * part(i.types[2], b, of_b) + c + bool(i.has("po"))
 
 
 def words():
+    """Only the forms that ptxas compiles as the ISA says. The cpu target refuses the others."""
     usual, test = "v{add,sub,absdiff,min,max}", "vset.{u32.u32,s32.u32}"
     shifts = "{vshl.u32.u32.u32,vshr.{u32.u32,s32.s32}.u32}.{clamp,wrap}"
+    saturated = f"{usual}.s32.{{u32,s32}}.s32.sat v{{sub,absdiff,min,max}}.u32.u32.u32.sat"
+    extremes = "v{absdiff,min,max}.{u32.u32.u32,s32.s32.s32}.{add,min,max}"
     for pattern, sources, to, of_a, of_b in [
-        (f"{usual}.{SIGNS}{{,.sat}} {test}.{{eq,ne,lt,le,gt,ge}}", "b32 b32", "", "", ""),
+        (f"{usual}.{SIGNS} {saturated} {test}.{{eq,ne,lt,le,gt,ge}}", "b32 b32", "", "", ""),
         (f"{usual}.s32.u32.s32", "b32 b32", "", ".b2", ".h1"),
-        ("v{add,absdiff}.{u32.u32.u32,s32.s32.s32}.sat.{add,min,max}", "b32 b32 b32", "", "", ""),
-        (f"{test}.lt.{{add,min,max}} vabsdiff.u32.u32.u32.add", "b32 b32 b32", "", ".h0", ".b3"),
-        (f"v{{add,sub}}.{SIGNS}.sat {test}.ge", "b32 b32 b32", ".b1", ".b0", ".b3"),
-        (f"vsub.{SIGNS}{{,.sat}}", "b32 b32 b32", ".h1", ".h0", ".h1"),
-        (f"{shifts} vshr.u32.s32.u32.sat.clamp", "b32 count", "", "", ""),
+        (f"{extremes} v{{add,absdiff}}.s32.s32.s32.sat.add", "b32 b32 b32", "", "", ""),
+        (f"{test}.lt.add vabsdiff.u32.u32.u32.add", "b32 b32 b32", "", ".h0", ".b3"),
+        (f"v{{add,sub}}.{SIGNS} {test}.ge", "b32 b32 b32", ".b1", ".b0", ".b3"),
+        (f"vsub.{SIGNS}", "b32 b32 b32", ".h0", ".h0", ".h1"),
+        (shifts, "b32 count", "", "", ""),
         (f"{shifts}.add", "b32 count b32", "", "", ""),
     ]:
         ptx = f"$ $w{to}, $a{of_a}, $b{of_b}" + ", $c" * (sources.count(" ") - 1)
@@ -75,7 +75,7 @@ def words():
         yield from forms(pattern, f"b32 = {sources}", oracle, ptx=ptx)
     for of_a, of_b in [("", ""), (".h1", ".b2")]:
         yield from forms(
-            "vmad.{u32.u32.u32,s32.s32.s32,s32.u32.s32}{,.sat,.po.shr7,.sat.shr15}",
+            "vmad.{u32.u32.u32,s32.s32.s32,s32.u32.s32}{,.po}",
             "b32 = b32 b32 b32",
             functools.partial(multiply_add, of_a, of_b),
             ptx=f"$ $w, $a{of_a}, $b{of_b}, $c",
