@@ -15,6 +15,7 @@
 #include <cuda/barrier>
 #include <cuda/pipeline>
 #include <mma.h>
+#include <tuple>  // aotc's must agree with the libcu++ of CUDA 13.0, which builds the kit
 
 namespace cg = cooperative_groups;
 
