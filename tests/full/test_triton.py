@@ -179,7 +179,7 @@ def test_results_as_sm_90a(mixed):
 
 def test_global_scratch_follows_the_grid(mixed, driver):
     x = mixed.runtime.Buffer((70, 136), "float16")
-    size = 3 * mixed.doubled.variant().constants.on("sm_90a")["triton_scratch"] + 256
+    size = 3 * mixed.doubled.variant().constants.on("sm_90")["triton_scratch"] + 256
     scratch, y = mixed.runtime.Buffer(2 * size, "uint8"), mixed.doubled(x)
     assert numbers(driver.launch(), [-2]) != [0]
     for skipped, rounded in (0, 0), (1, 256), (256, 256), (300, 512):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..launch import placement
+from ..targets import selects
 
 if TYPE_CHECKING:
     from ..launch.launchable import Launchable
@@ -25,10 +26,11 @@ class Constants(Mapping[str, Any]):
         run the variant.
         """
         variant = self._variant
-        for targets, values in variant._constants.items():
-            if where in targets.split():
-                return dict(values)
-        if not variant._constants:
+        tables = {t: table for names, table in variant._constants.items() for t in names.split()}
+        for target in sorted(tables):  # `sm_90` comes before `sm_90a`, which it selects too
+            if selects(str(where), target):
+                return dict(tables[target])
+        if not tables:
             return {}
         built_for = variant._image.code.targets
         if str(where).startswith(("sm_", "compute_")):
