@@ -99,17 +99,16 @@ enum { NO_CONTEXT = -1, NOT_CUDA_MEMORY = -1 };
 
 // A null context is the current one. If there is none, its id is NO_CONTEXT.
 static inline bool context_id(const Driver* driver, void* context, int64_t* result) {
-  unsigned long long id;
-  if (driver->cuCtxGetId(context, &id) == CUDA_SUCCESS) {
-    *result = (int64_t)id;
-    return true;
-  }
-  *result = NO_CONTEXT;
-  if (context) {
+  // cuCtxGetId takes null too. But with no context it fails, which compute-sanitizer reports.
+  if (!context && driver->cuCtxGetCurrent(&context) != CUDA_SUCCESS) {
     return false;
   }
-  void* current = NULL;
-  return driver->cuCtxGetCurrent(&current) == CUDA_SUCCESS && !current;
+  unsigned long long id = NO_CONTEXT;
+  if (context && driver->cuCtxGetId(context, &id) != CUDA_SUCCESS) {
+    return false;
+  }
+  *result = (int64_t)id;
+  return true;
 }
 
 static inline bool stream_context(const Driver* driver, void* stream, int64_t* result) {

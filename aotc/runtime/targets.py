@@ -13,8 +13,6 @@ CPU = "cpu"
 
 HOPPER = 90  # the first capability with clusters, TMA and dependent launches
 
-_PTX_IMAGE = 1  # the kind of an entry in a fatbin
-
 # Tegra GPUs run only machine code that was built for exactly them.
 TEGRA = (53, 62, 72, 87, 101, 110)
 
@@ -68,23 +66,6 @@ def toolkit_of_ptx(version: tuple[int, int]) -> tuple[int, int]:
     if major >= 7:
         return major + 4, minor
     return (10, minor - 3) if version >= (6, 3) else (9, minor if major == 6 else 0)
-
-
-def ptx_version(fatbin: bytes) -> tuple[int, int]:
-    """The ISA version of a fatbin's PTX. If a linker or nvcc wrote it, it may not be NVRTC's."""
-
-    def number(offset: int, size: int) -> int:
-        return int.from_bytes(fatbin[offset : offset + size], "little")
-
-    offset = number(6, 2)
-    while offset < len(fatbin) and number(offset, 2) != _PTX_IMAGE:
-        offset += number(offset + 4, 4) + number(offset + 8, 8)
-    return number(offset + 26, 2), number(offset + 24, 2)
-
-
-def starts_with_zstd(fatbin: bytes) -> bool:
-    """Whether a fatbin's first image uses zstd. aotc compresses all its images the same way."""
-    return bool(int.from_bytes(fatbin[56:64], "little") & 0x8000)
 
 
 def best_target(targets: Iterable[str], capability: int) -> str | None:

@@ -14,7 +14,7 @@ enum { SUCCESS = 0, INVALID_VALUE = 1 };
 enum { U4_ALIGN8 = TMA_TYPE_COUNT, U4_ALIGN16, U6_ALIGN16 };
 enum { NOT_INTERLEAVED, INTERLEAVE_16, INTERLEAVE_32 };
 enum { NO_SWIZZLE, SWIZZLE_32, SWIZZLE_64, SWIZZLE_128, ATOM_32, ATOM_32_FLIP_8, ATOM_64 };
-enum { MAX_L2_PROMOTION = 3, MAX_BOX = 256, MAX_ELEMENT_STRIDE = 8 };
+enum { MAX_L2_PROMOTION = 3, MAX_BOX = 256, MAX_ELEMENT_STRIDE = 8, MAX_BOX_BYTES = 228 << 10 };
 #define MAX_SIZE (1ull << 31)
 #define STRIDE_LIMIT (1ull << 40)
 
@@ -27,7 +27,7 @@ static const u8 element_bits[] = {
 
 u32 size_of_element(ElementType type) { return element_bits[type] / 8; }
 
-// ---- The rules of cuda.h. Each function returns the first that a map breaks, or null.
+// ---- The driver's rules. Each function returns the first that a map breaks, or null.
 
 static bool is_padded(const TensorMap* map) {
   return map->type == U4_ALIGN16 || map->type == U6_ALIGN16;
@@ -41,6 +41,7 @@ static const char* flaw_of_dimensions(const TensorMap* map) {
   if (map->address % unit) {
     return "its address is misaligned";
   }
+  u64 box_bits = element_bits[map->type];
   for (u32 axis = 0; axis < map->rank; ++axis) {
     if (!map->sizes[axis] || map->sizes[axis] > MAX_SIZE) {
       return "a size is not from 1 to 2**31";
@@ -54,8 +55,9 @@ static const char* flaw_of_dimensions(const TensorMap* map) {
     if (axis && (map->strides[axis - 1] % unit || map->strides[axis - 1] >= STRIDE_LIMIT)) {
       return "a stride is misaligned, or is not below 2**40";
     }
+    box_bits *= map->box[axis] / map->element_strides[axis];
   }
-  return NULL;
+  return box_bits > 8 * MAX_BOX_BYTES ? "its box has more than 228 KiB" : NULL;
 }
 
 static const char* flaw_of_packing(const TensorMap* map) {
@@ -78,7 +80,7 @@ static const char* flaw_of_packing(const TensorMap* map) {
 static const char* flaw_of_modes(const TensorMap* map) {
   u32 row_bits = map->box[0] * element_bits[map->type];
   u32 span = CHUNK_SIZE << MIN(map->swizzle, SWIZZLE_128);
-  if (!map->interleave && row_bits % (8 * CHUNK_SIZE)) {
+  if (row_bits % (8 * CHUNK_SIZE)) {
     return "a row of its box is no multiple of 16 bytes";
   }
   if (!map->interleave && map->swizzle && row_bits > 8 * span) {

@@ -137,6 +137,8 @@ CUBE = {"shape": (2, 8, 16), "box": (1, 8, 8)}
             },
             "swizzle: 16u4_align16b takes only",
         ),
+        ({"box": (229, 256)}, "box: its float32 values must fit 228 KiB of shared memory"),
+        ({"swizzle": "128_atom_32"}, "swizzle: 128_atom_32 needs sm_100 or later"),
         ({"device": 1}, "TMA needs sm_90 or later"),
     ],
 )
@@ -151,7 +153,8 @@ def test_each_rule_is_named(c, driver, settings, rule):
 
 
 def test_python_refuses_exactly_what_the_driver_does(c, driver, monkeypatch):
-    generator, memory, verdicts = random.Random(1), driver.allocate(64), []
+    """On an sm_100, which has every type and swizzle."""
+    generator, memory, verdicts = random.Random(1), driver.allocate(64, device=2), []
     make, pick = c.runtime.TensorMap, generator.choice
     module = sys.modules["contracts.runtime.arrays.tiling"]
 
@@ -185,6 +188,7 @@ def test_python_refuses_exactly_what_the_driver_does(c, driver, monkeypatch):
             with monkeypatch.context() as patch:
                 if error is not ValueError:
                     patch.setattr(module, "_require", lambda *rule: None)
+                    patch.setattr(module, "_check_box", lambda settings: None)
                 try:
                     outcomes.append(bool(make(x, box, **settings)))
                 except error:

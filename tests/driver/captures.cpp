@@ -186,16 +186,6 @@ void forbid_unsafe_call() {
   }
 }
 
-// cuda.h does not say whether a module may load or unload during a capture, so no mode allows it
-// here.
-void forbid_loading() {
-  for (auto& [id, capture] : captures) {
-    if (capture.is_own() || capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
-      invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a stream is capturing");
-    }
-  }
-}
-
 void forbid_legacy_stream(CUcontext context) {
   if (Capture* capture = blocking_capture(context)) {
     invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,

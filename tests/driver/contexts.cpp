@@ -146,11 +146,7 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
     *id = (context ? context : stack.back())->id;
     return CUDA_SUCCESS;
   }
-  // Asking whether there is a context breaks no rule, so it is kept out of the record.
-  if (!context && stack.empty()) {
-    CUresult status = api(__func__, [] {});
-    return status ? status : CUDA_ERROR_INVALID_CONTEXT;
-  }
+  // Nothing else tells whether a context has been destroyed, so this is kept out of the record.
   if (context && !context->alive) {
     return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   }

@@ -7,7 +7,6 @@ namespace {
 // The memory of a synchronous copy, which runs on the legacy stream.
 void* copyable(CUdeviceptr address, size_t size) {
   check_stream(CU_STREAM_LEGACY, current_context());
-  forbid_unsafe_call();
   return size ? bytes_at(address, size) : nullptr;
 }
 

@@ -27,7 +27,9 @@ using Dim3 = std::array<unsigned, 3>;
 
 struct KernelCode {
   std::vector<size_t> parameter_sizes;
-  unsigned registers = 0, static_shared = 0, max_threads = 1024, max_cluster = 16;
+  unsigned registers = 0, static_shared = 0, max_cluster = UINT32_MAX;
+  unsigned bound_threads = 1024;  // from __launch_bounds__
+  unsigned max_threads = 1024;    // within that, and what its registers allow
   Dim3 required_block{}, required_cluster{};
   bool explicit_cluster = false, blocks_are_clusters = false;
 };
@@ -149,7 +151,6 @@ void submit(CUstream stream, const Work& work);  // does it and records it, or c
 CapturePoint capture_point(CUstream stream);
 void wait_in_capture(CUstream stream, const CapturePoint& point);
 void forbid_unsafe_call();
-void forbid_loading();
 void forbid_legacy_stream(CUcontext context);
 void forbid_waiting_for(CUstream stream);
 void forbid_waiting_for(CUcontext context);
@@ -174,6 +175,7 @@ bool is_device_address(CUdeviceptr address);
 // images.cpp
 Bytes copy_image(const void* image);
 Code load_code(const Bytes& image, int capability);
+std::string linked_target(const Bytes& fatbin, int capability);  // empty if none fits
 int toolkit_of(const Bytes& input, int capability);  // as cuDriverGetVersion would spell it
 
 // link.cpp

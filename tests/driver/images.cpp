@@ -24,6 +24,10 @@ struct Entry {
   int arch;
   char suffix;
 
+  std::string target() const {
+    return (is_ptx ? "compute_" : "sm_") + std::to_string(arch) + std::string(suffix != 0, suffix);
+  }
+
   bool runs_on(int sm) const {
     auto is_tegra = [](int number) { return number == 87 || number == 101 || number == 110; };
     if (arch == sm) {
@@ -163,7 +167,8 @@ class Elf {
       }
       if (attribute == 0x05) {
         Dim3 bounds = read<Dim3>(data_, at);
-        kernel.max_threads = std::min(kernel.max_threads, bounds[0] * bounds[1] * bounds[2]);
+        kernel.bound_threads = bounds[0] * bounds[1] * bounds[2];
+        kernel.max_threads = std::min(kernel.max_threads, kernel.bound_threads);
       }
       if (attribute == 0x10) {
         kernel.required_block = read<Dim3>(data_, at);
@@ -212,12 +217,23 @@ Bytes copy_image(const void* image) {
     return Bytes(start, start + std::max(elf->e_shoff + elf->e_shnum * elf->e_shentsize,
                                          elf->e_phoff + elf->e_phnum * elf->e_phentsize));
   }
-  if (*start == '.') {
-    return Bytes(start, start + strlen((const char*)image));  // PTX
+  if (auto ptx = (const char*)image + strspn((const char*)image, " \n"); *ptx == '.') {
+    return Bytes(ptx, ptx + strlen(ptx));
   }
   Bytes header(start, start + 16);
   require(read<uint32_t>(header, 0) == FATBIN_MAGIC, CUDA_ERROR_INVALID_IMAGE, "not a fatbin");
   return Bytes(start, start + read<uint16_t>(header, 6) + read<uint64_t>(header, 8));
+}
+
+std::string linked_target(const Bytes& fatbin, int sm) {
+  require(read<uint32_t>(fatbin, 0) == FATBIN_MAGIC, CUDA_ERROR_INVALID_IMAGE, "not a fatbin");
+  std::optional<Entry> entry = best_entry(fatbin, sm);
+  if (!entry) {
+    return "";
+  }
+  require(entry->is_ptx || read<Elf64_Ehdr>(payload(fatbin, entry->offset), 0).e_type == ET_REL,
+          CUDA_ERROR_NO_BINARY_FOR_GPU, "the fatbin is not relocatable");
+  return entry->target();
 }
 
 int toolkit_of(const Bytes& input, int sm) {
@@ -260,9 +276,6 @@ Code load_code(const Bytes& fatbin, int sm) {
             "the cubin is too new");
   }
   Code code = Elf(data).code(sm);
-  code.target = (entry->is_ptx ? "compute_" : "sm_") + std::to_string(entry->arch);
-  if (entry->suffix) {
-    code.target += entry->suffix;
-  }
+  code.target = entry->target();
   return code;
 }

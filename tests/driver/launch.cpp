@@ -34,17 +34,17 @@ void check_shape(CUfunction function, Dim3 grid, Dim3 block, unsigned shared) {
   require(grid[0] && grid[1] && grid[2] && grid[0] < 1u << 31 && grid[1] < 65536 && grid[2] < 65536,
           CUDA_ERROR_INVALID_VALUE, "an illegal grid");
   require(volume(block) && block[0] <= 1024 && block[1] <= 1024 && block[2] <= 64 &&
-              volume(block) <= code.max_threads,
+              volume(block) <= code.bound_threads,
           CUDA_ERROR_INVALID_VALUE, "an illegal block");
+  require(volume(block) <= code.max_threads, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+          "too many registers");
   require(!code.required_block[0] || block == code.required_block, CUDA_ERROR_INVALID_VALUE,
           "not the required block");
   require(shared <= function->max_dynamic_shared, CUDA_ERROR_INVALID_VALUE,
           "too much shared memory");
 }
 
-unsigned largest_cluster(CUfunction function) {
-  return std::min(function->large_clusters ? 16u : 8u, function->code.max_cluster);
-}
+unsigned largest_cluster(CUfunction function) { return function->large_clusters ? 16 : 8; }
 
 void check_cluster(CUfunction function, Dim3 grid, Dim3 asked, int sm) {
   Dim3 required = function->code.required_cluster, cluster = asked[0] ? asked : required;
@@ -56,8 +56,8 @@ void check_cluster(CUfunction function, Dim3 grid, Dim3 asked, int sm) {
   require(sm >= 90, CUDA_ERROR_NOT_SUPPORTED, "clusters need sm_90");
   require(!required[0] || cluster == required, CUDA_ERROR_INVALID_CLUSTER_SIZE,
           "not the required cluster");
-  require(volume(cluster) <= largest_cluster(function), CUDA_ERROR_INVALID_CLUSTER_SIZE,
-          "too large a cluster");
+  require(volume(cluster) <= std::min(largest_cluster(function), function->code.max_cluster),
+          CUDA_ERROR_INVALID_CLUSTER_SIZE, "too large a cluster");
   for (int axis : {0, 1, 2}) {
     require(grid[axis] % cluster[axis] == 0, CUDA_ERROR_INVALID_CLUSTER_SIZE,
             "it does not divide the grid");
@@ -137,6 +137,12 @@ CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction handle,
     CUfunction function = resolve_function(handle);
     check_shape(function, {config->gridDimX, config->gridDimY, config->gridDimZ},
                 {config->blockDimX, config->blockDimY, config->blockDimZ}, config->sharedMemBytes);
+    const KernelCode& code = function->code;
+    Dim3 cluster = read_attributes(*config).cluster;
+    require(cluster[0] || code.required_cluster[0] || !code.explicit_cluster,
+            CUDA_ERROR_INVALID_CLUSTER_SIZE, "no cluster");
+    require(volume(cluster) <= code.max_cluster, CUDA_ERROR_INVALID_CLUSTER_SIZE,
+            "a cluster beyond the launch bounds");
     *size = largest_cluster(function);
   });
 }
@@ -156,7 +162,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     int sm = capability(context->device);
     require(!extra, CUDA_ERROR_INVALID_VALUE, "`extra` needs offsets that vary by architecture");
     check_stream(config->hStream, context);
-    if (function->code.blocks_are_clusters) {  // from here on, the grid is the blocks that run
+    if (function->code.blocks_are_clusters) {  // from here on, the shape is the one that runs
+      if (volume(block) == 1) {
+        block = function->code.required_block;
+      }
       for (int axis : {0, 1, 2}) {
         grid[axis] *= function->code.required_cluster[axis];
       }

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <iterator>
 
 #include "driver.h"
@@ -89,6 +88,7 @@ Bytes run_linker(const std::vector<Input>& inputs, std::vector<std::string> flag
 
 struct CUlinkState_st {
   CUcontext context;
+  int capability;
   std::vector<std::string> flags;
   std::map<CUjit_option, void**> values;  // the caller's, which must outlive the state
   std::map<CUjit_option, size_t> capacities;
@@ -118,24 +118,31 @@ CUlinkState pending(CUlinkState state) {
   return state;
 }
 
-void add(CUlinkState state, CUjitInputType type, Bytes data, const char* name, unsigned count,
-         CUjit_option* options, void** values) {
+void add(CUlinkState state, CUjitInputType type, Bytes data, const char* name, unsigned count) {
   static const nvJitLinkInputType types[] = {NVJITLINK_INPUT_CUBIN, NVJITLINK_INPUT_PTX,
                                              NVJITLINK_INPUT_FATBIN, NVJITLINK_INPUT_OBJECT,
                                              NVJITLINK_INPUT_LIBRARY};
   require(pending(state)->cubin.empty(), CUDA_ERROR_INVALID_HANDLE, "the link is complete");
   require(type < CU_JIT_INPUT_NVVM, CUDA_ERROR_INVALID_VALUE, "no such kind of input");
-  Event event("link_add");
-  event.add("kind", type).add("name", name);
-  for (unsigned n = 0; n < count; ++n) {
-    require(options[n] == CU_JIT_FALLBACK_STRATEGY && type >= CU_JIT_INPUT_FATBINARY,
-            CUDA_ERROR_INVALID_VALUE, "the option does not apply to this input");
-    event.add("fallback", (size_t)values[n]);
+  // cuda.h offers CU_JIT_FALLBACK_STRATEGY here, but R580 refuses it.
+  require(count == 0, CUDA_ERROR_INVALID_VALUE, "an option for one input");
+  std::string target;
+  if (type == CU_JIT_INPUT_FATBINARY) {
+    target = linked_target(data, state->capability);
   }
-  if (toolkit_of(data, capability(state->context->device)) > driver_version()) {
+  Event("link_add").add("kind", type).add("name", name).add("target", target);
+  if (type == CU_JIT_INPUT_FATBINARY && target.empty()) {
+    return;  // R580 gives no error
+  }
+  if (toolkit_of(data, state->capability) > driver_version()) {
+    require(type != CU_JIT_INPUT_FATBINARY, CUDA_ERROR_NO_BINARY_FOR_GPU, "the fatbin is too new");
     state->fail(
         std::string("error   : Input file '") + name + "' newer than toolkit",
         type == CU_JIT_INPUT_PTX ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_ERROR_INVALID_IMAGE);
+  }
+  // R580 takes an entry for sm_90a even in a link for sm_90.
+  if (std::string& arch = state->flags.back(); !target.empty() && target.back() == 'a') {
+    arch = "-arch=sm_" + std::to_string(state->capability) + "a";
   }
   Input input{types[type], data, name};
   if (type == CU_JIT_INPUT_PTX) {
@@ -161,7 +168,7 @@ Bytes compile_ptx(const std::string& ptx, const std::string& architecture) {
 
 CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUlinkState* result) {
   API({
-    CUlinkState_st state{current_context(), {}, {}, {}, {}, {}};
+    CUlinkState_st state{current_context(), 0, {}, {}, {}, {}, {}};
     std::string target = std::to_string(capability(state.context->device)), recorded;
     for (unsigned n = 0; n < count; ++n) {
       size_t value = state.capacities[options[n]] = (size_t)values[n];
@@ -192,6 +199,7 @@ CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUli
     }
     require(!state.values.count(CU_JIT_TARGET) || !state.values.count(CU_JIT_THREADS_PER_BLOCK),
             CUDA_ERROR_INVALID_VALUE, "a target cannot be combined with threads per block");
+    state.capability = std::stoi(target);
     state.flags.push_back("-arch=sm_" + target);
     for (auto& flag : state.flags) {
       recorded += (recorded.empty() ? "" : " ") + flag;
@@ -202,22 +210,9 @@ CUresult cuLinkCreate(unsigned count, CUjit_option* options, void** values, CUli
 }
 
 CUresult cuLinkAddData(CUlinkState state, CUjitInputType type, void* data, size_t size,
-                       const char* name, unsigned count, CUjit_option* options, void** values) {
+                       const char* name, unsigned count, CUjit_option*, void**) {
   auto start = (unsigned char*)data;
-  API({ add(state, type, Bytes(start, start + size), name ? name : "", count, options, values); });
-}
-
-CUresult cuLinkAddFile(CUlinkState state, CUjitInputType type, const char* path, unsigned count,
-                       CUjit_option* options, void** values) {
-  API({
-    std::ifstream file(path, std::ios::binary);
-    require(file.good(), CUDA_ERROR_FILE_NOT_FOUND, "no such file");
-    Bytes data(std::istreambuf_iterator<char>(file), {});
-    if (type == CU_JIT_INPUT_PTX) {
-      data.push_back(0);
-    }
-    add(state, type, data, path, count, options, values);
-  });
+  API({ add(state, type, Bytes(start, start + size), name ? name : "", count); });
 }
 
 CUresult cuLinkComplete(CUlinkState state, void** cubin, size_t* size) {

@@ -22,7 +22,6 @@ std::set<CUkernel> kernels;
 
 CUmodule load(const Bytes& image) {
   CUcontext context = current_context();
-  forbid_loading();
   auto module =
       new CUmod_st{context, context->id, load_code(image, capability(context->device)), {}, {}};
   for (auto& [name, contents] : module->code.variables) {
@@ -45,7 +44,6 @@ CUmodule loaded(CUmodule module) {
 CUfunction function_in(CUmodule module, const std::string& name) {
   require(module->code.kernels.count(name), CUDA_ERROR_NOT_FOUND, "no such kernel");
   if (!module->functions.count(name)) {
-    forbid_loading();  // with lazy loading, this is when the code is loaded
     const KernelCode& code = module->code.kernels[name];
     module->functions[name] = {module, name, code, 48 * 1024 - code.static_shared};
   }
@@ -99,7 +97,7 @@ CUresult cuModuleLoad(CUmodule* module, const char* path) {
 
 CUresult cuModuleUnload(CUmodule module) {
   API({
-    forbid_loading();
+    forbid_unsafe_call();
     for (auto& [name, function] : loaded(module)->functions) {
       functions.erase(&function);
     }

@@ -1,6 +1,6 @@
-// cuTensorMapEncodeTiled, held to each rule that cuda.h gives for it. Its sample of strides that
-// each span the one before is no rule: CUTLASS passes them in any order, and 0. The map gets the
-// arguments as they came, so that a test can read them back from a launch.
+// cuTensorMapEncodeTiled, held to cuda.h's rules and to those that an H100's driver adds. Strides
+// may come in any order, and be 0. The map gets the arguments as they came, so that a test can read
+// them back from a launch.
 #include "driver.h"
 
 namespace {
@@ -47,6 +47,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
              unsigned(promotion) <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B &&
              unsigned(fill) <= CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA,
          "not an enumerator");
+    rule(capability(current_context()->device) >= 100 ||
+             (type < CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B && swizzle <= CU_TENSOR_MAP_SWIZZLE_128B),
+         "a type or a swizzle of Blackwell's");
     bool is_plain = interleave == CU_TENSOR_MAP_INTERLEAVE_NONE,
          is_wide = interleave == CU_TENSOR_MAP_INTERLEAVE_32B;
     bool is_u6 = type == CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B;
@@ -67,6 +70,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                     uint8_t(swizzle),
                     uint8_t(promotion),
                     uint8_t(fill)};
+    uint64_t box_bits = bits;
     for (unsigned i = 0; i < rank; ++i) {
       rule(sizes[i] && sizes[i] <= 1ull << 31, "a size");
       rule(box[i] && box[i] <= 256, "a side of the box");
@@ -74,7 +78,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
       encoded.sizes[i] = sizes[i];
       encoded.box[i] = box[i];
       encoded.element_strides[i] = element_strides[i];
+      box_bits *= box[i] / element_strides[i];
     }
+    rule(box_bits <= 8 * 228 * 1024, "a box that no SM can hold");
     for (unsigned i = 0; i + 1 < rank; ++i) {
       rule(strides[i] % unit == 0 && strides[i] < 1ull << 40, "a stride");
       encoded.strides[i] = strides[i];
@@ -93,7 +99,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
     unsigned span = swizzle == CU_TENSOR_MAP_SWIZZLE_32B   ? 32
                     : swizzle == CU_TENSOR_MAP_SWIZZLE_64B ? 64
                                                            : 128;
-    rule(!is_plain || box[0] * bits % 128 == 0, "the bytes in a row of the box");
+    rule(box[0] * bits % 128 == 0, "the bytes in a row of the box");
     rule(!is_plain || swizzle == CU_TENSOR_MAP_SWIZZLE_NONE || box[0] * bits <= 8 * span,
          "a row beyond the swizzle");
     rule(!is_wide || swizzle == CU_TENSOR_MAP_SWIZZLE_32B, "the swizzle of a 32-byte interleave");

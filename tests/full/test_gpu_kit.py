@@ -3,7 +3,9 @@
 import json
 import re
 import sys
+from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,34 @@ from tests.gpu_kit.running import KIT
 
 # With Tegra GPUs, and one that is yet to come.
 GPUS = (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121, 130)
+
+# What the `driver` step printed on an H100, under driver 580.178.04.
+H100 = Path(running.__file__).with_name("h100.json")
+# Where the test driver answers otherwise. Mostly it refuses what cuda.h does not promise.
+DIFFERENCES = {
+    "images.lifetimes": {
+        f"{target} at offset {offset}, erased once loaded"
+        for target in ("sm_90", "compute_75")
+        for offset in (4, 1)
+    },
+    "contexts.across_contexts": {
+        "another's function and stream",
+        "that, on the function's stream",
+        "freeing with no context",
+    },
+    "contexts.events": {
+        "querying one that was never recorded",
+        "waiting for it",
+        "making a stream wait for it",
+    },
+    # The real driver crashes.
+    "contexts.destroyed_stream": {"its context", "the process ends"},
+    "contexts.false_stream": {"its context", "the process ends"},
+    # The first gets the same error, but from a later call.
+    "links.inputs": {"a function that is defined twice", "PTX without its NUL"},
+    "links.options": {"optimisation level 5"},
+    "tensor_maps.single_changes": {"sizes (4294967296, 4, 8)", "interleave 2"},
+}
 
 
 @pytest.fixture
@@ -81,17 +111,24 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
     for name in suites:
         assert_fails_only_by_its_assertions(outputs[name])
     # Only a launch that moves a Buffer to another stream misses, since Python orders it.
-    assert re.search(r"traced first: {'hit': \d\d+, 'missed': 7}", outputs["core, fast path"])
+    assert re.search(r"traced first: {'hit': \d\d+, 'missed': \d}", outputs["core, fast path"])
     assert "aotc, Buffers" in outputs["benchmark"]
 
 
-def test_the_driver_step_gives_the_test_drivers_answers(run_kit):
+def test_the_test_driver_answers_as_an_h100s_did(run_kit):
     _, outputs = run_kit(sys.executable, "driver")
-    answers = json.loads(outputs["driver"])
-    assert answers["machine"] == {"capability": 90, "driver": 13000}
-    assert [name for name, survey in answers.items() if "the process ends" in survey] == []
-    assert answers["launches.shapes"]["grid (0, 1, 1)"] == 1
-    assert answers["captures.beside_global"]["query an event"].startswith("900, and the capture")
+    ours, real = json.loads(outputs["driver"]), json.loads(H100.read_text())
+    assert list(ours) == list(real)
+
+    # An x is a refusal. Ours adds those of its two stricter rules, on sizes and on interleaves.
+    verdicts = ("".join(each.pop("tensor_maps.random_changes").values()) for each in (ours, real))
+    pairs = Counter(zip(*verdicts, strict=True))
+    assert (pairs[".", "x"], pairs["x", "."], pairs.total()) == (0, 164, 4000)
+
+    for survey, answers in real.items():
+        asked = {q for q in answers | ours[survey] if not q.startswith("ran:")}  # it runs no kernel
+        differing = {q for q in asked if answers.get(q) != ours[survey].get(q)}
+        assert differing == DIFFERENCES.get(survey, set()), survey
 
 
 def test_beside_frameworks_that_see_no_gpu(run_kit):

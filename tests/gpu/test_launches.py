@@ -89,6 +89,14 @@ def test_a_cluster(probes, hopper):
     assert out.to_numpy().tolist() == [4, 2, 1, 1, 1, 1, 4]
 
 
+def test_the_largest_cluster_of_a_kernel(probes, hopper, total):
+    with pytest.raises(ValueError, match="8 blocks is more than this kernel's __launch_bounds__"):
+        probes.clusters.in_few(total, grid=8, block=1, cluster=8)
+    probes.clusters.in_few(total, grid=8, block=1, cluster=4)
+    probes.clusters.in_clusters(total, grid=8, block=1, cluster=8)
+    assert total.to_numpy() == 16
+
+
 def test_the_grid_counts_blocks_under_block_size(probes, total):
     probes.count_threads(total, grid=6)
     assert total.to_numpy() == 6 * 32
@@ -205,6 +213,14 @@ def test_graph_capture(probes, total, side_stream, replayed_twice):
     with replayed_twice():
         probes.count(total, stream=side_stream)
     assert total.to_numpy() == 2
+
+
+@pytest.mark.parametrize("name", ["linked", "linked_ptx"])
+def test_a_first_launch_during_a_capture(probes, total, side_stream, replayed_twice, name):
+    probes.runtime.close()
+    with replayed_twice():
+        getattr(probes, name)(total, stream=side_stream)
+    assert total.to_numpy() == 10
 
 
 def test_close_and_launch_again(probes, total):

@@ -46,3 +46,25 @@ def test_linked_by_the_driver(probes, options):
         linker.add_data(ADD_7)
         kernel = linker.complete(probes.unlinked)
     assert result_of(probes, kernel) == 8
+
+
+def test_the_fallback_decides_only_without_an_exact_match(probes):
+    """The kernel has sm_80, sm_90 and compute_75, and each has its own number in its code."""
+
+    def linked(**options):
+        with probes.runtime.Linker(**options) as linker:
+            linker.add_data(ADD_7)
+            return linker.complete(probes.which_input).variant()
+
+    cubins = {
+        fallback: linked(target="sm_86", fallback=fallback)._image.code.gpu_binary()
+        for fallback in (None, "binary", "ptx")
+    }
+    assert cubins[None] == cubins["binary"] != cubins["ptx"]
+    assert b"which_image" in cubins["ptx"]
+
+    out = probes.runtime.to_device(np.zeros(3, "i4"))
+    linked(fallback="ptx")(out, grid=1, block=1)
+    number, _, added = out.to_numpy()
+    gpu = probes.runtime.devices()[0].capability
+    assert (number, added) == (gpu if gpu in (80, 90, 100) else 100 if gpu > 100 else 75, 7)

@@ -253,7 +253,7 @@ def test_the_encoder_has_the_drivers_rules(hopper, driver):
         return pick([usual] * 6 * len(others) + list(others))
 
     context = ctypes.c_void_p()
-    driver.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+    driver.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 2)  # an sm_100
     driver.call("cuCtxPushCurrent_v2", context)
     for _ in range(3000):
         rank = mostly(pick([1, 2, 3, 5]), 0, 6)

@@ -155,10 +155,18 @@ def test_graph_capture_after_preload(k, driver, blocking):
     assert [event.captured for event in driver.events("launch")] == [1, 1]
 
 
-def test_loading_during_capture_is_what_preload_avoids(k, driver):
+def test_a_first_launch_may_be_captured(k, driver):
     stream = driver.stream()
-    with driver.capturing(stream), pytest.raises(k.runtime.DriverError, match="CAPTURE.*preload"):
+    with driver.capturing(stream):
         k.bare(grid=1, block=1, stream=stream)
+    assert driver.launch().captured
+
+
+def test_writing_a_variable_during_capture_is_what_preload_avoids(k, driver):
+    stream = driver.stream()
+    k.filter.globals["taps"] = 4, 5, 6
+    with driver.capturing(stream), pytest.raises(k.runtime.DriverError, match="CAPTURE.*preload"):
+        k.filter.preload()
     assert len(driver.take_refusals()) == 1
 
 
@@ -166,6 +174,7 @@ def test_preload_passes_over_kernels_for_other_gpus(k, driver):
     k.runtime.preload("gain", device=1)
     assert len(driver.events("load")) == 1
     k.runtime.preload(device=1)
+    assert driver.take_refusals() == []  # compute-sanitizer would report each
     with pytest.raises(k.runtime.NoImageError):
         k.runtime.preload("paired", device=1)
     with pytest.raises(ValueError, match="no kernel 'gian'"):

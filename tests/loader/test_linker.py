@@ -1,5 +1,6 @@
 """`runtime.Linker`. The test driver really links, with nvJitLink."""
 
+import random
 import re
 import struct
 import subprocess
@@ -7,6 +8,7 @@ import subprocess
 import pytest
 
 import aotc
+from aotc.runtime.fatbins import fatbins_in
 from aotc.toolchain.nvidia.installation import find_toolkit
 from tests.nvcc import nvcc
 from tests.project import HEADER, Project, run_bare
@@ -80,6 +82,9 @@ def folder(tmp_path_factory):
             "-o",
             project.root / f"op.{suffix}",
         )
+    source = project.root / "op.cu"
+    older = "-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_75,code=compute_75"
+    nvcc("--fatbin", "-rdc=true", *older, source, "-o", project.root / "old.fatbin")
     subprocess.run(["ar", "rcs", "libop.a", "op.o"], cwd=project.root, check=True)
     return project.root
 
@@ -156,14 +161,58 @@ def test_options_reach_the_driver_as_cuda_h_asks(pkg, driver):
         linker.add_file("op.ptx")
         linker.complete(pkg.apply)
     assert "Function properties" in linker.log
-    create, *added = driver.events("link_create", "link_add")
+    (create,) = driver.events("link_create")
     assert (
         create.flags
         == "-maxrregcount=40 -Xptxas=-maxntid=128 -Xptxas=-O3 -lineinfo -verbose -arch=sm_90"
     )
-    assert [getattr(event, "fallback", None) for event in added] == [None, 1, 1]
     pkg.runtime.Linker(target="sm_90a", debug=True, opt_level=0).close()
     assert driver.events("link_create")[0].flags == "-Xptxas=-O0 -g -arch=sm_90a"
+
+
+@pytest.mark.parametrize(
+    ("target", "fallback", "taken"),
+    [
+        ("sm_86", None, "sm_80"),
+        ("sm_86", "binary", "sm_80"),
+        ("sm_86", "ptx", "compute_75"),
+        ("sm_80", "ptx", "sm_80"),
+        ("sm_90", "binary", "compute_75"),
+    ],
+)
+def test_the_fallback_decides_only_without_an_exact_match(pkg, driver, target, fallback, taken):
+    with pkg.runtime.Linker(target=target, fallback=fallback) as linker:
+        linker.add_file("old.fatbin")
+    assert [event.target for event in driver.events("link_add")] == [taken]
+
+
+@pytest.mark.parametrize("file", ["op.fatbin", "op.o", "libop.a"])
+def test_an_input_that_the_driver_would_pass_over(pkg, file):
+    message = f"{file} has no code for sm_80, only compute_90, sm_90. Compile it with"
+    with (
+        pkg.runtime.Linker(device=1) as linker,
+        pytest.raises(pkg.runtime.LinkError, match=message),
+    ):
+        linker.add_file(file)
+
+
+def test_a_fatbin_that_is_not_relocatable(pkg, driver, folder):
+    whole = folder / "build/pkg" / pkg.whole.variant().metadata["file"]
+    with pkg.runtime.Linker() as linker, pytest.raises(pkg.runtime.LinkError, match="-rdc=true"):
+        linker.add_file(whole)
+    assert {each.code for each in driver.take_refusals()} == {209}
+
+
+def test_the_entries_of_a_damaged_input_lie_within_it(folder):
+    whole, pick = (folder / "op.o").read_bytes(), random.Random(0)
+    ((first, *_),) = fatbins_in(whole)
+    for _ in range(2000):
+        data = bytearray(whole[: first.start + pick.randrange(-16, 3000)])
+        for _ in range(pick.randrange(4)):
+            at = min(first.start + pick.randrange(-8, 16), len(data) - 1)
+            data[at] = pick.choice([0, 1, 255])
+        for entries in fatbins_in(bytes(data)):
+            assert all(entry.start + 48 <= min(entry.end, len(data)) for entry in entries)
 
 
 def test_a_link_is_for_one_gpu(pkg, driver):

@@ -144,10 +144,13 @@ def test_clusters(k, driver, warmed):
         k.clustered(6)
 
 
-def test_a_cluster_beyond_the_kernels_own_limit(k, warmed):
+def test_a_cluster_beyond_the_kernels_own_limit(k, driver, warmed):
     warmed(k.bounded, cluster=2)
-    with pytest.raises(ValueError, match="cluster: 4 blocks is more than the 2"):
+    with pytest.raises(ValueError, match="cluster: 4 blocks is more than .* __launch_bounds__"):
         k.bounded(cluster=4)
+    assert {each.function for each in driver.take_refusals()} == {
+        "cuOccupancyMaxPotentialClusterSize"
+    }
 
 
 def test_a_dimension_that_is_changed_in_place(k, driver):

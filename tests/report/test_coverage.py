@@ -7,7 +7,8 @@ import pytest
 import aotc
 from aotc.report.coverage import holes
 from aotc.report.gpus import GPUS, dotted, parse_driver, parse_gpu
-from aotc.runtime.targets import starts_with_zstd, toolkit_of_ptx
+from aotc.runtime.fatbins import fatbins_in
+from aotc.runtime.targets import toolkit_of_ptx
 from aotc.toolchain.nvidia.installation import find_toolkit
 from tests.project import run_bare
 from tests.report.conftest import pack
@@ -92,7 +93,7 @@ def test_compression_and_the_gpu_itself_can_raise_the_driver(project):
 def test_the_loader_sees_the_same_compression(zoo):
     for file in zoo.glob("*.fatbin"):
         is_zstd = aotc.inspect(file).images[0].compression == "zstd"
-        assert starts_with_zstd(file.read_bytes()) == is_zstd
+        assert next(fatbins_in(file.read_bytes()))[0].is_zstd == is_zstd
 
 
 def test_a_kernel_that_the_chosen_image_lacks_does_not_run(images, project):

@@ -1,7 +1,7 @@
 """`Tiling`: all that a tensor map says about an array, and the rules that it must obey.
 
-The rules and the numbers are those that cuda.h gives for cuTensorMapEncodeTiled. The fast path
-runs this code on symbolic integers, so only an error's message may convert a size to an int.
+The rules and the numbers are those of cuTensorMapEncodeTiled. The fast path runs this code on
+symbolic integers, so only an error's message may convert a size to an int.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_RANK = 5
+_MAX_BOX_KIB = 228  # cuda.h does not give this rule, but the driver has it
 
 
 class _DataType(NamedTuple):
@@ -70,6 +71,13 @@ class Settings(NamedTuple):
     swizzle: int | str | None
     l2_promotion: int | str | None
     oob_fill: int | str | None
+
+    @property
+    def of_blackwell(self) -> str:
+        """A setting that Hopper lacks, or else nothing."""
+        if DATA_TYPES[self.data_type].bits < 8:
+            return f"data_type: {self.data_type}"
+        return f"swizzle: {self.swizzle}" if isinstance(self.swizzle, str) else ""
 
 
 class DriverArguments(NamedTuple):
@@ -267,12 +275,15 @@ def _check_box(settings: Settings) -> None:
     _require(all(1 <= n <= 8 for n in steps), "element_strides: each must be from 1 to 8", steps)
     if kind in _PADDED:
         _require(box[-1] == 128, f"box: the last size must be 128 for {kind}", box[-1])
-    if settings.interleave or not kind:
+    if not kind:
         return
+    count = math.prod(size // step for size, step in zip(box, steps, strict=True))
+    fits = count * DATA_TYPES[kind].bits <= 8 * 1024 * _MAX_BOX_KIB
+    _require(fits, f"box: its {kind} values must fit {_MAX_BOX_KIB} KiB of shared memory", box)
     bits = box[-1] * DATA_TYPES[kind].bits
     if bits % 128:
         _require(False, "box: a row must be a multiple of 16 bytes", f"{bits / 8:g}")
-    if settings.swizzle:
+    if settings.swizzle and not settings.interleave:
         span = int(str(settings.swizzle).partition("_")[0])
         _require(bits <= 8 * span, f"box: a row must fit the swizzle's {span} bytes", bits // 8)
 

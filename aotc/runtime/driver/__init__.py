@@ -26,11 +26,12 @@ NOT_READY = 600
 SYSTEM_DRIVER_MISMATCH = 803
 COMPAT_NOT_SUPPORTED = 804
 _NOT_DURING_CAPTURE = 900
+INVALID_CLUSTER_SIZE = 912
 
 _RELAXED_CAPTURE = 2  # a CUstreamCaptureMode
 
 # Invalid value, out of resources, too large for a cooperative launch, invalid cluster size.
-REFUSED_LAUNCH = (1, 701, 720, 912)
+REFUSED_LAUNCH = (1, 701, 720, INVALID_CLUSTER_SIZE)
 
 # After one of these, every later call in the process fails.
 _FATAL = (700, 710, 714, 715, 716, 717, 718, 719)
@@ -66,7 +67,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuInit": (c_uint,),
     "cuLaunchHostFunc": (_handle, c_void_p, c_void_p),
     "cuLinkAddData_v2": (_handle, c_int, c_void_p, c_size_t, c_char_p, c_uint, c_void_p, c_void_p),
-    "cuLinkAddFile_v2": (_handle, c_int, c_char_p, c_uint, c_void_p, c_void_p),
     "cuLinkComplete": (_handle, _out, _out),
     "cuLinkCreate_v2": (c_uint, c_void_p, c_void_p, _out),
     "cuLinkDestroy": (_handle,),
@@ -129,9 +129,10 @@ def _not_ready(*arguments: object) -> int:
     return NOT_INITIALIZED
 
 
-# The two driver calls that every launch makes. `argtypes` would double their cost, so they have
+# The driver calls that every launch makes. `argtypes` would double their cost, so they have
 # none, and take only ready-made ctypes arguments. Before cuInit and after a fork they fail without
 # entering the driver, so the launch falls back to the path that calls `initialise`.
+quick_context: Callable[..., int] = _not_ready
 quick_context_id: Callable[..., int] = _not_ready
 quick_launch: Callable[..., int] = _not_ready
 
@@ -141,9 +142,9 @@ _functions: dict[str, Callable[..., int]] = {}
 
 
 def _forget_driver() -> None:
-    global _library, quick_context_id, quick_launch
+    global _library, quick_context, quick_context_id, quick_launch
     _library = None
-    quick_context_id = quick_launch = _not_ready
+    quick_context = quick_context_id = quick_launch = _not_ready
     _functions.clear()
     hooks.end_epoch()
 
@@ -154,7 +155,7 @@ if hasattr(os, "register_at_fork"):
 
 def initialise() -> ctypes.CDLL:
     """Open the driver and call cuInit, unless that has been done in this process."""
-    global _library, quick_context_id, quick_launch
+    global _library, quick_context, quick_context_id, quick_launch
     if _library is not None:
         return _library
     # cuInit crashes in the child of a process whose own cuInit failed, so check for a fork first.
@@ -178,7 +179,9 @@ def initialise() -> ctypes.CDLL:
     if status:
         raise _initialisation_error(library, status)
     # PyDLL holds the GIL, which suits a call that never blocks. A launch can block.
-    quick_context_id = _symbol(ctypes.PyDLL(DRIVER_LIBRARY), "cuCtxGetId")
+    holding = ctypes.PyDLL(DRIVER_LIBRARY)
+    quick_context = _symbol(holding, "cuCtxGetCurrent")
+    quick_context_id = _symbol(holding, "cuCtxGetId")
     quick_launch = _symbol(library, "cuLaunchKernelEx")
     _library = library
     return library

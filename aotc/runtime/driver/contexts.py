@@ -92,19 +92,22 @@ def is_foreign(stream: int) -> bool:
 
 
 class _Query(_thread._local):
-    """Per-thread arguments for cuCtxGetId. Building them costs as much as the call itself."""
+    """Per-thread arguments for `_current_id`. Building them costs as much as its calls."""
 
     def __init__(self) -> None:
-        identity = c_uint64()
-        self.parts = identity, byref(identity)
+        handle, identity = c_void_p(), c_uint64()
+        self.parts = handle, byref(handle), identity, byref(identity)
 
 
 _query = _Query()
 
 
 def _current_id() -> int | None:
-    identity, pointer = _query.parts
-    return None if driver.quick_context_id(None, pointer) else identity.value
+    handle, to_handle, identity, to_identity = _query.parts
+    # With no context cuCtxGetId fails, and compute-sanitizer reports each call that fails.
+    if driver.quick_context(to_handle) or not handle:
+        return None
+    return None if driver.quick_context_id(handle, to_identity) else identity.value
 
 
 def by_handle(handle: int | None) -> Context | None:

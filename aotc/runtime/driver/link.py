@@ -19,10 +19,16 @@ KINDS = ("cubin", "ptx", "fatbin", "object", "library")
 
 # CUjit_option
 MAX_REGISTERS, THREADS_PER_BLOCK, OPTIMIZATION_LEVEL, TARGET = 0, 1, 7, 9
-FALLBACK, DEBUG_INFO, VERBOSE, LINE_INFO = 10, 11, 12, 13
+DEBUG_INFO, VERBOSE, LINE_INFO = 11, 12, 13
 _INFO_LOG, _INFO_LOG_SIZE, _ERROR_LOG, _ERROR_LOG_SIZE = 3, 4, 5, 6
 
 _LOG_SIZE = 1 << 16
+
+_UNFIT = (200, 209)  # invalid image, no binary for GPU
+_WHAT_FITS = (
+    "An input needs device code for the link's architecture, compiled with -rdc=true by a CUDA "
+    "that is no newer than the driver's."
+)
 
 
 class LinkState:
@@ -30,11 +36,7 @@ class LinkState:
 
     def __init__(self, options: Mapping[int, int]) -> None:
         self._info, self._errors = create_string_buffer(_LOG_SIZE), create_string_buffer(_LOG_SIZE)
-        # cuda.h forbids the fallback option on cuLinkCreate, so pass it with each input that can
-        # hold several targets: a fatbin, an object or a library.
-        self._for_bundles = {FALLBACK: options[FALLBACK]} if FALLBACK in options else {}
-        settings = {option: value for option, value in options.items() if option != FALLBACK}
-        settings |= {_INFO_LOG: addressof(self._info), _INFO_LOG_SIZE: _LOG_SIZE}
+        settings = {**options, _INFO_LOG: addressof(self._info), _INFO_LOG_SIZE: _LOG_SIZE}
         settings |= {_ERROR_LOG: addressof(self._errors), _ERROR_LOG_SIZE: _LOG_SIZE}
         self._options = _arrays(settings)  # kept, since the driver writes into them
         self._handle = c_void_p()
@@ -44,17 +46,11 @@ class LinkState:
     def info_log(self) -> str:
         return self._info.value.decode(errors="replace").strip()
 
-    def add(self, kind: str, name: str, data: bytes | None) -> None:
-        """Add an input to the link. If `data` is None, `name` is the path of a file."""
-        action, start = f"adding {name}", (self._handle, KINDS.index(kind))
-        options = _arrays({} if kind in ("cubin", "ptx") else self._for_bundles)
-        if data is None:
-            self._call(action, "cuLinkAddFile_v2", *start, os.fsencode(name), *options)
-        else:
-            if kind == "ptx" and not data.endswith(b"\0"):
-                data += b"\0"
-            arguments = data, len(data), os.fsencode(name)
-            self._call(action, "cuLinkAddData_v2", *start, *arguments, *options)
+    def add(self, kind: str, name: str, data: bytes) -> None:
+        if kind == "ptx" and not data.endswith(b"\0"):
+            data += b"\0"
+        arguments = self._handle, KINDS.index(kind), data, len(data), os.fsencode(name)
+        self._call(f"adding {name}", "cuLinkAddData_v2", *arguments, 0, None, None)
 
     def complete(self, owner: str) -> bytes:
         """Link, and return a copy of the cubin: the driver frees its own with the link state."""
@@ -70,6 +66,8 @@ class LinkState:
         if status:
             errors = self._errors.value.decode(errors="replace").strip()
             lines = [str(driver.failure(action, status)), errors, self.info_log]
+            if status in _UNFIT:
+                lines.append(_WHAT_FITS)
             error = LinkError("\n".join(filter(None, lines)))
             error.code, error.error_log, error.info_log = status, errors, self.info_log
             raise error
@@ -77,6 +75,4 @@ class LinkState:
 
 def _arrays(options: Mapping[int, int]) -> tuple[int, Any, Any]:
     count = len(options)
-    if not count:
-        return 0, None, None
     return count, (c_int * count)(*options), (c_void_p * count)(*options.values())

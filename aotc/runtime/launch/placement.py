@@ -62,6 +62,20 @@ def target_for(variant: Launchable, device: Device) -> str | None:
     return target if not variant._is_in_module or target in variant.metadata["targets"] else None
 
 
+def may_fit(variants: Iterable[Any], device: object) -> bool:
+    """False if no target of the variants is for the cpu, or for a GPU that `device=` could mean.
+
+    The variants may be of any release.
+    """
+    built_for = {target for variant in variants for target in variant.metadata["targets"]}
+    if targets.CPU in built_for or str(device) == "cpu":
+        return True
+    gpus = devices.usable_gpus()
+    if gpus and str(device) != "all" and (ordinal := devices.ordinal_of(device)) is not None:
+        gpus = (gpus[ordinal],)
+    return any(targets.best_target(built_for, gpu.capability) for gpu in gpus)
+
+
 def can_be_dependent(variant: Launchable, device: Device | None) -> bool:
     """Whether the code that a GPU runs can wait for its predecessor. Older PTX cannot, anywhere."""
     if device is None or device is CPU:

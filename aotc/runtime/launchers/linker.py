@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import driver, targets
+from .. import driver, fatbins, targets
 from ..backends import Code
 from ..backends.image import Image
 from ..driver import ContextManager, contexts, devices, link
@@ -23,12 +23,11 @@ if TYPE_CHECKING:
     Kind = Literal["cubin", "ptx", "fatbin", "object", "library"]
     Linkable = TypeVar("Linkable", bound="Kernel | Variant | Module")
 
-_FALLBACKS = ("ptx", "binary")  # CUjit_fallback
+_FALLBACKS = ("ptx", "binary")
 _SUFFIXES = {"": 0, "a": 0x10000, "f": 0x20000}  # what each adds to a CUjit_target
 _HOPPER = 90  # the first architecture with an `a` target
 _MAGIC = {b"!<arch>\n": "library", b"\x50\xed\x55\xba": "fatbin", b"\x64\x86": "object"}
 _RELOCATABLE, _CUDA = b"\x01\x00", b"\xbe\x00"  # ET_REL and EM_CUDA, in an ELF header
-_ENOUGH_TO_TELL = 1 << 20  # bytes read to detect the kind; PTX may open with a long comment
 
 
 class Linker:
@@ -66,13 +65,13 @@ class Linker:
             link.THREADS_PER_BLOCK: _in_range("threads_per_block", threads_per_block, 1, 1024),
             link.OPTIMIZATION_LEVEL: _in_range("opt_level", opt_level, 0, 4),
             link.TARGET: None if target is None else _target_number(target),
-            link.FALLBACK: None if fallback is None else _FALLBACKS.index(fallback),
             link.DEBUG_INFO: 1 if debug else None,
             link.LINE_INFO: 1 if lineinfo else None,
             link.VERBOSE: 1 if verbose else None,
         }
         self._options = {option: value for option, value in options.items() if value is not None}
-        self._inputs: list[tuple[str, str, bytes | None]] = []
+        self._prefers_ptx = fallback == "ptx"
+        self._inputs: list[tuple[str, str, bytes]] = []
         self._is_open = True
         self.log = ""  # the driver's info logs of all completed links
         self._context = contexts.on_gpu(devices.ordinal_of(device))
@@ -85,11 +84,10 @@ class Linker:
         """Add a cubin, PTX, fatbin, object or library file. `kind` is detected if omitted.
 
         Raises ValueError if the file is not relocatable device code of that kind, and LinkError if
-        the driver rejects it.
+        it has none for the link's architecture or the driver rejects it.
         """
         with open(path, "rb") as file:
-            start = file.read(_ENOUGH_TO_TELL)
-        self._add(_checked_kind(os.fspath(path), start, kind), os.path.abspath(path), None)
+            self.add_data(file.read(), kind, os.fspath(path))
 
     def add_data(
         self,
@@ -99,7 +97,7 @@ class Linker:
     ) -> None:
         """Like `add_file`, for code in memory. A str is PTX. `name` labels it in the logs."""
         data = data.encode() if isinstance(data, str) else bytes(memoryview(data))
-        self._add(_checked_kind(name, data[:_ENOUGH_TO_TELL], kind), name, data)
+        self._add(_checked_kind(name, data, kind), name, data)
 
     def complete(self, kernel: Linkable) -> Linkable:
         """Link the added code into a kernel, variant or module, and return the linked copy.
@@ -139,8 +137,11 @@ class Linker:
             raise ValueError("the linker is closed")
         return self._context.entered()
 
-    def _add(self, kind: str, name: str, data: bytes | None) -> None:
+    def _add(self, kind: str, name: str, data: bytes) -> None:
         with self._entered():
+            if kind not in ("cubin", "ptx"):
+                self._check_fit(name, data)
+                data = self._with_fallback(data)
             try:
                 self._add_to_state(kind, name, data)
             except LinkError as error:
@@ -157,7 +158,31 @@ class Linker:
                     raise error from None
         self._inputs.append((kind, name, data))
 
-    def _add_to_state(self, kind: str, name: str, data: bytes | None) -> None:
+    def _check_fit(self, name: str, data: bytes) -> None:
+        """The driver passes over an input that does not fit, and a weak default would then run."""
+        entries = [entry for fatbin in fatbins.fatbins_in(data) for entry in fatbin]
+        held = sorted({entry.target for entry in entries} - {""})
+        if entries and not targets.best_target(held, targets.capability_of(self._target)):
+            raise LinkError(
+                f"{name} has no code for {self._target}, only {', '.join(held) or 'LTO-IR'}. "
+                f"Compile it with -rdc=true -arch={self._target}."
+            )
+
+    def _with_fallback(self, data: bytes) -> bytes:
+        """The driver's linker prefers a cubin that fits, and refuses CU_JIT_FALLBACK_STRATEGY."""
+        if not self._prefers_ptx:
+            return data
+        changed, capability = bytearray(data), targets.capability_of(self._target)
+        for fatbin in fatbins.fatbins_in(data):
+            fitting = [e for e in fatbin if e.target and targets.runs_on(e.target, capability)]
+            cubins = [entry for entry in fitting if not targets.is_ptx(entry.target)]
+            is_exact = any(targets.capability_of(entry.target) == capability for entry in cubins)
+            if len(cubins) < len(fitting) and not is_exact:
+                for entry in cubins:
+                    entry.hide(changed)
+        return bytes(changed)
+
+    def _add_to_state(self, kind: str, name: str, data: bytes) -> None:
         try:
             self._pending().add(kind, name, data)
         except BaseException:
@@ -230,7 +255,8 @@ class Linker:
                 state = self._pending()
                 for file in inputs:
                     if best in file.targets.split():
-                        state.add(file.kind, file.path, code.package.read_verified(file))
+                        data = self._with_fallback(code.package.read_verified(file))
+                        state.add(file.kind, file.path, data)
                 cubin = state.complete(owner)
                 self.log = f"{self.log}\n{state.info_log}".strip()
             except LinkError as error:
@@ -273,15 +299,15 @@ def _target_number(target: str) -> int:
     return int(digits) + _SUFFIXES[suffix]
 
 
-def _checked_kind(name: str, start: bytes, kind: str | None) -> str:
+def _checked_kind(name: str, data: bytes, kind: str | None) -> str:
     if kind is not None and kind not in KINDS:
         raise ValueError(f"kind: expected one of {', '.join(KINDS)}, not {kind!r}")
-    found = next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), None)
-    if start.startswith(b"\x7fELF"):
-        found = "cubin" if start[18:20] == _CUDA else "object"
-        if start[16:18] != _RELOCATABLE:  # a linker may silently ignore such an input
+    found = next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None)
+    if data.startswith(b"\x7fELF"):
+        found = "cubin" if data[18:20] == _CUDA else "object"
+        if data[16:18] != _RELOCATABLE:  # a linker may silently ignore such an input
             raise ValueError(f"{name} is not relocatable. Compile it with nvcc -dc or -rdc=true.")
-    elif found is None and b".version" in start:
+    elif found is None and b".version" in data:
         found = "ptx"
     if kind is None and found is None:
         raise ValueError(f"{name} is none of {', '.join(KINDS)}. A source must be compiled first.")

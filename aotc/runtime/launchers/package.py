@@ -73,7 +73,12 @@ def own_package() -> Package | None:
 
 def preload_those_that_fit(items: Sequence[Any], device: object) -> None:
     """Preload each item. It is an error only if none can run on the device."""
-    unfit = []
+    from ..launch.placement import may_fit
+
+    # The driver decides only if our own rules leave nothing, since compute-sanitizer reports each
+    # load that it refuses.
+    fitting = [item for item in items if may_fit(getattr(item, "variants", [item]), device)]
+    items, unfit = fitting or items, []
     for item in items:
         try:
             item.preload(device=device)

@@ -55,6 +55,18 @@ def sizes():
     yield "cooperative clusters", launch(function, total, grid=(2, 1, 1), attributes=both)
 
 
+def occupancy():
+    """Whether a query can tell which clusters a launch would refuse."""
+    enter_primary_context()
+    for kernel in (probes.limits.plain, kernels.in_clusters, kernels.in_few):
+        function = function_of(kernel)
+        cuda.cuFuncSetAttribute(function, NON_PORTABLE_CLUSTER, 1)
+        for size in (4, 8, 16, 17):
+            shape = config(grid=(size, 1, 1), attributes=[(CLUSTER, size, 1, 1)])
+            largest = query("cuOccupancyMaxPotentialClusterSize", function, shape)
+            yield f"{kernel.name}: the largest cluster, given {size}", largest
+
+
 def block_size():
     """The kernel declares blocks of 32 threads in clusters of two, and counts its threads."""
     enter_primary_context()
@@ -69,4 +81,4 @@ def block_size():
         yield f"resident blocks of {width}", blocks
 
 
-SURVEYS = [attributes, sizes, block_size]
+SURVEYS = [attributes, sizes, occupancy, block_size]

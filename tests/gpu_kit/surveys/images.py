@@ -42,8 +42,9 @@ def ptx_entry(version, architecture):
     major, minor = map(int, version.split("."))
     text = ptx(version, f"sm_{architecture}")
     text += bytes(8 - len(text) % 8)
-    fields = 1, 0x101, 64, len(text), minor, major, architecture, 0x11
-    return struct.pack("<HHIQ8xHHI8xQ16x", *fields) + text
+    # The driver crashes unless the header points at ptxas's options, which here are empty.
+    fields = 1, 0x101, 80, len(text), 64, minor, major, architecture, 0x11, 72
+    return struct.pack("<HHIQ4xIHHI8xQ16xI12x", *fields) + text
 
 
 def run(image):

@@ -69,6 +69,8 @@ class CudaBackend(Backend):
     def encode_tensor_map(self, tiling: Tiling) -> bytes:
         if self.device.capability < HOPPER:
             raise ValueError(f"TMA needs sm_90 or later, and the array is on {self.device}")
+        if self.device.capability < _BLACKWELL.start and (what := tiling.settings.of_blackwell):
+            raise ValueError(f"{what} needs sm_100 or later, and the array is on {self.device}")
         descriptor = bytearray(tiling.encoded_by(_encode_tiled))
         if self.must_clear_large_flag(tiling):
             descriptor[_LARGE_FLAG // 8] &= ~(1 << _LARGE_FLAG % 8)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import _thread
-from ctypes import byref, c_int
+from ctypes import addressof, byref, c_int, create_string_buffer
 
 from ... import driver
 from ...config import cluster_of
 from ...targets import HOPPER
 from .. import Function
-from .param_buffer import CONFIG, ParamBuffer
+from .param_buffer import CONFIG, ParamBuffer, cluster_attribute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -128,23 +128,25 @@ class CudaFunction(Function):
         if x * y * z > _PORTABLE_CLUSTER and not self._allows_large_clusters:
             driver.call("cuFuncSetAttribute", self.handle, _NON_PORTABLE_CLUSTER_ALLOWED, 1)
             self._allows_large_clusters = True
-        if (
-            self.cluster is None
-            and x * y * z > (limit := self._largest_cluster(config, cluster)) > 0
-        ):
+        if self.cluster is None:
+            self._check_cluster_fits(config, cluster)
+
+    def _check_cluster_fits(self, config: LaunchConfig, cluster: Dim3) -> None:
+        # The driver heeds __launch_bounds__ only if the query has a cluster. Any grid will do.
+        attribute, limit = create_string_buffer(cluster_attribute(cluster)), c_int()
+        packed = CONFIG.pack(*cluster, *config.block, config.shared, 0, addressof(attribute), 1)
+        query = "cuOccupancyMaxPotentialClusterSize"
+        status = driver.attempt(query, byref(limit), self.handle, packed)
+        blocks = cluster[0] * cluster[1] * cluster[2]
+        if status == driver.INVALID_CLUSTER_SIZE:
             raise ValueError(
-                f"cluster: {x * y * z} blocks is more than the {limit} that this kernel can have "
-                f"on {self.device}, given its __launch_bounds__, block and shared memory"
+                f"cluster: {blocks} blocks is more than this kernel's __launch_bounds__ allow"
             )
-
-    def _largest_cluster(self, config: LaunchConfig, cluster: Dim3) -> int:
-        """The largest cluster size, or 0 if the query fails.
-
-        Any grid will do, so use one cluster.
-        """
-        packed, limit = CONFIG.pack(*cluster, *config.block, config.shared, 0, 0, 0), c_int()
-        driver.attempt("cuOccupancyMaxPotentialClusterSize", byref(limit), self.handle, packed)
-        return limit.value
+        if blocks > limit.value > 0:
+            raise ValueError(
+                f"cluster: {blocks} blocks is more than the {limit.value} that this kernel can "
+                f"have on {self.device}, given its block and shared memory"
+            )
 
     def _check_cooperative(self, config: LaunchConfig) -> None:
         if not self.device.supports_cooperative:

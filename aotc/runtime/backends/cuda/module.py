@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ctypes import byref, c_size_t, c_uint64
 
-from ... import driver, targets
+from ... import driver, fatbins, targets
 from ...errors import DriverError, NoImageError
 from .. import Module
 from .function import CudaFunction
@@ -89,10 +89,10 @@ def target_for(code: Code, device: Device) -> str | None:
 
 
 def _oldest_driver(code: Code, target: str) -> tuple[int, int]:
-    fatbin, toolkit = code.gpu_binary(), code.package.toolkit
-    if targets.is_ptx(target):
-        toolkit = targets.toolkit_of_ptx(targets.ptx_version(fatbin))
-    return targets.oldest_driver(target, toolkit, targets.starts_with_zstd(fatbin))
+    entry, toolkit = fatbins.entry_for(target, code.gpu_binary()), code.package.toolkit
+    if entry and targets.is_ptx(target):  # if a linker or nvcc wrote it, it may not be NVRTC's
+        toolkit = targets.toolkit_of_ptx(entry.version)
+    return targets.oldest_driver(target, toolkit, bool(entry and entry.is_zstd))
 
 
 def _why_unfit(code: Code, device: Device, error: DriverError) -> str:
@@ -107,10 +107,11 @@ def _why_unfit(code: Code, device: Device, error: DriverError) -> str:
         cause = f"{best} should fit, but {error}."
         return f"{cause} {add}." if targets.is_ptx(best) else cause
     versions = "a driver for CUDA {}.{}, and this one supports {}.{}".format(*needed, *found)
-    if not targets.is_ptx(best):
+    entry = fatbins.entry_for(best, code.gpu_binary())
+    if entry is None or not targets.is_ptx(best):
         return f"its {best} machine code needs {versions}. Upgrade the driver."
     remedy = "Upgrade the driver"
     if found[0] >= code.package.toolkit[0]:
         remedy = f"{add} to get a cubin, which this driver can run; or upgrade the driver"
-    version = "{}.{}".format(*targets.ptx_version(code.gpu_binary()))
+    version = "{}.{}".format(*entry.version)
     return f"only {best} fits, but PTX {version} needs {versions}. {remedy}."

@@ -20,12 +20,16 @@ ATTRIBUTE = struct.Struct("<I4x3I52x")
 _COOPERATIVE, _CLUSTER_DIMENSION, _PROGRAMMATIC_SERIALIZATION = 2, 4, 6
 
 
+def cluster_attribute(cluster: Dim3) -> bytes:
+    return ATTRIBUTE.pack(_CLUSTER_DIMENSION, *cluster)
+
+
 def attributes_of(config: LaunchConfig) -> list[bytes]:
     attributes = []
     if config.cooperative:
         attributes.append(ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0))
     if config.cluster:
-        attributes.append(ATTRIBUTE.pack(_CLUSTER_DIMENSION, *config.cluster))
+        attributes.append(cluster_attribute(config.cluster))
     if config.dependent:
         attributes.append(ATTRIBUTE.pack(_PROGRAMMATIC_SERIALIZATION, 1, 0, 0))
     return attributes
