@@ -153,6 +153,11 @@ def test_an_integer_may_depend_on_a_float_that_it_only_tests(project, shared_cac
     assert project.kernel(SOURCE, ENTRY + settings).build("--cache-dir", shared_cache)["variants"]
 
 
+def test_a_box_may_fit_only_by_a_step_that_the_call_gives(project, shared_cache):
+    settings = 'maps.t = { box = [256, 256], element_strides = ["n", 1] }\nelements.t = "float"'
+    assert project.kernel(SOURCE, ENTRY + settings).build("--cache-dir", shared_cache)["variants"]
+
+
 def test_a_cycle_through_an_output(project, shared_cache):
     settings = 'shapes = { y = ["n"] }\noutputs = { y = "empty" }\ncomputed = { n = "y.size" }'
     said = project.kernel(SOURCE, ENTRY + settings).failure("--cache-dir", shared_cache, status=2)

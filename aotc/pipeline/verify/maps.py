@@ -9,7 +9,12 @@ from aotc.codegen.lowering import KernelInterface
 from aotc.codegen.types import elements_of
 from aotc.pipeline.verify.computed import Known
 from aotc.runtime.arrays import dtypes
-from aotc.runtime.arrays.tiling import checked_data_type, checked_settings, data_type_for
+from aotc.runtime.arrays.tiling import (
+    MAX_ELEMENT_STRIDE,
+    checked_data_type,
+    checked_settings,
+    data_type_for,
+)
 from aotc.runtime.contract import Map
 from aotc.runtime.errors import ARGUMENT_ERRORS
 
@@ -61,6 +66,7 @@ def _check_known_settings(
         data_type = None
     if not are_modes_known:
         modes.pop("interleave", None)  # it has a rule for the swizzle
+    # For an unknown size or step, take the one that makes the box smallest.
     box = [values.get(size, 1) for size in written.box]
-    steps = [values.get(step, 1) for step in written.element_strides]
+    steps = [values.get(step, MAX_ELEMENT_STRIDE) for step in written.element_strides]
     checked_settings(data_type or "", len(box), box, steps or None, **modes)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_RANK = 5
+MAX_ELEMENT_STRIDE = 8
 _MAX_BOX_KIB = 228  # cuda.h does not give this rule, but the driver has it
 
 
@@ -272,7 +273,8 @@ def _checked_memory(tiling: Tiling) -> Tiling:
 def _check_box(settings: Settings) -> None:
     box, steps, kind = settings.box, settings.element_strides, settings.data_type
     _require(all(1 <= n <= 256 for n in box), "box: each size must be from 1 to 256", box)
-    _require(all(1 <= n <= 8 for n in steps), "element_strides: each must be from 1 to 8", steps)
+    rule = f"element_strides: each must be from 1 to {MAX_ELEMENT_STRIDE}"
+    _require(all(1 <= n <= MAX_ELEMENT_STRIDE for n in steps), rule, steps)
     if kind in _PADDED:
         _require(box[-1] == 128, f"box: the last size must be 128 for {kind}", box[-1])
     if not kind:
