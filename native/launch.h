@@ -28,7 +28,7 @@ typedef struct {
   int (*cuCtxPushCurrent_v2)(void* context);
   int (*cuCtxPopCurrent_v2)(void** context);
   int (*cuStreamGetCtx)(void* stream, void** context);
-  int (*cuPointerGetAttribute)(void* value, int attribute, uint64_t address);
+  int (*cuPointerGetAttributes)(unsigned count, int* attributes, void** values, uint64_t address);
   int (*cuLaunchKernelEx)(const CUlaunchConfig* config, void* function, void** parameters,
                           void** extra);
   int (*cuStreamIsCapturing)(void* stream, int* status);
@@ -94,7 +94,8 @@ typedef struct {
   char image[];
 } Launch;
 
-enum { CUDA_SUCCESS = 0, CUDA_ERROR_INVALID_VALUE = 1 };
+enum { CUDA_SUCCESS = 0 };
+enum { CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2 };
 enum { NO_CONTEXT = -1, NOT_CUDA_MEMORY = -1 };
 
 // A null context is the current one. If there is none, its id is NO_CONTEXT.
@@ -123,10 +124,15 @@ static inline bool stream_context(const Driver* driver, void* stream, int64_t* r
 // The attribute must have at most four bytes. It is NOT_CUDA_MEMORY for an unknown address.
 static inline bool pointer_attribute(const Driver* driver, int attribute, int64_t address,
                                      int64_t* result) {
+  int memory_type = 0;
   int value = 0;
-  int status = driver->cuPointerGetAttribute(&value, attribute, (uint64_t)address);
-  *result = status == CUDA_SUCCESS ? value : NOT_CUDA_MEMORY;
-  return status <= CUDA_ERROR_INVALID_VALUE;
+  int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, attribute};
+  void* values[] = {&memory_type, &value};
+  if (driver->cuPointerGetAttributes(2, attributes, values, (uint64_t)address) != CUDA_SUCCESS) {
+    return false;
+  }
+  *result = memory_type ? value : NOT_CUDA_MEMORY;
+  return true;
 }
 
 // 1 if the stream is being captured into a graph, and otherwise 0.

@@ -129,6 +129,10 @@ void add(CUlinkState state, CUjitInputType type, Bytes data, const char* name, u
   std::string target;
   if (type == CU_JIT_INPUT_FATBINARY) {
     target = linked_target(data, state->capability);
+  } else if (type == CU_JIT_INPUT_OBJECT || type == CU_JIT_INPUT_LIBRARY) {
+    const std::string section = "nv_relfatbin";
+    require(std::search(data.begin(), data.end(), section.begin(), section.end()) != data.end(),
+            CUDA_ERROR_INVALID_IMAGE, "it has no relocatable device code");
   }
   Event("link_add").add("kind", type).add("name", name).add("target", target);
   if (type == CU_JIT_INPUT_FATBINARY && target.empty()) {

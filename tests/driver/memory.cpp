@@ -141,48 +141,51 @@ CUresult cuMemFree(CUdeviceptr address) {
   });
 }
 
+static void read_attribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  const Allocation& found = containing(address, 1).second;
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+    *(int*)value = found.context->device;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+    *(unsigned*)value = found.kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
+    *(CUdeviceptr*)value = address;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
+    *(unsigned long long*)value = found.id;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) {
+    *(unsigned*)value = found.kind == MANAGED;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE) {
+    *(void**)value = found.is_from_pool ? found.context : nullptr;  // any handle
+  } else {
+    throw Refusal{CUDA_ERROR_INVALID_VALUE, "attribute " + std::to_string(attribute)};
+  }
+}
+
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   if (idle) {
     *(int*)value = 0;
     return CUDA_SUCCESS;
   }
-  // Asking about host memory breaks no rule, so the answer is kept out of the record.
-  CUresult answer = CUDA_SUCCESS,
-           status = api(__func__, [&] {
-             const Allocation* found;
-             try {
-               found = &containing(address, 1).second;
-             } catch (const Refusal& refusal) {
-               answer = refusal.code;
-               return;
-             }
-             if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
-               *(int*)value = found->context->device;
-             } else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
-               *(unsigned*)value =
-                   found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-             } else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
-               *(CUdeviceptr*)value = address;
-             } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
-               *(unsigned long long*)value = found->id;
-             } else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) {
-               *(unsigned*)value = found->kind == MANAGED;
-             } else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE) {
-               *(void**)value = found->is_from_pool ? found->context : nullptr;  // any handle
-             } else {
-               throw Refusal{CUDA_ERROR_INVALID_VALUE, "attribute " + std::to_string(attribute)};
-             }
-           });
-  return status ? status : answer;
+  API({ read_attribute(value, attribute, address); });
 }
 
-// Unlike the call above, it leaves the defaults for memory that is not CUDA's.
+// Unlike the call above, it gives defaults for memory that is not CUDA's.
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
-  for (unsigned at = 0; at < count; ++at) {
-    if (cuPointerGetAttribute(values[at], attributes[at], address)) {
-      *(unsigned*)values[at] = 0;
+  if (idle) {
+    for (unsigned at = 0; at < count; ++at) {
+      bool is_type = attributes[at] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+      *(int*)values[at] = is_type ? CU_MEMORYTYPE_DEVICE : 0;
     }
+    return CUDA_SUCCESS;
   }
-  return CUDA_SUCCESS;
+  API({
+    for (unsigned at = 0; at < count; ++at) {
+      try {
+        read_attribute(values[at], attributes[at], address);
+      } catch (const Refusal&) {
+        bool is_device = attributes[at] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+        *(int*)values[at] = is_device ? CU_DEVICE_INVALID : 0;
+      }
+    }
+  });
 }

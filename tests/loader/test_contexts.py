@@ -174,6 +174,8 @@ def test_preload_passes_over_kernels_for_other_gpus(k, driver):
     k.runtime.preload("gain", device=1)
     assert len(driver.events("load")) == 1
     k.runtime.preload(device=1)
+    with driver.primary(1):
+        k.runtime.preload()
     assert driver.take_refusals() == []  # compute-sanitizer would report each
     with pytest.raises(k.runtime.NoImageError):
         k.runtime.preload("paired", device=1)

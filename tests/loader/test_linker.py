@@ -188,12 +188,28 @@ def test_the_fallback_decides_only_without_an_exact_match(pkg, driver, target, f
 
 @pytest.mark.parametrize("file", ["op.fatbin", "op.o", "libop.a"])
 def test_an_input_that_the_driver_would_pass_over(pkg, file):
-    message = f"{file} has no code for sm_80, only compute_90, sm_90. Compile it with"
+    message = f"{file} has code only for compute_90, sm_90, and the link is for sm_80"
     with (
         pkg.runtime.Linker(device=1) as linker,
         pytest.raises(pkg.runtime.LinkError, match=message),
     ):
         linker.add_file(file)
+
+
+def test_a_part_that_fits_hides_no_other(pkg, folder):
+    both = (folder / "old.fatbin").read_bytes() + (folder / "op.fatbin").read_bytes()
+    with (
+        pkg.runtime.Linker(device=1) as linker,
+        pytest.raises(pkg.runtime.LinkError, match="only for"),
+    ):
+        linker.add_data(both)
+
+
+def test_an_object_that_is_not_relocatable(pkg, driver, folder):
+    nvcc("-c", "-arch=sm_90", folder / "op.cu", "-o", folder / "whole.o")
+    with pkg.runtime.Linker() as linker, pytest.raises(pkg.runtime.LinkError, match="-rdc=true"):
+        linker.add_file("whole.o")
+    assert {each.code for each in driver.take_refusals()} == {200}
 
 
 def test_a_fatbin_that_is_not_relocatable(pkg, driver, folder):

@@ -14,8 +14,9 @@ from tests.released.conftest import edit_source
 @pytest.fixture
 def old(released, driver, fresh_import):
     yield fresh_import(released.root / "build", "released")
-    # These releases learn that there is no context from a call that fails.
-    assert {(each.function, each.code) for each in driver.take_refusals()} <= {("cuCtxGetId", 201)}
+    # These releases learn that there is no context, or no such memory, from a call that fails.
+    questions = {("cuCtxGetId", 201), ("cuPointerGetAttribute", 1)}
+    assert {(each.function, each.code) for each in driver.take_refusals()} <= questions
 
 
 def test_its_package_and_report_are_read(released):

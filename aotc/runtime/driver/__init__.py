@@ -87,7 +87,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuModuleUnload": (_handle,),
     "cuOccupancyMaxActiveBlocksPerMultiprocessor": (_out, _handle, c_int, c_size_t),
     "cuOccupancyMaxPotentialClusterSize": (_out, _handle, c_void_p),
-    "cuPointerGetAttribute": (_out, c_int, _address),
+    "cuPointerGetAttributes": (c_uint, c_void_p, c_void_p, _address),
     "cuStreamGetCaptureInfo_v2": (_handle, *[_out] * 5),  # its `_v3` needs CUDA 12.3's driver
     "cuStreamGetCtx": (_handle, _out),
     "cuStreamIsCapturing": (_handle, _out),

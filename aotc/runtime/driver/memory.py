@@ -7,7 +7,7 @@ frameworks make, and an upload may return before the data has arrived.
 from __future__ import annotations
 
 import struct
-from ctypes import byref, c_char, c_int, c_uint64
+from ctypes import addressof, c_char, c_int, c_uint64, c_void_p
 
 from .. import driver
 
@@ -22,6 +22,7 @@ IS_MANAGED = 8
 DEVICE_ORDINAL = 9
 _MEMPOOL_HANDLE = 17
 _HOST_MEMORY = 1
+_Attributes, _Results = c_int * 2, c_void_p * 2
 
 # CUDA_MEMCPY2D: the memory type, address and pitch of each side; then the width and the height.
 _COPY_2D = struct.Struct("<" + "16xI12xQ8xQ" * 2 + "QQ")
@@ -54,12 +55,12 @@ def may_be_stream_ordered(address: int) -> bool:
 def pointer_attribute(
     attribute: int, address: int, kind: type[c_int | c_uint64] = c_int
 ) -> int | None:
-    """The result of cuPointerGetAttribute, or None if CUDA does not know the address."""
-    value = kind()
-    status = driver.attempt("cuPointerGetAttribute", byref(value), attribute, address)
-    if status > 1:  # ordinary host memory gives 1, CUDA_ERROR_INVALID_VALUE
-        raise driver.failure("cuPointerGetAttribute", status)
-    return None if status else value.value
+    """A CUpointer_attribute, or None if CUDA does not know the address."""
+    # The call for one attribute fails for such an address, which compute-sanitizer reports.
+    memory_type, value = c_int(), kind()
+    results = _Results(addressof(memory_type), addressof(value))
+    driver.call("cuPointerGetAttributes", 2, _Attributes(MEMORY_TYPE, attribute), results, address)
+    return value.value if memory_type.value else None
 
 
 def upload(address: int, data: bytes) -> None:

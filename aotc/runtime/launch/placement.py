@@ -63,7 +63,7 @@ def target_for(variant: Launchable, device: Device) -> str | None:
 
 
 def may_fit(variants: Iterable[Any], device: object) -> bool:
-    """False if no target of the variants is for the cpu, or for a GPU that `device=` could mean.
+    """False if no target of the variants is for the cpu, or for a GPU that `device=` names.
 
     The variants may be of any release.
     """
@@ -71,8 +71,8 @@ def may_fit(variants: Iterable[Any], device: object) -> bool:
     if targets.CPU in built_for or str(device) == "cpu":
         return True
     gpus = devices.usable_gpus()
-    if gpus and str(device) != "all" and (ordinal := devices.ordinal_of(device)) is not None:
-        gpus = (gpus[ordinal],)
+    if gpus and str(device) != "all":
+        gpus = (contexts.on_gpu(devices.ordinal_of(device)).device,)
     return any(targets.best_target(built_for, gpu.capability) for gpu in gpus)
 
 

@@ -83,8 +83,8 @@ class Linker:
     def add_file(self, path: str | os.PathLike[str], kind: Kind | None = None) -> None:
         """Add a cubin, PTX, fatbin, object or library file. `kind` is detected if omitted.
 
-        Raises ValueError if the file is not relocatable device code of that kind, and LinkError if
-        it has none for the link's architecture or the driver rejects it.
+        Raises ValueError if the file is not of that kind or is a linked program, and LinkError if
+        it has no relocatable code for the link's architecture or the driver rejects it.
         """
         with open(path, "rb") as file:
             self.add_data(file.read(), kind, os.fspath(path))
@@ -140,7 +140,7 @@ class Linker:
     def _add(self, kind: str, name: str, data: bytes) -> None:
         with self._entered():
             if kind not in ("cubin", "ptx"):
-                self._check_fit(name, data)
+                self._check_fit(kind, name, data)
                 data = self._with_fallback(data)
             try:
                 self._add_to_state(kind, name, data)
@@ -158,15 +158,18 @@ class Linker:
                     raise error from None
         self._inputs.append((kind, name, data))
 
-    def _check_fit(self, name: str, data: bytes) -> None:
-        """The driver passes over an input that does not fit, and a weak default would then run."""
-        entries = [entry for fatbin in fatbins.fatbins_in(data) for entry in fatbin]
-        held = sorted({entry.target for entry in entries} - {""})
-        if entries and not targets.best_target(held, targets.capability_of(self._target)):
-            raise LinkError(
-                f"{name} has no code for {self._target}, only {', '.join(held) or 'LTO-IR'}. "
-                f"Compile it with -rdc=true -arch={self._target}."
-            )
+    def _check_fit(self, kind: str, name: str, data: bytes) -> None:
+        """The driver passes over code that does not fit, and a weak default would then run."""
+        parts = [{entry.target for entry in each} for each in fatbins.fatbins_in(data) if each]
+        if kind == "library" and parts:  # some of its members may be meant for other GPUs
+            parts = [set().union(*parts)]
+        for part in parts:
+            held = sorted(part - {""})
+            if not targets.best_target(held, targets.capability_of(self._target)):
+                raise LinkError(
+                    f"{name} has code only for {', '.join(held) or 'LTO'}, and the link is for "
+                    f"{self._target}. Compile it with -rdc=true -arch={self._target}."
+                )
 
     def _with_fallback(self, data: bytes) -> bytes:
         """The driver's linker prefers a cubin that fits, and refuses CU_JIT_FALLBACK_STRATEGY."""

@@ -21,7 +21,7 @@ class NarrowFloat(Structure):
 # Each field of `Driver` is named for the symbol whose address it holds.
 DRIVER_FUNCTIONS = (
     "cuCtxGetId", "cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuStreamGetCtx",
-    "cuPointerGetAttribute", "cuLaunchKernelEx", "cuStreamIsCapturing", "cuEventRecord",
+    "cuPointerGetAttributes", "cuLaunchKernelEx", "cuStreamIsCapturing", "cuEventRecord",
     "cuMemsetD8Async", "cuMemsetD16Async", "cuMemsetD32Async", "cuMemsetD2D32Async",
     "cuTensorMapEncodeTiled",
 )  # fmt: skip

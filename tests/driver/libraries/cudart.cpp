@@ -98,7 +98,9 @@ CUresult describe_device(cudaDeviceProp* properties, int device) {
 CUresult describe_pointer(cudaPointerAttributes* found, const void* pointer) {
   *found = {};
   auto address = CUdeviceptr(pointer);
-  if (cuPointerGetAttribute(&found->type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  void* type = &found->type;
+  if (cuPointerGetAttributes(1, &attribute, &type, address) || !found->type) {
     found->device = cudaInvalidDeviceId;  // pageable memory
     return CUDA_SUCCESS;
   }

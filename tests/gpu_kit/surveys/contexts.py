@@ -28,6 +28,15 @@ def id_of(context):
     return f"error {status}" if status else value.value
 
 
+def all_at_once(address):
+    """The same attributes from cuPointerGetAttributes, after its status."""
+    values = [c_int() for _ in POINTER_ATTRIBUTES]
+    attributes = (c_int * len(values))(*POINTER_ATTRIBUTES.values())
+    places = (c_void_p * len(values))(*map(ctypes.addressof, values))
+    status = cuda.cuPointerGetAttributes(len(values), attributes, places, address)
+    return [status, *(value.value for value in values)]
+
+
 def new_context():
     return create("cuCtxCreate_v4", None, 0, 0)
 
@@ -41,6 +50,7 @@ def before_any_context():
     yield "the legacy stream's context", cuda.cuStreamGetCtx(None, byref(c_void_p()))
     yield "whether it captures", cuda.cuStreamIsCapturing(None, byref(c_int()))
     yield "an allocation", attempt("cuMemAlloc_v2", c_size_t(4))[0]
+    yield "the attributes of a null pointer", all_at_once(c_void_p())
     yield "a pop", attempt("cuCtxPopCurrent_v2")[0]
 
 
@@ -65,6 +75,7 @@ def after_a_reset():
     yield "the current id", "the same" if id_of(None) == before else id_of(None)
     yield "its id", "the same" if id_of(context) == before else id_of(context)
     yield "its memory's id", query("cuPointerGetAttribute", BUFFER_ID, memory, kind=c_uint64)
+    yield "all its attributes", all_at_once(memory)
     yield "an allocation", attempt("cuMemAlloc_v2", c_size_t(4))[0]
     yield "retained again, it has the same handle", enter_primary_context().value == context.value
     yield "and the same id", id_of(context) == before
@@ -102,6 +113,7 @@ def across_contexts():
     yield "that, on the function's stream", launch(function, memory, stream=stream)
     yield "waiting for an event with no context", cuda.cuEventSynchronize(event)
     yield "a pointer's device with no context", query("cuPointerGetAttribute", 9, memory)
+    yield "all its attributes with no context", all_at_once(memory)
     yield "freeing with no context", cuda.cuMemFree_v2(memory)
 
 
@@ -135,6 +147,7 @@ def pointers():
             name,
             {n: query("cuPointerGetAttribute", a, address) for n, a in POINTER_ATTRIBUTES.items()},
         )
+        yield f"{name}, all at once", all_at_once(address)
     yield "allocating no bytes", attempt("cuMemAlloc_v2", c_size_t(0))[0]
     yield "allocating a petabyte", attempt("cuMemAlloc_v2", c_size_t(1 << 50))[0]
     yield "freeing twice", cuda.cuMemFree_v2(freed)
