@@ -24,7 +24,7 @@ typedef double f64;
 
 enum { WARP_SIZE = 32 };
 
-// PTX's state spaces, and its rounding modes .rn, .rna, .rz, .rm and .rp.
+// PTX's state spaces, and its rounding modes .rn, .rz, .rm and .rp.
 typedef enum { GENERIC, GLOBAL, SHARED, LOCAL, CONST, PARAM } Space;
 typedef enum { NEAREST, TO_ZERO, DOWNWARD, UPWARD } Rounding;
 
