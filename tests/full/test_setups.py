@@ -175,8 +175,10 @@ def test_the_example(tmp_path, driver, fresh_import):
         launch = driver.launch()
         assert (launch.grid[0] * launch.grid[1], launch.block) == (blocks_wanted, (384, 1, 1))
         (params,) = launch.arguments
-        maps = [decoded(params[params.index(a.address.to_bytes(8, "little")) :]) for a in (x, w, y)]
-        assert [each[1][:2] for each in maps] == [(328, m), (328, 136), (136, m)]
+        # CUTLASS leaves the map of its unused C as it found the stack, which may hold addresses.
+        maps = [decoded(params[at : at + 128]) for at in range(0, len(params), 128)]
+        found = {(address, sizes[:2]) for address, sizes, *_ in maps}
+        assert found >= {(x.address, (328, m)), (w.address, (328, 136)), (y.address, (136, m))}
     assert kernels.forward._hits == 2
 
     # The wheel's job is in the cache, and has the library of setups.
