@@ -6,7 +6,7 @@
 #define ELFMAG "\177ELF"
 #define ELF64_ST_TYPE(info) ((info) & 15)
 
-enum { SELFMAG = 4, EI_ABIVERSION = 8, ET_EXEC = 2, SHT_NOBITS = 8 };
+enum { SELFMAG = 4, EI_ABIVERSION = 8, ET_REL = 1, ET_EXEC = 2, SHT_NOBITS = 8 };
 enum { STT_NOTYPE, STT_OBJECT, STT_FUNC };
 
 struct Elf64_Ehdr {
