@@ -205,6 +205,16 @@ def test_a_part_that_fits_hides_no_other(pkg, folder):
         linker.add_data(both)
 
 
+def test_a_member_that_fits_hides_no_other(pkg, folder):
+    nvcc("-dc", "-arch=sm_80", folder / "scale.cu", "-o", folder / "scale.o")
+    subprocess.run(["ar", "rcs", "mixed.a", "scale.o", "op.o"], cwd=folder, check=True)
+    with (
+        pkg.runtime.Linker(device=1) as linker,
+        pytest.raises(pkg.runtime.LinkError, match="mixed.a has code only for compute_90, sm_90"),
+    ):
+        linker.add_file("mixed.a")
+
+
 def test_an_object_that_is_not_relocatable(pkg, driver, folder):
     nvcc("-c", "-arch=sm_90", folder / "op.cu", "-o", folder / "whole.o")
     with pkg.runtime.Linker() as linker, pytest.raises(pkg.runtime.LinkError, match="-rdc=true"):

@@ -90,6 +90,17 @@ def test_compression_and_the_gpu_itself_can_raise_the_driver(project):
     ]  # fmt: skip
 
 
+def test_the_loader_sees_the_same_targets(zoo):
+    files = [*zoo.glob("*.fatbin"), *zoo.glob("*.o"), *zoo.glob("*.a")]
+    assert len(files) > 5
+    for file in files:
+        constant = b"\x50\xed\x55\xba\x01\x00\x10\x00" + b"\x7f" * 64  # as host code may hold
+        found = [
+            entry.target for each in fatbins_in(constant + file.read_bytes()) for entry in each
+        ]
+        assert found == [image.target for image in aotc.inspect(file).images], file.name
+
+
 def test_the_loader_sees_the_same_compression(zoo):
     for file in zoo.glob("*.fatbin"):
         is_zstd = aotc.inspect(file).images[0].compression == "zstd"

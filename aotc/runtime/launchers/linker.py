@@ -140,7 +140,7 @@ class Linker:
     def _add(self, kind: str, name: str, data: bytes) -> None:
         with self._entered():
             if kind not in ("cubin", "ptx"):
-                self._check_fit(kind, name, data)
+                self._check_fit(name, data)
                 data = self._with_fallback(data)
             try:
                 self._add_to_state(kind, name, data)
@@ -158,14 +158,11 @@ class Linker:
                     raise error from None
         self._inputs.append((kind, name, data))
 
-    def _check_fit(self, kind: str, name: str, data: bytes) -> None:
+    def _check_fit(self, name: str, data: bytes) -> None:
         """The driver passes over code that does not fit, and a weak default would then run."""
-        parts = [{entry.target for entry in each} for each in fatbins.fatbins_in(data) if each]
-        if kind == "library" and parts:  # some of its members may be meant for other GPUs
-            parts = [set().union(*parts)]
-        for part in parts:
-            held = sorted(part - {""})
-            if not targets.best_target(held, targets.capability_of(self._target)):
+        for fatbin in fatbins.fatbins_in(data):
+            held = sorted({entry.target for entry in fatbin} - {""})
+            if fatbin and not targets.best_target(held, targets.capability_of(self._target)):
                 raise LinkError(
                     f"{name} has code only for {', '.join(held) or 'LTO'}, and the link is for "
                     f"{self._target}. Compile it with -rdc=true -arch={self._target}."
