@@ -179,10 +179,16 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
     return CUDA_SUCCESS;
   }
   API({
+    bool is_known = true;
+    try {
+      containing(address, 1);
+    } catch (const Refusal&) {
+      is_known = false;
+    }
     for (unsigned at = 0; at < count; ++at) {
-      try {
+      if (is_known) {
         read_attribute(values[at], attributes[at], address);
-      } catch (const Refusal&) {
+      } else {
         bool is_device = attributes[at] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
         *(int*)values[at] = is_device ? CU_DEVICE_INVALID : 0;
       }

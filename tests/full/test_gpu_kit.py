@@ -111,7 +111,7 @@ def test_on_a_python_with_no_packages(run_kit, tmp_path):
     for name in suites:
         assert_fails_only_by_its_assertions(outputs[name])
     # Only a launch that moves a Buffer to another stream misses, since Python orders it.
-    assert re.search(r"traced first: {'hit': \d\d+, 'missed': \d}", outputs["core, fast path"])
+    assert re.search(r"traced first: {'hit': \d\d+, 'missed': 9}", outputs["core, fast path"])
     assert "aotc, Buffers" in outputs["benchmark"]
 
 

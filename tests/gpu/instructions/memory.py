@@ -60,9 +60,8 @@ def _atomic(pattern, space, place, since):
             else ("T", updated, f"$ [{place}], $b")
         )
         ptx = f"st{space}.b{bits} [{place}], $a; {text}; ld{space}.b{bits} $w, [{place}]"
-        if name.endswith(
-            "x2"
-        ):  # ptxas 13 takes the wrong upper lane from a register cut from 64 bits
+        # ptxas 13 takes the wrong upper lane from a register that was cut from 64 bits.
+        if name.endswith("x2"):
             ptx = f"st.volatile.b32 [any_shared], $b; ld.volatile.b32 $b, [any_shared]; {ptx}"
         signature += " = T T" + " T" * swaps
         yield from forms(name, signature, functools.partial(oracle, place), since, ptx)
